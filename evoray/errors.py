@@ -1,0 +1,9 @@
+"""The two errors that evoray explains to its user. Any other exception is a bug."""
+
+
+class InputError(ValueError):
+    """The spec, the data, a model or an endpoint cannot be used as given. The command exits with 2."""
+
+
+class RunError(RuntimeError):
+    """The run cannot go on. Its folder keeps the finished work for `resume`. The command exits with 1."""

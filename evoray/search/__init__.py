@@ -1,0 +1,1 @@
+"""The generation loop and Pareto selection, for any kind of genome."""

@@ -1,0 +1,96 @@
+"""What the loop works with: a problem scores genomes, and a method breeds and selects candidates."""
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from numpy.random import Generator
+
+Genome = Mapping[str, Any]
+"""Plain JSON, so that the journal can hold it. Equal genomes are one candidate."""
+GIVEN = "given"
+"""The operator of a starting point. A search whose starting point cannot be scored stops at once."""
+
+
+def digest(*values: object) -> str:
+    """A stable name for JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    maximize: bool
+
+
+@dataclass(frozen=True)
+class Score:
+    values: Mapping[str, float] = field(default_factory=dict)
+    """The objectives and any other metrics, each in its natural direction."""
+    rows: int = 0
+    caveats: Mapping[str, int] = field(default_factory=dict)
+    """How many rows were not scored in the ordinary way, by reason."""
+    error: str | None = None
+    """Why there are no values. Such a candidate ranks last."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    id: str
+    generation: int
+    operator: str
+    parents: tuple[str, ...]
+    genome: Genome
+    score: Score
+
+
+@dataclass(frozen=True)
+class Birth:
+    """A child that a method wants. `make` may raise `Rejected`, and is then called again with new randomness."""
+
+    operator: str
+    parents: tuple[Candidate, ...]
+    make: Callable[[Generator], Awaitable[Genome]]
+
+
+@dataclass(frozen=True)
+class Generation:
+    number: int
+    children: tuple[Candidate, ...]
+    population: tuple[Candidate, ...]
+    rejections: Mapping[str, int]
+
+
+class Rejected(Exception):
+    """An operator's result is no valid genome. The message is the reason under which it is counted."""
+
+
+class Stalled(Exception):
+    """The search has nothing to work with."""
+
+
+class Barren(Stalled):
+    """The operators made no valid child."""
+
+
+class Problem(Protocol):
+    async def score(self, genome: Genome) -> Score: ...
+
+
+class Method(Protocol):
+    def found(self, rng: Generator) -> list[Birth]:
+        """The births of generation 0."""
+
+    def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]: ...
+
+    def select(
+        self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator
+    ) -> list[Candidate]: ...
+
+
+class Watcher(Protocol):
+    def expect(self, title: str, candidates: int) -> None: ...
+
+    def advance(self) -> None: ...

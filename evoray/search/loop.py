@@ -1,0 +1,113 @@
+"""The one generation loop, which every method shares."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from numpy.random import Generator, SeedSequence, default_rng
+
+from evoray.search.interfaces import (
+    GIVEN,
+    Barren,
+    Birth,
+    Candidate,
+    Generation,
+    Genome,
+    Method,
+    Problem,
+    Rejected,
+    Stalled,
+    Watcher,
+    digest,
+)
+
+PROPOSE, MAKE, SELECT = range(3)
+ATTEMPTS = 3
+"""How often a birth is tried before the generation goes on without it."""
+FAIR_TRIAL = 16
+"""A generation with no child yet keeps trying until this many rejections, so that bad luck ends no small run."""
+
+
+@dataclass(frozen=True)
+class Search:
+    problem: Problem
+    method: Method
+    seed: int
+    watcher: Watcher
+    overlap: bool = True
+    """Score children while others are being made. Off where both would compete for the same cores."""
+
+    async def evolve(self, past: Sequence[Generation], generations: int, record: Callable[[Generation], None]) -> None:
+        """Continue after the recorded generations. Generation 0 holds the founders."""
+        population = past[-1].population if past else ()
+        seen = {digest(child.genome) for generation in past for child in generation.children}
+        for number in range(len(past), generations + 1):
+            rng = self.stream(number, PROPOSE)
+            births = self.method.propose(population, rng) if number else self.method.found(rng)
+            self.watcher.expect(f"generation {number}/{generations}", len(births))
+            children, rejections = await self.breed(births, number, seen)
+            valid = [child for child in children if not child.score.error]
+            if number == 1 and not valid:
+                reasons = rejections + Counter(str(child.score.error) for child in children)
+                raise Barren(f"Generation 1 made no valid child: {tally(reasons)}.")
+            population = tuple(self.method.select(population, valid, self.stream(number, SELECT)))
+            record(Generation(number, tuple(children), population, rejections))
+
+    async def breed(self, births: Sequence[Birth], number: int, seen: set[str]) -> tuple[list[Candidate], Counter[str]]:
+        """Make and score the births, and add their genomes to `seen`."""
+        rejections: Counter[str] = Counter()
+        scoring: dict[int, asyncio.Task[Candidate]] = {}
+        may_score = asyncio.Event()
+
+        async def score(index: int, genome: Genome) -> Candidate:
+            if not self.overlap:
+                await may_score.wait()
+            birth, result = births[index], await self.problem.score(genome)
+            if birth.operator == GIVEN and result.error:
+                raise Stalled(f"The starting point cannot be scored: {result.error}.")
+            self.watcher.advance()
+            parents = tuple(parent.id for parent in birth.parents)
+            return Candidate(f"g{number}-{index}", number, birth.operator, parents, genome, result)
+
+        async with asyncio.TaskGroup() as tasks:
+            async for index, genome in self._make(births, number, seen, rejections, tasks):
+                scoring[index] = tasks.create_task(score(index, genome))
+            may_score.set()
+        return [scoring[index].result() for index in sorted(scoring)], rejections
+
+    async def _make(
+        self, births: Sequence[Birth], number: int, seen: set[str], rejections: Counter[str], tasks: asyncio.TaskGroup
+    ) -> AsyncIterator[tuple[int, Genome]]:
+        """Operators run at once but are judged in order, so which of two twins is the duplicate is no race."""
+        pending, attempt = list(range(len(births))), 0
+        while pending and (attempt < ATTEMPTS or (len(pending) == len(births) and rejections.total() < FAIR_TRIAL)):
+            making = {
+                index: tasks.create_task(_attempt(births[index], self.stream(number, MAKE, index, attempt)))
+                for index in pending
+            }
+            pending, attempt = [], attempt + 1
+            for index, task in making.items():
+                made = await task
+                if isinstance(made, Rejected) or digest(made) in seen:
+                    rejections[str(made) if isinstance(made, Rejected) else "duplicate"] += 1
+                    pending.append(index)
+                else:
+                    seen.add(digest(made))
+                    yield index, made
+
+    def stream(self, *place: int) -> Generator:
+        """Randomness that depends on the seed and on a place in the run, and never on what ran before."""
+        return default_rng(SeedSequence(self.seed, spawn_key=place))
+
+
+async def _attempt(birth: Birth, rng: Generator) -> Genome | Rejected:
+    try:
+        return await birth.make(rng)
+    except Rejected as rejected:
+        return rejected
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """Counts as `3 duplicate, 1 empty`, the largest first."""
+    return ", ".join(f"{count} {reason}" for reason, count in Counter(counts).most_common())
