@@ -1,0 +1,1 @@
+"""Tables from files and the hub, cut into train, validation and test."""

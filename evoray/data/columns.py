@@ -1,0 +1,58 @@
+"""Which columns are read, which is the answer, and whether the answers are labels."""
+
+import re
+from collections.abc import Sequence
+
+from evoray.data.tables import Table
+from evoray.errors import InputError
+from evoray.spec import Data
+
+TARGET_NAMES = ("label", "labels", "target", "class", "summary", "answer", "output")
+ROW_NUMBER = re.compile(r"(?:.*[_ ])?(?:id|idx|index)", re.IGNORECASE)
+MOST_LABELS = 200
+
+
+def choose_columns(table: Table, spec: Data) -> tuple[list[str], str]:
+    """The input columns and the target column. They are inferred only where one reading is possible."""
+    columns = list(dict.fromkeys(column for row in table for column in row))
+    inputs = [_named(name, columns, "data.inputs") for name in spec.inputs]
+    rest = [column for column in columns if column not in inputs and not ROW_NUMBER.fullmatch(column)]
+    if spec.target:
+        target = _named(spec.target, columns, "data.target")
+    else:
+        usual = [column for column in rest if column.casefold() in TARGET_NAMES]
+        targets = usual or (rest if inputs and len(rest) == 1 else [c for c in rest if holds_labels(table, c)])
+        if len(targets) != 1:
+            raise _unclear("data.target", "holds the answer", columns)
+        target = targets[0]
+    if target in inputs:
+        raise InputError(f"data.inputs has {target!r}, which is the target: the model would be shown the answer.")
+    if not inputs:
+        inputs = [column for column in rest if column != target]
+        # A second column of labels may well be the answer under another name.
+        pair = len(inputs) == 2 and not any(holds_labels(table, column) for column in inputs)
+        if len(inputs) != 1 and not pair:
+            raise _unclear("data.inputs", "the model should read", columns)
+    return inputs, target
+
+
+def holds_labels(table: Table, column: str) -> bool:
+    """Labels are few, and each occurs twice on average."""
+    values = [row[column].casefold() for row in table if row.get(column)]
+    return 0 < len(set(values)) <= min(MOST_LABELS, len(values) / 2)
+
+
+def _named(name: str, columns: Sequence[str], key: str) -> str:
+    matches = [name] if name in columns else [column for column in columns if column.casefold() == name.casefold()]
+    if len(matches) != 1:
+        raise InputError(f"{key}: there is no column {name!r}. The columns are {listed(columns)}.")
+    return matches[0]
+
+
+def _unclear(key: str, role: str, columns: Sequence[str]) -> InputError:
+    return InputError(f"Set {key}: it is not clear which column {role}. The columns are {listed(columns)}.")
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(repr(name[:40]) for name in names[:most])
+    return shown + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,0 +1,147 @@
+"""From a recipe, a YAML file or a mapping, with dotted overrides, to a checked spec."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from evoray import recipes
+from evoray.errors import InputError
+from evoray.spec import Spec
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+ENDPOINT_KEYS = ("base_url", "api_key_env", "concurrency", "timeout", "patience", "max_tokens", "extra_body")
+MAY_CHANGE = ("generations", "actors", "ray", "operator", *(f"model.{key}" for key in ENDPOINT_KEYS))
+"""What `resume` may change: anything else would make new scores incomparable with recorded ones."""
+
+
+class _Loader(yaml.SafeLoader):
+    """`yes`, `no`, `on` and `off` stay words, since they are common labels. A switch still understands them."""
+
+    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        first: [(tag, form) for tag, form in resolvers if not tag.endswith((":bool", ":timestamp"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        for key, _ in node.value:
+            if names.count(key.value) > 1:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile("(?:true|false)$", re.IGNORECASE), list("tTfF"))
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    overrides = {}
+    for place, assignment in enumerate(assignments, start=1):
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"Setting {place} has no `=`. Write KEY=VALUE, in quotes if the value has spaces.")
+        overrides[key] = _parse(value, key)
+    return overrides
+
+
+def read_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> Spec:
+    values = _merged(_merged({}, _values(source)), overrides or {})
+    try:
+        return Spec.model_validate({"data": {}, "model": {}} | values)
+    except ValidationError as error:
+        # Not chained: pydantic's own message repeats the values, and a key may be among them.
+        raise InputError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
+
+
+def changed_spec(spec: Spec, overrides: Mapping[str, Any]) -> Spec:
+    values = spec.model_dump()
+    if spec.model.base_url and spec.operator.base_url == spec.model.base_url:
+        # One endpoint in both roles moves as one.
+        moved = {key: value for key, value in _flat(overrides) if key in ("model.base_url", "model.api_key_env")}
+        values = _merged(values, {key.replace("model", "operator", 1): value for key, value in moved.items()})
+    new = read_spec(values, overrides)
+    before, after = dict(_flat(spec.model_dump())), dict(_flat(new.model_dump()))
+    for key in sorted(before.keys() | after.keys()):
+        if before.get(key) != after.get(key) and not f"{key}.".startswith(tuple(f"{each}." for each in MAY_CHANGE)):
+            raise InputError(f"{key} cannot change in a run that has begun. These can: {', '.join(MAY_CHANGE)}.")
+    if bool(new.model.base_url) != bool(spec.model.base_url):
+        raise InputError("model.base_url: a run that has begun cannot move between an endpoint and an embedded model.")
+    return new
+
+
+def _values(source: Source) -> Mapping[str, Any]:
+    if isinstance(source, Mapping):
+        return source
+    if source in recipes.names():
+        return _parse(recipes.text(str(source)), str(source))
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f"{source} is neither a spec file nor a recipe. The recipes: {', '.join(recipes.names())}.")
+    values = _parse(path.read_bytes(), str(path))
+    if not isinstance(values, dict):
+        raise InputError(f"{path} holds no `key: value` lines. `evoray recipes instoptima` prints a spec to edit.")
+    return values
+
+
+def _parse(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise InputError(f"{origin}: not valid YAML at line {line}: {error.problem}.") from None
+    except yaml.YAMLError:
+        raise InputError(f"{origin}: not UTF-8 or UTF-16 text.") from None
+
+
+def _merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Sections merge key by key. Any other value replaces the old one, and null restores the default."""
+    merged = dict(values)
+    for dotted, value in overrides.items():
+        key, dot, rest = str(dotted).partition(".")
+        value = {rest: value} if dot else value
+        if isinstance(value, Mapping) and key not in ("labels", "extra_body"):
+            value = _merged(merged[key] if isinstance(merged.get(key), dict) else {}, value)
+        merged[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def keys(section: type[BaseModel] = Spec, prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from keys(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def _explain(error: ErrorDetails) -> str:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        given = next(_flat({key: error["input"]}), (key, None))[0]
+        return (
+            f"{given} is not a key of the spec. Did you mean {difflib.get_close_matches(given, list(keys()), 1, 0)[0]}?"
+        )
+    if error["type"] == "missing":
+        return f"{key} is missing. Add {key}=... to the command, or set it in the spec."
+    if error["type"] == "model_type":
+        return f"{key} is a section. Set its keys, such as {next(each for each in keys() if each.startswith(key))}=..."
+    if error["loc"][:1] == ("actors",):
+        return "actors: expected auto or a whole number above 0."
+    if error["type"] == "string_type" and isinstance(error["input"], dict):
+        return f'{key}: expected text. Put it in double quotes, or YAML reads ": " and braces as a mapping.'
+    message = error["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}." if key else f"{message}."
