@@ -1,0 +1,1 @@
+"""Language models: endpoints behind one gateway, and transformers models in this process."""

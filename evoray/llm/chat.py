@@ -1,0 +1,35 @@
+"""What is asked of a language model and what it answers, wherever it runs."""
+
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+
+TOO_LONG = "too long for the model"
+NO_ROOM = "cut off before any answer (raise max_tokens)"
+
+
+@dataclass(frozen=True)
+class Request:
+    turns: tuple[str, ...]
+    """User and assistant in turn, first and last the user. No system message: some chat templates refuse one."""
+    max_tokens: int
+    temperature: float = 0.0
+    seed: int = 0
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        return [
+            {"role": "assistant" if place % 2 else "user", "content": turn} for place, turn in enumerate(self.turns)
+        ]
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    cut_off: bool = False
+    failure: str | None = None
+    """Why the model gave no answer at all."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+Ask = Callable[[Request], Coroutine[None, None, Reply]]

@@ -1,0 +1,148 @@
+"""One call to OpenAI, vLLM or any server like them, with each way it can go wrong sorted into a kind."""
+
+import os
+import re
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import openai
+from pydantic import BaseModel, Field, ValidationError
+
+from evoray.errors import InputError, RunError
+from evoray.llm.chat import NO_ROOM, TOO_LONG, Reply, Request
+from evoray.spec import Model
+
+T = TypeVar("T")
+OPTIONAL = ("temperature", "seed")
+"""Parameters that some models refuse, and that a call can do without."""
+
+
+@dataclass
+class Fault(Exception):
+    kind: Literal["busy", "broken", "refused", "absent"]
+    """A rate limit; a fault that may pass; a request that will never be taken; a wrong path or model."""
+    reason: str
+    """A few words, under which it is counted."""
+    detail: str = ""
+    retry_after: float = 0
+    billed: Reply | None = None
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}" if self.detail else self.reason
+
+
+class _Message(BaseModel):
+    content: str | None = None
+    refusal: str | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message = _Message()
+    finish_reason: str | None = None
+
+
+class _Usage(BaseModel):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class _Completion(BaseModel):
+    """The openai client checks nothing that it receives."""
+
+    choices: list[_Choice] = Field(min_length=1)
+    usage: _Usage | None = None
+
+
+class Client:
+    def __init__(self, model: Model, role: str) -> None:
+        self.model, self.role, self.url = model, role, model.base_url
+        self.dropped: set[str] = set()
+        self._key = os.environ.get(model.api_key_env, "").strip()
+        if not re.fullmatch(r"[ -~]*", self._key):
+            raise InputError(f"The key in {model.api_key_env} has a line break or a non-ASCII character. Set it again.")
+        # The client wants a key even for a server that needs none.
+        self._api = openai.AsyncOpenAI(
+            base_url=self.url, api_key=self._key or "none", timeout=model.timeout, max_retries=0
+        )
+
+    async def models(self) -> list[str]:
+        """The served models, which costs nothing to ask."""
+        response = await self._sorted(self._api.with_options(timeout=15).get("/models", cast_to=object))
+        listing = response.get("data") if isinstance(response, dict) else None
+        return [str(each.get("id")) for each in listing or [] if isinstance(each, dict)]
+
+    async def send(self, request: Request) -> Reply:
+        optional = {name: getattr(request, name) for name in OPTIONAL if name not in self.dropped}
+        messages: Any = request.messages
+        call = self._api.chat.completions.with_raw_response.create(
+            model=self.model.name,
+            messages=messages,
+            max_completion_tokens=request.max_tokens,
+            extra_body=self.model.extra_body,
+            **optional,
+        )
+        try:
+            return _reply(_Completion.model_validate_json((await self._sorted(call)).content))
+        except ValidationError:
+            raise Fault("broken", "malformed reply") from None
+        except Fault as fault:
+            unwanted = {
+                name for name in optional if fault.kind == "refused" and re.search(rf"\b{name}\b", fault.detail)
+            }
+            if not unwanted:
+                raise
+            self.dropped |= unwanted
+            return await self.send(request)
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def _sorted(self, call: Awaitable[T]) -> T:
+        # Nothing is chained, because a server's own words may repeat the key.
+        try:
+            return await call
+        except openai.APITimeoutError:
+            raise Fault("broken", "timeout") from None
+        except openai.APIConnectionError as error:
+            raise Fault("broken", "no connection", self._safe(str(error.__cause__ or ""))) from None
+        except openai.APIStatusError as error:
+            raise self._status_fault(error) from None
+
+    def _status_fault(self, error: openai.APIStatusError) -> Exception:
+        status, variable = error.status_code, self.model.api_key_env
+        body = error.body if isinstance(error.body, dict) else {"message": error.body or ""}
+        detail = self._safe(str(body.get("message", body)))
+        if status == 401 or status == 403:
+            cause = f"refused the key in {variable}" if self._key else f"needs a key, and {variable} is not set"
+            return RunError(
+                f"{self.url} {cause} (HTTP {status}). Set it, or name another with {self.role}.api_key_env."
+            )
+        if status == 402 or error.code == "insufficient_quota":
+            return RunError(f"The quota at {self.url} is used up: {detail}")
+        if status == 429:
+            wait = error.response.headers.get("retry-after", "")
+            return Fault("busy", "rate limit", detail, float(wait) if re.fullmatch(r"\d+(\.\d+)?", wait) else 0)
+        if status >= 500 or status in (408, 409):
+            return Fault("broken", f"HTTP {status}", detail)
+        if status in (404, 405):
+            return Fault("absent", f"HTTP {status}", detail)
+        too_long = status == 413 or re.search(r"context.(length|window)", f"{error.code} {detail}")
+        return Fault("refused", TOO_LONG if too_long else f"HTTP {status}", detail)
+
+    def _safe(self, text: str) -> str:
+        return " ".join((text.replace(self._key, "***") if self._key else text).split())[:300]
+
+
+def _reply(completion: _Completion) -> Reply:
+    choice, usage = completion.choices[0], completion.usage or _Usage()
+    text, cut_off = choice.message.content, choice.finish_reason == "length"
+    failure = None
+    if choice.message.refusal or choice.finish_reason == "content_filter":
+        failure = "refusal"
+    elif cut_off and not text:
+        failure = NO_ROOM
+    reply = Reply(text or "", cut_off, failure, usage.prompt_tokens or 0, usage.completion_tokens or 0)
+    if text is None and not failure:
+        raise Fault("broken", "null reply", billed=reply)
+    return reply

@@ -1,0 +1,111 @@
+"""When to try an endpoint again, when to give up on one call, and when to end the run."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+
+from evoray.errors import InputError, RunError
+from evoray.llm.chat import Reply, Request
+from evoray.llm.client import Client, Fault
+
+ATTEMPTS = 5
+"""How often a call may fail while the endpoint answers others. Outages and rate limits use up no attempts."""
+PROBE = Request(("Say OK.",), max_tokens=16)
+
+
+class Endpoint:
+    def __init__(
+        self, client: Client, slots: asyncio.Semaphore, spend: Callable[[Reply], None], say: Callable[[str], None]
+    ) -> None:
+        """`spend` is told of replies that were billed but answer nothing: probes and null replies."""
+        self.client, self.slots, self.spend, self.say = client, slots, spend, say
+        self.patience = client.model.patience
+        self._answered = 0.0
+        self._probing = asyncio.Lock()
+        self._said: set[str] = set()
+
+    async def check(self) -> None:
+        """Free where the server lists the model. Otherwise one call of a few tokens decides."""
+        client, served = self.client, []
+        try:
+            served = await client.models()
+        except Fault as fault:
+            if fault.reason in ("no connection", "timeout"):
+                raise InputError(
+                    f"{client.role}.base_url: nothing answers at {client.url} ({fault}).\n"
+                    "Start the server, or correct the URL."
+                ) from None
+        if client.model.name in served:
+            return
+        try:
+            self.spend(await client.send(PROBE))
+        except Fault as fault:
+            if fault.kind in ("refused", "absent") or fault.reason == "malformed reply":
+                cure = (
+                    f"It lists {', '.join(served[:10])}." if served else "Check the name, and that the URL ends in /v1."
+                )
+                raise InputError(
+                    f"{client.role}: {client.url} does not serve {client.model.name!r} ({fault}).\n{cure}"
+                ) from None
+
+    async def complete(self, request: Request) -> Reply:
+        async with self.slots:
+            began, pauses, failures = time.monotonic(), self._pauses(), 0
+            while True:
+                try:
+                    return await self._send(request)
+                except Fault as fault:
+                    failed = time.monotonic()
+                    if fault.kind == "busy":
+                        await self._wait_out(fault, max(began, self._answered), next(pauses))
+                        continue
+                    failures += 1
+                    if fault.kind != "refused":
+                        await asyncio.sleep(next(pauses))
+                    await self._until_up(failed)
+                    if fault.kind == "refused" or failures == ATTEMPTS:
+                        return Reply(failure=fault.reason)
+
+    async def _until_up(self, failed: float) -> None:
+        """Return once the endpoint has answered since a call failed, which puts the blame on that call."""
+        async with self._probing:
+            pauses = self._pauses()
+            while self._answered < failed:
+                try:
+                    self.spend(await self._send(PROBE))
+                except Fault as fault:
+                    if fault.kind == "refused":
+                        raise RunError(f"{self.client.url} refuses even the simplest call ({fault}).") from None
+                    await self._wait_out(fault, failed, next(pauses))
+
+    async def _wait_out(self, fault: Fault, since: float, pause: float) -> None:
+        if time.monotonic() + fault.retry_after - since > self.patience:
+            raise RunError(
+                f"{self.client.url} stays unavailable ({fault}). {self.client.role}.patience is {self.patience:g} s."
+            ) from None
+        self._say_once(f"Waiting for {self.client.url} ({fault.reason}).")
+        await asyncio.sleep(max(pause, fault.retry_after))
+
+    async def _send(self, request: Request) -> Reply:
+        try:
+            reply = await self.client.send(request)
+        except Fault as fault:
+            if fault.billed:
+                self.spend(fault.billed)
+            raise
+        self._answered = time.monotonic()
+        for name in self.client.dropped:
+            self._say_once(f"{self.client.model.name} takes no {name}, so none is sent.")
+        return reply
+
+    def _pauses(self) -> Iterator[float]:
+        """Doubling up to a tenth of the patience: from 0.5 s to 30 s by default."""
+        pause = min(0.5, self.patience / 600)
+        while True:
+            yield pause
+            pause = min(2 * pause, self.patience / 10, 30)
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.say(message)
