@@ -1,0 +1,1 @@
+"""Instructions as genomes: their operators, their scores and the InstOptima method."""

@@ -1,0 +1,80 @@
+"""From a model's answers to the metrics of a split."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from types import SimpleNamespace
+
+from evoray.data.dataset import Dataset
+from evoray.llm.chat import Reply
+from evoray.prompts.replies import without_thoughts
+from evoray.search.interfaces import Score
+from evoray.search.loop import tally
+
+LABEL_METRICS = ("accuracy", "f1", "precision", "recall")
+TEXT_METRICS = ("rouge1", "rouge2", "rougeL")
+LEAST_SUM = 1e-3
+"""Keeps `performance` finite where every metric is 0."""
+NEGATION = re.compile(r"(?:\b(?:not|no|non|never|neither|nor)|n['\u2019]t)[ -](?:\w+ )?$")
+WORDS = SimpleNamespace(tokenize=lambda text: re.findall(r"[^\W_]+", text.lower()))
+"""rouge-score's own tokenizer drops every letter outside a to z."""
+
+
+def metric_names(data: Dataset) -> tuple[str, ...]:
+    return LABEL_METRICS if data.labels else TEXT_METRICS
+
+
+def answer_tokens(data: Dataset) -> int:
+    """Room for about twice the longest known answer."""
+    return 16 + max(len(row[data.target]) for row in data.splits["train"]) // 2
+
+
+def match_label(answer: str, labels: Sequence[str]) -> str | None:
+    """The label that an answer is, or else the only one that it names without denying it."""
+    text = answer.casefold()
+    known = {label.casefold(): label for label in sorted(labels, key=len, reverse=True)}
+    if exact := known.get(text.partition("\n")[0].strip(" .!*\"'`")):
+        return exact
+    mentions = re.finditer(rf"(?<!\w)(?:{'|'.join(map(re.escape, known))})(?!\w)", text)
+    named = {known[mention[0]] for mention in mentions if not NEGATION.search(text, 0, mention.start())}
+    return named.pop() if len(named) == 1 else None
+
+
+def judge(replies: Sequence[Reply], data: Dataset, split: str, caveats: Mapping[str, int]) -> Score:
+    """A row with no usable answer counts as wrong, and is named in the caveats.
+
+    Leaving it out would let an instruction win on the few rows that it does get answered.
+    """
+    counts = Counter(caveats) + Counter(f"unanswered: {reply.failure}" for reply in replies if reply.failure)
+    if all(reply.failure for reply in replies):
+        return Score(error=f"no row was answered ({tally(Counter(str(reply.failure) for reply in replies))})")
+    truth = [row[data.target] for row in data.splits[split]]
+    answers = ["" if reply.failure else without_thoughts(reply.text) for reply in replies]
+    if data.labels:
+        answers = [match_label(answer, data.labels) or "" for answer in answers]
+        unmatched = (not answer and not reply.failure for answer, reply in zip(answers, replies, strict=True))
+        counts["answered with no label"] = sum(unmatched)
+        values = _label_metrics(truth, answers)
+    else:
+        counts["answer cut off"] = sum(reply.cut_off and not reply.failure for reply in replies)
+        values = _rouge(truth, answers)
+    # InstOptima, section 2.2.2: the reciprocal of the metrics' sum, so lower is better.
+    return Score(values | {"performance": 1 / max(sum(values.values()), LEAST_SUM)}, len(truth), dict(+counts))
+
+
+def _label_metrics(truth: Sequence[str], answers: Sequence[str]) -> dict[str, float]:
+    from sklearn.metrics import accuracy_score, precision_recall_fscore_support
+
+    precision, recall, f1, _ = precision_recall_fscore_support(
+        truth, answers, labels=sorted(set(truth)), average="macro", zero_division=0
+    )
+    return dict(zip(LABEL_METRICS, map(float, (accuracy_score(truth, answers), f1, precision, recall)), strict=True))
+
+
+def _rouge(truth: Sequence[str], answers: Sequence[str]) -> dict[str, float]:
+    from rouge_score.rouge_scorer import RougeScorer
+
+    scorer = RougeScorer(TEXT_METRICS, tokenizer=WORDS)
+    scores = [scorer.score(expected, answer) for expected, answer in zip(truth, answers, strict=True)]
+    return {name: fmean(score[name].fmeasure for score in scores) for name in TEXT_METRICS}

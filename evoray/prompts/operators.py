@@ -1,0 +1,117 @@
+"""InstOptima's four operators (section 2.2.1), and the new instructions that replace members of the front."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import TypeVar
+
+from numpy.random import Generator
+
+from evoray.data.dataset import Dataset, Row
+from evoray.llm.chat import Ask, Reply, Request
+from evoray.prompts import replies, requests
+from evoray.prompts.instruction import Instruction, fields
+from evoray.prompts.requests import Parent
+from evoray.search.interfaces import Candidate, Rejected
+
+T = TypeVar("T")
+
+
+def pick(options: Sequence[T], rng: Generator) -> T:
+    return options[int(rng.integers(len(options)))]
+
+
+class Operators:
+    def __init__(self, ask: Ask, data: Dataset, temperature: float, guidance: bool, most_examples: int) -> None:
+        self.ask, self.data = ask, data
+        self.temperature, self.guidance, self.most_examples = temperature, guidance, most_examples
+        # Every example is paid for with every row, so they come from the shorter half of the train split.
+        by_length = sorted(data.splits["train"], key=lambda row: len(self._written(row)))
+        self.pool = by_length[: (len(by_length) + 1) // 2]
+        self.worked = self._alike_pairs()
+
+    async def mutate_definition(self, instruction: Instruction, scores: str, rng: Generator) -> Instruction:
+        parent = Parent(instruction.definition, scores)
+        turns = requests.mutate_definition(parent, pick(requests.DIRECTIONS, rng))
+        return replace(instruction, definition=await self._definition(turns, [parent.text], rng))
+
+    async def cross_definitions(self, first: Candidate, second: Candidate, rng: Generator) -> Instruction:
+        one, other = (Parent(parent.genome["definition"], self.scores(parent)) for parent in (first, second))
+        turns = requests.cross_definitions(one, other)
+        definition = await self._definition(turns, [one.text, other.text], rng)
+        return replace(Instruction.of(first.genome), definition=definition)
+
+    async def mutate_examples(self, instruction: Instruction, scores: str, rng: Generator) -> Instruction:
+        """Add, substitute or delete one example. The model writes each new one, after an old one or a train row."""
+        examples = list(instruction.examples)
+        moves = ["add"] * (len(examples) < self.most_examples) + ["substitute", "delete"] * bool(examples)
+        move = pick(moves, rng)
+        model = pick(self.pool, rng) if move == "add" else examples.pop(rng.integers(len(examples)))
+        if move != "delete":
+            written = self._written(model)
+            turns = requests.mutate_example(Parent(written, scores), self.worked)
+            example = replies.example_in(await self._reply(turns, len(written), rng), self.data)
+            if example in examples:
+                raise Rejected("duplicate")
+            examples.append(example)
+        return replace(instruction, examples=tuple(examples))
+
+    async def cross_examples(self, first: Candidate, second: Candidate, rng: Generator) -> Instruction:
+        """The model chooses among both parents' examples, by number, so that none is changed on the way."""
+        offered = {
+            self._written(example): (example, self.scores(parent))
+            for parent in (second, first)
+            for example in parent.genome["examples"]
+        }
+        texts = [list(offered)[place] for place in rng.permutation(len(offered))]
+        turns = requests.cross_examples([Parent(text, offered[text][1]) for text in texts], self.most_examples)
+        picks = replies.numbers_in(await self._reply(turns, 0, rng), len(texts))[: self.most_examples]
+        return Instruction(first.genome["definition"], tuple(offered[texts[place]][0] for place in picks))
+
+    async def invent(self, task: str, rng: Generator) -> Instruction:
+        """A new instruction that descends from no member of the population."""
+        turns = requests.invent_definition(task, self._written(pick(self.pool, rng)))
+        return Instruction(await self._definition(turns, [task], rng), self.draw_examples(rng))
+
+    def draw_examples(self, rng: Generator) -> tuple[Row, ...]:
+        count = min(int(rng.integers(self.most_examples + 1)), len(self.pool))
+        return tuple(self.pool[row] for row in rng.choice(len(self.pool), count, replace=False))
+
+    def scores(self, candidate: Candidate) -> str:
+        """The objective guidance of section 2.3, with the first metric in place of the reciprocal of their sum."""
+        if not self.guidance:
+            return ""
+        values = candidate.score.values
+        forms = {
+            "accuracy": "accuracy {:.0%}",
+            "rouge1": "ROUGE {:.0%}",
+            "length": "{:.0f} characters",
+            "perplexity": "perplexity {:.1f}",
+        }
+        return ", ".join(form.format(values[name]) for name, form in forms.items() if name in values)
+
+    async def _definition(self, turns: tuple[str, ...], parents: Sequence[str], rng: Generator) -> str:
+        reply = await self._reply(turns, max(map(len, parents)), rng)
+        text = replies.definition_in(reply, parents, self.data.inputs)
+        if any(word in text.casefold() and word not in turns[-1].casefold() for word in requests.WORKED_ONLY):
+            raise Rejected("off topic")
+        if any(text.split() == parent.split() for parent in parents):
+            raise Rejected("duplicate")
+        return text
+
+    async def _reply(self, turns: tuple[str, ...], characters: int, rng: Generator) -> Reply:
+        """The limit leaves room for about twice the parent's length."""
+        return await self.ask(Request(turns, 16 + characters // 2, self.temperature, int(rng.integers(2**31))))
+
+    def _written(self, row: Row) -> str:
+        return fields(row, [*self.data.inputs, self.data.target])
+
+    def _alike_pairs(self) -> list[tuple[str, str]]:
+        """Two pairs of train rows, each pair of one label where there are labels."""
+
+        def kind(row: Row) -> str:
+            return row[self.data.target] if self.data.labels else ""
+
+        groups = [list(rows) for _, rows in groupby(sorted(self.pool, key=kind), key=kind)]
+        middles = [rows[len(rows) // 2 :][:2] for rows in groups]
+        return [(self._written(rows[1]), self._written(rows[0])) for rows in middles if len(rows) == 2][:2]

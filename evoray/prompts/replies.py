@@ -1,0 +1,102 @@
+"""What a model wrote, cleaned of everything that is not the thing asked for, or rejected with a reason."""
+
+import re
+from collections.abc import Sequence
+
+from evoray.data.dataset import Dataset, Row
+from evoray.llm.chat import Reply
+from evoray.prompts.instruction import SLOT, heading
+from evoray.search.interfaces import Rejected
+
+
+def _pattern(source: str) -> re.Pattern[str]:
+    return re.compile(source, re.IGNORECASE)
+
+
+THOUGHTS = _pattern(r"(?s)\A.*</(?:think|thinking|reasoning)>")
+OPEN_THOUGHT = _pattern(r"<(?:think|thinking|reasoning)>")
+SCORE = r"(?:accuracy|rouge-?\w*|perplexity|performance|length)\W{0,3}\d[\d.]*%?|\d+ characters"
+
+# Removed in this order, unless a parent has the same: it is then part of the user's own wording.
+WRAPPING = [
+    _pattern(r"\A(?:sure|certainly|of course|absolutely|okay|ok|got it)\b(?: thing)?[!.,:]\s*"),
+    _pattern(r"\Ahere(?:'s|\u2019s| is| are| you go)\b[^:\n]*[:\n]\s*"),
+    _pattern(r"(?s)\n\W*(?:this (?:new |revised |rewritten )?(?:version|instruction|rewrite|prompt)|explanation)\b.*"),
+    _pattern(r"(?s)\s+(?:let me know|i hope|hope this|feel free to|would you like)\b.*"),
+    _pattern(rf"(?m)^\W*(?:scores?\W*)?(?:(?:{SCORE})[ ,;.)\]]*)+$"),
+    _pattern(rf"\s*[(\[](?:scores?\W*)?(?:(?:{SCORE})[ ,;.]*)+[)\]]"),
+    _pattern(r"\A[#* ]*(?:\w+ ){0,2}(?:instruction|prompt|version|rewrite|example)(?: [AB])?\**:\**\s*"),
+    _pattern(r"(?m)^```\w*$|</?(?:instruction|prompt|answer)>"),
+]
+QUOTED = re.compile(r'(?s)"([^"]*)"|\u201c([^\u201c]*)\u201d|`([^`]*)`|\*\*([^*]*)\*\*|\'([^\']*)\'')
+
+FLAWS = {
+    "reasoning": _pattern(
+        r"\A(?:so,? )?(?:let me|let's (?:see|think)|hmm|the user|(?:first, )?(?:i|we) (?:need|should))\b"
+    ),
+    "refusal": _pattern(r"\A(?:i(?:'m|\u2019m| am) (?:sorry|unable)|sorry|i can(?:not|'t|\u2019t)|as an ai)\b"),
+    "echoed scores": _pattern(SCORE),
+    "several versions": _pattern(r"(?m)\A\W*(?:option |version )?1[.):]|^\W*instruction(?: [AB])?:"),
+}
+
+
+def without_thoughts(text: str) -> str:
+    """What a reasoning model said after thinking: nothing, if it never finished."""
+    visible = THOUGHTS.sub("", text)
+    return OPEN_THOUGHT.split(visible)[0].strip()
+
+
+def clean(reply: Reply, parents: Sequence[str] = ()) -> str:
+    if reply.failure:
+        raise Rejected(reply.failure)
+    if reply.cut_off:
+        raise Rejected("cut off")
+    text = without_thoughts(reply.text.replace("\r\n", "\n"))
+    if not text and OPEN_THOUGHT.search(reply.text):
+        raise Rejected("reasoning")
+    for wrapping in WRAPPING:
+        if not any(wrapping.search(parent) for parent in parents):
+            text = wrapping.sub("", text).strip()
+    if quoted := QUOTED.fullmatch(text):
+        text = quoted[quoted.lastindex or 0].strip()
+    if not any(character.isalnum() for character in text):
+        raise Rejected("empty")
+    return text
+
+
+def definition_in(reply: Reply, parents: Sequence[str], inputs: Sequence[str]) -> str:
+    """A new definition that keeps its first parent's `{slots}`, and invents none that no column would fill."""
+    text = clean(reply, parents)
+    for reason, flaw in FLAWS.items():
+        if flaw.search(text) and not any(flaw.search(parent) for parent in parents):
+            raise Rejected(reason)
+    slots = set(SLOT.findall(text))
+    if parents and not slots.issuperset(SLOT.findall(parents[0])):
+        raise Rejected("lost placeholder")
+    if slots.difference(inputs, *(SLOT.findall(parent) for parent in parents)):
+        raise Rejected("unknown placeholder")
+    return text
+
+
+def example_in(reply: Reply, data: Dataset) -> Row:
+    """One example, written as `Column: value` lines in the columns' order."""
+    columns = [*data.inputs, data.target]
+    lines = r"\s*\n".join(rf"\**{re.escape(heading(column))}\**:\**[ \t]*(\S.*)" for column in columns)
+    match = re.search(lines, clean(reply), re.IGNORECASE)
+    if not match:
+        raise Rejected("not an example")
+    example = {column: value.strip() for column, value in zip(columns, match.groups(), strict=True)}
+    if data.labels:
+        label = {label.casefold(): label for label in data.labels}.get(example[data.target].casefold())
+        if label is None:
+            raise Rejected("unknown label")
+        example[data.target] = label
+    return example
+
+
+def numbers_in(reply: Reply, count: int) -> list[int]:
+    """The positions, from 0, that a reply picks from a list numbered 1 to `count`."""
+    picks = [int(number) - 1 for number in re.findall(r"(?<![\d.])\d{1,3}(?!\d|\.\d)", clean(reply))]
+    if not picks or not all(0 <= pick < count for pick in picks):
+        raise Rejected("not a choice")
+    return list(dict.fromkeys(picks))
