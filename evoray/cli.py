@@ -1,0 +1,109 @@
+"""The `evoray` command."""
+
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from evoray import recipes
+from evoray.errors import InputError, RunError
+from evoray.report.text import printable
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Dotted keys and YAML values.")]
+
+
+@app.callback()
+def evoray() -> None:
+    """Evolve prompts against several objectives, and get the Pareto front."""
+
+
+@app.command(
+    epilog="Example: evoray run instoptima data.path=tickets.csv finetune=none population=8 --out runs/tickets"
+)
+def run(
+    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A recipe or a YAML file.")],
+    settings: Settings = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The new run folder. By default runs/SPEC-TIME.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what was understood.")] = False,
+) -> None:
+    """Start a run."""
+    from evoray import api
+    from evoray.report.summary import show
+    from evoray.specfile import parse_overrides
+
+    out = out or Path("runs", f"{Path(spec).stem}-{time.strftime('%Y%m%d-%H%M%S')}")
+    with _explained(out):
+        if dry_run:
+            api.dry_run(spec, parse_overrides(settings or []))
+        else:
+            show(api.run(spec, parse_overrides(settings or []), out=out))
+            print(f"Saved in {out}.")
+
+
+@app.command(epilog="Example: evoray resume runs/tickets generations=20")
+def resume(directory: Directory, settings: Settings = None) -> None:
+    """Continue a run. Generations, actors and endpoints may change."""
+    from evoray import api
+    from evoray.report.summary import show
+    from evoray.specfile import parse_overrides
+
+    with _explained(directory):
+        show(api.resume(directory, parse_overrides(settings or [])))
+
+
+@app.command("show", epilog="Example: evoray show runs/tickets")
+def show_run(directory: Directory) -> None:
+    """Print a run's front beside its starting instruction."""
+    from evoray.report.summary import show
+    from evoray.runs.folder import read_result
+
+    with _explained():
+        show(read_result(directory))
+
+
+@app.command("recipes", epilog="Example: evoray recipes instoptima > spec.yaml")
+def list_recipes(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the built-in specs, or print one to edit."""
+    with _explained():
+        if name:
+            print(recipes.text(name), end="")
+        else:
+            for each in recipes.names():
+                print(f"{each:<12}{recipes.text(each).splitlines()[0].removeprefix('# ')}")
+
+
+@contextmanager
+def _explained(run: Path | None = None) -> Iterator[None]:
+    """Turn the errors that are no bugs into a few lines and an exit status."""
+
+    def leave(message: str, status: int) -> NoReturn:
+        if status != 2 and run and (run / "spec.yaml").exists():
+            message += f"\nFinished work is kept. Continue with: evoray resume {shlex.quote(str(run))}"
+        print(printable(message), file=sys.stderr)
+        raise typer.Exit(status)
+
+    try:
+        yield
+    except InputError as error:
+        leave(f"Error: {error}", 2)
+    except RunError as error:
+        leave(f"Failed: {error}", 1)
+    except KeyboardInterrupt:
+        leave("Interrupted.", 130)
+
+
+def main() -> None:
+    # A scheduler's SIGTERM stops a run as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    app(prog_name="evoray")

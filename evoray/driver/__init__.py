@@ -1,0 +1,1 @@
+"""The driver: it wires the other packages into one run."""

@@ -1,0 +1,87 @@
+"""Progress as plain lines, which read well in a log. A terminal also gets a bar below them."""
+
+import time
+from collections import Counter
+from statistics import fmean
+from typing import Self
+
+from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TimeElapsedColumn
+from rich.progress import Progress as Bar
+
+from evoray.data.dataset import Dataset
+from evoray.report.summary import main_metric
+from evoray.report.text import console, duration, number, printable
+from evoray.runs.result import Result
+from evoray.search.interfaces import Generation
+from evoray.search.loop import tally
+
+QUIET_SECONDS = 120
+"""A log gets a line within a generation once it has been silent for this long."""
+
+
+class Progress:
+    def __init__(self, quiet: bool = False) -> None:
+        self.console = console(stderr=True, quiet=quiet)
+        columns = (SpinnerColumn(), "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+        self._bar = Bar(*columns, console=self.console, transient=True, disable=quiet or not self.console.is_terminal)
+        self._task = self._bar.add_task("starting", total=None)
+        self._spoke = self._began = time.monotonic()
+        self._durations: list[float] = []
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def say(self, message: str) -> None:
+        self._spoke = time.monotonic()
+        self.console.print(printable(message), soft_wrap=True)
+
+    def data(self, data: Dataset) -> None:
+        sizes = ", ".join(f"{len(rows)} {name}" for name, rows in data.splits.items())
+        self.say(f"Data: {' + '.join(data.inputs)} -> {data.target}; rows: {sizes}.")
+        if data.labels:
+            self.say(f"Labels in train: {tally(Counter(row[data.target] for row in data.splits['train']))}.")
+        for note in data.notes:
+            self.say(f"Note: {note}.")
+
+    def expect(self, title: str, candidates: int) -> None:
+        self._began = time.monotonic()
+        self._bar.reset(self._task, description=title, total=candidates)
+
+    def advance(self) -> None:
+        self._bar.advance(self._task)
+        task = self._bar.tasks[0]
+        if self._bar.disable and time.monotonic() - self._spoke > QUIET_SECONDS:
+            self.say(f"{task.description}: {task.completed:.0f} of {task.total} scored")
+
+    def generation(self, generation: Generation, last: int, result: Result) -> None:
+        self._durations.append(time.monotonic() - self._began)
+        parts = [
+            f"generation {generation.number}/{last}",
+            f"{result.usage.candidates} candidates, {len(result.front)} on the front",
+            f"best {_best_values(result)}",
+        ]
+        if generation.rejections:
+            parts.append(f"rejected {tally(generation.rejections)}")
+        if failed := Counter(child.score.error for child in generation.children if child.score.error):
+            parts.append(f"not scored: {tally(failed)}")
+        if caveats := sum((Counter(child.score.caveats) for child in generation.children), Counter[str]()):
+            parts.append(f"rows: {tally(caveats)}")
+        if generation.number < last:
+            parts.append(f"about {duration(fmean(self._durations[-3:]) * (last - generation.number))} left")
+        self.say(" | ".join(parts))
+
+
+def _best_values(result: Result) -> str:
+    """`performance` says little at a glance, so the first of its metrics stands in for it."""
+    values = {}
+    for objective in result.objectives:
+        name, maximize = objective.name, objective.maximize
+        if name == "performance":
+            name, maximize = main_metric(result), True
+        values[name] = (max if maximize else min)((m.validation | m.objectives)[name] for m in result.front)
+    return ", ".join(f"{name} {number(name, value)}" for name, value in values.items())

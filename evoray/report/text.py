@@ -1,0 +1,29 @@
+"""Values and users' text, made fit for a terminal."""
+
+import re
+
+from rich.console import Console
+
+
+def console(stderr: bool = False, quiet: bool = False) -> Console:
+    """A console that reads no markup, so that brackets and colons in a prompt stay what they are."""
+    screen = Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
+    if not screen.is_terminal:
+        screen.width = 120
+    return screen
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, with which a text could rewrite the screen."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def number(name: str, value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.{0 if name == 'length' else 1 if name == 'perplexity' else 3}f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s"

@@ -1,0 +1,110 @@
+"""The files of a run folder. One process writes it at a time, and each file appears whole or not at all."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+import yaml
+
+from evoray.errors import InputError
+from evoray.runs.journal import Journal
+from evoray.runs.result import FORMAT, Result
+from evoray.spec import Spec
+
+SPEC, JOURNAL, RESULT, LOCK = "spec.yaml", "journal.sqlite", "result.json", ".lock"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    journal: Journal
+
+    def write_spec(self, spec: Spec) -> None:
+        self._write(SPEC, yaml.safe_dump(spec.model_dump(), sort_keys=False, allow_unicode=True, width=120).encode())
+
+    def write_result(self, result: Result) -> None:
+        self._write(RESULT, result.model_dump_json(indent=1).encode())
+
+    def write_files(self, folder: str, files: Mapping[str, bytes]) -> None:
+        (self.path / folder).mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            self._write(f"{folder}/{name}", content)
+
+    def _write(self, name: str, content: bytes) -> None:
+        draft = self.path / f"{name}.part"
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self.path / name)
+
+
+def check_free(path: Path) -> None:
+    """A folder is a run once it has its spec, which is written after the data."""
+    if (path / SPEC).exists() and (path / JOURNAL).exists():
+        raise InputError(f"{path} already holds a run. Continue it with `evoray resume`, or choose another --out.")
+    for name in (SPEC, RESULT):
+        if (path / name).exists():
+            raise InputError(f"{path} has a {name} that a run would overwrite. Choose another --out.")
+
+
+@contextmanager
+def create(path: Path) -> Iterator[RunFolder]:
+    """A run that is refused before it did any work leaves nothing, so the corrected command can use the same path."""
+    made = not path.exists()
+    with ExitStack() as stack:
+        folder = stack.enter_context(_opened(path))
+        check_free(path)
+        try:
+            yield folder
+        except InputError:
+            if not folder.journal.usage()["rows_scored"]:
+                stack.close()
+                for name in (SPEC, RESULT, JOURNAL, LOCK):
+                    (path / name).unlink(missing_ok=True)
+                if made:
+                    path.rmdir()
+            raise
+
+
+@contextmanager
+def reopen(path: Path) -> Iterator[RunFolder]:
+    if not ((path / SPEC).is_file() and (path / JOURNAL).is_file()):
+        raise InputError(f"{path} holds no run: it lacks {SPEC} or {JOURNAL}. Start one with `evoray run`.")
+    if (path / RESULT).exists():
+        read_result(path)
+    with _opened(path) as folder:
+        yield folder
+
+
+def read_result(path: Path) -> Result:
+    if not (path / RESULT).is_file():
+        raise InputError(f"{path} holds no {RESULT}. Give the folder that a run had as --out.")
+    try:
+        values = json.loads((path / RESULT).read_bytes())
+        if values["format"] <= FORMAT:
+            return Result.model_validate(values)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path / RESULT} is not a result of evoray. Delete it, and `resume` writes it anew."
+        ) from error
+    raise InputError(f"{path} has format {values['format']}, and this evoray reads up to {FORMAT}. Upgrade evoray.")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[RunFolder]:
+    with ExitStack() as stack:
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(path / LOCK, blocking=False))
+            journal = stack.enter_context(closing(Journal(path / JOURNAL)))
+        except filelock.Timeout:
+            raise InputError(f"Another process is running in {path}. `evoray show` reads it meanwhile.") from None
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(f"Cannot use {path} as a run folder: {error}") from error
+        yield RunFolder(path, journal)

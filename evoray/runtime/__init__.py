@@ -1,0 +1,1 @@
+"""Ray: starting it, placing actors on it and calling them. No other package imports it."""

@@ -1,0 +1,98 @@
+"""Joining a Ray cluster, or starting a private one that keeps to loopback, and seeing what it has free."""
+
+import logging
+import os
+import secrets
+import socket
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import ray
+from ray._private import ray_constants
+from ray._private.state import available_resources_per_node
+from ray._raylet import AuthenticationTokenLoader
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from evoray.errors import InputError
+from evoray.runtime.placement import Node
+
+PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this keeps every listener on 127.0.0.1.
+}
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Use the caller's own connection, else the given or the job's cluster, else a private Ray that ends with us."""
+    if ray.is_initialized():
+        yield
+        return
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    with ExitStack() as stack:
+        # Under `uv run`, Ray would upload the current directory and build an environment for each worker.
+        stack.enter_context(patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        if address == "local":
+            stack.enter_context(private_settings())
+        stack.callback(ray.shutdown)
+        try:
+            _check_listening(address)
+            # Ray would replace the caller's handler of SIGTERM with its own.
+            with warnings.catch_warnings(action="ignore"), patch("ray._private.utils.set_sigterm_handler"):
+                ray.init(address, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+        except (OSError, ValueError) as error:
+            raise InputError(f"ray.address: cannot use Ray at {address}: {error}") from error
+        yield
+
+
+@contextmanager
+def private_settings() -> Iterator[None]:
+    """Settings under which a Ray head listens on loopback and contacts nothing.
+
+    Even with usage statistics off, a head asks the cloud metadata addresses where it runs, unless its home has a
+    ray_bootstrap_config.yaml. So it gets a home that has one, with links to all that the real home has.
+    """
+    with ExitStack() as stack:
+        home = stack.enter_context(TemporaryDirectory(prefix="evoray-home-"))
+        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
+        for entry in Path.home().iterdir():
+            if entry.name != "ray_bootstrap_config.yaml":
+                (Path(home) / entry.name).symlink_to(entry)
+        stack.enter_context(patch.dict(os.environ, PRIVATE, HOME=home, RAY_AUTH_TOKEN=secrets.token_hex(32)))
+        # Ray reads the switch on import and the token on first use, and the caller may have done either long ago.
+        stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        AuthenticationTokenLoader.instance().reset_cache()
+        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+        yield
+
+
+def free_nodes() -> list[Node]:
+    nodes = []
+    for name, free in available_resources_per_node().items():
+        gpus, memory = int(free.get("GPU", 0)), None
+        if gpus:
+            here = NodeAffinitySchedulingStrategy(name, soft=False)
+            memory = ray.get(_free_gpu_memory.options(num_gpus=gpus, scheduling_strategy=here).remote(), timeout=120)
+        nodes.append(Node(int(free.get("CPU", 0)), free.get("memory", 0), gpus, memory))
+    return nodes
+
+
+@ray.remote(num_cpus=0, max_calls=1)
+def _free_gpu_memory() -> float | None:
+    """Ray's shares are bookkeeping, and blind to other programs on a GPU. The process ends, and frees its context."""
+    import torch
+
+    return min((torch.cuda.mem_get_info(gpu)[0] for gpu in range(torch.cuda.device_count())), default=None)
+
+
+def _check_listening(address: str) -> None:
+    """Ray itself tries a dead address for many minutes."""
+    parts = urlsplit(address if "//" in address else f"//{address}")
+    if parts.port:
+        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
