@@ -23,6 +23,7 @@ from pydantic import (
 DEFAULT_OPERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Word = Annotated[Text, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
@@ -52,7 +53,7 @@ class Data(Section):
     target: Text | None = None
     task: Literal["classification", "summarization"] | None = None
     """Inferred from how often the target's values repeat."""
-    labels: dict[Text, Text] = {}
+    labels: dict[Word, Word] = {}
     """From a stored label to the word that the model should answer."""
     limit: Limit = Limit()
 

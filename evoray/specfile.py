@@ -32,8 +32,8 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         names = [key.value for key, _ in node.value]
-        for key, _ in node.value:
-            if names.count(key.value) > 1:
+        for place, (key, _) in enumerate(node.value):
+            if key.value in names[:place]:
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 
@@ -106,7 +106,7 @@ def _merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str
     for dotted, value in overrides.items():
         key, dot, rest = str(dotted).partition(".")
         value = {rest: value} if dot else value
-        if isinstance(value, Mapping) and key not in ("labels", "extra_body"):
+        if isinstance(value, Mapping) and (dot or key not in ("labels", "extra_body")):
             value = _merged(merged[key] if isinstance(merged.get(key), dict) else {}, value)
         merged[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
     return {key: value for key, value in merged.items() if value is not None}

@@ -33,7 +33,7 @@ def services(spec: Spec, data: Dataset, gateway: Gateway, loop: EventLoop) -> It
         roles = {"model": spec.model, "operator": spec.operator}
         asks = {role: loop.run(gateway.endpoint(role, model)) for role, model in roles.items() if model.base_url}
         if len(asks) == len(roles) and "perplexity" not in spec.objectives:
-            gateway.say("Placement: no actors, since no model is loaded here.")
+            gateway.say("Placement: No actors, since no model is loaded here.")
             yield Services(asks["operator"], asks["model"])
             return
 
@@ -52,7 +52,7 @@ def services(spec: Spec, data: Dataset, gateway: Gateway, loop: EventLoop) -> It
         gateway.say(f"Placement: {placement.reason}")
 
         # The operator starts first, because its larger share would not fit between scattered small ones.
-        build = partial(EmbeddedModel, spec.operator.name, spec.precision)
+        build = partial(EmbeddedModel, spec.operator.name, spec.precision, few_rows=True)
         writer = stack.enter_context(pool(build, int(embedded), placement.operator))
         if placement.operator.gpus:
             writer.wait_until_ready()

@@ -1,5 +1,6 @@
 """One call to OpenAI, vLLM or any server like them, with each way it can go wrong sorted into a kind."""
 
+import json
 import os
 import re
 from collections.abc import Awaitable
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 import openai
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from evoray.errors import InputError, RunError
 from evoray.llm.chat import NO_ROOM, TOO_LONG, Reply, Request
@@ -32,8 +33,12 @@ class Fault(Exception):
         return f"{self.reason}: {self.detail}" if self.detail else self.reason
 
 
+class _Part(BaseModel):
+    text: str = ""
+
+
 class _Message(BaseModel):
-    content: str | None = None
+    content: str | list[_Part] | None = None
     refusal: str | None = None
 
 
@@ -83,8 +88,8 @@ class Client:
             **optional,
         )
         try:
-            return _reply(_Completion.model_validate_json((await self._sorted(call)).content))
-        except ValidationError:
+            return _reply(_Completion.model_validate(json.loads((await self._sorted(call)).content)))
+        except ValueError:
             raise Fault("broken", "malformed reply") from None
         except Fault as fault:
             unwanted = {
@@ -112,7 +117,7 @@ class Client:
     def _status_fault(self, error: openai.APIStatusError) -> Exception:
         status, variable = error.status_code, self.model.api_key_env
         body = error.body if isinstance(error.body, dict) else {"message": error.body or ""}
-        detail = self._safe(str(body.get("message", body)))
+        detail = self._safe(f"{body.get('message', body)}" + (f" ({error.param})" if error.param else ""))
         if status == 401 or status == 403:
             cause = f"refused the key in {variable}" if self._key else f"needs a key, and {variable} is not set"
             return RunError(
@@ -137,12 +142,21 @@ class Client:
 def _reply(completion: _Completion) -> Reply:
     choice, usage = completion.choices[0], completion.usage or _Usage()
     text, cut_off = choice.message.content, choice.finish_reason == "length"
+    if isinstance(text, list):
+        text = "".join(part.text for part in text)
     failure = None
     if choice.message.refusal or choice.finish_reason == "content_filter":
         failure = "refusal"
     elif cut_off and not text:
         failure = NO_ROOM
-    reply = Reply(text or "", cut_off, failure, usage.prompt_tokens or 0, usage.completion_tokens or 0)
+    # A reply may end in half an emoji, which is no valid text for a tokenizer.
+    reply = Reply(
+        (text or "").encode(errors="replace").decode(),
+        cut_off,
+        failure,
+        usage.prompt_tokens or 0,
+        usage.completion_tokens or 0,
+    )
     if text is None and not failure:
         raise Fault("broken", "null reply", billed=reply)
     return reply

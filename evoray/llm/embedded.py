@@ -11,6 +11,7 @@ from torch import Tensor
 from evoray.llm import hub
 from evoray.llm.chat import TOO_LONG, Reply, Request
 from evoray.llm.decoding import DecoderOnly, Decoding, EncoderDecoder, padded, read_prefix
+from evoray.llm.kernels import speed_up
 from evoray.llm.tokens import Codec, Prompt, Tokens, batches, share_prefix
 
 BATCH_TOKENS = {"cpu": 1536, "cuda": 8192}
@@ -27,8 +28,9 @@ def load(name: str, dtype: torch.dtype) -> transformers.PreTrainedModel:
 
 
 class EmbeddedModel:
-    def __init__(self, name: str, precision: str) -> None:
+    def __init__(self, name: str, precision: str, few_rows: bool = False) -> None:
         self.model = load(name, hub.dtype(precision))
+        speed_up(self.model, few_rows)
         self.codec = Codec(name)
         self._prefix_layers = lru_cache(maxsize=8)(partial(read_prefix, self.model))
         ends = self.model.generation_config.eos_token_id

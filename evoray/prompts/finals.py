@@ -67,7 +67,9 @@ async def conclude(
         search.watcher.advance()
         return score
 
-    distinct = {digest(candidate.genome): candidate for candidate in reversed(finalists)}
+    # The longest go first, so that the actors finish together. Of twins the earlier is tested, whose model is kept.
+    longest_first = sorted(finalists, key=lambda candidate: candidate.score.values["length"])[::-1]
+    distinct = {digest(candidate.genome): candidate for candidate in longest_first}
     search.watcher.expect("test split", len(distinct))
     async with asyncio.TaskGroup() as tasks:
         scores = {key: tasks.create_task(test(candidate)) for key, candidate in distinct.items()}

@@ -3,20 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from statistics import fmean, mode
 from types import SimpleNamespace
 
 from evoray.data.dataset import Dataset
 from evoray.llm.chat import Reply
-from evoray.prompts.replies import without_thoughts
+from evoray.prompts.replies import match_label, without_thoughts
 from evoray.search.interfaces import Score
-from evoray.search.loop import tally
 
 LABEL_METRICS = ("accuracy", "f1", "precision", "recall")
 TEXT_METRICS = ("rouge1", "rouge2", "rougeL")
 LEAST_SUM = 1e-3
 """Keeps `performance` finite where every metric is 0."""
-NEGATION = re.compile(r"(?:\b(?:not|no|non|never|neither|nor)|n['\u2019]t)[ -](?:\w+ )?$")
 WORDS = SimpleNamespace(tokenize=lambda text: re.findall(r"[^\W_]+", text.lower()))
 """rouge-score's own tokenizer drops every letter outside a to z."""
 
@@ -30,17 +28,6 @@ def answer_tokens(data: Dataset) -> int:
     return 16 + max(len(row[data.target]) for row in data.splits["train"]) // 2
 
 
-def match_label(answer: str, labels: Sequence[str]) -> str | None:
-    """The label that an answer is, or else the only one that it names without denying it."""
-    text = answer.casefold()
-    known = {label.casefold(): label for label in sorted(labels, key=len, reverse=True)}
-    if exact := known.get(text.partition("\n")[0].strip(" .!*\"'`")):
-        return exact
-    mentions = re.finditer(rf"(?<!\w)(?:{'|'.join(map(re.escape, known))})(?!\w)", text)
-    named = {known[mention[0]] for mention in mentions if not NEGATION.search(text, 0, mention.start())}
-    return named.pop() if len(named) == 1 else None
-
-
 def judge(replies: Sequence[Reply], data: Dataset, split: str, caveats: Mapping[str, int]) -> Score:
     """A row with no usable answer counts as wrong, and is named in the caveats.
 
@@ -48,7 +35,7 @@ def judge(replies: Sequence[Reply], data: Dataset, split: str, caveats: Mapping[
     """
     counts = Counter(caveats) + Counter(f"unanswered: {reply.failure}" for reply in replies if reply.failure)
     if all(reply.failure for reply in replies):
-        return Score(error=f"no row was answered ({tally(Counter(str(reply.failure) for reply in replies))})")
+        return Score(error=f"no row was answered: {mode(reply.failure for reply in replies)}")
     truth = [row[data.target] for row in data.splits[split]]
     answers = ["" if reply.failure else without_thoughts(reply.text) for reply in replies]
     if data.labels:

@@ -15,26 +15,32 @@ def _pattern(source: str) -> re.Pattern[str]:
 
 THOUGHTS = _pattern(r"(?s)\A.*</(?:think|thinking|reasoning)>")
 OPEN_THOUGHT = _pattern(r"<(?:think|thinking|reasoning)>")
-SCORE = r"(?:accuracy|rouge-?\w*|perplexity|performance|length)\W{0,3}\d[\d.]*%?|\d+ characters"
+SCORE = r"(?:accuracy|rouge-?\w*|perplexity|performance|length)\W{0,3}\d[\d.]*%?"
+SCORES = rf"(?:scores?\W*)?(?:(?>{SCORE}|\d+ characters)[ ,;.]*+)+"
 
 # Removed in this order, unless a parent has the same: it is then part of the user's own wording.
 WRAPPING = [
     _pattern(r"\A(?:sure|certainly|of course|absolutely|okay|ok|got it)\b(?: thing)?[!.,:]\s*"),
-    _pattern(r"\Ahere(?:'s|\u2019s| is| are| you go)\b[^:\n]*[:\n]\s*"),
+    _pattern(r"\Ai(?: can|(?:'d|'m| would be| am)(?: be)? (?:happy|glad) to) help\b[^.!\n]*[.!\n]\s*"),
+    _pattern(r"\A(?:here|below)(?:'s|\u2019s| is| are| you go)\b[^:\n]*[:\n]\s*"),
     _pattern(r"(?s)\n\W*(?:this (?:new |revised |rewritten )?(?:version|instruction|rewrite|prompt)|explanation)\b.*"),
     _pattern(r"(?s)\s+(?:let me know|i hope|hope this|feel free to|would you like)\b.*"),
-    _pattern(rf"(?m)^\W*(?:scores?\W*)?(?:(?:{SCORE})[ ,;.)\]]*)+$"),
-    _pattern(rf"\s*[(\[](?:scores?\W*)?(?:(?:{SCORE})[ ,;.]*)+[)\]]"),
-    _pattern(r"\A[#* ]*(?:\w+ ){0,2}(?:instruction|prompt|version|rewrite|example)(?: [AB])?\**:\**\s*"),
+    _pattern(rf"(?m)^[-*( ]*{SCORES}\)?$"),
+    _pattern(rf"\s*[(\[]{SCORES}[)\]]"),
+    _pattern(r"\A[#* ]*(?:\w+ ){0,2}(?:instruction|prompt|version|rewrite|example)(?: [AB]| is| would be)?\**:\**\s*"),
     _pattern(r"(?m)^```\w*$|</?(?:instruction|prompt|answer)>"),
 ]
 QUOTED = re.compile(r'(?s)"([^"]*)"|\u201c([^\u201c]*)\u201d|`([^`]*)`|\*\*([^*]*)\*\*|\'([^\']*)\'')
+NEGATION = re.compile(r"(?:\b(?:not|no|non|never|neither|nor)|n['\u2019]t)[ -](?:\w+ )?$")
 
 FLAWS = {
     "reasoning": _pattern(
         r"\A(?:so,? )?(?:let me|let's (?:see|think)|hmm|the user|(?:first, )?(?:i|we) (?:need|should))\b"
     ),
     "refusal": _pattern(r"\A(?:i(?:'m|\u2019m| am) (?:sorry|unable)|sorry|i can(?:not|'t|\u2019t)|as an ai)\b"),
+    "commentary": _pattern(
+        r"\b(?:shorte[nr]|re(?:writ|phras|word)\w*|fewer words|(?:this|the) (?:\w+ )?instruction)\b"
+    ),
     "echoed scores": _pattern(SCORE),
     "several versions": _pattern(r"(?m)\A\W*(?:option |version )?1[.):]|^\W*instruction(?: [AB])?:"),
 }
@@ -44,6 +50,17 @@ def without_thoughts(text: str) -> str:
     """What a reasoning model said after thinking: nothing, if it never finished."""
     visible = THOUGHTS.sub("", text)
     return OPEN_THOUGHT.split(visible)[0].strip()
+
+
+def match_label(answer: str, labels: Sequence[str]) -> str | None:
+    """The label that an answer is, or else the only one that it names without denying it."""
+    text = answer.casefold()
+    known = {label.casefold(): label for label in sorted(labels, key=len, reverse=True)}
+    if exact := known.get(text.partition("\n")[0].strip(" .!*\"'`")):
+        return exact
+    mentions = re.finditer(rf"(?<!\w)(?:{'|'.join(map(re.escape, known))})(?!\w)", text)
+    named = {known[mention[0]] for mention in mentions if not NEGATION.search(text, 0, mention.start())}
+    return named.pop() if len(named) == 1 else None
 
 
 def clean(reply: Reply, parents: Sequence[str] = ()) -> str:
@@ -87,7 +104,7 @@ def example_in(reply: Reply, data: Dataset) -> Row:
         raise Rejected("not an example")
     example = {column: value.strip() for column, value in zip(columns, match.groups(), strict=True)}
     if data.labels:
-        label = {label.casefold(): label for label in data.labels}.get(example[data.target].casefold())
+        label = match_label(example[data.target], data.labels)
         if label is None:
             raise Rejected("unknown label")
         example[data.target] = label

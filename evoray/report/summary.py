@@ -45,7 +45,7 @@ def show(result: Result) -> None:
 
 def _table(rows: list[tuple[str, Member]], result: Result) -> Table:
     metric = main_metric(result)
-    others = [objective.name for objective in result.objectives if objective.name not in (metric, "performance")]
+    others = [objective.name for objective in result.objectives if objective.name != metric]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("", no_wrap=True)
     for heading in (f"{metric}\nvalid.", f"{metric}\ntest", *others):

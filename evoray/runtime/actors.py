@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import ray
-from ray.actor import ActorHandle
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
 from evoray.errors import RunError
@@ -17,60 +16,70 @@ RESTARTS = 3
 
 
 class Individual:
-    """Scores whichever genome a call carries, on its share of a GPU or of the cores."""
+    """Scores whichever genome a call carries, on its share of a GPU or of the cores.
 
-    def __init__(self, build: Callable[[], object], threads: int) -> None:
+    Each call also carries a reference to what the actor hosts, so that a restarted actor can load it again.
+    It comes inside a list, where Ray does not fetch it.
+    """
+
+    def __init__(self, threads: int) -> None:
         import torch
 
         torch.set_num_threads(threads)
-        self.hosted = build()
+        self.hosted: object = None
 
-    def call(self, method: str, *arguments: object) -> Any:
+    def load(self, build: list[ray.ObjectRef]) -> None:
+        if self.hosted is None:
+            self.hosted = ray.get(build[0])()
+
+    def call(self, build: list[ray.ObjectRef], method: str, *arguments: object) -> Any:
+        self.load(build)
         return getattr(self.hosted, method)(*arguments)
 
 
 class Pool:
-    """Each call goes to the actor that has been idle longest."""
+    """Actors that each host `build()`. A call goes to the one that has been idle longest."""
 
-    def __init__(self, actors: list[ActorHandle]) -> None:
-        self.actors = actors
-        self._idle: asyncio.Queue[ActorHandle] = asyncio.Queue()
-        for actor in actors:
+    def __init__(self, build: Callable[[], object], count: int, share: Share) -> None:
+        kind = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_restarts=RESTARTS, max_task_retries=RESTARTS)
+        self.actors: list[Any] = [kind(Individual).remote(share.threads) for _ in range(count)]
+        self._build = [ray.put(build)]
+        self._loading = [actor.load.remote(self._build) for actor in self.actors]
+        self._idle: asyncio.Queue[Any] = asyncio.Queue()
+        for actor in self.actors:
             self._idle.put_nowait(actor)
 
     def wait_until_ready(self) -> None:
-        try:
-            ray.get([actor.__ray_ready__.remote() for actor in self.actors], timeout=READY_SECONDS)
-        except GetTimeoutError:
-            raise RunError(
-                f"The actors were not ready after {READY_SECONDS} s. Is another job using the cluster?"
-            ) from None
-        except RayError as error:
-            raise RunError(f"An actor could not start: {_last_line(error)}") from error
+        with _explained():
+            ray.get(self._loading, timeout=READY_SECONDS)
 
     async def call(self, method: str, *arguments: object) -> Any:
         actor = await self._idle.get()
         try:
-            return await actor.call.remote(method, *arguments)
-        except RayTaskError as error:
-            raise RunError(f"An actor failed in `{method}`: {error.cause!r}") from error
-        except RayError as error:
-            raise RunError(f"An actor died more than {RESTARTS} times: {_last_line(error)}") from error
+            with _explained():
+                return await actor.call.remote(self._build, method, *arguments)
         finally:
             self._idle.put_nowait(actor)
 
 
 @contextmanager
 def pool(build: Callable[[], object], count: int, share: Share) -> Iterator[Pool]:
-    """Start actors that each host `build()`. They load side by side until `wait_until_ready`."""
-    kind = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_restarts=RESTARTS, max_task_retries=RESTARTS)
-    actors: list[Any] = [kind(Individual).remote(build, share.threads) for _ in range(count)]
+    """Start the actors, which load side by side, and end them on every way out."""
+    started = Pool(build, count, share)
     try:
-        yield Pool(actors)
+        yield started
     finally:
-        for actor in actors:
+        for actor in started.actors:
             ray.kill(actor)
 
 
-def _last_line(error: Exception) -> str:
-    return str(error).strip().splitlines()[-1]
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except RayTaskError as error:
+        raise RunError(f"An actor failed with {type(error.cause).__name__}: {error.cause}") from error
+    except GetTimeoutError:
+        raise RunError(f"The actors were not ready after {READY_SECONDS} s. Is the cluster busy?") from None
+    except RayError as error:
+        raise RunError(f"An actor died and could not be replaced: {str(error).strip().splitlines()[-1]}") from error

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import socket
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,7 +16,7 @@ from urllib.parse import urlsplit
 import ray
 from ray._private import ray_constants
 from ray._private.state import available_resources_per_node
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from evoray.errors import InputError
@@ -73,6 +74,10 @@ def private_settings() -> Iterator[None]:
 
 
 def free_nodes() -> list[Node]:
+    # Ray frees the shares of a run that has just ended a moment later.
+    deadline = time.monotonic() + 3
+    while time.monotonic() < deadline and _in_use():
+        time.sleep(0.05)
     nodes = []
     for name, free in available_resources_per_node().items():
         gpus, memory = int(free.get("GPU", 0)), None
@@ -81,6 +86,11 @@ def free_nodes() -> list[Node]:
             memory = ray.get(_free_gpu_memory.options(num_gpus=gpus, scheduling_strategy=here).remote(), timeout=120)
         nodes.append(Node(int(free.get("CPU", 0)), free.get("memory", 0), gpus, memory))
     return nodes
+
+
+def _in_use() -> bool:
+    free, total = ray.available_resources(), ray.cluster_resources()
+    return any(free.get(name, 0) < total.get(name, 0) for name in ("CPU", "GPU"))
 
 
 @ray.remote(num_cpus=0, max_calls=1)

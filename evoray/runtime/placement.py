@@ -74,44 +74,53 @@ def _on_gpus(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | N
     """Each GPU is cut into k slots, with k as small as it can be. The operator takes as many as its memory needs."""
     gpus, memory = sum(node.gpus for node in nodes), _gpu_memory(nodes)
     for k in range(max(1, math.ceil(count / gpus)), STEP + 1):
+        if memory and count and demand.individual + CUDA_CONTEXT > memory / k:
+            return None
         slots = math.ceil(k * (demand.operator + CUDA_CONTEXT) / memory) if memory and demand.operator else 0
         if slots <= k and count + slots <= k * gpus:
             break
     else:
         return None
-    held = [min(count, k * node.gpus) for node in nodes]
-    if memory and count and demand.individual + CUDA_CONTEXT > memory / k:
+    held = {node: min(count, k * node.gpus) for node in nodes}
+    if any(_ram(actors, demand, bool(memory)) > node.ram for node, actors in held.items()):
         return None
-    if any(_ram(actors, demand, bool(memory)) > node.ram for actors, node in zip(held, nodes, strict=True)):
-        return None
-    threads = max(1, min(node.cores // max(1, actors + bool(slots)) for actors, node in zip(held, nodes, strict=True)))
-    operator = Share(threads, gpus=slots * (STEP // k) / STEP) if slots else Share(max(1, _fewest_cores(nodes)))
-    why = "one for each individual" if count >= demand.population else "as many as fit, so individuals take turns"
-    kind = "GPU" if memory else "logical GPU"
-    reason = f"{_actors(count)} with 1/{k} of a {kind} each: {_why(demand, why)}."
-    if demand.operator:
-        reason += f" The operator gets {slots}/{k} of a GPU." if slots else " The operator runs on the CPU."
-    return Placement(count, Share(threads, gpus=STEP // k / STEP), operator, reason, bool(slots or not demand.operator))
+    threads = max(1, min(node.cores // (actors + bool(slots) or 1) for node, actors in held.items()))
+    reason = _reason(count, f"1/{k} of a {'GPU' if memory else 'logical GPU'}", demand, "as many as fit in memory")
+    individual = Share(threads, gpus=STEP // k / STEP)
+    if slots:
+        operator = Share(threads, gpus=slots * (STEP // k) / STEP)
+        return Placement(count, individual, operator, f"{reason} The operator gets {slots}/{k} of a GPU.", overlap=True)
+    return _taking_turns(count, individual, reason, demand, nodes)
 
 
 def _on_cores(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | None:
     cores = sum(node.cores for node in nodes)
     crowd = max(1, math.ceil(count / cores))
-    threads = max(t for t in range(1, _fewest_cores(nodes) + 1) if t == 1 or sum(n.cores // t for n in nodes) >= count)
+    fitting = (t for t in range(1, _fewest_cores(nodes) + 1) if sum(node.cores // t for node in nodes) >= count)
+    threads = max(fitting, default=1)
     if any(_ram(min(count, crowd * node.cores // threads), demand, False) > node.ram for node in nodes):
         return None
-    why = (
-        "one a core"
-        if count == cores
-        else "one for each individual"
-        if count == demand.population
-        else "as many as fit in RAM"
-    )
-    reason = f"{_actors(count)} with {threads} of {cores} cores each: {_why(demand, f'no GPU is free, so {why}')}."
+    limit = "no GPU is free, so one a core" if count == cores else "as many as fit in RAM"
+    reason = _reason(count, f"{threads if crowd == 1 else f'1/{crowd}'} of {cores} cores", demand, limit)
+    return _taking_turns(count, Share(threads, cpus=threads * (STEP // crowd) / STEP), reason, demand, nodes)
+
+
+def _taking_turns(count: int, individual: Share, reason: str, demand: Demand, nodes: Sequence[Node]) -> Placement:
+    """An operator on the CPU gets a node's cores, and the individuals wait meanwhile."""
+    threads = max(1, _fewest_cores(nodes))
     if demand.operator:
-        reason += f" The operator takes its turns with {_fewest_cores(nodes)} cores."
-    share = Share(threads, cpus=threads * (STEP // crowd) / STEP)
-    return Placement(count, share, Share(_fewest_cores(nodes)), reason, not (demand.operator and count))
+        reason += f" The operator takes its turns with {threads} cores."
+    return Placement(count, individual, Share(threads), reason, overlap=not (demand.operator and count))
+
+
+def _reason(count: int, share: str, demand: Demand, limit: str) -> str:
+    if not count:
+        return "No actors score, since scoring loads no model."
+    if demand.actors != "auto":
+        why = f"actors={count}"
+    else:
+        why = "one for each individual" if count == demand.population else f"{limit}, and individuals take turns"
+    return f"{_actors(count)} with {share} each: {why}."
 
 
 def _ram(actors: int, demand: Demand, cuda: bool) -> float:
@@ -130,12 +139,6 @@ def _fewest_cores(nodes: Sequence[Node]) -> int:
 
 def _actors(count: int) -> str:
     return "1 actor" if count == 1 else f"{count} actors"
-
-
-def _why(demand: Demand, automatic: str) -> str:
-    if not demand.individual:
-        return "scoring loads no model"
-    return automatic if demand.actors == "auto" else f"actors={demand.actors}"
 
 
 def _shortage(count: int, demand: Demand, nodes: Sequence[Node]) -> str:
