@@ -1,0 +1,35 @@
+import threading
+
+import pytest
+from typer.testing import CliRunner
+
+from evoray.cli import app
+from tests.support import CHAT, KEY, T5, MockEndpoint
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch):
+    """No test sends a real key anywhere, or joins a real cluster."""
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+
+
+@pytest.fixture
+def endpoint():
+    with MockEndpoint() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def cli():
+    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="session")
+def models():
+    """One of each family, loaded once."""
+    from evoray.llm.embedded import EmbeddedModel
+
+    return {name: EmbeddedModel(name, "fp32") for name in (T5, CHAT)}

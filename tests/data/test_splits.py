@@ -1,0 +1,90 @@
+import json
+from collections import Counter
+
+import pytest
+
+from evoray.data.splits import read_dataset
+from evoray.errors import InputError
+from evoray.spec import Data
+
+SORTED = [{"text": f"text {n}", "label": "common" if n < 160 else "rare"} for n in range(200)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(train, seed=0, test=None, **spec):
+        for name, rows in {"train": train, "test": test}.items():
+            if rows:
+                (tmp_path / f"{name}.json").write_text(json.dumps(rows))
+        return read_dataset(Data(path=str(tmp_path), **spec), seed)
+
+    return read
+
+
+def test_missing_splits_are_cut_apart_and_stratified_from_a_sorted_file(read):
+    splits = read(SORTED).splits
+    assert sorted(row["text"] for rows in splits.values() for row in rows) == sorted(row["text"] for row in SORTED)
+    assert [Counter(row["label"] for row in rows)["rare"] for rows in splits.values()] == [20, 10, 10]
+    assert [len(rows) for rows in splits.values()] == [100, 50, 50]
+
+
+def test_limits_sample_with_the_seed_and_leave_the_other_splits_alone(read):
+    limited = read(SORTED, limit={"validation": 10})
+    assert Counter(row["label"] for row in limited.splits["validation"]) == {"common": 8, "rare": 2}
+    assert limited == read(SORTED, limit={"validation": 10}) != read(SORTED, seed=1, limit={"validation": 10})
+    assert limited.splits["test"] == read(SORTED).splits["test"]
+
+
+def test_a_repeated_text_lands_in_one_split(read):
+    texts = [{row["text"] for row in rows} for rows in read(SORTED * 2).splits.values()]
+    assert sum(map(len, texts)) == 200
+
+
+def test_skipped_rows_and_test_rows_that_the_search_sees_are_reported(read):
+    notes = read([*SORTED, {"text": " ", "label": "rare"}, {"text": "x"}], test=SORTED[:3]).notes
+    assert notes[0].startswith("2 of 202 train rows skipped")
+    assert notes[-1].startswith("3 test rows also occur in train or validation")
+
+
+@pytest.mark.parametrize(
+    ("row", "inputs", "target", "labels"),
+    [
+        (lambda n: {"id": n, "Ticket": f"t{n}", "Team": "ab"[n % 2]}, ["Ticket"], "Team", ["a", "b"]),
+        (
+            lambda n: {"premise": f"p{n}", "hypothesis": f"h{n}", "label": "ab"[n % 2]},
+            ["premise", "hypothesis"],
+            "label",
+            ["a", "b"],
+        ),
+        (lambda n: {"text": f"t{n}", "summary": f"s{n}"}, ["text"], "summary", []),
+        (lambda n: {"text": f"t{n}", "label": ["Yes", "Yes", "yes ", "no"][n % 4]}, ["text"], "label", ["Yes", "no"]),
+    ],
+)
+def test_columns_and_labels_are_inferred_where_one_reading_is_possible(read, row, inputs, target, labels):
+    data = read([row(n) for n in range(20)])
+    assert (data.inputs, data.target, data.labels) == (inputs, target, labels)
+
+
+def test_stored_labels_get_their_words(read):
+    data = read([{"text": f"t{n}", "label": n % 2 * 2 - 1} for n in range(20)], labels={-1: "bad", 1: "good"})
+    assert {row["text"]: row["label"] for rows in data.splits.values() for row in rows}["t0"] == "bad"
+
+
+@pytest.mark.parametrize(
+    ("rows", "spec", "message"),
+    [
+        (SORTED, {"target": "mood"}, "no column 'mood'. The columns are 'text', 'label'"),
+        (SORTED, {"inputs": ["text", "label"], "target": "LABEL"}, "would be shown the answer"),
+        (SORTED, {"labels": {"common": "a"}}, "no word for 'rare'"),
+        (SORTED, {"test": [{"text": "a", "label": "rar"}]}, "train split lacks the label 'rar'"),
+        (SORTED, {"test": [{"text": "a"}]}, "test split has no column 'label'"),
+        (SORTED, {"test": [{"text": "a", "label": -1}]}, "1 rows have the label -1"),
+        (SORTED[:50], {}, "found 1: 'common'"),
+        (SORTED[158:161], {}, "too few"),
+        ([row | {"label_text": row["label"]} for row in SORTED], {}, "Set data.inputs"),
+        ([{"a": f"a{n}", "b": f"b{n}"} for n in range(20)], {}, "Set data.target"),
+    ],
+)
+def test_unclear_data_is_refused_with_the_cause(read, rows, spec, message):
+    with pytest.raises(InputError, match=message):
+        read(rows, **spec)

@@ -1,0 +1,107 @@
+"""Real processes, killed and resumed."""
+
+import json
+import os
+import random
+import signal
+import sqlite3
+import subprocess
+import time
+from collections import Counter
+from contextlib import closing, suppress
+
+import psutil
+import pytest
+
+import evoray
+from tests.support import CHAT, EVORAY, arguments, outcome
+
+pytestmark = pytest.mark.long
+
+
+def start(folder, spec):
+    """Run or resume, as a user would, in a process group of its own as in a terminal."""
+    words = (
+        ["resume", folder] if (folder / "spec.yaml").exists() else ["run", "demo", *arguments(spec), "--out", folder]
+    )
+    return subprocess.Popen(
+        [*EVORAY, *words], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, process_group=0
+    )
+
+
+def stop_when(process, ready, how):
+    """Returns what the process printed, once nothing that it started is left."""
+    deadline = time.monotonic() + 300
+    while not ready():
+        assert process.poll() is None and time.monotonic() < deadline, "the moment never came"
+        time.sleep(0.005)
+    family = psutil.Process(process.pid).children(recursive=True)
+    (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)
+    printed = process.communicate(timeout=60)[1]
+    while any(map(alive, family)):
+        assert time.monotonic() < deadline, [each.cmdline() for each in family if alive(each)]
+        time.sleep(0.2)
+    return printed
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def recorded(folder, table):
+    with (
+        suppress(sqlite3.OperationalError),
+        closing(sqlite3.connect(f"file:{folder}/journal.sqlite?mode=ro", uri=True)) as db,
+    ):
+        return db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+    return 0
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
+def test_many_kills_repeat_only_the_calls_in_flight_and_change_nothing(endpoint, tmp_path, how):
+    spec = endpoint.spec(generations=4, replacement=0.5, baselines=["RanInstruct"])
+    unbroken = evoray.run("demo", spec, out=tmp_path / "unbroken")
+    needed, folder = Counter(map(json.dumps, endpoint.calls)), tmp_path / "run"
+    endpoint.calls.clear()
+    endpoint.delay = 0.03
+    moments = [1, *sorted(random.Random(how).sample(range(10, needed.total() - 20, 12), 6)), needed.total() - 6]
+    for moment in moments:
+        process = start(folder, spec)
+        printed = stop_when(process, lambda moment=moment: len(set(map(json.dumps, endpoint.calls))) >= moment, how)
+        if how != signal.SIGKILL:
+            assert (process.returncode, evoray.load(folder).status) == (130, "stopped")
+            assert "evoray resume" in printed and "Traceback" not in printed
+    assert outcome(evoray.resume(folder)) == outcome(unbroken)
+    made = Counter(map(json.dumps, endpoint.calls))
+    assert made.keys() == needed.keys()
+    assert made.total() - needed.total() <= len(moments) * spec["model"]["concurrency"]
+
+
+def test_a_kill_while_the_folder_is_being_made_loses_nothing(endpoint, tmp_path):
+    unbroken = evoray.run("demo", endpoint.spec(), out=tmp_path / "unbroken")
+    for name in (".lock", "journal.sqlite", "spec.yaml"):
+        folder = tmp_path / f"at-{name}"
+        stop_when(start(folder, endpoint.spec()), (folder / name).exists, signal.SIGKILL)
+        again = start(folder, endpoint.spec())
+        assert again.wait() == 0, again.stderr.read()
+        assert outcome(evoray.load(folder)) == outcome(unbroken)
+
+
+def test_kills_on_ray_with_real_models_leave_no_process_and_change_nothing(tmp_path):
+    spec = {"operator.name": CHAT, "population": 4, "generations": 2, "data.limit": {"validation": 24, "test": 24}}
+    unbroken, folder = evoray.run("demo", spec, out=tmp_path / "unbroken"), tmp_path / "run"
+    moments = [
+        (lambda: len(psutil.Process(process.pid).children()) >= 2, signal.SIGINT),
+        (lambda: recorded(folder, "scores") >= 1, signal.SIGKILL),
+        (lambda: recorded(folder, "generations") >= 2, signal.SIGINT),
+        (lambda: recorded(folder, "generations") == 3, signal.SIGKILL),
+    ]
+    for ready, how in moments:
+        process = start(folder, spec)
+        printed = stop_when(process, ready, how)
+        assert how == signal.SIGKILL or (process.returncode == 130 and "Traceback" not in printed), printed
+    resumed = evoray.resume(folder)
+    assert outcome(resumed) == outcome(unbroken)
+    assert resumed.usage.model_dump(exclude={"seconds"}) == unbroken.usage.model_dump(exclude={"seconds"})

@@ -1,0 +1,84 @@
+"""Whole runs on real Ray with real models, each model family in each role."""
+
+import json
+import subprocess
+
+import pytest
+import torch
+import transformers
+
+import evoray
+from evoray.prompts.instruction import Instruction, render
+from evoray.runtime.cluster import connected
+from tests.support import CHAT, EVORAY, T5, arguments, outcome, tickets
+
+SMALL = {"population": 3, "generations": 1, "data.limit": {"train": 8, "validation": 6, "test": 6}, "precision": "fp32"}
+
+
+@pytest.fixture(scope="module")
+def shared_ray():
+    with connected(None):
+        yield
+
+
+@pytest.fixture
+def mocked_operator(endpoint, shared_ray):
+    return SMALL | {"operator": {"name": "mock", "base_url": endpoint.url}, "objectives": ["performance", "length"]}
+
+
+def test_a_small_demo_runs_from_the_command_line_with_no_library_noise(tmp_path):
+    command = [*EVORAY, "run", "demo", *arguments(SMALL), f"operator.name={CHAT}", "actors=2", "--out", "run"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    beginnings = [line.split()[0] for line in ran.stderr.splitlines()]
+    assert beginnings == ["Data:", "Labels", "Preparing", "Placement:", "generation", "generation", "Scoring"]
+    result = evoray.load(tmp_path / "run")
+    assert result.usage.candidates > 3 and result.baseline.text[:40] in ran.stdout
+    assert all(member.objectives["perplexity"] > 1 and member.test for member in result.front)
+
+
+@pytest.mark.long
+def test_a_decoder_only_model_gives_one_result_on_any_number_of_actors(mocked_operator, tmp_path):
+    settings = mocked_operator | {"model.name": CHAT}
+    one, three = (evoray.run("demo", settings | {"actors": count}, out=tmp_path / str(count)) for count in (1, 3))
+    assert outcome(one) == outcome(three)
+
+
+def test_summaries_are_generated_and_scored_by_rouge(mocked_operator, tmp_path):
+    rows = [
+        {"text": row["ticket"], "summary": " ".join(row["ticket"].split()[:4])} for row in tickets().splits["train"]
+    ]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    settings = mocked_operator | {"data.path": tmp_path / "rows.json", "instructions": "Summarize.", "examples": 0}
+    result = evoray.run("demo", settings, out=tmp_path / "run")
+    assert result.scoring == "generate" and 0.1 < result.baseline.test["rouge1"] < 1
+
+
+@pytest.mark.long
+def test_an_embedded_operator_serves_an_endpoint_task(endpoint, shared_ray, tmp_path, capsys):
+    result = evoray.run(endpoint.spec(generations=1, examples=0), {"operator.name": CHAT}, out=tmp_path)
+    assert result.usage.calls > len(endpoint.calls) == result.usage.rows_scored
+    assert "Placement: No actors score" in capsys.readouterr().err
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("finetune", ["every", "finalists"])
+def test_the_kept_model_gives_the_reported_test_score_in_plain_transformers(mocked_operator, tmp_path, finetune):
+    training = {"epochs": 2, "learning_rate": 1e-3, "batch_size": 8}
+    settings = {"finetune": finetune, "training": training, "examples": 0, "population": 2, "scoring": "generate"}
+    result = evoray.run("demo", mocked_operator | settings, out=tmp_path)
+    folder, data = tmp_path / result.best.model, tickets(test=6)
+    model, base = (transformers.AutoModelForSeq2SeqLM.from_pretrained(name) for name in (folder, T5))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    assert not torch.equal(model.lm_head.weight, base.lm_head.weight)
+    prompts = [render(Instruction(result.best.text), row, data) for row in data.splits["test"]]
+    written = model.generate(**tokenizer(prompts, padding=True, return_tensors="pt"), max_new_tokens=8)
+    answers = tokenizer.batch_decode(written, skip_special_tokens=True)
+    right = [answer.lower() == row["team"] for answer, row in zip(answers, data.splits["test"], strict=True)]
+    assert result.best.test["accuracy"] == pytest.approx(sum(right) / 6)
+
+
+def test_a_request_that_cannot_fit_is_refused_and_leaves_no_folder(mocked_operator, tmp_path):
+    with pytest.raises(evoray.InputError, match=r"Demand: .* for 100000 actors.\nSupply: "):
+        evoray.run("demo", mocked_operator | {"actors": 100_000}, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,87 @@
+"""The client against a real OpenAI-compatible server: `transformers serve`."""
+
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import evoray
+from evoray.llm import hub
+from evoray.llm.chat import Request
+from evoray.llm.client import Client
+from evoray.spec import Model
+from tests.support import CHAT
+
+SAMPLING = {"generation_config": '{"do_sample": true}'}
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    hub.fetch(CHAT, "model.name")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        CHAT,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+    log = tmp_path_factory.mktemp("server") / "log"
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            [*command, "--device", "cpu", "--dtype", "float32"], env=os.environ | offline, stdout=output, stderr=output
+        )
+    try:
+        deadline = time.monotonic() + 180
+        while "Uvicorn running" not in log.read_text():
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}/v1"
+    finally:
+        server.kill()
+        server.wait()
+
+
+def test_the_server_and_the_embedded_model_give_the_same_reply(url, models):
+    request = Request(("Name a colour.", "Blue.", "What is the capital of France?"), max_tokens=20)
+
+    async def ask():
+        client = Client(Model(name=CHAT, base_url=url), "model")
+        try:
+            return await client.send(request)
+        finally:
+            await client.close()
+
+    reply = asyncio.run(ask())
+    assert "Paris" in reply.text
+    assert reply == models[CHAT].complete([request])[0]
+
+
+def test_a_run_with_the_server_in_both_roles(url, tmp_path):
+    overrides = {
+        "model": {"name": CHAT, "base_url": url, "max_tokens": 6, "concurrency": 1},
+        "operator": {"max_tokens": 30, "extra_body": SAMPLING},
+        "data.limit": {"validation": 3, "test": 2},
+        "objectives": ["accuracy", "length"],
+        "population": 2,
+        "generations": 1,
+        "examples": 0,
+    }
+    result = evoray.run("demo", overrides, out=tmp_path)
+    assert result.status == "finished"
+    assert result.usage.candidates >= 2
+    assert result.usage.tokens > 40 * result.usage.rows_scored
+
+
+def test_a_model_that_the_server_lacks_is_refused(url, tmp_path):
+    with pytest.raises(evoray.InputError, match="does not serve 'other'"):
+        evoray.run("demo", {"model": {"name": "other", "base_url": url}}, out=tmp_path)

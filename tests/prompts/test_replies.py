@@ -1,0 +1,116 @@
+import pytest
+
+from evoray.data.dataset import Dataset
+from evoray.llm.chat import Reply
+from evoray.prompts.replies import definition_in, example_in, numbers_in
+from evoray.search.interfaces import Rejected
+
+PAIRS = Dataset(["premise", "hypothesis"], "label", ["no", "yes"], {})
+
+
+def definition(text, parent="Classify it."):
+    return definition_in(Reply(text), [parent], ["text"])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "  Name the mood.\r\n",
+        '"Name the mood."',
+        "\u201cName the mood.\u201d",
+        "**Name the mood.**",
+        "```text\nName the mood.\n```",
+        "<instruction>Name the mood.</instruction>",
+        "Instruction: Name the mood.",
+        "**New instruction:** Name the mood.",
+        "Sure! Here is the rewritten instruction:\n\nName the mood.",
+        "Sure, I can help with that!\n\nName the mood.",
+        "Certainly! Below is a shorter version:\nName the mood.",
+        "The rewritten instruction is: Name the mood.",
+        'Here\u2019s a shorter one: "Name the mood."',
+        "Name the mood.\n\nThis version is shorter and clearer.",
+        "Name the mood.\nLet me know if you want another!",
+        "<think>Shorter is better.\nOK.</think>\nName the mood.",
+        "Shorter is better.</think>Name the mood.",
+        "Name the mood. (accuracy 61%, 14 characters, perplexity 9.5)",
+        "Instruction (accuracy 61%, 14 characters):\nName the mood.",
+        "Name the mood.\nScores: accuracy: 0.61, length: 14",
+        "Name the mood.\n- Accuracy: 61%\n- Perplexity: 9.5",
+    ],
+)
+def test_wrapping_is_removed(reply):
+    assert definition(reply) == "Name the mood."
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        'Answer "yes" or "no"',
+        '"Good" or "bad"',
+        'Reply as JSON: {"mood": "joy"} or {}',
+        "Surely this is joy or anger?",
+        "Name the mood:\n- joy\n- fear",
+        "Here is a text. Name its mood.",
+        "Read {text} and name the mood.",
+        "Summarize it in at most 80 characters.",
+        "\u8fd9\u6bb5\u6587\u5b57\u662f\u4ec0\u4e48\u60c5\u7eea",
+    ],
+)
+def test_a_plain_instruction_is_left_alone(reply):
+    assert definition(reply) == reply
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        (Reply(" \n"), "empty"),
+        (Reply("..."), "empty"),
+        (Reply("Sure! Here is the new instruction:"), "empty"),
+        (Reply("Name the", cut_off=True), "cut off"),
+        (Reply(failure="timeout"), "timeout"),
+        (Reply("<think>The user wants"), "reasoning"),
+        (Reply("Okay, so the user wants it shorter."), "reasoning"),
+        (Reply("I'm sorry, but I can't help with that."), "refusal"),
+        (Reply("Name the mood with accuracy 61% or more."), "echoed scores"),
+        (Reply("That is a challenge. You need to shorten it."), "commentary"),
+        (Reply("1. Name the mood.\n2. Say the feeling."), "several versions"),
+        (Reply("Name the mood of {sentence}."), "unknown placeholder"),
+    ],
+)
+def test_a_flawed_reply_is_rejected_with_its_reason(reply, reason):
+    with pytest.raises(Rejected, match=f"^{reason}$"):
+        definition_in(reply, ["Classify it."], ["text"])
+
+
+@pytest.mark.parametrize("reply", ["Name the mood.", "Name the mood of {Text}.", "Mood of {text}?"])
+def test_a_lost_placeholder_is_rejected(reply):
+    with pytest.raises(Rejected, match="lost placeholder"):
+        definition(reply, parent="On {date}, classify {text}.")
+
+
+def test_what_looks_like_a_flaw_is_kept_where_the_user_wrote_so():
+    assert definition("Here is a review: {text}", parent="Here is a text: {text}") == "Here is a review: {text}"
+    assert definition("1. Read.\n2. Name it.", parent="1. Read it.\n2. Classify it.") == "1. Read.\n2. Name it."
+
+
+def test_an_example_is_read_by_its_columns():
+    reply = Reply(
+        "Here is one:\n**Premise:** A {cat} sits: still.\n\nhypothesis: It rests.\nLabel: Yes.\nPremise: More"
+    )
+    assert example_in(reply, PAIRS) == {"premise": "A {cat} sits: still.", "hypothesis": "It rests.", "label": "yes"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [("Premise: A.\nLabel: yes", "not an example"), ("Premise: A.\nHypothesis: B.\nLabel: maybe", "unknown label")],
+)
+def test_a_broken_example_is_rejected(reply, reason):
+    with pytest.raises(Rejected, match=reason):
+        example_in(Reply(reply), PAIRS)
+
+
+def test_a_choice_is_the_numbers_in_range():
+    assert numbers_in(Reply("Examples 3 and 1, above all 3."), 3) == [2, 0]
+    for reply in ("4", "none of them"):
+        with pytest.raises(Rejected, match="not a choice"):
+            numbers_in(Reply(reply), 3)

@@ -1,0 +1,82 @@
+import asyncio
+import json
+
+import pytest
+import yaml
+
+import evoray
+from evoray.runs.folder import reopen
+from evoray.runs.journal import Journal
+from tests.support import KEY, outcome
+
+
+@pytest.fixture
+def finished(endpoint, tmp_path):
+    evoray.run(endpoint.spec(), out=tmp_path / "run", quiet=True)
+    return tmp_path / "run"
+
+
+def test_result_json_has_the_documented_shape(finished, endpoint):
+    result = json.loads((finished / "result.json").read_text())
+    assert (result["format"], result["status"], result["generations"]) == (1, "finished", 2)
+    assert result["rows"] == {"train": 40, "validation": 8, "test": 8}
+    assert result["objectives"] == [{"name": "performance", "maximize": False}, {"name": "length", "maximize": False}]
+    assert result["recommended"] == min(result["front"], key=lambda member: member["objectives"]["performance"])["id"]
+    assert result["baseline"]["text"] == "Classify the ticket as account, billing, shipping or technical."
+    for member in [result["baseline"], *result["front"]]:
+        assert member["objectives"]["length"] == len(member["text"])
+        assert set(member["test"]) == {"accuracy", "f1", "precision", "recall", "performance"}
+    usage, tested = result["usage"], {member["id"] for member in [result["baseline"], *result["front"]]}
+    assert (usage["calls"], usage["tokens"]) == (len(endpoint.calls), 10 * len(endpoint.calls))
+    assert usage["rows_scored"] == 8 * (usage["candidates"] + len(tested))
+
+
+def test_the_saved_spec_is_resolved_and_repeats_the_run(finished, tmp_path):
+    spec = yaml.safe_load((finished / "spec.yaml").read_text())
+    assert (spec["data"]["target"], spec["scoring"], spec["operator"]["name"]) == ("team", "generate", "mock")
+    assert outcome(evoray.run(finished / "spec.yaml", out=tmp_path / "again")) == outcome(evoray.load(finished))
+
+
+def test_the_journal_has_every_candidate_with_its_parents_and_no_file_has_the_key(finished):
+    born = [child for generation in Journal(finished / "journal.sqlite").generations() for child in generation.children]
+    assert len(born) == evoray.load(finished).usage.candidates
+    assert {parent for child in born for parent in child.parents} <= {child.id for child in born}
+    assert not any(KEY.encode() in path.read_bytes() for path in finished.iterdir())
+
+
+def test_out_overwrites_neither_a_run_nor_a_users_spec(finished, endpoint, tmp_path):
+    (tmp_path / "spec.yaml").write_text("mine")
+    before = evoray.load(finished)
+    for out, message in (
+        (finished, "already holds a run"),
+        (tmp_path, "would overwrite"),
+        (tmp_path / "spec.yaml", "Cannot use"),
+    ):
+        with pytest.raises(evoray.InputError, match=message):
+            evoray.run(endpoint.spec(), out=out)
+    assert (evoray.load(finished), (tmp_path / "spec.yaml").read_text()) == (before, "mine")
+
+
+def test_two_cannot_write_one_folder(finished):
+    with reopen(finished), pytest.raises(evoray.InputError, match="Another process"):
+        evoray.resume(finished)
+
+
+def test_a_newer_format_is_refused_and_left_alone(finished):
+    (finished / "result.json").write_text('{"format": 2}')
+    for read in (evoray.load, evoray.resume):
+        with pytest.raises(evoray.InputError, match="Upgrade evoray"):
+            read(finished)
+
+
+def test_a_lost_result_is_written_anew_without_a_call(finished, endpoint):
+    before, calls = evoray.load(finished), len(endpoint.calls)
+    (finished / "result.json").unlink()
+    assert (outcome(evoray.resume(finished)), len(endpoint.calls)) == (outcome(before), calls)
+
+
+def test_a_run_works_inside_a_running_event_loop_as_in_a_notebook(finished, endpoint, tmp_path):
+    async def cell():
+        return evoray.run(endpoint.spec(), out=tmp_path / "notebook")
+
+    assert outcome(asyncio.run(cell())) == outcome(evoray.load(finished))

@@ -1,0 +1,95 @@
+"""Real actors on Ray's logical GPUs, which need no hardware."""
+
+import asyncio
+import os
+import signal
+from collections import Counter
+
+import pytest
+import ray
+
+from evoray.errors import RunError
+from evoray.runtime.actors import pool
+from evoray.runtime.cluster import connected, free_nodes, private_settings
+from evoray.runtime.placement import GIB, Demand, Node, Share, place
+
+
+@pytest.fixture(scope="module", autouse=True)
+def two_gpus():
+    with private_settings():
+        ray.init("local", num_cpus=2, num_gpus=2, include_dashboard=False, log_to_driver=False)
+        yield
+        ray.shutdown()
+
+
+def probe():
+    class Probe:
+        """Local, so that it travels by value: actors cannot import the tests."""
+
+        def where(self):
+            import torch
+
+            share = ray.get_runtime_context().get_assigned_resources().get("GPU")
+            return os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES"), share, torch.get_num_threads()
+
+        def die_once(self, mark):
+            if not mark.exists():
+                mark.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return "redone"
+
+        def fail(self):
+            raise ValueError("no luck")
+
+    return Probe
+
+
+def ask_all(actors, count):
+    async def gather():
+        return await asyncio.gather(*(actors.call("where") for _ in range(count)))
+
+    actors.wait_until_ready()
+    return asyncio.run(gather())
+
+
+def test_six_individuals_get_a_third_of_a_gpu_each_and_give_it_back():
+    placement = place(Demand(6, "auto", GIB / 10, 0), free_nodes())
+    with pool(probe(), placement.actors, placement.individual) as actors:
+        places = set(ask_all(actors, 12))
+    assert Counter(place[1:] for place in places) == {("0", 0.3333, 1): 3, ("1", 0.3333, 1): 3}
+    assert free_nodes()[0].gpus == 2
+
+
+def test_the_operator_fits_beside_the_individuals():
+    placement = place(Demand(3, "auto", GIB, 12 * GIB), [Node(2, 64 * GIB, 2, 24 * GIB)])
+    with pool(probe(), 1, placement.operator) as operator:
+        [(_, gpu, share, _)] = ask_all(operator, 1)
+        with pool(probe(), placement.actors, placement.individual) as actors:
+            gpus = [place[1] for place in ask_all(actors, 3)]
+    assert share * 24 >= 12.5
+    assert share + gpus.count(gpu) * placement.individual.gpus <= 1
+
+
+def test_an_actor_has_its_threads_outlives_errors_and_is_replaced_when_killed(tmp_path):
+    with pool(probe(), 1, Share(threads=2, cpus=2)) as actors:
+        assert ask_all(actors, 1)[0][3] == 2
+        with pytest.raises(RunError, match="no luck"):
+            asyncio.run(actors.call("fail"))
+        assert asyncio.run(actors.call("die_once", tmp_path / "mark")) == "redone"
+
+
+def test_an_actor_that_cannot_start_says_why():
+    with pool(lambda: 1 / 0, 1, Share(1)) as actors, pytest.raises(RunError, match="ZeroDivisionError"):
+        actors.wait_until_ready()
+
+
+def test_an_actor_that_never_fits_does_not_hang(monkeypatch):
+    monkeypatch.setattr("evoray.runtime.actors.READY_SECONDS", 1)
+    with pool(probe(), 1, Share(1, gpus=3)) as actors, pytest.raises(RunError, match="not ready after 1 s"):
+        actors.wait_until_ready()
+
+
+def test_a_ray_that_the_caller_started_is_used_and_left_running():
+    with connected(None):
+        assert ray.cluster_resources()["GPU"] == 2
+    assert ray.is_initialized()

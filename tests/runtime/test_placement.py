@@ -1,0 +1,92 @@
+import pytest
+from numpy.random import default_rng
+
+from evoray.errors import InputError
+from evoray.runtime.placement import CUDA_CONTEXT, GIB, Demand, Node, Share, place
+
+RTX_3090 = Node(cores=16, ram=64 * GIB, gpus=1, gpu_memory=23.5 * GIB)
+LAPTOP = Node(cores=8, ram=16 * GIB)
+
+
+def demand(population, actors="auto", individual=0.5, operator=0):
+    return Demand(population, actors, individual * GIB, operator * GIB)
+
+
+def test_each_individual_gets_its_own_share_of_a_gpu_where_that_fits():
+    placement = place(demand(20), [RTX_3090])
+    assert (placement.actors, placement.individual.gpus) == (20, 0.05)
+    assert placement.reason == "20 actors with 1/20 of a GPU each: one for each individual."
+
+
+def test_individuals_take_turns_where_it_does_not():
+    placement = place(demand(100), [RTX_3090])
+    assert (placement.actors, placement.individual.gpus) == (23, 0.0434)
+    assert "take turns" in placement.reason
+
+
+def test_ram_limits_the_actors_of_a_gpu_too():
+    assert place(demand(100), [Node(16, 15 * GIB, 1, 23.5 * GIB)]).actors == 10
+
+
+def test_shares_are_as_large_as_they_can_be_because_ray_packs_small_ones_onto_one_gpu():
+    assert place(demand(4), [Node(16, 64 * GIB, 2, 23.5 * GIB), LAPTOP]).individual == Share(threads=4, gpus=0.5)
+
+
+def test_the_embedded_operator_gets_the_memory_it_needs():
+    placement = place(demand(100, operator=11), [RTX_3090])
+    assert (placement.actors, placement.individual.gpus, placement.operator.gpus) == (11, 0.0454, 0.4994)
+    assert placement.overlap
+
+
+@pytest.mark.parametrize(
+    ("asked", "actors", "share"),
+    [
+        (demand(20), 8, Share(1, cpus=1)),
+        (demand(2), 2, Share(4, cpus=4)),
+        (demand(20, actors=3), 3, Share(2, cpus=2)),
+        (demand(20, actors=12), 12, Share(1, cpus=0.5)),
+        (demand(20, individual=7), 2, Share(4, cpus=4)),
+    ],
+)
+def test_without_a_gpu_the_cores_are_shared_out(asked, actors, share):
+    placement = place(asked, [LAPTOP])
+    assert (placement.actors, placement.individual) == (actors, share)
+
+
+def test_an_operator_on_the_cpu_takes_turns_with_all_cores():
+    placement = place(demand(20, operator=2), [LAPTOP])
+    assert (placement.operator.threads, placement.overlap) == (8, False)
+
+
+def test_scoring_that_loads_no_model_gets_no_actor():
+    assert place(demand(20, actors=4, individual=0, operator=2), [LAPTOP]).actors == 0
+
+
+@pytest.mark.parametrize(
+    ("asked", "node", "message"),
+    [
+        (demand(8, actors=40), RTX_3090, r"40.0 GiB of GPU memory, for 40 actors.\nSupply: .*1 GPU\(s\) with 23.5 GiB"),
+        (demand(8, operator=30), RTX_3090, "31.5 GiB of GPU memory, for 1 actor and the embedded operator"),
+        (demand(8, individual=20), LAPTOP, "Demand: 20.6 GiB of RAM, for 1 actor.\nSupply: 16.0 GiB of RAM"),
+        (demand(8), Node(0, GIB), "0 free"),
+    ],
+)
+def test_what_cannot_fit_is_refused_with_demand_and_supply(asked, node, message):
+    with pytest.raises(InputError, match=message):
+        place(asked, [node])
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_a_placement_never_asks_for_more_than_there_is(seed):
+    rng = default_rng(seed)
+    nodes = [Node(int(rng.integers(1, 17)), 64 * GIB, int(rng.integers(seed % 2 * 3 + 1)), 24 * GIB) for _ in range(3)]
+    asked = demand(int(rng.integers(2, 120)), "auto", rng.uniform(0.1, 5), rng.choice([0, 3]))
+    placement = place(asked, nodes)
+    share = placement.individual
+    if gpus := sum(node.gpus for node in nodes):
+        beside_operator = int((1 - placement.operator.gpus + 1e-9) / share.gpus)
+        assert placement.actors <= (gpus - 1) * int(1 / share.gpus) + beside_operator
+        assert asked.individual + CUDA_CONTEXT <= (share.gpus + 1e-4) * 24 * GIB
+    else:
+        assert share.threads == share.cpus
+        assert placement.actors <= sum(node.cores // share.threads for node in nodes)

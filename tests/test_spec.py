@@ -1,0 +1,79 @@
+import pytest
+
+from evoray import recipes
+from evoray.errors import InputError
+from evoray.spec import DEFAULT_OPERATOR
+from evoray.specfile import changed_spec, parse_overrides, read_spec
+
+URL = "http://127.0.0.1:1/v1"
+
+
+def demo(*assignments):
+    return read_spec("demo", parse_overrides(assignments))
+
+
+@pytest.mark.parametrize("name", recipes.names())
+def test_a_printed_recipe_is_the_recipe(name, tmp_path):
+    (tmp_path / "spec.yaml").write_text(recipes.text(name), encoding="utf-8-sig", newline="\r\n")
+    assert read_spec(tmp_path / "spec.yaml", {"data.path": "x"}) == read_spec(name, {"data.path": "x"})
+
+
+def test_the_instoptima_recipe_has_the_papers_settings():
+    spec = read_spec("instoptima", {"data.path": "x"})
+    assert (spec.population, spec.generations, spec.finetune, spec.operator.temperature) == (100, 10, "every", 1)
+    assert spec.training.model_dump() == {"epochs": 3, "learning_rate": 5e-5, "batch_size": 16, "weight_decay": 0.01}
+
+
+def test_overrides_are_yaml_and_keep_their_neighbours():
+    spec = read_spec("instoptima", parse_overrides(["data.path=a=b", "data.limit={test: null}", "data.limit.train=5"]))
+    assert (spec.data.path, spec.data.limit.model_dump()) == ("a=b", {"train": 5, "validation": 1000, "test": None})
+
+
+def test_values_are_read_as_people_type_them():
+    spec = demo("data.labels={0: no, 1: yes}", "guidance=off", "instructions=Sort it.", "training.learning_rate=1e-4")
+    assert (spec.data.labels, spec.guidance) == ({"0": "no", "1": "yes"}, False)
+    assert (spec.instructions, spec.training.learning_rate) == (["Sort it."], 1e-4)
+    assert demo("data.labels={true: spam, false: ham}").data.labels == {"true": "spam", "false": "ham"}
+    assert demo("data.labels.0=a", "data.labels.1=b").data.labels == {"0": "a", "1": "b"}
+
+
+def test_the_operator_is_the_tasks_endpoint_or_else_embedded():
+    assert (demo().operator.name, demo().operator.base_url) == (DEFAULT_OPERATOR, None)
+    spec = demo("model.name=big", f"model.base_url={URL}/", "model.api_key_env=MY_KEY", "model.max_tokens=3")
+    assert (spec.operator.name, spec.operator.base_url, spec.operator.api_key_env) == ("big", URL, "MY_KEY")
+    assert spec.operator.max_tokens is None
+    assert demo(f"model.base_url={URL}", "operator.name=small").operator.base_url is None
+
+
+def test_an_operator_elsewhere_is_not_sent_the_tasks_key():
+    spec = demo(
+        f"model.base_url={URL}", "model.api_key_env=MY_KEY", "operator={name: b, base_url: 'http://127.0.0.1:2'}"
+    )
+    assert spec.operator.api_key_env == "OPENAI_API_KEY"
+
+
+def test_an_endpoint_in_both_roles_moves_as_one():
+    moved = changed_spec(demo(f"model.base_url={URL}"), {"model.base_url": "http://127.0.0.1:2/v1"})
+    assert moved.operator.base_url == moved.model.base_url == "http://127.0.0.1:2/v1"
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"model.name": "x"}, {"data.limit.test": 1}, {"model.base_url": URL}])
+def test_what_would_make_scores_incomparable_cannot_change(change):
+    with pytest.raises(InputError, match=f"{next(iter(change))}.*cannot"):
+        changed_spec(demo(), change)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("population: 4\npopulation: 8", "line 2: population is given twice"),
+        ("data:\n\tpath: x", "not valid YAML at line 2"),
+        ("- a", "holds no `key: value` lines"),
+        ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
+        ("instructions:\n  - Answer this: {text}", "instructions.0: expected text. Put it in double quotes"),
+    ],
+)
+def test_a_broken_spec_file_is_refused_with_the_cause(tmp_path, text, message):
+    (tmp_path / "spec.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_spec(tmp_path / "spec.yaml")
