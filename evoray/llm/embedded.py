@@ -18,7 +18,8 @@ BATCH_TOKENS = {"cpu": 1536, "cuda": 8192}
 """Padded tokens in one forward pass. On a CPU, larger batches fall out of its caches and run slower."""
 CACHE_TOKENS = 8192
 """Tokens in the key-value cache of one batch, shared prefixes and answers included."""
-TOP_P = 0.95
+MIN_P = 0.1
+"""Sampling ignores tokens below this share of the likeliest one's probability. A small model's tail is nonsense."""
 
 
 def load(name: str, dtype: torch.dtype) -> transformers.PreTrainedModel:
@@ -129,6 +130,5 @@ class EmbeddedModel:
 def _sample(logits: Tensor, temperature: float, generator: torch.Generator) -> int:
     if temperature == 0:
         return int(logits.argmax())
-    top = (logits / temperature).softmax(dim=0).topk(min(100, len(logits)))
-    nucleus = top.values * (top.values.cumsum(dim=0) - top.values < TOP_P)
-    return int(top.indices[torch.multinomial(nucleus, 1, generator=generator)])
+    weights = ((logits - logits.max()) / temperature).exp()
+    return int(torch.multinomial(weights * (weights >= MIN_P), 1, generator=generator))

@@ -2,6 +2,8 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -46,13 +48,8 @@ def generator_class(config: transformers.PretrainedConfig) -> Any:
 def fetch(name: str, setting: str, masked: bool = False) -> int:
     """Download a model unless it is here, check that it is of the needed kind, and count its parameters."""
     silence()
-    try:
-        config = transformers.AutoConfig.from_pretrained(name)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{setting}: cannot load {name!r}. {str(error).splitlines()[0]}\n"
-            "Give a Hugging Face id or a model's folder. A model behind an endpoint needs its base_url too."
-        ) from error
+    with _explained(name, setting):
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     if masked:
         kind, suits = "masked language model", type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
     else:
@@ -61,10 +58,22 @@ def fetch(name: str, setting: str, masked: bool = False) -> int:
     if not suits:
         raise InputError(f"{setting}: expected a {kind}, but {name!r} is a {config.model_type} model that is none.")
     if not Path(name).is_dir() and not huggingface_hub.is_offline_mode():
-        huggingface_hub.snapshot_download(name, allow_patterns=FILES, ignore_patterns=["*/*"])
+        with _explained(name, setting):
+            huggingface_hub.snapshot_download(name, allow_patterns=FILES, ignore_patterns=["*/*"])
     with init_empty_weights():
         model = (transformers.AutoModelForMaskedLM if masked else generator_class(config)).from_config(config)
     return model.num_parameters()
+
+
+@contextmanager
+def _explained(name: str, setting: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{setting}: cannot load {name!r}. {str(error).splitlines()[0]}\n"
+            "Give a Hugging Face id or a model's folder. A model behind an endpoint needs its base_url too."
+        ) from error
 
 
 def memory(parameters: int, precision: str, trained: bool = False) -> float:

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from evoray.data.dataset import Dataset, Row
 from evoray.llm.chat import Ask, Reply, Request
 from evoray.prompts import replies, requests
-from evoray.prompts.instruction import Instruction, fields, heading
+from evoray.prompts.instruction import Instruction, fields
 from evoray.prompts.requests import Parent
 from evoray.search.interfaces import Candidate, Rejected
 
@@ -49,8 +49,7 @@ class Operators:
         model = pick(self.pool, rng) if move == "add" else examples.pop(rng.integers(len(examples)))
         if move != "delete":
             written = self._written(model)
-            label = heading(self.data.target) if self.data.labels else None
-            turns = requests.mutate_example(Parent(written, scores), self.worked, label)
+            turns = requests.mutate_example(Parent(written, scores), self.worked, bool(self.data.labels))
             example = replies.example_in(await self._reply(turns, len(written), rng), self.data)
             if example in examples:
                 raise Rejected("duplicate")

@@ -24,7 +24,7 @@ WRAPPING = [
     _pattern(r"\Ai(?: can|(?:'d|'m| would be| am)(?: be)? (?:happy|glad) to) help\b[^.!\n]*[.!\n]\s*"),
     _pattern(r"\A(?:here|below)(?:'s|\u2019s| is| are| you go)\b[^:\n]*[:\n]\s*"),
     _pattern(r"(?s)\n\W*(?:this (?:new |revised |rewritten )?(?:version|instruction|rewrite|prompt)|explanation)\b.*"),
-    _pattern(r"(?s)\s+(?:let me know|i hope|hope this|feel free to|would you like)\b.*"),
+    _pattern(r"(?s)(?<=[.!?\n\"])\s*(?:let me know if you|(?:i )?hope this helps|would you like (?:me|another))\b.*"),
     _pattern(rf"(?m)^[-*( ]*{SCORES}\)?$"),
     _pattern(rf"\s*[(\[]{SCORES}[)\]]"),
     _pattern(r"\A[#* ]*(?:\w+ ){0,2}(?:instruction|prompt|version|rewrite|example)(?: [AB]| is| would be)?\**:\**\s*"),

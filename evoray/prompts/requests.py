@@ -80,11 +80,11 @@ def invent_definition(task: str, sample: str) -> tuple[str, ...]:
     )
 
 
-def mutate_example(parent: Parent, worked: Sequence[tuple[str, str]], label: str | None) -> tuple[str, ...]:
-    """`worked` holds pairs of training rows, which show the layout of this data. `label` is its label's heading."""
-    wish = f"with the same {label}" if label else "of this kind"
+def mutate_example(parent: Parent, worked: Sequence[tuple[str, str]], labelled: bool) -> tuple[str, ...]:
+    """`worked` holds pairs of training rows, which show the layout of this data."""
 
     def turn(parent: Parent) -> str:
+        wish = f'with "{parent.text.splitlines()[-1]}"' if labelled else "of this kind"
         return f"{parent.shown('Example')}\nWrite another short example {wish}."
 
     turns = [text for given, written in worked for text in (turn(Parent(given)), written)] + [turn(parent)]

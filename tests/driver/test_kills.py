@@ -34,7 +34,7 @@ def stop_when(process, ready, how):
     deadline = time.monotonic() + 300
     while not ready():
         assert process.poll() is None and time.monotonic() < deadline, "the moment never came"
-        time.sleep(0.005)
+        time.sleep(0.01)
     family = psutil.Process(process.pid).children(recursive=True)
     (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)
     printed = process.communicate(timeout=60)[1]

@@ -48,6 +48,8 @@ def test_wrapping_is_removed(reply):
         'Answer "yes" or "no"',
         '"Good" or "bad"',
         'Reply as JSON: {"mood": "joy"} or {}',
+        "Read the text and let me know the mood.",
+        "Read it. Let me know if it is joyful.",
         "Surely this is joy or anger?",
         "Name the mood:\n- joy\n- fear",
         "Here is a text. Name its mood.",
