@@ -1,5 +1,6 @@
 """The spec of a run. Each key is documented where it is declared, and docs/spec.md lists them all."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -24,12 +25,16 @@ DEFAULT_OPERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Word = Annotated[Text, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
-OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+
+def local_path(name: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on `~typo`)
 
 
 def _absolute_if_local(name: str) -> str:
     """Actors and a later `resume` have working directories of their own."""
-    path = Path(name).expanduser()
+    path = local_path(name)
     return str(path.absolute()) if path.exists() else name
 
 
@@ -64,9 +69,9 @@ class Model(Section):
     name: Text
     api_key_env: Text = "OPENAI_API_KEY"
     concurrency: PositiveInt = 16
-    timeout: PositiveFloat = 120
+    timeout: PositiveFloat = 120.0
     """Seconds for one call."""
-    patience: PositiveFloat = 300
+    patience: PositiveFloat = 300.0
     """Seconds for which an endpoint may stay down before the run ends."""
     max_tokens: PositiveInt | None = None
     """The limit of a reply. By default it follows from what is asked."""

@@ -4,7 +4,6 @@ import difflib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
@@ -13,13 +12,9 @@ from pydantic_core import ErrorDetails
 
 from evoray import recipes
 from evoray.errors import InputError
-from evoray.spec import Spec
+from evoray.spec import Spec, local_path
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
-
-ENDPOINT_KEYS = ("base_url", "api_key_env", "concurrency", "timeout", "patience", "max_tokens", "extra_body")
-MAY_CHANGE = ("generations", "actors", "ray", "operator", *(f"model.{key}" for key in ENDPOINT_KEYS))
-"""What `resume` may change: anything else would make new scores incomparable with recorded ones."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -48,11 +43,13 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise InputError(f"Setting {place} has no `=`. Write KEY=VALUE, in quotes if the value has spaces.")
         overrides[key] = _parse(value, key)
+        if value.count("#") > repr(overrides[key]).count("#"):
+            raise InputError(f'{key}: YAML drops all that follows " #". Put the text in double quotes.')
     return overrides
 
 
 def read_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> Spec:
-    values = _merged(_merged({}, _values(source)), overrides or {})
+    values = merged(merged({}, _values(source)), overrides or {})
     try:
         return Spec.model_validate({"data": {}, "model": {}} | values)
     except ValidationError as error:
@@ -60,28 +57,12 @@ def read_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> Spe
         raise InputError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
 
 
-def changed_spec(spec: Spec, overrides: Mapping[str, Any]) -> Spec:
-    values = spec.model_dump()
-    if spec.model.base_url and spec.operator.base_url == spec.model.base_url:
-        # One endpoint in both roles moves as one.
-        moved = {key: value for key, value in _flat(overrides) if key in ("model.base_url", "model.api_key_env")}
-        values = _merged(values, {key.replace("model", "operator", 1): value for key, value in moved.items()})
-    new = read_spec(values, overrides)
-    before, after = dict(_flat(spec.model_dump())), dict(_flat(new.model_dump()))
-    for key in sorted(before.keys() | after.keys()):
-        if before.get(key) != after.get(key) and not f"{key}.".startswith(tuple(f"{each}." for each in MAY_CHANGE)):
-            raise InputError(f"{key} cannot change in a run that has begun. These can: {', '.join(MAY_CHANGE)}.")
-    if bool(new.model.base_url) != bool(spec.model.base_url):
-        raise InputError("model.base_url: a run that has begun cannot move between an endpoint and an embedded model.")
-    return new
-
-
 def _values(source: Source) -> Mapping[str, Any]:
     if isinstance(source, Mapping):
         return source
     if source in recipes.names():
         return _parse(recipes.text(str(source)), str(source))
-    path = Path(source).expanduser()
+    path = local_path(source)
     if not path.is_file():
         raise InputError(f"{source} is neither a spec file nor a recipe. The recipes: {', '.join(recipes.names())}.")
     values = _parse(path.read_bytes(), str(path))
@@ -100,22 +81,22 @@ def _parse(text: str | bytes, origin: str) -> Any:
         raise InputError(f"{origin}: not UTF-8 or UTF-16 text.") from None
 
 
-def _merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+def merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Sections merge key by key. Any other value replaces the old one, and null restores the default."""
-    merged = dict(values)
+    result = dict(values)
     for dotted, value in overrides.items():
         key, dot, rest = str(dotted).partition(".")
         value = {rest: value} if dot else value
         if isinstance(value, Mapping) and (dot or key not in ("labels", "extra_body")):
-            value = _merged(merged[key] if isinstance(merged.get(key), dict) else {}, value)
-        merged[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
-    return {key: value for key, value in merged.items() if value is not None}
+            value = merged(result[key] if isinstance(result.get(key), dict) else {}, value)
+        result[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    return {key: value for key, value in result.items() if value is not None}
 
 
-def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from flat(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
 
@@ -131,7 +112,7 @@ def keys(section: type[BaseModel] = Spec, prefix: str = "") -> Iterator[str]:
 def _explain(error: ErrorDetails) -> str:
     key = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
-        given = next(_flat({key: error["input"]}), (key, None))[0]
+        given = next(flat({key: error["input"]}), (key, None))[0]
         return (
             f"{given} is not a key of the spec. Did you mean {difflib.get_close_matches(given, list(keys()), 1, 0)[0]}?"
         )

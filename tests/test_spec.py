@@ -1,9 +1,10 @@
 import pytest
 
 from evoray import recipes
+from evoray.driver.changes import changed_spec, check_comparable
 from evoray.errors import InputError
 from evoray.spec import DEFAULT_OPERATOR
-from evoray.specfile import changed_spec, parse_overrides, read_spec
+from evoray.specfile import parse_overrides, read_spec
 
 URL = "http://127.0.0.1:1/v1"
 
@@ -52,6 +53,12 @@ def test_an_operator_elsewhere_is_not_sent_the_tasks_key():
     assert spec.operator.api_key_env == "OPENAI_API_KEY"
 
 
+def test_an_operator_that_moves_away_leaves_the_tasks_key_behind():
+    spec = demo(f"model.base_url={URL}", "model.api_key_env=MY_KEY", "model.extra_body={top_k: 1}")
+    moved = changed_spec(spec, {"operator.base_url": "http://127.0.0.1:2/v1"})
+    assert (moved.operator.api_key_env, moved.operator.extra_body, moved.model) == ("OPENAI_API_KEY", {}, spec.model)
+
+
 def test_an_endpoint_in_both_roles_moves_as_one():
     moved = changed_spec(demo(f"model.base_url={URL}"), {"model.base_url": "http://127.0.0.1:2/v1"})
     assert moved.operator.base_url == moved.model.base_url == "http://127.0.0.1:2/v1"
@@ -60,7 +67,7 @@ def test_an_endpoint_in_both_roles_moves_as_one():
 @pytest.mark.parametrize("change", [{"seed": 1}, {"model.name": "x"}, {"data.limit.test": 1}, {"model.base_url": URL}])
 def test_what_would_make_scores_incomparable_cannot_change(change):
     with pytest.raises(InputError, match=f"{next(iter(change))}.*cannot"):
-        changed_spec(demo(), change)
+        check_comparable(demo(), changed_spec(demo(), change))
 
 
 @pytest.mark.parametrize(

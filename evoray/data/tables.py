@@ -13,6 +13,7 @@ import clevercsv
 
 from evoray import recipes
 from evoray.errors import InputError
+from evoray.spec import local_path
 
 Table = list[dict[str, str]]
 
@@ -24,7 +25,7 @@ LARGEST_CELL = 10_000_000
 def read_tables(source: str) -> dict[str, Table]:
     """A single file is the train split."""
     shipped = source.startswith("recipe:")
-    path = recipes.FOLDER / source.removeprefix("recipe:") if shipped else Path(source).expanduser()
+    path = recipes.FOLDER / source.removeprefix("recipe:") if shipped else local_path(source)
     if path.is_file():
         return {"train": _read_file(path)}
     if path.is_dir():

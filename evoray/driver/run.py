@@ -34,8 +34,6 @@ class Run:
                 EventLoop() as loop,
                 services(self.spec, self.data, Gateway(self.journal, self.progress.say), loop) as up,
             ):
-                # Only now, so that a resume with a setting that is refused changes nothing.
-                self.folder.write_spec(self.spec)
                 self.publish("running")
                 loop.run(self._search(up))
                 return self.publish("finished")
@@ -63,6 +61,8 @@ class Run:
         await search.evolve(list(self.past), spec.generations, self._record)
         self.progress.say(f"Scoring the front of {len(self.standing.front)} and the start on the test split.")
         self.standing = await conclude(self.standing, search, method, problem, self.folder.write_files)
+        for name in set(spec.baselines).difference(self.standing.baselines):
+            self.progress.say(f"Note: {name} is left out, because it gave no instruction that could be scored.")
 
     def _record(self, generation: Generation) -> None:
         self.journal.commit(generation)
@@ -75,7 +75,7 @@ class Run:
 
     def publish(self, status: Status, error: str | None = None) -> Result:
         now, seconds = self.standing, round(time.monotonic() - self._began, 1)
-        rejected: Counter[str] = Counter()
+        rejected = Counter(now.rejected)
         for generation in self.past:
             rejected.update(generation.rejections)
             rejected.update(child.score.error for child in generation.children if child.score.error)
@@ -100,8 +100,7 @@ class Run:
 
     def _member(self, candidate: Candidate) -> Member:
         values, test = candidate.score.values, self.standing.tests.get(candidate.id, Score())
-        test_caveats = {test.error: len(self.data.splits["test"])} if test.error else test.caveats
-        caveats = {"validation": candidate.score.caveats, "test": test_caveats}
+        caveats = {"validation": candidate.score.caveats, "test": test.caveats}
         return Member(
             id=candidate.id,
             text=text_of(Instruction.of(candidate.genome), self.data),

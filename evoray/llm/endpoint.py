@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from evoray.errors import InputError, RunError
 from evoray.llm.chat import Reply, Request
@@ -28,7 +29,9 @@ class Endpoint:
         """Free where the server lists the model. Otherwise one call of a few tokens decides."""
         client, served = self.client, []
         try:
-            served = await client.models()
+            # A restricted key may chat and yet not list.
+            with suppress(RunError):
+                served = await client.models()
         except Fault as fault:
             if fault.reason in ("no connection", "timeout"):
                 raise InputError(

@@ -60,7 +60,7 @@ def fetch(name: str, setting: str, masked: bool = False) -> int:
     if not Path(name).is_dir() and not huggingface_hub.is_offline_mode():
         with _explained(name, setting):
             huggingface_hub.snapshot_download(name, allow_patterns=FILES, ignore_patterns=["*/*"])
-    with init_empty_weights():
+    with _explained(name, setting), init_empty_weights():
         model = (transformers.AutoModelForMaskedLM if masked else generator_class(config)).from_config(config)
     return model.num_parameters()
 
@@ -77,7 +77,8 @@ def _explained(name: str, setting: str) -> Iterator[None]:
 
 
 def memory(parameters: int, precision: str, trained: bool = False) -> float:
-    """Estimated bytes. `auto` counts as fp32, since the driver's hardware need not be the actors'."""
-    inference = 1.2 * parameters * (2 if precision == "bf16" else 4) + ACTIVATIONS
+    """Estimated bytes. `auto` counts as fp32 unless this machine's own GPU has bf16, since the actors' may lack it."""
+    half = precision == "bf16" or (torch.cuda.is_available() and dtype(precision) == torch.bfloat16)
+    inference = 1.2 * parameters * (2 if half else 4) + ACTIVATIONS
     # Weights, gradients and Adam's two moments, all in fp32, and the activations kept for the backward pass.
     return inference + (16 * parameters + 3 * ACTIVATIONS if trained else 0)

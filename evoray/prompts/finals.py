@@ -8,7 +8,7 @@ from functools import partial
 from evoray.prompts.instoptima import InstOptima
 from evoray.prompts.problem import PromptProblem, objectives_of
 from evoray.search import pareto
-from evoray.search.interfaces import GIVEN, Candidate, Objective, Score, digest
+from evoray.search.interfaces import GIVEN, Candidate, Objective, Score, Stalled, digest
 from evoray.search.loop import PROPOSE, Search
 from evoray.spec import Spec
 
@@ -22,6 +22,8 @@ class Standing:
     """The best first."""
     baseline: Candidate | None = None
     baselines: Mapping[str, Candidate] = field(default_factory=dict)
+    rejected: Mapping[str, int] = field(default_factory=dict)
+    """While making the baselines."""
     tests: Mapping[str, Score] = field(default_factory=dict)
     models: Mapping[str, str] = field(default_factory=dict)
 
@@ -52,10 +54,13 @@ async def conclude(
     """Run the baselines, then test everyone. The recommended member is settled by now, and its model is kept."""
     spec = method.spec
     baselines: dict[str, Candidate] = {}
+    rejected: dict[str, int] = {}
     for name in spec.baselines:
         births = method.baseline(name, search.stream(APART[name], PROPOSE))
         search.watcher.expect(name, len(births))
-        candidates, _ = await search.breed(births, APART[name], set())
+        candidates, rejections = await search.breed(births, APART[name], set())
+        rejections.update(candidate.score.error for candidate in candidates if candidate.score.error)
+        rejected |= {f"{reason} (for {name})": count for reason, count in rejections.items()}
         if valid := [candidate for candidate in candidates if not candidate.score.error]:
             baselines[name] = replace(best_first(valid, spec)[0], id=name, generation=0)
     finalists = [*before.front, *filter(None, [before.baseline]), *baselines.values()]
@@ -64,6 +69,8 @@ async def conclude(
     async def test(candidate: Candidate) -> Score:
         keep = partial(write_files, models[candidate.id]) if candidate.id in models else None
         score = await problem.test(candidate.genome, keep)
+        if score.error:
+            raise Stalled(f"{candidate.id} cannot be scored on the test split: {score.error}.")
         search.watcher.advance()
         return score
 
@@ -74,4 +81,4 @@ async def conclude(
     async with asyncio.TaskGroup() as tasks:
         scores = {key: tasks.create_task(test(candidate)) for key, candidate in distinct.items()}
     tests = {candidate.id: scores[digest(candidate.genome)].result() for candidate in finalists}
-    return replace(before, baselines=baselines, tests=tests, models=models)
+    return replace(before, baselines=baselines, rejected=rejected, tests=tests, models=models)

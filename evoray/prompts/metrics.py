@@ -7,7 +7,7 @@ from statistics import fmean, mode
 from types import SimpleNamespace
 
 from evoray.data.dataset import Dataset
-from evoray.llm.chat import Reply
+from evoray.llm.chat import NO_ROOM, Reply
 from evoray.prompts.replies import match_label, without_thoughts
 from evoray.search.interfaces import Score
 
@@ -33,6 +33,7 @@ def judge(replies: Sequence[Reply], data: Dataset, split: str, caveats: Mapping[
 
     Leaving it out would let an instruction win on the few rows that it does get answered.
     """
+    replies = [Reply(failure=NO_ROOM) if each.cut_off and not without_thoughts(each.text) else each for each in replies]
     counts = Counter(caveats) + Counter(f"unanswered: {reply.failure}" for reply in replies if reply.failure)
     if all(reply.failure for reply in replies):
         return Score(error=f"no row was answered: {mode(reply.failure for reply in replies)}")

@@ -92,8 +92,9 @@ class Operators:
 
     async def _definition(self, turns: tuple[str, ...], parents: Sequence[str], rng: Generator) -> str:
         reply = await self._reply(turns, max(map(len, parents)), rng)
-        text = replies.definition_in(reply, parents, self.data.inputs)
-        if any(word in text.casefold() and word not in turns[-1].casefold() for word in requests.WORKED_ONLY):
+        text = replies.definition_in(reply, parents, self.data)
+        topic = " ".join([turns[-1], *self.data.inputs, self.data.target, *self.data.labels]).casefold()
+        if any(word in text.casefold() and word not in topic for word in requests.WORKED_ONLY):
             raise Rejected("off topic")
         if any(text.split() == parent.split() for parent in parents):
             raise Rejected("duplicate")

@@ -22,7 +22,8 @@ SCORES = rf"(?:scores?\W*)?(?:(?>{SCORE}|\d+ characters)[ ,;.]*+)+"
 WRAPPING = [
     _pattern(r"\A(?:sure|certainly|of course|absolutely|okay|ok|got it)\b(?: thing)?[!.,:]\s*"),
     _pattern(r"\Ai(?: can|(?:'d|'m| would be| am)(?: be)? (?:happy|glad) to) help\b[^.!\n]*[.!\n]\s*"),
-    _pattern(r"\A(?:here|below)(?:'s|\u2019s| is| are| you go)\b[^:\n]*[:\n]\s*"),
+    _pattern(r"\A(?:here|below)(?:'s|\u2019s| is| are| you go)\b[^:\n.?]*(?::|\.?\n\n)\s*"),
+    _pattern(r"(?s)\n\W*note\W+i\b.*"),
     _pattern(r"(?s)\n\W*(?:this (?:new |revised |rewritten )?(?:version|instruction|rewrite|prompt)|explanation)\b.*"),
     _pattern(r"(?s)(?<=[.!?\n\"])\s*(?:let me know if you|(?:i )?hope this helps|would you like (?:me|another))\b.*"),
     _pattern(rf"(?m)^[-*( ]*{SCORES}\)?$"),
@@ -38,12 +39,12 @@ FLAWS = {
         r"\A(?:so,? )?(?:let me|let's (?:see|think)|hmm|the user|(?:first, )?(?:i|we) (?:need|should))\b"
     ),
     "refusal": _pattern(r"\A(?:i(?:'m|\u2019m| am) (?:sorry|unable)|sorry|i can(?:not|'t|\u2019t)|as an ai)\b"),
-    "commentary": _pattern(
-        r"\b(?:shorte[nr]|re(?:writ|phras|word)\w*|fewer words|(?:this|the) (?:\w+ )?instruction)\b"
-    ),
+    "commentary": _pattern(r"\b(?:this|the) (?:\w+ )?instruction\b"),
     "echoed scores": _pattern(SCORE),
     "several versions": _pattern(r"(?m)\A\W*(?:option |version )?1[.):]|^\W*instruction(?: [AB])?:"),
 }
+# Talk of rewriting is about the instruction, unless rewriting is the task.
+FLAWS_WITH_LABELS = {"commentary": _pattern(r"\b(?:shorte[nr]|re(?:writ|phras|word)\w*|fewer words)\b")}
 
 
 def without_thoughts(text: str) -> str:
@@ -81,16 +82,16 @@ def clean(reply: Reply, parents: Sequence[str] = ()) -> str:
     return text
 
 
-def definition_in(reply: Reply, parents: Sequence[str], inputs: Sequence[str]) -> str:
+def definition_in(reply: Reply, parents: Sequence[str], data: Dataset) -> str:
     """A new definition that keeps its first parent's `{slots}`, and invents none that no column would fill."""
     text = clean(reply, parents)
-    for reason, flaw in FLAWS.items():
+    for reason, flaw in [*FLAWS.items(), *(FLAWS_WITH_LABELS.items() if data.labels else ())]:
         if flaw.search(text) and not any(flaw.search(parent) for parent in parents):
             raise Rejected(reason)
     slots = set(SLOT.findall(text))
     if parents and not slots.issuperset(SLOT.findall(parents[0])):
         raise Rejected("lost placeholder")
-    if slots.difference(inputs, *(SLOT.findall(parent) for parent in parents)):
+    if slots.difference(data.inputs, *(SLOT.findall(parent) for parent in parents)):
         raise Rejected("unknown placeholder")
     return text
 
@@ -99,7 +100,7 @@ def example_in(reply: Reply, data: Dataset) -> Row:
     """One example, written as `Column: value` lines in the columns' order."""
     columns = [*data.inputs, data.target]
     lines = r"\s*\n".join(rf"\**{re.escape(heading(column))}\**:\**[ \t]*(\S.*)" for column in columns)
-    match = re.search(lines, clean(reply), re.IGNORECASE)
+    match = re.search(lines, clean(reply, [f"{heading(columns[0])}:"]), re.IGNORECASE)
     if not match:
         raise Rejected("not an example")
     example = {column: value.strip() for column, value in zip(columns, match.groups(), strict=True)}

@@ -60,6 +60,8 @@ def create(path: Path) -> Iterator[RunFolder]:
     with ExitStack() as stack:
         folder = stack.enter_context(_opened(path))
         check_free(path)
+        if any(folder.journal.usage().values()):
+            raise InputError(f"{path} has the {JOURNAL} of an earlier run. Choose another --out.")
         try:
             yield folder
         except InputError:

@@ -62,7 +62,7 @@ def private_settings() -> Iterator[None]:
     with ExitStack() as stack:
         home = stack.enter_context(TemporaryDirectory(prefix="evoray-home-"))
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
-        for entry in Path.home().iterdir():
+        for entry in Path.home().glob("*"):
             if entry.name != "ray_bootstrap_config.yaml":
                 (Path(home) / entry.name).symlink_to(entry)
         stack.enter_context(patch.dict(os.environ, PRIVATE, HOME=home, RAY_AUTH_TOKEN=secrets.token_hex(32)))
@@ -84,7 +84,9 @@ def free_nodes() -> list[Node]:
         if gpus:
             here = NodeAffinitySchedulingStrategy(name, soft=False)
             memory = ray.get(_free_gpu_memory.options(num_gpus=gpus, scheduling_strategy=here).remote(), timeout=120)
-        nodes.append(Node(int(free.get("CPU", 0)), free.get("memory", 0), gpus, memory))
+        # The object store's part is only reserved, and takes no RAM until it is filled.
+        ram = free.get("memory", 0) + free.get("object_store_memory", 0)
+        nodes.append(Node(int(free.get("CPU", 0)), ram, gpus, memory))
     return nodes
 
 

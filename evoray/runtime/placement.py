@@ -1,6 +1,7 @@
 """How many actors to start, and which share of a GPU or of the cores each gets."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -71,26 +72,26 @@ def place(demand: Demand, nodes: Sequence[Node]) -> Placement:
 
 
 def _on_gpus(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | None:
-    """Each GPU is cut into k slots, with k as small as it can be. The operator takes as many as its memory needs."""
+    """The operator takes the share that its memory needs, and the individuals the largest that leaves each a place.
+
+    Ray packs shares, so smaller ones would crowd one GPU and leave another idle.
+    """
     gpus, memory = sum(node.gpus for node in nodes), _gpu_memory(nodes)
-    for k in range(max(1, math.ceil(count / gpus)), STEP + 1):
-        if memory and count and demand.individual + CUDA_CONTEXT > memory / k:
-            return None
-        slots = math.ceil(k * (demand.operator + CUDA_CONTEXT) / memory) if memory and demand.operator else 0
-        if slots <= k and count + slots <= k * gpus:
-            break
-    else:
+    taken = math.ceil(STEP * (demand.operator + CUDA_CONTEXT) / memory) if memory and demand.operator else 0
+    steps = bisect_left(range(1, STEP + 1), True, key=lambda s: (STEP - taken) // s + STEP // s * (gpus - 1) < count)
+    if taken > STEP or not steps or (memory and count and demand.individual + CUDA_CONTEXT > memory * steps / STEP):
         return None
-    held = {node: min(count, k * node.gpus) for node in nodes}
+    held = {node: min(count, STEP // steps * node.gpus) for node in nodes}
     if any(_ram(actors, demand, bool(memory)) > node.ram for node, actors in held.items()):
         return None
-    threads = max(1, min(node.cores // (actors + bool(slots) or 1) for node, actors in held.items()))
-    reason = _reason(count, f"1/{k} of a {'GPU' if memory else 'logical GPU'}", demand, "as many as fit in memory")
-    individual = Share(threads, gpus=STEP // k / STEP)
-    if slots:
-        operator = Share(threads, gpus=slots * (STEP // k) / STEP)
-        return Placement(count, individual, operator, f"{reason} The operator gets {slots}/{k} of a GPU.", overlap=True)
-    return _taking_turns(count, individual, reason, demand, nodes)
+    threads = max(1, min(node.cores // (actors + bool(taken) or 1) for node, actors in held.items()))
+    share = f"{steps / STEP:g}" if taken else f"1/{STEP // steps}"
+    reason = _reason(count, f"{share} of a {'GPU' if memory else 'logical GPU'}", demand, "as many as fit in memory")
+    individual = Share(threads, gpus=steps / STEP)
+    if not taken:
+        return _taking_turns(count, individual, reason, demand, nodes)
+    reason += f" The operator gets {taken / STEP:g} of a GPU."
+    return Placement(count, individual, Share(threads, gpus=taken / STEP), reason, overlap=True)
 
 
 def _on_cores(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | None:
@@ -150,4 +151,6 @@ def _shortage(count: int, demand: Demand, nodes: Sequence[Node]) -> str:
         need += f" and {total / GIB:.1f} GiB of GPU memory"
         have += f" and {sum(node.gpus for node in nodes)} GPU(s) with {memory / GIB:.1f} GiB each"
     who = _actors(count) + (" and the embedded operator" if demand.operator else "")
-    return f"Demand: {need}, for {who}.\nSupply: {have}.\nLower actors, or choose a smaller model or an endpoint."
+    cures = ["fewer actors"] * (count > 1) + ["precision=bf16", "a smaller model", "an endpoint"]
+    cures += ["the CPU (set CUDA_VISIBLE_DEVICES to nothing)"] * bool(memory)
+    return f"Demand: {need}, for {who}.\nSupply: {have}.\nTry {', '.join(cures[:-1])} or {cures[-1]}."

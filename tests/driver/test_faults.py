@@ -71,9 +71,10 @@ def test_a_fatal_fault_exits_with_1_and_resume_pays_for_nothing_twice(
 
 def test_a_key_that_is_bad_from_the_start_costs_nothing_and_can_be_resumed(run, cli, endpoint, tmp_path):
     listing, endpoint.listing = endpoint.listing, error(401)
-    assert (run().exit_code, endpoint.calls) == (1, [])
+    endpoint.answer = lambda body: error(401)
+    assert (run().exit_code, len(endpoint.calls)) == (1, 1)
     assert "Status: failed" in cli("show", tmp_path / "run").stdout
-    endpoint.listing = listing
+    endpoint.listing, endpoint.answer = listing, steady
     assert cli("resume", tmp_path / "run").exit_code == 0
 
 
@@ -91,12 +92,36 @@ def test_a_run_with_no_valid_child_fails_and_resumes_once_the_operator_works(
     assert cli("resume", tmp_path / "run").exit_code == 0
 
 
-def test_a_model_that_never_gets_to_answer_stops_the_run_early_with_the_cure(run, cli, endpoint, tmp_path):
-    endpoint.answer = lambda body: completion("", "length") if body["max_completion_tokens"] < 100 else steady(body)
+@pytest.mark.parametrize("text", ["", "<think>Okay, the user"])
+def test_a_model_that_never_gets_to_answer_stops_the_run_early_with_the_cure(run, cli, endpoint, tmp_path, text):
+    endpoint.answer = lambda body: completion(text, "length") if body["max_completion_tokens"] < 100 else steady(body)
     ran = run("population=50")
     assert ran.exit_code == 1 and "raise max_tokens" in ran.stderr
     assert sum(not is_operator(body) and not is_probe(body) for body in endpoint.calls) < 50
     assert cli("resume", tmp_path / "run", "model.max_tokens=200", "generations=0").exit_code == 0
+
+
+def test_a_test_split_with_no_answer_fails_the_run_and_is_asked_again(run, cli, endpoint, unbroken, tmp_path):
+    tests = [row["ticket"] for row in tickets(test=8).splits["test"]]
+    endpoint.answer = lambda body: error(400) if any(text in last_turn(body) for text in tests) else steady(body)
+    ran = run()
+    assert ran.exit_code == 1 and "cannot be scored on the test split" in ran.stderr
+    endpoint.answer = steady
+    assert outcome(evoray.resume(tmp_path / "run")) == outcome(unbroken)
+
+
+def test_a_baseline_that_cannot_be_made_is_reported(run, endpoint):
+    endpoint.answer = lambda body: completion("") if "in a new way" in last_turn(body) else steady(body)
+    ran = run("baselines=RanInstruct")
+    assert "RanInstruct is left out" in ran.stderr and "empty (for RanInstruct)" in ran.stdout
+
+
+def test_new_settings_outlast_a_resume_that_fails_at_its_start(endpoint, unbroken, tmp_path):
+    endpoint.listing, endpoint.answer = error(401), lambda body: error(401)
+    with pytest.raises(evoray.RunError):
+        evoray.resume(tmp_path / "unbroken", {"generations": 3})
+    endpoint.answer = steady
+    assert evoray.resume(tmp_path / "unbroken").generations == 3
 
 
 def test_rejections_are_counted_and_shown(run, endpoint, tmp_path):

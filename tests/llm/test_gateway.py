@@ -164,8 +164,9 @@ def test_a_model_that_is_not_served_is_refused_with_those_that_are(ask, endpoint
         ask(name="other")
 
 
-def test_a_server_without_a_list_of_models_works(ask, endpoint):
-    endpoint.listing = error(404)
+@pytest.mark.parametrize("status", [404, 403])
+def test_a_server_that_gives_no_list_of_models_works(ask, endpoint, status):
+    endpoint.listing = error(status)
     assert ask("a")[0].failure is None
 
 

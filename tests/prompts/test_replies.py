@@ -5,11 +5,12 @@ from evoray.llm.chat import Reply
 from evoray.prompts.replies import definition_in, example_in, numbers_in
 from evoray.search.interfaces import Rejected
 
+TEXTS = Dataset(["text"], "label", ["fear", "joy"], {})
 PAIRS = Dataset(["premise", "hypothesis"], "label", ["no", "yes"], {})
 
 
 def definition(text, parent="Classify it."):
-    return definition_in(Reply(text), [parent], ["text"])
+    return definition_in(Reply(text), [parent], TEXTS)
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,8 @@ def definition(text, parent="Classify it."):
         "Name the mood.\n\nThis version is shorter and clearer.",
         "Name the mood.\nLet me know if you want another!",
         "<think>Shorter is better.\nOK.</think>\nName the mood.",
+        "Name the mood.\n\nNote: I kept it brief.",
+        "Here is a shorter version.\n\nName the mood.",
         "Shorter is better.</think>Name the mood.",
         "Name the mood. (accuracy 61%, 14 characters, perplexity 9.5)",
         "Instruction (accuracy 61%, 14 characters):\nName the mood.",
@@ -50,6 +53,8 @@ def test_wrapping_is_removed(reply):
         'Reply as JSON: {"mood": "joy"} or {}',
         "Read the text and let me know the mood.",
         "Read it. Let me know if it is joyful.",
+        "Below is a ticket. Route it to one of: account, billing.",
+        "Here is a review. Is it good or bad?\nAnswer in one word.",
         "Surely this is joy or anger?",
         "Name the mood:\n- joy\n- fear",
         "Here is a text. Name its mood.",
@@ -81,7 +86,7 @@ def test_a_plain_instruction_is_left_alone(reply):
 )
 def test_a_flawed_reply_is_rejected_with_its_reason(reply, reason):
     with pytest.raises(Rejected, match=f"^{reason}$"):
-        definition_in(reply, ["Classify it."], ["text"])
+        definition_in(reply, ["Classify it."], TEXTS)
 
 
 @pytest.mark.parametrize("reply", ["Name the mood.", "Name the mood of {Text}.", "Mood of {text}?"])
@@ -93,6 +98,11 @@ def test_a_lost_placeholder_is_rejected(reply):
 def test_what_looks_like_a_flaw_is_kept_where_the_user_wrote_so():
     assert definition("Here is a review: {text}", parent="Here is a text: {text}") == "Here is a review: {text}"
     assert definition("1. Read.\n2. Name it.", parent="1. Read it.\n2. Classify it.") == "1. Read.\n2. Name it."
+
+
+def test_a_summarizer_may_be_told_to_shorten():
+    summaries = Dataset(["text"], "summary", [], {})
+    assert definition_in(Reply("Shorten the text."), ["Sum it up."], summaries) == "Shorten the text."
 
 
 def test_an_example_is_read_by_its_columns():
@@ -109,6 +119,11 @@ def test_an_example_is_read_by_its_columns():
 def test_a_broken_example_is_rejected(reply, reason):
     with pytest.raises(Rejected, match=reason):
         example_in(Reply(reply), PAIRS)
+
+
+def test_a_column_may_be_called_prompt():
+    data = Dataset(["prompt"], "label", ["no", "yes"], {})
+    assert example_in(Reply("Prompt: Hi\nLabel: no"), data) == {"prompt": "Hi", "label": "no"}
 
 
 def test_a_choice_is_the_numbers_in_range():

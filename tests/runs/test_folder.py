@@ -57,6 +57,18 @@ def test_out_overwrites_neither_a_run_nor_a_users_spec(finished, endpoint, tmp_p
     assert (evoray.load(finished), (tmp_path / "spec.yaml").read_text()) == (before, "mine")
 
 
+def test_recorded_scores_are_never_mixed_with_another_spec(finished, endpoint):
+    spec = finished / "spec.yaml"
+    spec.write_text(spec.read_text().replace("name: mock", "name: other"))
+    with pytest.raises(evoray.InputError, match=r"model\.name cannot change"):
+        evoray.resume(finished)
+    spec.unlink()
+    (finished / "result.json").unlink()
+    with pytest.raises(evoray.InputError, match="of an earlier run"):
+        evoray.run(endpoint.spec(), out=finished)
+    assert len(Journal(finished / "journal.sqlite").generations()) == 3
+
+
 def test_two_cannot_write_one_folder(finished):
     with reopen(finished), pytest.raises(evoray.InputError, match="Another process"):
         evoray.resume(finished)

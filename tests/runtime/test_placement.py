@@ -33,8 +33,9 @@ def test_shares_are_as_large_as_they_can_be_because_ray_packs_small_ones_onto_on
 
 
 def test_the_embedded_operator_gets_the_memory_it_needs():
-    placement = place(demand(100, operator=11), [RTX_3090])
-    assert (placement.actors, placement.individual.gpus, placement.operator.gpus) == (11, 0.0454, 0.4994)
+    placement = place(demand(100, operator=10.75), [RTX_3090])
+    assert (placement.actors, placement.individual.gpus, placement.operator.gpus) == (12, 0.0434, 0.4788)
+    assert place(demand(8, individual=17, operator=2), [RTX_3090]).actors == 1
     assert placement.overlap
 
 

@@ -1,0 +1,32 @@
+"""What may change in a spec when its run is resumed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evoray.errors import InputError
+from evoray.spec import Model, Spec
+from evoray.specfile import flat, merged, read_spec
+
+MAY_CHANGE = ("generations", "actors", "ray", "operator", *(f"model.{k}" for k in Model.model_fields if k != "name"))
+"""Anything else would make new scores incomparable with recorded ones."""
+
+
+def changed_spec(spec: Spec, overrides: Mapping[str, Any]) -> Spec:
+    """One endpoint in both roles moves as one. An operator that leaves it does not take its key along."""
+    values, given = spec.model_dump(), dict(flat(overrides))
+    if spec.model.base_url and spec.operator.base_url == spec.model.base_url:
+        if given.get("operator.base_url", spec.model.base_url) != spec.model.base_url:
+            values = merged(values, {"operator": {"api_key_env": None, "extra_body": None}})
+        else:
+            moved = [key for key in ("base_url", "api_key_env") if f"model.{key}" in given]
+            values = merged(values, {"operator": {key: given[f"model.{key}"] for key in moved}})
+    return read_spec(values, overrides)
+
+
+def check_comparable(first: Spec, now: Spec) -> None:
+    before, after = dict(flat(first.model_dump())), dict(flat(now.model_dump()))
+    for key in sorted(before.keys() | after.keys()):
+        if before.get(key) != after.get(key) and not f"{key}.".startswith(tuple(f"{each}." for each in MAY_CHANGE)):
+            raise InputError(f"{key} cannot change in a run that has begun. These can: {', '.join(MAY_CHANGE)}.")
+    if bool(now.model.base_url) != bool(first.model.base_url):
+        raise InputError("model.base_url: a run that has begun cannot move between an endpoint and an embedded model.")
