@@ -1,4 +1,4 @@
-"""Evolve prompts against several objectives on Ray, and get the Pareto front."""
+"""Evolve prompts and Transformer weights against several objectives on Ray, and get the Pareto front."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,18 +7,30 @@ from evoray import recipes
 from evoray.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from evoray.api import load, resume, run
+    from evoray.api import export, load, pretrain, resume, run, train
     from evoray.report.summary import show
     from evoray.runs.result import Member, Result
 
-__all__ = ["InputError", "Member", "Result", "RunError", "load", "recipes", "resume", "run", "show"]
+__all__ = [
+    "InputError",
+    "Member",
+    "Result",
+    "RunError",
+    "export",
+    "load",
+    "pretrain",
+    "recipes",
+    "resume",
+    "run",
+    "show",
+    "train",
+]
 
-_HOMES = {"load": "api", "resume": "api", "run": "api", "show": "report.summary"}
-_HOMES |= {"Member": "runs.result", "Result": "runs.result"}
+_HOMES = {"Member": "runs.result", "Result": "runs.result", "show": "report.summary"}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `evoray --help` and each actor load only what they need."""
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'evoray' has no attribute {name!r}")
-    return getattr(import_module(f"evoray.{_HOMES[name]}"), name)
+    return getattr(import_module(f"evoray.{_HOMES.get(name, 'api')}"), name)

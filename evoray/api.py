@@ -1,23 +1,24 @@
-"""Starting, continuing and reading runs from Python."""
+"""Starting, continuing and reading runs, and making models, from Python."""
 
 import os
-import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from evoray.data.dataset import Dataset
-from evoray.data.splits import read_dataset
 from evoray.driver.changes import changed_spec, check_comparable
 from evoray.driver.run import Run
+from evoray.driver.understand import preview, read_sets, understand
 from evoray.errors import InputError
-from evoray.prompts.instruction import SLOT, Instruction, render
-from evoray.prompts.problem import resolve
 from evoray.report.progress import Progress
 from evoray.runs import folder as folders
+from evoray.runs.files import check_empty
 from evoray.runs.result import Result
-from evoray.spec import Spec, local_path
-from evoray.specfile import Source, read_spec
+from evoray.spec.common import local_path
+from evoray.spec.prompts import PromptSpec
+from evoray.spec.weights import PretrainSpec, TrainSpec
+from evoray.specfile import RunSpec, Source, read_settings, read_spec
 
 Folder = str | os.PathLike[str]
 Overrides = Mapping[str, Any] | None
@@ -28,13 +29,13 @@ def run(spec: Source, overrides: Overrides = None, *, out: Folder, quiet: bool =
     path = local_path(out)
     folders.check_free(path)
     with Progress(quiet) as progress:
-        resolved, data = _understand(spec, overrides, progress)
+        resolved, sets = understand(read_spec(spec, overrides), progress)
         with folders.create(path) as folder:
             # The rows are kept with the run, so that it resumes on the same ones whatever becomes of their file.
-            folder.journal.set_fact("data", asdict(data))
+            folder.journal.set_fact("data", {name: asdict(data) for name, data in sets.items()})
             folder.journal.set_fact("spec", resolved.model_dump())
             folder.write_spec(resolved)
-            started = Run(folder, resolved, data, progress)
+            started = _sitting(folder, resolved, sets, progress)
             started.publish("running")
             return started.drive()
 
@@ -47,7 +48,8 @@ def resume(out: Folder, overrides: Overrides = None, *, quiet: bool = False) -> 
         spec = changed_spec(saved, overrides or {})
         # Against the journal's copy, since spec.yaml may have been edited.
         check_comparable(read_spec(folder.journal.fact("spec")), spec)
-        resumed = Run(folder, spec, Dataset(**folder.journal.fact("data")), progress)
+        sets = {name: Dataset(**fields) for name, fields in folder.journal.fact("data").items()}
+        resumed = _sitting(folder, spec, sets, progress)
         done = len(resumed.past) - 1
         if spec.generations < done:
             raise InputError(f"generations={spec.generations}, but {done} are finished already.")
@@ -74,23 +76,58 @@ def load(out: Folder) -> Result:
 def dry_run(spec: Source, overrides: Overrides = None) -> None:
     """Say what was understood. No model is loaded, and no endpoint is called."""
     progress = Progress()
-    resolved, data = _understand(spec, overrides, progress)
-    for role, model in (("Model", resolved.model), ("Operator", resolved.operator)):
-        progress.say(f"{role}: {model.name}, {f'at {model.base_url}' if model.base_url else 'embedded'}.")
-    progress.say(f"A prompt:\n\n{render(Instruction(resolved.instructions[0]), data.splits['train'][0], data)}")
+    preview(*understand(read_spec(spec, overrides), progress), progress)
 
 
-def _understand(source: Source, overrides: Overrides, progress: Progress) -> tuple[Spec, Dataset]:
-    spec = read_spec(source, overrides)
-    data = read_dataset(spec.data, spec.seed)
-    spec = resolve(spec, data)
-    progress.data(data)
-    for text in spec.instructions:
-        progress.say(f"Start: {textwrap.shorten(text, 200, placeholder=' ...')}")
-    for slot in sorted({slot for text in spec.instructions for slot in SLOT.findall(text)}.difference(data.inputs)):
-        progress.say(f"Note: {{{slot}}} in the instructions names no input column, so it stays as written.")
-    candidates = spec.population * (spec.generations + 1)
-    rows = f"{candidates * len(data.splits['validation']):,} rows to score"
-    how = f"each one call to {spec.model.base_url}" if spec.model.base_url else f"finetune={spec.finetune}"
-    progress.say(f"Search: about {candidates:,} candidates and {rows}, {how}.")
-    return spec, data
+def export(out: Folder, *, to: Folder, member: str | None = None) -> Path:
+    """Write a member of a weights run, by default the recommended one, as a model that plain transformers loads."""
+    result = load(out)
+    members = {each.id: each for each in (*result.front, *filter(None, [result.baseline]), *result.baselines.values())}
+    if not members:
+        raise InputError(f"This run is {result.status}, and has no member yet.")
+    chosen = members.get(member or result.best.id)
+    if chosen is None:
+        raise InputError(f"This run has no member {member!r}. It has {', '.join(members)}.")
+    if chosen.path is None:
+        raise InputError("This run evolved instructions, which `evoray show` prints. Only weights are exported.")
+    check_empty(local_path(to))
+    from evoray.driver import models
+
+    models.export(local_path(out), chosen, local_path(to))
+    return local_path(to)
+
+
+def train(settings: Mapping[str, Any], *, out: Folder, quiet: bool = False) -> dict[str, Any]:
+    """Fine-tune a classifier with Adam into `out`, and return what its `training.json` holds."""
+    spec = read_settings(TrainSpec, settings)
+    check_empty(local_path(out))
+    with Progress(quiet) as progress:
+        sets = read_sets(spec.data.each(), spec.seed, progress)
+        from evoray.driver import models
+
+        return models.train(spec, sets, local_path(out), progress)
+
+
+def pretrain(
+    corpora: Folder | Sequence[Folder], settings: Overrides = None, *, seeds: int = 1, out: Folder, quiet: bool = False
+) -> list[Path]:
+    """Pretrain the EGA paper's encoder on all of `corpora`, once for each seed, and return the models' folders."""
+    spec = read_settings(PretrainSpec, settings or {})
+    sources = [corpora] if isinstance(corpora, str | os.PathLike) else corpora
+    if not sources or seeds < 1:
+        raise InputError("Pretraining needs at least one corpus and one seed.")
+    from evoray.driver import models
+
+    with Progress(quiet) as progress:
+        return models.pretrain(list(map(str, sources)), spec, seeds, local_path(out), progress)
+
+
+def _sitting(folder: folders.RunFolder, spec: RunSpec, sets: Mapping[str, Dataset], progress: Progress) -> Run:
+    """Imported here, because a run of endpoints needs no torch, and a run of weights no `openai`."""
+    if isinstance(spec, PromptSpec):
+        from evoray.driver.prompts import PromptRun
+
+        return PromptRun(folder, spec, sets, progress)
+    from evoray.driver.weights import WeightRun
+
+    return WeightRun(folder, spec, sets, progress)

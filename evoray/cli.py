@@ -18,12 +18,13 @@ from evoray.report.text import printable
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+NewFolder = Annotated[Path, typer.Option(metavar="DIR", help="The new folder.")]
 Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Dotted keys and YAML values.")]
 
 
 @app.callback()
 def evoray() -> None:
-    """Evolve prompts against several objectives, and get the Pareto front."""
+    """Evolve prompts and Transformer weights against several objectives, and get the Pareto front."""
 
 
 @app.command(
@@ -64,12 +65,55 @@ def resume(directory: Directory, settings: Settings = None) -> None:
 
 @app.command("show", epilog="Example: evoray show runs/tickets")
 def show_run(directory: Directory) -> None:
-    """Print a run's front beside its starting instruction."""
+    """Print a run's front beside its start."""
     from evoray.report.summary import show
     from evoray.runs.folder import read_result
 
     with _explained():
         show(read_result(directory))
+
+
+@app.command(epilog="Example: evoray export runs/reviews --to models/reviews")
+def export(
+    directory: Directory,
+    to: Annotated[Path, typer.Option(metavar="PATH", help="The new folder.")],
+    member: Annotated[str | None, typer.Option(metavar="ID", help="By default the recommended one.")] = None,
+) -> None:
+    """Write evolved weights as a model that plain transformers loads."""
+    from evoray import api
+
+    with _explained():
+        print(f"Saved in {api.export(directory, to=to, member=member)}.")
+
+
+@app.command(
+    epilog="Example: evoray train data.path=reviews.csv model.name=FacebookAI/roberta-base --out models/reviews"
+)
+def train(out: NewFolder, settings: Settings = None) -> None:
+    """Fine-tune a classifier with Adam."""
+    from evoray import api
+    from evoray.specfile import parse_overrides
+
+    with _explained():
+        record = api.train(parse_overrides(settings or []), out=out)
+    accuracies = (f"{record[split]['accuracy']:.3f} on {split}" for split in ("validation", "test"))
+    print(f"Kept step {record['step']}, with an accuracy of {' and '.join(accuracies)}.\nSaved in {out}.")
+
+
+@app.command(epilog="Example: evoray pretrain news.txt training.epochs=1 --seeds 5 --out models/news")
+def pretrain(
+    words: Annotated[list[str], typer.Argument(metavar="CORPUS... [KEY=VALUE]...", help="Text files or hub sets.")],
+    out: NewFolder,
+    seeds: Annotated[int, typer.Option(metavar="N", help="How many encoders.")] = 1,
+) -> None:
+    """Pretrain the EGA paper's encoder, one folder a seed. The same command continues after a stop."""
+    from evoray import api
+    from evoray.specfile import parse_overrides
+
+    corpora = [word for word in words if "=" not in word or Path(word).exists()]
+    with _explained():
+        api.pretrain(corpora, parse_overrides(word for word in words if word not in corpora), seeds=seeds, out=out)
+    print(f"Saved in {out}.")
 
 
 @app.command("recipes", epilog="Example: evoray recipes instoptima > spec.yaml")

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -12,9 +12,15 @@ from pydantic_core import ErrorDetails
 
 from evoray import recipes
 from evoray.errors import InputError
-from evoray.spec import Spec, local_path
+from evoray.spec.common import local_path
+from evoray.spec.prompts import PromptSpec
+from evoray.spec.weights import EgaSpec, WeightsSpec
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
+RunSpec = PromptSpec | EgaSpec | WeightsSpec
+Settings = TypeVar("Settings", bound=BaseModel)
+
+METHODS: dict[str, type[RunSpec]] = {"instoptima": PromptSpec, "ega": EgaSpec, "weights": WeightsSpec}
 
 
 class _Loader(yaml.SafeLoader):
@@ -48,13 +54,22 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def read_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> Spec:
+def read_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> RunSpec:
     values = merged(merged({}, _values(source)), overrides or {})
+    method = str(values.get("method", "instoptima"))
+    if method not in METHODS:
+        raise InputError(f"method: expected one of {', '.join(METHODS)}.")
+    return read_settings(METHODS[method], values)
+
+
+def read_settings(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+    # With its section there, a missing key is reported by its own name.
+    sections: dict[str, Any] = {name: {} for name, field in kind.model_fields.items() if field.is_required()}
     try:
-        return Spec.model_validate({"data": {}, "model": {}} | values)
+        return kind.model_validate(merged(sections, values))
     except ValidationError as error:
         # Not chained: pydantic's own message repeats the values, and a key may be among them.
-        raise InputError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
+        raise InputError("\n".join(dict.fromkeys(_explain(each, kind) for each in error.errors()))) from None
 
 
 def _values(source: Source) -> Mapping[str, Any]:
@@ -101,7 +116,7 @@ def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield f"{prefix}{key}", value
 
 
-def keys(section: type[BaseModel] = Spec, prefix: str = "") -> Iterator[str]:
+def keys(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             yield from keys(field.annotation, f"{prefix}{name}.")
@@ -109,17 +124,19 @@ def keys(section: type[BaseModel] = Spec, prefix: str = "") -> Iterator[str]:
             yield prefix + name
 
 
-def _explain(error: ErrorDetails) -> str:
+def _explain(error: ErrorDetails, kind: type[BaseModel]) -> str:
     key = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
         given = next(flat({key: error["input"]}), (key, None))[0]
-        return (
-            f"{given} is not a key of the spec. Did you mean {difflib.get_close_matches(given, list(keys()), 1, 0)[0]}?"
-        )
+        if owners := [method for method, other in METHODS.items() if given in keys(other)]:
+            return f"{given} has no meaning here. It is a key of the method {' or '.join(owners)}."
+        [nearest] = difflib.get_close_matches(given, list(keys(kind)), 1, 0)
+        return f"{given} is not a key of the spec. Did you mean {nearest}?"
     if error["type"] == "missing":
         return f"{key} is missing. Add {key}=... to the command, or set it in the spec."
     if error["type"] == "model_type":
-        return f"{key} is a section. Set its keys, such as {next(each for each in keys() if each.startswith(key))}=..."
+        example = next((each for each in keys(kind) if each.startswith(f"{key}.")), None)
+        return f"{key} is a section. Set its keys, such as {example}=..." if example else f"{key}: expected a path."
     if error["loc"][:1] == ("actors",):
         return "actors: expected auto or a whole number above 0."
     if error["type"] == "string_type" and isinstance(error["input"], dict):

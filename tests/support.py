@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from evoray.data.dataset import Dataset
 from evoray.data.splits import read_dataset
-from evoray.spec import Data
+from evoray.spec.common import Data
 
 T5 = "google/flan-t5-small"
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -3,7 +3,7 @@ import pytest
 from evoray import recipes
 from evoray.driver.changes import changed_spec, check_comparable
 from evoray.errors import InputError
-from evoray.spec import DEFAULT_OPERATOR
+from evoray.spec.prompts import DEFAULT_OPERATOR
 from evoray.specfile import parse_overrides, read_spec
 
 URL = "http://127.0.0.1:1/v1"
@@ -16,7 +16,8 @@ def demo(*assignments):
 @pytest.mark.parametrize("name", recipes.names())
 def test_a_printed_recipe_is_the_recipe(name, tmp_path):
     (tmp_path / "spec.yaml").write_text(recipes.text(name), encoding="utf-8-sig", newline="\r\n")
-    assert read_spec(tmp_path / "spec.yaml", {"data.path": "x"}) == read_spec(name, {"data.path": "x"})
+    needed = {"data.path": "x", "model.name": "y"}
+    assert read_spec(tmp_path / "spec.yaml", needed) == read_spec(name, needed)
 
 
 def test_the_instoptima_recipe_has_the_papers_settings():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from evoray.data.tables import Table
 from evoray.errors import InputError
-from evoray.spec import Data
+from evoray.spec.common import Data
 
 TARGET_NAMES = ("label", "labels", "target", "class", "summary", "answer", "output")
 ROW_NUMBER = re.compile(r"(?:.*[_ ])?(?:id|idx|index)", re.IGNORECASE)

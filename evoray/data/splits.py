@@ -9,7 +9,7 @@ from evoray.data.columns import MOST_LABELS, choose_columns, holds_labels, liste
 from evoray.data.dataset import SPLITS, Dataset, Row
 from evoray.data.tables import Table, read_tables
 from evoray.errors import InputError
-from evoray.spec import Data
+from evoray.spec.common import Data
 
 CUT_SHARE = 0.25
 """A missing split takes this share of train."""
@@ -90,8 +90,6 @@ def _name_labels(splits: Mapping[str, Table], target: str, words: Mapping[str, s
             f"The train split lacks the label {listed(unseen)}, which another split has. "
             "Correct it in the data, or map it to another with data.labels."
         )
-    if all(label.isdigit() for label in labels):
-        notes.append("the labels are numbers, and a model does better with words: see data.labels")
     return labels
 
 

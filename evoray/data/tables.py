@@ -13,7 +13,7 @@ import clevercsv
 
 from evoray import recipes
 from evoray.errors import InputError
-from evoray.spec import local_path
+from evoray.spec.common import local_path
 
 Table = list[dict[str, str]]
 
@@ -97,7 +97,7 @@ def _cell(value: object) -> str:
     return text.encode(errors="replace").decode().replace("\r\n", "\n").strip()
 
 
-def _decoded(path: Path) -> str:
+def decoded(path: Path) -> str:
     text = charset_normalizer.from_path(path).best()
     if text is None:
         raise ValueError("it is not a text file")
@@ -105,7 +105,7 @@ def _decoded(path: Path) -> str:
 
 
 def _delimited(path: Path) -> Iterable[dict[str, str]]:
-    text = _decoded(path)
+    text = decoded(path)
     dialect = clevercsv.Detector().detect(text[:20_000], delimiters=",;\t|")
     csv.field_size_limit(LARGEST_CELL)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=(dialect and dialect.delimiter) or ",", strict=True)
@@ -120,7 +120,7 @@ def _delimited(path: Path) -> Iterable[dict[str, str]]:
 
 
 def _json_lines(path: Path) -> Iterable[Any]:
-    for number, line in enumerate(io.StringIO(_decoded(path), newline=None), start=1):
+    for number, line in enumerate(io.StringIO(decoded(path), newline=None), start=1):
         try:
             if line.strip():
                 yield json.loads(line)

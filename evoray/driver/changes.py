@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from evoray.errors import InputError
-from evoray.spec import Model, Spec
-from evoray.specfile import flat, merged, read_spec
+from evoray.spec.prompts import Model, PromptSpec
+from evoray.specfile import RunSpec, flat, merged, read_spec
 
 MAY_CHANGE = ("generations", "actors", "ray", "operator", *(f"model.{k}" for k in Model.model_fields if k != "name"))
 """Anything else would make new scores incomparable with recorded ones."""
 
 
-def changed_spec(spec: Spec, overrides: Mapping[str, Any]) -> Spec:
+def changed_spec(spec: RunSpec, overrides: Mapping[str, Any]) -> RunSpec:
     """One endpoint in both roles moves as one. An operator that leaves it does not take its key along."""
     values, given = spec.model_dump(), dict(flat(overrides))
-    if spec.model.base_url and spec.operator.base_url == spec.model.base_url:
+    if isinstance(spec, PromptSpec) and spec.model.base_url and spec.operator.base_url == spec.model.base_url:
         if given.get("operator.base_url", spec.model.base_url) != spec.model.base_url:
             values = merged(values, {"operator": {"api_key_env": None, "extra_body": None}})
         else:
@@ -23,10 +23,11 @@ def changed_spec(spec: Spec, overrides: Mapping[str, Any]) -> Spec:
     return read_spec(values, overrides)
 
 
-def check_comparable(first: Spec, now: Spec) -> None:
+def check_comparable(first: RunSpec, now: RunSpec) -> None:
     before, after = dict(flat(first.model_dump())), dict(flat(now.model_dump()))
     for key in sorted(before.keys() | after.keys()):
         if before.get(key) != after.get(key) and not f"{key}.".startswith(tuple(f"{each}." for each in MAY_CHANGE)):
-            raise InputError(f"{key} cannot change in a run that has begun. These can: {', '.join(MAY_CHANGE)}.")
-    if bool(now.model.base_url) != bool(first.model.base_url):
+            free = MAY_CHANGE if isinstance(first, PromptSpec) else MAY_CHANGE[:3]
+            raise InputError(f"{key} cannot change in a run that has begun. These can: {', '.join(free)}.")
+    if bool(before.get("model.base_url")) != bool(after.get("model.base_url")):
         raise InputError("model.base_url: a run that has begun cannot move between an endpoint and an embedded model.")

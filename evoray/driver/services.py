@@ -10,7 +10,7 @@ from evoray.data.dataset import Dataset
 from evoray.driver.events import EventLoop
 from evoray.llm.chat import Ask
 from evoray.llm.gateway import Gateway
-from evoray.spec import Spec
+from evoray.spec.prompts import PromptSpec
 
 
 async def _no_actors(method: str, *arguments: object) -> Any:
@@ -27,7 +27,7 @@ class Services:
 
 
 @contextmanager
-def services(spec: Spec, data: Dataset, gateway: Gateway, loop: EventLoop) -> Iterator[Services]:
+def services(spec: PromptSpec, data: Dataset, gateway: Gateway, loop: EventLoop) -> Iterator[Services]:
     with ExitStack() as stack:
         stack.callback(lambda: loop.run(gateway.close()))
         roles = {"model": spec.model, "operator": spec.operator}

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from evoray.errors import InputError, RunError
 from evoray.llm.chat import NO_ROOM, TOO_LONG, Reply, Request
-from evoray.spec import Model
+from evoray.spec.prompts import Model
 
 T = TypeVar("T")
 OPTIONAL = ("temperature", "seed")

@@ -10,7 +10,7 @@ from evoray.llm.chat import Ask, Reply, Request
 from evoray.llm.client import Client
 from evoray.llm.endpoint import Endpoint
 from evoray.search.interfaces import digest
-from evoray.spec import Model
+from evoray.spec.prompts import Model
 
 REPLY_TOKENS = {"operator": 500, "model": 0}
 """The least that an endpoint's reply may take. The operator's is InstOptima's, and leaves room for preambles."""

@@ -11,6 +11,7 @@ import huggingface_hub
 import torch
 import transformers
 from accelerate import init_empty_weights
+from safetensors import SafetensorError
 
 from evoray.errors import InputError
 
@@ -48,7 +49,7 @@ def generator_class(config: transformers.PretrainedConfig) -> Any:
 def fetch(name: str, setting: str, masked: bool = False) -> int:
     """Download a model unless it is here, check that it is of the needed kind, and count its parameters."""
     silence()
-    with _explained(name, setting):
+    with explained(name, setting, " A model behind an endpoint needs its base_url too."):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     if masked:
         kind, suits = "masked language model", type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
@@ -58,21 +59,21 @@ def fetch(name: str, setting: str, masked: bool = False) -> int:
     if not suits:
         raise InputError(f"{setting}: expected a {kind}, but {name!r} is a {config.model_type} model that is none.")
     if not Path(name).is_dir() and not huggingface_hub.is_offline_mode():
-        with _explained(name, setting):
+        with explained(name, setting):
             huggingface_hub.snapshot_download(name, allow_patterns=FILES, ignore_patterns=["*/*"])
-    with _explained(name, setting), init_empty_weights():
+    with explained(name, setting), init_empty_weights():
         model = (transformers.AutoModelForMaskedLM if masked else generator_class(config)).from_config(config)
     return model.num_parameters()
 
 
 @contextmanager
-def _explained(name: str, setting: str) -> Iterator[None]:
+def explained(name: str, setting: str, hint: str = "") -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         raise InputError(
             f"{setting}: cannot load {name!r}. {str(error).splitlines()[0]}\n"
-            "Give a Hugging Face id or a model's folder. A model behind an endpoint needs its base_url too."
+            f"Give a Hugging Face id or a model's folder.{hint}"
         ) from error
 
 

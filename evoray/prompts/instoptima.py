@@ -11,7 +11,7 @@ from evoray.prompts.operators import Operators, pick
 from evoray.prompts.problem import objectives_of
 from evoray.search import pareto
 from evoray.search.interfaces import GIVEN, Birth, Candidate, Genome
-from evoray.spec import Spec
+from evoray.spec.prompts import PromptSpec
 
 NEWCOMER = "newcomer"
 RANDOM_INSTRUCTIONS = 5
@@ -20,7 +20,7 @@ RANDOM_INSTRUCTIONS = 5
 
 @dataclass(frozen=True)
 class InstOptima:
-    spec: Spec
+    spec: PromptSpec
     operators: Operators
 
     def found(self, rng: Generator) -> list[Birth]:

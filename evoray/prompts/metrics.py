@@ -7,11 +7,11 @@ from statistics import fmean, mode
 from types import SimpleNamespace
 
 from evoray.data.dataset import Dataset
+from evoray.data.metrics import LABEL_METRICS, label_metrics
 from evoray.llm.chat import NO_ROOM, Reply
 from evoray.prompts.replies import match_label, without_thoughts
 from evoray.search.interfaces import Score
 
-LABEL_METRICS = ("accuracy", "f1", "precision", "recall")
 TEXT_METRICS = ("rouge1", "rouge2", "rougeL")
 LEAST_SUM = 1e-3
 """Keeps `performance` finite where every metric is 0."""
@@ -43,21 +43,12 @@ def judge(replies: Sequence[Reply], data: Dataset, split: str, caveats: Mapping[
         answers = [match_label(answer, data.labels) or "" for answer in answers]
         unmatched = (not answer and not reply.failure for answer, reply in zip(answers, replies, strict=True))
         counts["answered with no label"] = sum(unmatched)
-        values = _label_metrics(truth, answers)
+        values = label_metrics(truth, answers)
     else:
         counts["answer cut off"] = sum(reply.cut_off and not reply.failure for reply in replies)
         values = _rouge(truth, answers)
     # InstOptima, section 2.2.2: the reciprocal of the metrics' sum, so lower is better.
     return Score(values | {"performance": 1 / max(sum(values.values()), LEAST_SUM)}, len(truth), dict(+counts))
-
-
-def _label_metrics(truth: Sequence[str], answers: Sequence[str]) -> dict[str, float]:
-    from sklearn.metrics import accuracy_score, precision_recall_fscore_support
-
-    precision, recall, f1, _ = precision_recall_fscore_support(
-        truth, answers, labels=sorted(set(truth)), average="macro", zero_division=0
-    )
-    return dict(zip(LABEL_METRICS, map(float, (accuracy_score(truth, answers), f1, precision, recall)), strict=True))
 
 
 def _rouge(truth: Sequence[str], answers: Sequence[str]) -> dict[str, float]:

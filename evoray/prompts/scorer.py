@@ -16,7 +16,7 @@ from evoray.prompts.instruction import Instruction, render
 from evoray.prompts.metrics import answer_tokens, judge
 from evoray.prompts.perplexity import PseudoPerplexity
 from evoray.search.interfaces import Score
-from evoray.spec import Spec
+from evoray.spec.prompts import PromptSpec
 
 LEAST_INPUT = 32
 """An instruction has to leave this many tokens for the row."""
@@ -26,7 +26,7 @@ OVERFLOW = Reply(failure="the model overflowed")
 class Prompter:
     """Prompts that fit the model. The instruction is never cut, and a row that is cut is counted."""
 
-    def __init__(self, spec: Spec, data: Dataset) -> None:
+    def __init__(self, spec: PromptSpec, data: Dataset) -> None:
         self.codec, self.data = Codec(spec.model.name), data
         self.max_tokens = spec.model.max_tokens or min(answer_tokens(data), self.codec.context // 2)
         self.room = self.codec.room(self.max_tokens)
@@ -53,7 +53,7 @@ class Prompter:
 
 
 class Scorer:
-    def __init__(self, spec: Spec, data: Dataset) -> None:
+    def __init__(self, spec: PromptSpec, data: Dataset) -> None:
         self.spec, self.data = spec, data
         if not spec.model.base_url:
             self.prompter = Prompter(spec, data)
@@ -92,7 +92,7 @@ class Scorer:
         return judge(replies, self.data, split, caveats | {"input shortened to fit": shortened})
 
 
-def prepare(spec: Spec, data: Dataset) -> float:
+def prepare(spec: PromptSpec, data: Dataset) -> float:
     """Fetch and check the models that a `Scorer` loads, and estimate the bytes that it needs."""
     memory = 0.0
     if not spec.model.base_url:
@@ -103,7 +103,7 @@ def prepare(spec: Spec, data: Dataset) -> float:
     return memory
 
 
-def _check_fit(prompter: Prompter, spec: Spec) -> None:
+def _check_fit(prompter: Prompter, spec: PromptSpec) -> None:
     for number, text in enumerate(spec.instructions, start=1):
         if (size := prompter.size(Instruction(text))) > prompter.room:
             raise InputError(

@@ -9,8 +9,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TimeElap
 from rich.progress import Progress as Bar
 
 from evoray.data.dataset import Dataset
-from evoray.report.summary import main_metric
-from evoray.report.text import console, duration, number, printable
+from evoray.report import instructions, models
+from evoray.report.text import console, duration, printable
 from evoray.runs.result import Result
 from evoray.search.interfaces import Generation
 from evoray.search.loop import tally
@@ -40,9 +40,9 @@ class Progress:
         self._spoke = time.monotonic()
         self.console.print(printable(message), soft_wrap=True)
 
-    def data(self, data: Dataset) -> None:
+    def data(self, data: Dataset, title: str) -> None:
         sizes = ", ".join(f"{len(rows)} {name}" for name, rows in data.splits.items())
-        self.say(f"Data: {' + '.join(data.inputs)} -> {data.target}; rows: {sizes}.")
+        self.say(f"{f'Data {title}'.strip()}: {' + '.join(data.inputs)} -> {data.target}; rows: {sizes}.")
         if data.labels:
             self.say(f"Labels in train: {tally(Counter(row[data.target] for row in data.splits['train']))}.")
         for note in data.notes:
@@ -63,7 +63,7 @@ class Progress:
         parts = [
             f"generation {generation.number}/{last}",
             f"{result.usage.candidates} candidates, {len(result.front)} on the front",
-            f"best {_best_values(result)}",
+            f"best {(models if result.history else instructions).best_values(result)}",
         ]
         if generation.rejections:
             parts.append(f"rejected {tally(generation.rejections)}")
@@ -74,14 +74,3 @@ class Progress:
         if generation.number < last:
             parts.append(f"about {duration(fmean(self._durations[-3:]) * (last - generation.number))} left")
         self.say(" | ".join(parts))
-
-
-def _best_values(result: Result) -> str:
-    """`performance` says little at a glance, so the first of its metrics stands in for it."""
-    values = {}
-    for objective in result.objectives:
-        name, maximize = objective.name, objective.maximize
-        if name == "performance":
-            name, maximize = main_metric(result), True
-        values[name] = (max if maximize else min)((m.validation | m.objectives)[name] for m in result.front)
-    return ", ".join(f"{name} {number(name, value)}" for name, value in values.items())

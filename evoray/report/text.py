@@ -2,7 +2,9 @@
 
 import re
 
+from rich import box
 from rich.console import Console
+from rich.table import Table
 
 
 def console(stderr: bool = False, quiet: bool = False) -> Console:
@@ -11,6 +13,16 @@ def console(stderr: bool = False, quiet: bool = False) -> Console:
     if not screen.is_terminal:
         screen.width = 120
     return screen
+
+
+def plain_table(figures: list[str], text: str) -> Table:
+    """A name, columns of figures, and a text that wraps."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("", no_wrap=True)
+    for heading in figures:
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column(text, overflow="fold")
+    return table
 
 
 def printable(text: str) -> str:

@@ -1,9 +1,9 @@
-"""The files of a run folder. One process writes it at a time, and each file appears whole or not at all."""
+"""The files of a run folder. One process writes it at a time."""
 
 import json
-import os
+import shutil
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +12,13 @@ import filelock
 import yaml
 
 from evoray.errors import InputError
+from evoray.runs.files import write_files
 from evoray.runs.journal import Journal
 from evoray.runs.result import FORMAT, Result
-from evoray.spec import Spec
+from evoray.spec.common import Spec
 
 SPEC, JOURNAL, RESULT, LOCK = "spec.yaml", "journal.sqlite", "result.json", ".lock"
+WEIGHTS = "weights"
 
 
 @dataclass(frozen=True)
@@ -25,30 +27,18 @@ class RunFolder:
     journal: Journal
 
     def write_spec(self, spec: Spec) -> None:
-        self._write(SPEC, yaml.safe_dump(spec.model_dump(), sort_keys=False, allow_unicode=True, width=120).encode())
+        text = yaml.safe_dump(spec.model_dump(), sort_keys=False, allow_unicode=True, width=120)
+        write_files(self.path, {SPEC: text.encode()})
 
     def write_result(self, result: Result) -> None:
-        self._write(RESULT, result.model_dump_json(indent=1).encode())
-
-    def write_files(self, folder: str, files: Mapping[str, bytes]) -> None:
-        (self.path / folder).mkdir(parents=True, exist_ok=True)
-        for name, content in files.items():
-            self._write(f"{folder}/{name}", content)
-
-    def _write(self, name: str, content: bytes) -> None:
-        draft = self.path / f"{name}.part"
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path / name)
+        write_files(self.path, {RESULT: result.model_dump_json(indent=1).encode()})
 
 
 def check_free(path: Path) -> None:
     """A folder is a run once it has its spec, which is written after the data."""
     if (path / SPEC).exists() and (path / JOURNAL).exists():
         raise InputError(f"{path} already holds a run. Continue it with `evoray resume`, or choose another --out.")
-    for name in (SPEC, RESULT):
+    for name in (SPEC, RESULT, WEIGHTS):
         if (path / name).exists():
             raise InputError(f"{path} has a {name} that a run would overwrite. Choose another --out.")
 
@@ -69,6 +59,7 @@ def create(path: Path) -> Iterator[RunFolder]:
                 stack.close()
                 for name in (SPEC, RESULT, JOURNAL, LOCK):
                     (path / name).unlink(missing_ok=True)
+                shutil.rmtree(path / WEIGHTS, ignore_errors=True)
                 if made:
                     path.rmdir()
             raise

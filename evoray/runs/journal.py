@@ -67,10 +67,14 @@ class Journal:
                 [generation.number, json.dumps(population), json.dumps(generation.rejections)],
             )
 
+    def score(self, key: str) -> Score | None:
+        row = self._db.execute("SELECT score FROM scores WHERE key = ?", [key]).fetchone()
+        return Score(**json.loads(row[0])) if row else None
+
     async def once(self, key: str, compute: Callable[[], Awaitable[Score]]) -> Score:
         """The recorded score, or else a new one, which is recorded unless it failed."""
-        if row := self._db.execute("SELECT score FROM scores WHERE key = ?", [key]).fetchone():
-            return Score(**json.loads(row[0]))
+        if recorded := self.score(key):
+            return recorded
         score = await compute()
         if not score.error:
             with self._db:

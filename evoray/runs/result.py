@@ -1,8 +1,8 @@
 """What a run hands back. `result.json` is exactly this."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from evoray.search.interfaces import Objective
 
@@ -11,25 +11,35 @@ FORMAT = 1
 Status = Literal["running", "finished", "stopped", "failed"]
 
 
+def _if_given() -> Any:
+    """A field that only some methods have. The others leave it out of the file."""
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
 class Member(Frozen):
     id: str
-    text: str
+    text: str | None = _if_given()
+    path: str | None = _if_given()
+    """The folder of its evolved tensors, within the run folder."""
     objectives: dict[str, float]
-    """What the search judged it by."""
+    """What put it on the front."""
+    train: dict[str, float] | None = _if_given()
     validation: dict[str, float]
     """Every metric on the validation split."""
     test: dict[str, float]
     """Empty until the run has finished."""
-    caveats: dict[str, dict[str, int]]
+    caveats: dict[str, dict[str, int]] = {}
     """For each split, how many rows were not scored in the ordinary way, by reason."""
     generation: int
     operator: str
     parents: list[str]
-    model: str | None = None
+    ancestry: dict[str, float] | None = _if_given()
+    """The share of each group of founders."""
+    model: str | None = _if_given()
     """The folder of its fine-tuned model, within the run folder."""
 
 
@@ -45,12 +55,13 @@ class Result(Frozen):
     format: int = FORMAT
     status: Status
     error: str | None = None
+    method: str
     generations: int
     """Those finished after the founders."""
     rows: dict[str, int]
     objectives: list[Objective]
-    scoring: str
-    finetune: str
+    scoring: str | None = _if_given()
+    finetune: str | None = _if_given()
     baseline: Member | None
     front: list[Member]
     recommended: str | None
@@ -58,6 +69,8 @@ class Result(Frozen):
     rejected: dict[str, int]
     """Operator replies that became no individual, and children that could not be scored, by reason."""
     usage: Usage
+    history: list[dict[str, dict[str, dict[str, float]]]] | None = _if_given()
+    """For each generation, split and objective, the population's `mean`, `deviation` and `best`."""
 
     @property
     def best(self) -> Member:

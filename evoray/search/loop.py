@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from numpy.random import Generator, SeedSequence, default_rng
@@ -38,7 +38,9 @@ class Search:
     overlap: bool = True
     """Score children while others are being made. Off where both would compete for the same cores."""
 
-    async def evolve(self, past: Sequence[Generation], generations: int, record: Callable[[Generation], None]) -> None:
+    async def evolve(
+        self, past: Sequence[Generation], generations: int, record: Callable[[Generation], Awaitable[None]]
+    ) -> None:
         """Continue after the recorded generations. Generation 0 holds the founders."""
         population = past[-1].population if past else ()
         seen = {digest(child.genome) for generation in past for child in generation.children}
@@ -48,11 +50,11 @@ class Search:
             self.watcher.expect(f"generation {number}/{generations}", len(births))
             children, rejections = await self.breed(births, number, seen)
             valid = [child for child in children if not child.score.error]
-            if number == 1 and not valid:
+            if number <= 1 and not valid:
                 reasons = rejections + Counter(str(child.score.error) for child in children)
-                raise Barren(f"Generation 1 made no valid child: {tally(reasons)}.")
+                raise Barren(f"Generation {number} made no valid child: {tally(reasons)}.")
             population = tuple(self.method.select(population, valid, self.stream(number, SELECT)))
-            record(Generation(number, tuple(children), population, rejections))
+            await record(Generation(number, tuple(children), population, rejections))
 
     async def breed(self, births: Sequence[Birth], number: int, seen: set[str]) -> tuple[list[Candidate], Counter[str]]:
         """Make and score the births, and add their genomes to `seen`."""

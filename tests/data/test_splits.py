@@ -5,7 +5,7 @@ import pytest
 
 from evoray.data.splits import read_dataset
 from evoray.errors import InputError
-from evoray.spec import Data
+from evoray.spec.common import Data
 
 SORTED = [{"text": f"text {n}", "label": "common" if n < 160 else "rare"} for n in range(200)]
 

@@ -1,62 +1,18 @@
 """Real processes, killed and resumed."""
 
 import json
-import os
 import random
 import signal
-import sqlite3
-import subprocess
-import time
 from collections import Counter
-from contextlib import closing, suppress
 
 import psutil
 import pytest
 
 import evoray
-from tests.support import CHAT, EVORAY, arguments, outcome
+from tests.processes import recorded, start, stop_when
+from tests.support import CHAT, outcome
 
 pytestmark = pytest.mark.long
-
-
-def start(folder, spec):
-    """Run or resume, as a user would, in a process group of its own as in a terminal."""
-    words = (
-        ["resume", folder] if (folder / "spec.yaml").exists() else ["run", "demo", *arguments(spec), "--out", folder]
-    )
-    return subprocess.Popen(
-        [*EVORAY, *words], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, process_group=0
-    )
-
-
-def stop_when(process, ready, how):
-    """Returns what the process printed, once nothing that it started is left."""
-    deadline = time.monotonic() + 300
-    while not ready():
-        assert process.poll() is None and time.monotonic() < deadline, "the moment never came"
-        time.sleep(0.01)
-    family = psutil.Process(process.pid).children(recursive=True)
-    (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)
-    printed = process.communicate(timeout=60)[1]
-    while any(map(alive, family)):
-        assert time.monotonic() < deadline, [each.cmdline() for each in family if alive(each)]
-        time.sleep(0.2)
-    return printed
-
-
-def alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-def recorded(folder, table):
-    with (
-        suppress(sqlite3.OperationalError),
-        closing(sqlite3.connect(f"file:{folder}/journal.sqlite?mode=ro", uri=True)) as db,
-    ):
-        return db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
-    return 0
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])

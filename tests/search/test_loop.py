@@ -45,7 +45,11 @@ class Numbers:
 
 def evolve(numbers, generations=10, past=(), seed=0, overlap=True):
     history = list(past)
-    asyncio.run(Search(numbers, numbers, seed, SILENT, overlap).evolve(past, generations, history.append))
+
+    async def record(generation):
+        history.append(generation)
+
+    asyncio.run(Search(numbers, numbers, seed, SILENT, overlap).evolve(past, generations, record))
     return history
 
 

@@ -1,66 +1,14 @@
-"""The spec of a run. Each key is documented where it is declared, and docs/spec.md lists them all."""
+"""The spec of a search for instructions."""
 
-import os
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    StringConstraints,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
+
+from evoray.spec.common import Data, Location, OneOrMore, Section, Spec, Text, absolute_if_local, check_distinct
 
 DEFAULT_OPERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
-
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Word = Annotated[Text, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
-OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-
-
-def local_path(name: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on `~typo`)
-
-
-def _absolute_if_local(name: str) -> str:
-    """Actors and a later `resume` have working directories of their own."""
-    path = local_path(name)
-    return str(path.absolute()) if path.exists() else name
-
-
-Location = Annotated[Text, AfterValidator(_absolute_if_local)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
-
-
-class Limit(Section):
-    train: PositiveInt | None = None
-    validation: PositiveInt | None = None
-    test: PositiveInt | None = None
-
-
-class Data(Section):
-    path: Location
-    """A file, a folder of train, validation and test files, or a hub id."""
-    inputs: Annotated[list[Text], OneOrMore] = []
-    target: Text | None = None
-    task: Literal["classification", "summarization"] | None = None
-    """Inferred from how often the target's values repeat."""
-    labels: dict[Word, Word] = {}
-    """From a stored label to the word that the model should answer."""
-    limit: Limit = Limit()
 
 
 class Model(Section):
@@ -81,7 +29,7 @@ class Model(Section):
     @field_validator("name")
     @classmethod
     def _located(cls, name: str, earlier: ValidationInfo) -> str:
-        return name if earlier.data.get("base_url") else _absolute_if_local(name)
+        return name if earlier.data.get("base_url") else absolute_if_local(name)
 
     @field_validator("base_url")
     @classmethod
@@ -118,18 +66,8 @@ class Perplexity(Section):
     model: Location = "FacebookAI/roberta-base"
 
 
-class Ray(Section):
-    address: Text | None = None
-
-
-class Spec(Section):
+class PromptSpec(Spec):
     method: Literal["instoptima"] = "instoptima"
-    seed: NonNegativeInt = 0
-    population: Annotated[int, Field(ge=2)] = 16
-    generations: NonNegativeInt = 10
-    """Those after the founders."""
-    actors: Literal["auto"] | PositiveInt = "auto"
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
     data: Data
     model: Model
     operator: Operator
@@ -147,7 +85,6 @@ class Spec(Section):
     training: Training = Training()
     baselines: Annotated[list[Literal["RanInstruct", "NoInstruct"]], OneOrMore] = []
     perplexity: Perplexity = Perplexity()
-    ray: Ray = Ray()
 
     @model_validator(mode="before")
     @classmethod
@@ -169,7 +106,5 @@ class Spec(Section):
             raise ValueError("scoring=labels needs an embedded model. Set scoring=generate for an endpoint")
         if len(self.instructions) > self.population:
             raise ValueError(f"{len(self.instructions)} instructions do not fit a population of {self.population}")
-        for key in ("instructions", "objectives", "baselines"):
-            if len(set(getattr(self, key))) < len(getattr(self, key)):
-                raise ValueError(f"{key} has the same entry twice")
+        check_distinct(self, "instructions", "objectives", "baselines")
         return self

@@ -1,0 +1,87 @@
+"""A run that evolves instructions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evoray.data.dataset import Dataset
+from evoray.driver.events import EventLoop
+from evoray.driver.run import Run
+from evoray.driver.services import Services, services
+from evoray.llm.gateway import Gateway
+from evoray.prompts.finals import Standing, conclude, standing
+from evoray.prompts.instoptima import InstOptima
+from evoray.prompts.instruction import Instruction, text_of
+from evoray.prompts.operators import Operators
+from evoray.prompts.problem import PromptProblem, objectives_of
+from evoray.report.progress import Progress
+from evoray.runs.files import write_files
+from evoray.runs.folder import RunFolder
+from evoray.runs.result import Member
+from evoray.search.interfaces import Candidate, Generation, Score
+from evoray.search.loop import Search
+from evoray.spec.prompts import PromptSpec
+
+
+class PromptRun(Run):
+    spec: PromptSpec
+    cure = "Try another operator.name, or a higher operator.max_tokens."
+
+    def __init__(self, folder: RunFolder, spec: PromptSpec, sets: Mapping[str, Dataset], progress: Progress) -> None:
+        super().__init__(folder, sets, progress)
+        self.spec, self.data = spec, sets[""]
+        self.standing = self._standing()
+
+    def search(self, loop: EventLoop) -> None:
+        with services(self.spec, self.data, Gateway(self.journal, self.progress.say), loop) as up:
+            self.publish("running")
+            loop.run(self._search(up))
+
+    def findings(self) -> dict[str, Any]:
+        now = self.standing
+        return {
+            "objectives": objectives_of(self.spec),
+            "scoring": self.spec.scoring,
+            "finetune": self.spec.finetune,
+            "baseline": self._member(now.baseline) if now.baseline else None,
+            "front": [self._member(candidate) for candidate in now.front],
+            "baselines": {name: self._member(candidate) for name, candidate in now.baselines.items()},
+        }
+
+    async def _search(self, up: Services) -> None:
+        spec = self.spec
+        problem = PromptProblem(spec, self.data, up.endpoint, up.scorer, self.journal.once)
+        method = InstOptima(
+            spec, Operators(up.operator, self.data, spec.operator.temperature, spec.guidance, spec.examples)
+        )
+        search = Search(problem, method, spec.seed, self.progress, up.overlap)
+        await search.evolve(list(self.past), spec.generations, self._record)
+        self.progress.say(f"Scoring the front of {len(self.standing.front)} and the start on the test split.")
+        self.standing = await conclude(
+            self.standing, search, method, problem, lambda name, files: write_files(self.folder.path / name, files)
+        )
+        self.rejected.update(self.standing.rejected)
+        for name in set(spec.baselines).difference(self.standing.baselines):
+            self.progress.say(f"Note: {name} is left out, because it gave no instruction that could be scored.")
+
+    async def _record(self, generation: Generation) -> None:
+        self.standing = self._standing(generation)
+        self.commit(generation)
+
+    def _standing(self, *newest: Generation) -> Standing:
+        return standing([child for generation in (*self.past, *newest) for child in generation.children], self.spec)
+
+    def _member(self, candidate: Candidate) -> Member:
+        values, test = candidate.score.values, self.standing.tests.get(candidate.id, Score())
+        caveats = {"validation": candidate.score.caveats, "test": test.caveats}
+        return Member(
+            id=candidate.id,
+            text=text_of(Instruction.of(candidate.genome), self.data),
+            objectives={name: values[name] for name in self.spec.objectives if name in values},
+            validation={name: value for name, value in values.items() if name not in ("length", "perplexity")},
+            test=dict(test.values),
+            caveats={split: dict(counts) for split, counts in caveats.items() if counts},
+            generation=candidate.generation,
+            operator=candidate.operator,
+            parents=list(candidate.parents),
+            model=self.standing.models.get(candidate.id),
+        )

@@ -1,0 +1,161 @@
+"""A run that evolves weights."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from evoray.data.dataset import Dataset
+from evoray.driver.events import EventLoop
+from evoray.driver.nursery import Nursery, score_key
+from evoray.driver.run import Run
+from evoray.llm import hub
+from evoray.report.progress import Progress
+from evoray.runs import weights as disk
+from evoray.runs.files import read_files, write_files
+from evoray.runs.folder import RunFolder
+from evoray.runs.result import Member
+from evoray.runtime.actors import Pool, carry_code, pool
+from evoray.runtime.cluster import connected, free_nodes
+from evoray.runtime.placement import Demand, place
+from evoray.search.interfaces import Candidate, Generation, Score, Stalled
+from evoray.search.loop import Search
+from evoray.spec.weights import EgaSpec, WeightsSpec
+from evoray.weights import founders, methods, models
+from evoray.weights.breeder import Breeder
+from evoray.weights.genome import Genes
+from evoray.weights.hall import Hall
+from evoray.weights.judging import OVERFLOW, judge_for
+from evoray.weights.problem import Stock, checkpoints_of, key_of, labels_of, objectives_of
+from evoray.weights.rows import encode, shortened
+
+
+class WeightRun(Run):
+    spec: EgaSpec | WeightsSpec
+    cure = "Try a smaller beta, mutation or training.learning_rate, and check that the objective gives numbers."
+
+    def __init__(
+        self, folder: RunFolder, spec: EgaSpec | WeightsSpec, sets: Mapping[str, Dataset], progress: Progress
+    ) -> None:
+        super().__init__(folder, sets, progress)
+        self.spec, self.hall = spec, Hall(spec)
+        self.tests: dict[str, Score] = {}
+        for generation in self.past:
+            recorded = {
+                each.id: self.journal.score(score_key(each.genome, "validation"))
+                for each in self.hall.unseen(generation)
+            }
+            # Only a score that failed is not recorded.
+            self.hall.add(generation, {name: score or Score(error=OVERFLOW) for name, score in recorded.items()})
+
+    def search(self, loop: EventLoop) -> None:
+        spec = self.spec
+        self.progress.say("Preparing the models. Any that is not here yet is downloaded.")
+        judge_for(spec.objectives, labels_of(self.sets))
+        stock = self._stock()
+        self.progress.say(f"Evolving {stock.weights:,} of {stock.parameters:,} weights: {', '.join(spec.evolve)}.")
+        # A random founder is drawn in a second model.
+        memory = hub.memory(stock.parameters * (1 + isinstance(spec, EgaSpec)), "fp32", bool(spec.adam_steps))
+        with connected(spec.ray.address):
+            placement = place(Demand(spec.population, spec.actors, memory, 0), free_nodes())
+            self.progress.say(f"Placement: {placement.reason}")
+            with pool(self._breeder(stock), placement.actors, placement.individual) as actors:
+                actors.wait_until_ready()
+                self.publish("running")
+                loop.run(self._search(stock, actors))
+
+    def findings(self) -> dict[str, Any]:
+        hall = self.hall
+        return {
+            "objectives": objectives_of(self.spec),
+            "baseline": self._member(hall.baseline) if hall.baseline else None,
+            "front": [self._member(candidate) for candidate in hall.front],
+            "baselines": {name: self._member(candidate) for name, candidate in hall.references.items()},
+            "history": hall.history,
+        }
+
+    def _stock(self) -> Stock:
+        """The checkpoints are read once, into the run folder."""
+        if recorded := self.journal.fact("stock"):
+            return Stock.of(recorded)
+        spec, path = self.spec, self.folder.path
+
+        def keep(key: str, genes: Genes) -> None:
+            disk.write_layers(path / disk.path_of(key), genes.read(), len(genes.layers))
+
+        base, stock = founders.gather(checkpoints_of(spec), spec.model, spec.evolve, labels_of(self.sets), keep)
+        write_files(path / disk.path_of(disk.BASE), models.pack(base.model, base.tokenizer))
+        self.journal.set_fact("stock", asdict(stock))
+        return stock
+
+    def _breeder(self, stock: Stock) -> partial[Breeder]:
+        base = self.folder.path / disk.path_of(disk.BASE)
+        tokenizer, judge = (
+            models.read_tokenizer(str(base), "The run's model"),
+            judge_for(self.spec.objectives, stock.labels),
+        )
+        rows = encode(self.sets, tokenizer, stock.labels)
+        for note in shortened(rows, tokenizer):
+            self.progress.say(f"Note: {note}.")
+        carry_code(judge.functions.values())
+        return partial(Breeder, self.spec, read_files(base), stock.evolving, rows, judge)
+
+    async def _search(self, stock: Stock, actors: Pool) -> None:
+        spec = self.spec
+        saved = self._needed() if self.past else [checkpoint.key for checkpoint in stock.checkpoints]
+        nursery = Nursery(self.folder, actors, stock.layers, saved)
+        if len(self.past) <= spec.generations:
+            await self._compute_below(actors, "train", "validation")
+        method = methods.Ega(spec, stock) if isinstance(spec, EgaSpec) else methods.Weights(spec, stock)
+        search = Search(nursery, method, spec.seed, self.progress)
+        await search.evolve(list(self.past), spec.generations, partial(self._record, nursery))
+        self.progress.say(f"Scoring the front of {len(self.hall.front)} and the start on the test split.")
+        await self._compute_below(actors, "test")
+        tests = await self._examine(nursery, self.hall.reported, "test")
+        if failed := [f"{name} {score.error}" for name, score in tests.items() if score.error]:
+            raise Stalled(f"On the test split, {failed[0]}.")
+        self.tests = tests
+        nursery.keep_only(self._needed())
+
+    async def _compute_below(self, actors: Pool, *splits: str) -> None:
+        """Each actor runs the frozen part on its share of the rows, and then all have all shares."""
+        count = len(actors.actors)
+        self.progress.expect("frozen layers", count)
+        shares = await asyncio.gather(*(actors.produce(1, "below", splits, share, count) for share in range(count)))
+        actors.tell_all("keep", [stored for _, stored in shares])
+
+    async def _record(self, nursery: Nursery, generation: Generation) -> None:
+        """Weights reach the disk before the journal names them, and leave it once the result no longer does."""
+        new = self.hall.unseen(generation)
+        validation = await self._examine(nursery, new, "validation")
+        for candidate in new:
+            await nursery.save(candidate.genome)
+        if not generation.number and all(score.error for score in validation.values()):
+            raise Stalled("No founder can be scored on the validation split.")
+        self.hall.add(generation, validation)
+        self.commit(generation)
+        nursery.keep_only(self._needed())
+
+    async def _examine(self, nursery: Nursery, members: list[Candidate], split: str) -> dict[str, Score]:
+        async with asyncio.TaskGroup() as tasks:
+            scores = {member.id: tasks.create_task(nursery.examine(member.genome, split)) for member in members}
+        return {name: task.result() for name, task in scores.items()}
+
+    def _needed(self) -> set[str]:
+        return {key_of(member.genome) for member in (*self.hall.population, *self.hall.reported)}
+
+    def _member(self, candidate: Candidate) -> Member:
+        validation = self.hall.validation[candidate.id].values
+        return Member(
+            id=candidate.id,
+            path=disk.path_of(key_of(candidate.genome)),
+            objectives={each.name: validation[each.name] for each in self.hall.objectives},
+            train=dict(candidate.score.values),
+            validation=dict(validation),
+            test=dict(self.tests.get(candidate.id, Score()).values),
+            generation=candidate.generation,
+            operator=candidate.operator,
+            parents=list(candidate.parents),
+            ancestry=self.hall.ancestry[candidate.id],
+        )

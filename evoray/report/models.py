@@ -1,0 +1,48 @@
+"""A front of weights, in a terminal."""
+
+from statistics import fmean
+
+from rich.table import Table
+
+from evoray.data.dataset import SPLITS
+from evoray.report.text import number, plain_table, printable
+from evoray.runs.result import Member, Result
+
+
+def table(rows: list[tuple[str, Member]], result: Result) -> Table:
+    """With several objectives, their mean takes the room of the train scores."""
+    names = [objective.name for objective in result.objectives]
+    splits = SPLITS if len(names) == 1 else SPLITS[1:]
+    headings = [f"{name.rpartition(':')[2]}\n{split.replace('ation', '.')}" for name in names for split in splits]
+    grid = plain_table(list(map(printable, headings)), "ancestry")
+    for label, member in rows:
+        cells = [number(name, getattr(member, split).get(name)) for name in names for split in splits]
+        shares = ", ".join(f"{share:.0%} {group}" for group, share in (member.ancestry or {}).items() if share >= 0.005)
+        grid.add_row(printable(label), *cells, printable(shares))
+    return grid
+
+
+def verdict(result: Result, start: Member) -> list[str]:
+    best, names = result.best, [objective.name for objective in result.objectives]
+    among = "each generation's fittest" if result.method == "ega" else "all survivors"
+    lines = [f"Recommended (*): {best.id}, of {among} the best on {result.rows['validation']} validation rows."]
+    if best.id == start.id:
+        lines[0] += " It is the start: nothing bred was better."
+    elif best.test and start.test and len({objective.maximize for objective in result.objectives}) == 1:
+        after, before = (number("", fmean(member.test[name] for name in names)) for member in (best, start))
+        metric = names[0] if len(names) == 1 else "mean"
+        lines[0] += f" On {result.rows['test']} test rows its {metric} is {after}, and the start's is {before}."
+    if result.method == "ega" and len(result.front) > 1:
+        lines.append(f"{result.front[-1].id} is the last generation's fittest.")
+    return [*lines, "`evoray export` writes a member as an ordinary transformers model."]
+
+
+def best_values(result: Result) -> str:
+    """The population's fitness, and what the validation split makes of the front."""
+    parts = []
+    for objective in result.objectives:
+        spread = (result.history or [])[-1]["train"][objective.name]
+        seen = (max if objective.maximize else min)(member.objectives[objective.name] for member in result.front)
+        values = f"{spread['best']:.3f} (mean {spread['mean']:.3f} ± {spread['deviation']:.3f})"
+        parts.append(f"{objective.name} {values}, on validation {seen:.3f}")
+    return "; ".join(parts)

@@ -1,0 +1,47 @@
+"""Writing files and folders that appear whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from evoray.errors import InputError, RunError
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            draft = folder / f"{name}.part"
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(folder / name)
+    except OSError as error:
+        raise RunError(f"Cannot write to {folder}: {error.strerror}.") from error
+
+
+def read_files(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """In place of nothing, or of an empty folder."""
+    folder = folder.resolve()
+    draft = folder.with_name(f".{folder.name}.part")
+    shutil.rmtree(draft, ignore_errors=True)
+    write_files(draft, files)
+    try:
+        draft.replace(folder)
+    except OSError as error:
+        raise RunError(f"Cannot write {folder}: {error.strerror}. Its files are in {draft}.") from error
+
+
+def check_empty(folder: Path) -> None:
+    """Before the work whose result goes there."""
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} is in the way, and nothing is overwritten. Name a new or an empty folder.")
+    parent = next(each for each in folder.resolve().parents if each.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise InputError(f"Cannot make {folder}: {parent} is no folder that may be written.")

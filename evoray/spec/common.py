@@ -1,0 +1,82 @@
+"""What the specs of all methods have."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    StringConstraints,
+)
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Word = Annotated[Text, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
+Precision = Literal["auto", "fp32", "bf16"]
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+
+def local_path(name: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on `~typo`)
+
+
+def absolute_if_local(name: str) -> str:
+    """Actors and a later `resume` have working directories of their own."""
+    path = local_path(name)
+    return str(path.absolute()) if path.exists() else name
+
+
+Location = Annotated[Text, AfterValidator(absolute_if_local)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Limit(Section):
+    train: PositiveInt | None = None
+    validation: PositiveInt | None = None
+    test: PositiveInt | None = None
+
+
+class Reading(Section):
+    """How the rows of a data set are read."""
+
+    inputs: Annotated[list[Text], OneOrMore] = []
+    target: Text | None = None
+    labels: dict[Word, Word] = {}
+    """From a stored label to the word that the model should answer."""
+    limit: Limit = Limit()
+
+
+class Data(Reading):
+    path: Location
+    """A file, a folder of train, validation and test files, or a hub id."""
+    task: Literal["classification", "summarization"] | None = None
+    """Inferred from how often the target's values repeat."""
+
+
+class Ray(Section):
+    address: Text | None = None
+
+
+class Spec(Section):
+    method: str
+    seed: NonNegativeInt = 0
+    population: Annotated[int, Field(ge=2)] = 16
+    generations: NonNegativeInt = 10
+    """Those after the founders."""
+    actors: Literal["auto"] | PositiveInt = "auto"
+    precision: Precision = "auto"
+    ray: Ray = Ray()
+
+
+def check_distinct(section: Section, *keys: str) -> None:
+    for key in keys:
+        if len(set(getattr(section, key))) < len(getattr(section, key)):
+            raise ValueError(f"{key} has the same entry twice")

@@ -1,0 +1,80 @@
+"""What an actor hosts: it makes an individual inside its one model, and scores it there."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from itertools import islice
+
+import torch
+from numpy.random import Generator, default_rng
+from torch import Tensor
+
+from evoray.search.interfaces import Score
+from evoray.spec.weights import EgaSpec, WeightsSpec
+from evoray.weights import adam, heads, models, operators
+from evoray.weights.genome import Layer, Weights, output_layer, view
+from evoray.weights.judging import OVERFLOW, Judge
+from evoray.weights.network import Network
+from evoray.weights.problem import Plan
+from evoray.weights.rows import Part, Rows
+
+
+class Breeder:
+    def __init__(
+        self,
+        spec: EgaSpec | WeightsSpec,
+        base: models.Files,
+        evolving: Sequence[str],
+        rows: Mapping[Part, Rows],
+        judge: Judge,
+    ) -> None:
+        self.spec, self.judge = spec, judge
+        self.network = Network(models.unpack(base), evolving, rows, spec.precision)
+        self._features: dict[tuple[str, ...], Tensor] = {}
+
+    def below(self, splits: Sequence[str], share: int, shares: int) -> tuple[None, Mapping[Part, Layer]]:
+        return None, self.network.below(splits, share, shares)
+
+    def keep(self, shares: Sequence[Sequence[Mapping[Part, Layer]]]) -> None:
+        self.network.keep(share for [share] in shares)
+
+    def make(self, plan: Plan, parents: Sequence[Weights], scored: bool) -> tuple[Score | Layer, ...]:
+        """Its fitness, then its layers. Without `scored` it only makes anew the weights of a recorded individual."""
+        genes, rng = self.network.genes, default_rng(plan.seed)
+        if plan.groups:
+            self._found(plan, parents, rng)
+        else:
+            operators.breed(genes, parents[0], parents[1], self.spec, rng)
+            if self.spec.adam_steps:
+                self._descend(rng)
+        if not genes.finite():
+            return Score(error=OVERFLOW), *genes.read()
+        return self.judge.score(self.network, "train", self.spec.fitness_rows) if scored else Score(), *genes.read()
+
+    def score(self, weights: Weights, split: str) -> Score:
+        self.network.genes.write(weights)
+        return self.judge.score(self.network, split)
+
+    def _found(self, plan: Plan, checkpoints: Sequence[Weights], rng: Generator) -> None:
+        model, genes = self.network.model, self.network.genes
+        if checkpoints:
+            operators.average(genes, checkpoints)
+        else:
+            torch.manual_seed(plan.seed)
+            drawn = type(model)(model.config)
+            genes.write([{name: drawn.get_parameter(name).detach().numpy() for name in genes.tensors}])
+        if plan.new_head and isinstance(self.spec, WeightsSpec) and self.spec.head == "fitted":
+            parts = [part for part in self.network.rows if part[1] == "train"]
+            if tuple(plan.parents) not in self._features:
+                self._features[tuple(plan.parents)] = torch.cat(list(map(self.network.features, parts)))
+            targets = torch.cat([view(self.network.rows[part].targets) for part in parts]).to(model.device)
+            heads.fit(output_layer(model), self._features[tuple(plan.parents)], targets, len(self.judge.labels), rng)
+        elif plan.new_head:
+            heads.draw(output_layer(model), rng)
+
+    def _descend(self, rng: Generator) -> None:
+        """Adam starts afresh for each child, whose parents' moments belong to other weights."""
+        training = self.spec.training
+        rate = training.learning_rate or adam.default_rate(self.network)
+        steps = islice(adam.label_losses(self.network, training.batch_size, rng), self.spec.adam_steps)
+        seed = int(rng.integers(2**63))
+        deque(adam.descend(self.network.model, steps, lambda step: rate, training.weight_decay, seed), maxlen=0)

@@ -1,0 +1,80 @@
+"""From logits to objectives: the built-in metrics, and the user's own functions."""
+
+import inspect
+import os
+import pkgutil
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from evoray.data.metrics import LABEL_METRICS, label_metrics
+from evoray.errors import InputError
+from evoray.search.interfaces import Score
+from evoray.weights.network import Network
+from evoray.weights.problem import BUILT_IN
+
+OVERFLOW = "overflowed"
+
+
+@dataclass(frozen=True)
+class Judge:
+    labels: Sequence[str]
+    metrics: Sequence[str]
+    """Those that are objectives. Accuracy and loss are always given."""
+    functions: Mapping[str, Callable[..., float]]
+
+    def score(self, network: Network, split: str, count: int | None = None) -> Score:
+        """With several sets, a set's name stands for its objective, and plain names for the mean over the sets."""
+        by_set, scored = {}, 0
+        for name in dict.fromkeys(name for name, _ in network.rows):
+            logits = network.predict((name, split), count)
+            if not logits.isfinite().all():
+                return Score(error=OVERFLOW)
+            by_set[name] = self.measure(logits, network.rows[name, split].targets[:count])
+            scored += len(logits)
+        sets = list(by_set.values())
+        values = {metric: float(np.mean([each[metric] for each in sets])) for metric in sets[0]}
+        values |= {name: each[self.metrics[0]] for name, each in by_set.items() if name}
+        if undefined := [name for name, value in values.items() if not np.isfinite(value)]:
+            return Score(error=f"had no finite {undefined[0]}")
+        return Score(values, scored)
+
+    def measure(self, logits: Tensor, targets: NDArray[np.int64]) -> dict[str, float]:
+        answers, log_probabilities = logits.argmax(dim=1).numpy(), logits.double().log_softmax(dim=1).numpy()
+        values = {
+            "accuracy": float(np.mean(answers == targets)),
+            "loss": float(-log_probabilities[np.arange(len(targets)), targets].mean()),
+        }
+        if set(self.metrics).intersection(LABEL_METRICS).difference(values):
+            values |= label_metrics(targets, answers)
+        words = np.array(self.labels)
+        for name, function in self.functions.items():
+            extra = {}
+            if "probabilities" in inspect.signature(function).parameters:
+                extra["probabilities"] = dict(zip(self.labels, np.exp(log_probabilities.T), strict=True))
+            values[name] = float(function(words[targets], words[answers], **extra))
+        return values
+
+
+def judge_for(metrics: Sequence[str], labels: Sequence[str]) -> Judge:
+    """Import the user's functions, and try each once before anything costly starts."""
+    functions = {}
+    targets = np.arange(2 * len(labels)) % len(labels)
+    for name in (name for name in metrics if name not in BUILT_IN):
+        # A command, unlike a script, does not look for modules where it was started.
+        if os.getcwd() not in sys.path:  # noqa: PTH109
+            sys.path.append(os.getcwd())  # noqa: PTH109
+        try:
+            functions[name] = pkgutil.resolve_name(name)
+            Judge(labels, [], {name: functions[name]}).measure(torch.eye(len(labels))[targets], targets)
+        except Exception as error:
+            raise InputError(
+                f"objectives: {name} failed with {type(error).__name__}: {error}\n"
+                "Expected a function from the true and the predicted labels to a number."
+            ) from error
+    return Judge(labels, metrics, functions)

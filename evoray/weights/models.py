@@ -1,0 +1,101 @@
+"""Loading an encoder as a classifier, and saving it as an ordinary transformers model."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+import transformers
+from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+
+from evoray.errors import InputError
+from evoray.llm import hub
+from evoray.weights import pooling
+
+Files = Mapping[str, bytes]
+"""A model's folder, as it travels between machines that share no disk."""
+PAPER_VOCABULARY = "google-bert/bert-base-uncased"
+PAPER_LENGTH = 128
+
+
+def paper_config() -> transformers.BertConfig:
+    """EGA, appendix A.5."""
+    return transformers.BertConfig(
+        hidden_size=256,
+        num_hidden_layers=3,
+        num_attention_heads=4,
+        intermediate_size=512,
+        hidden_act="relu",
+        layer_norm_eps=1e-5,
+        max_position_embeddings=PAPER_LENGTH,
+        type_vocab_size=1,
+    )
+
+
+def is_paper_encoder(config: PretrainedConfig) -> bool:
+    sizes = ("model_type", "hidden_size", "num_hidden_layers", "intermediate_size")
+    return all(getattr(config, key, None) == getattr(paper_config(), key) for key in sizes)
+
+
+def read_config(name: str | None, setting: str) -> PretrainedConfig:
+    """No name stands for the paper's encoder."""
+    hub.silence()
+    if name is None:
+        return paper_config()
+    with hub.explained(name, setting):
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if config.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
+        raise InputError(f"{setting}: expected a text encoder such as BERT, but {name!r} is a {config.model_type}.")
+    return config
+
+
+def has_tokenizer(name: str | None) -> bool:
+    """For a checkpoint that was saved without one, transformers would make up an empty one."""
+    return not (name and Path(name).is_dir()) or any(Path(name).glob("tokenizer*"))
+
+
+def read_tokenizer(name: str | None, setting: str) -> PreTrainedTokenizerBase:
+    # The paper's encoder has one token type, so it must not be told which of a pair a token belongs to.
+    inputs = {} if name else {"model_input_names": ["input_ids", "attention_mask"], "model_max_length": PAPER_LENGTH}
+    with hub.explained(name or PAPER_VOCABULARY, setting):
+        return transformers.AutoTokenizer.from_pretrained(
+            name or PAPER_VOCABULARY, trust_remote_code=False, padding_side="right", **inputs
+        )
+
+
+def own_labels(config: PretrainedConfig) -> list[str] | None:
+    """A classifier's labels in the order of its outputs, and None for an encoder that has no head."""
+    if any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ()):
+        return [config.id2label[index] for index in range(config.num_labels)]
+    return None
+
+
+def load(name: str | None, labels: Sequence[str] = (), mean: bool = True, seed: int = 0) -> PreTrainedModel:
+    """In fp32. What the checkpoint lacks is drawn from `seed`, and with `mean` a new head on a BERT reads the mean."""
+    config = read_config(name, "model.name")
+    if labels:
+        config.id2label, config.label2id = dict(enumerate(labels)), {label: i for i, label in enumerate(labels)}
+    torch.manual_seed(seed)
+    new_head = own_labels(config) is None
+    if name is None:
+        return (pooling.MeanPooled if mean else transformers.BertForSequenceClassification)(config).eval()
+    pooled = new_head and mean and pooling.fits(config)
+    model = (pooling.MeanPooled if pooled else transformers.AutoModelForSequenceClassification).from_pretrained(
+        name, config=config, dtype=torch.float32, ignore_mismatched_sizes=new_head
+    )
+    return pooling.unfold(model) if hasattr(config, pooling.FOLDED) else model
+
+
+def unpack(files: Files) -> PreTrainedModel:
+    with TemporaryDirectory() as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        return load(folder)
+
+
+def pack(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None = None) -> Files:
+    with TemporaryDirectory() as folder:
+        (pooling.fold(model) if isinstance(model, pooling.MeanPooled) else model).save_pretrained(folder)
+        if tokenizer is not None:
+            tokenizer.save_pretrained(folder)
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}

@@ -1,0 +1,106 @@
+"""A classifier on its device with its rows. What its frozen part makes of them is computed once."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
+
+from evoray.llm import hub
+from evoray.llm.embedded import BATCH_TOKENS
+from evoray.weights.cut import Inputs, find_cut, input_of
+from evoray.weights.genome import Genes, Layer, output_layer, view
+from evoray.weights.rows import Index, Part, Rows
+
+
+class Network:
+    def __init__(
+        self, model: PreTrainedModel, evolving: Sequence[str], rows: Mapping[Part, Rows], precision: str
+    ) -> None:
+        self.model, self.rows = model.to(hub.device()).eval(), rows
+        self.genes = Genes(self.model, evolving)
+        self.bf16 = hub.dtype(precision) == torch.bfloat16
+        self.batch_tokens = BATCH_TOKENS[self.model.device.type]
+        first = next(iter(rows))
+        by_length = np.argsort(rows[first].lengths, kind="stable")
+        self.cut = find_cut(self.model, self.genes.tensors.values(), self._inputs(first, by_length[[0, -1]]))
+        self._below: dict[Part, Tensor | list[Tensor]] = {}
+
+    @torch.no_grad()
+    def below(self, splits: Sequence[str], share: int = 0, shares: int = 1) -> dict[Part, Layer]:
+        """The frozen part's output for one share of the batches. The batches are the same however they are shared."""
+        return {
+            part: {
+                str(number): self._frozen(part, batch).float().cpu().numpy()
+                for number, batch in enumerate(rows.batches(self.batch_tokens))
+                if number % shares == share
+            }
+            for part, rows in self.rows.items()
+            if self.cut and part[1] in splits
+        }
+
+    def keep(self, shares: Iterable[Mapping[Part, Layer]]) -> None:
+        """Take all shares of `below`. Rows that are still tokens stay where they are, in the object store."""
+        kept: dict[Part, dict[int, Tensor]] = {}
+        for share in shares:
+            for part, outputs in share.items():
+                rows, batches = self.rows[part], self.rows[part].batches(self.batch_tokens)
+                for number, output in outputs.items():
+                    for row, hidden in zip(batches[int(number)], view(output), strict=True):
+                        kept.setdefault(part, {})[row] = hidden if hidden.ndim == 1 else hidden[: rows.lengths[row]]
+        for part, by_row in kept.items():
+            ordered = [by_row[row] for row in range(len(by_row))]
+            self._below[part] = torch.stack(ordered).to(self.model.device) if ordered[0].ndim == 1 else ordered
+
+    def batches(self, part: Part, among: Index) -> list[Index]:
+        pooled = isinstance(self._below.get(part), Tensor)
+        return [among] if pooled else self.rows[part].batches(self.batch_tokens, among)
+
+    def logits(self, part: Part, batch: Index) -> Tensor:
+        below = self._below.get(part)
+        if self.cut and isinstance(below, Tensor):
+            return self.cut.above(below[batch], None)
+        with self._precision(part):
+            if self.cut and below is not None:
+                hidden = pad_sequence([below[row] for row in batch], batch_first=True).to(self.model.device)
+                return self.cut.above(hidden, self._inputs(part, batch)).float()
+            return self.model(**self._inputs(part, batch)).logits.float()
+
+    @torch.no_grad()
+    def predict(self, part: Part, count: int | None = None) -> Tensor:
+        """The logits of the first `count` rows, in their order."""
+        batches = self.batches(part, np.arange(len(self.rows[part]))[:count])
+        return _in_order([self.logits(part, batch) for batch in batches], batches).cpu()
+
+    @torch.no_grad()
+    def features(self, part: Part) -> Tensor:
+        """What the output layer reads, for each row."""
+        last = output_layer(self.model)
+        if self.cut and self.cut.entry is last and isinstance(below := self._below.get(part), Tensor):
+            return below
+        batches, found = self.batches(part, np.arange(len(self.rows[part]))), []
+        with last.register_forward_pre_hook(lambda _, arguments: found.append(arguments[0])):
+            for batch in batches:
+                self.logits(part, batch)
+        return _in_order(found, batches)
+
+    def _frozen(self, part: Part, batch: Index) -> Tensor:
+        assert self.cut
+        with self._precision(part):
+            return input_of(self.cut.entry, self.model, self._inputs(part, batch))
+
+    def _inputs(self, part: Part, batch: Index) -> Inputs:
+        rows = self.rows[part]
+        width = rows.lengths[batch].max()
+        return {key: view(ids[batch, :width]).to(self.model.device, torch.long) for key, ids in rows.inputs.items()}
+
+    def _precision(self, part: Part) -> AbstractContextManager[object]:
+        """The test split is scored in fp32, so that the saved model gives the reported score."""
+        return torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.bf16 and part[1] != "test")
+
+
+def _in_order(values: Sequence[Tensor], batches: Sequence[Index]) -> Tensor:
+    return torch.cat(list(values))[np.argsort(np.concatenate(batches))]

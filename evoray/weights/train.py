@@ -1,0 +1,63 @@
+"""The Adam baseline: fine-tune a classifier, keep its best epoch on validation, and test that once."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from itertools import islice
+from typing import Any
+
+from numpy.random import default_rng
+
+from evoray.data.dataset import SPLITS, Dataset
+from evoray.data.metrics import LABEL_METRICS
+from evoray.errors import RunError
+from evoray.spec.weights import TrainSpec
+from evoray.weights import adam, models
+from evoray.weights.founders import load_base
+from evoray.weights.judging import Judge
+from evoray.weights.network import Network
+from evoray.weights.problem import labels_of
+from evoray.weights.rows import encode, shortened
+
+EPOCHS, HEAD_EPOCHS = 3, 30
+PAPER_EPOCHS = 15
+"""EGA, appendix A.5."""
+
+
+def train(
+    spec: TrainSpec, sets: Mapping[str, Dataset], say: Callable[[str], None]
+) -> tuple[models.Files, dict[str, Any]]:
+    """The model's files, and the record of its training."""
+    began, training = time.monotonic(), spec.training
+    base = load_base(list(filter(None, [spec.model.name])), spec.model, spec.evolve, labels_of(sets), spec.seed)
+    rows = encode(sets, base.tokenizer, base.labels)
+    for note in shortened(rows, base.tokenizer):
+        say(f"Note: {note}.")
+    network, judge = Network(base.model, base.evolving, rows, spec.precision), Judge(base.labels, LABEL_METRICS, {})
+    network.keep([network.below(SPLITS)])
+
+    paper = models.is_paper_encoder(base.model.config)
+    epochs = training.epochs or (HEAD_EPOCHS if adam.only_head(network) else PAPER_EPOCHS if paper else EPOCHS)
+    per_epoch = math.ceil(sum(len(data.splits["train"]) for data in sets.values()) / training.batch_size)
+    steps, rate = training.steps or epochs * per_epoch, training.learning_rate or adam.default_rate(network)
+    say(f"Training {', '.join(spec.evolve)}: {steps} steps of {training.batch_size} rows, at a rate up to {rate:g}.")
+
+    losses = islice(adam.label_losses(network, training.batch_size, default_rng(spec.seed)), steps)
+    best: dict[str, Any] = {}
+    for step in adam.descend(
+        network.model, losses, adam.warm_then_decay(rate, steps), training.weight_decay, spec.seed
+    ):
+        if step % per_epoch and step < steps:
+            continue
+        score = judge.score(network, "validation")
+        if score.error:
+            raise RunError(f"The model {score.error} by step {step}. Lower training.learning_rate.")
+        say(
+            f"step {step}/{steps} | validation accuracy {score.values['accuracy']:.3f}, loss {score.values['loss']:.3f}"
+        )
+        if not best or score.values["accuracy"] > best["validation"]["accuracy"]:
+            best, weights = {"step": step, "validation": score.values}, list(network.genes.read())
+    network.genes.write(weights)
+    record = best | {"test": judge.score(network, "test").values, "steps": steps, "learning_rate": rate}
+    record |= {"seconds": round(time.monotonic() - began, 1), "spec": spec.model_dump()}
+    return models.pack(network.model.cpu(), base.tokenizer), record

@@ -1,0 +1,56 @@
+"""Tiny encoders of real architectures, with the real uncased vocabulary."""
+
+import numpy as np
+import torch
+import transformers
+
+from evoray.specfile import read_spec
+from evoray.weights import models
+from evoray.weights.breeder import Breeder
+from evoray.weights.genome import choose
+from evoray.weights.judging import judge_for
+from tests.support import TEAMS
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+TINY = {"vocab_size": 30522, "hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "pad_token_id": 0}
+TINY |= {"intermediate_size": 32, "max_position_embeddings": 64, "initializer_range": 0.3}
+
+
+def tiny(kind="bert", seed=0, labels=TEAMS, **changes):
+    """A classifier, or with no labels a bare encoder."""
+    torch.manual_seed(seed)
+    names = {"id2label": dict(enumerate(labels))} if labels else {}
+    config = transformers.AutoConfig.for_model(kind, **TINY | names | changes)
+    return (
+        (transformers.AutoModelForSequenceClassification if labels else transformers.AutoModel)
+        .from_config(config)
+        .eval()
+    )
+
+
+def saved(model, folder, tokenizer=None):
+    for each in filter(None, (model, tokenizer)):
+        each.save_pretrained(folder)
+    return str(folder)
+
+
+def spec_of(recipe, **overrides):
+    return read_spec(recipe, {"data.path": "recipe:tickets", "model.name": "tiny", "precision": "fp32"} | overrides)
+
+
+def breeder(rows, recipe="ega", evolve=("all",), model=None, **overrides):
+    model, spec = model or tiny(), spec_of(recipe, **overrides)
+    made = Breeder(spec, models.pack(model), choose(model, evolve), rows, judge_for(spec.objectives, TEAMS))
+    made.keep([made.below(["train", "validation", "test"], 0, 1)[1:]])
+    return made
+
+
+def flat(layers):
+    return np.concatenate([array.ravel() for layer in layers for array in layer.values()])
+
+
+def plain_accuracy(folder, data, split="test"):
+    """As a user without evoray would measure it."""
+    classify, rows = transformers.pipeline("text-classification", str(folder), device="cpu"), data.splits[split]
+    answers = classify([row[data.inputs[0]] for row in rows], truncation=True, batch_size=8)
+    return np.mean([answer["label"] == row[data.target] for answer, row in zip(answers, rows, strict=True)])

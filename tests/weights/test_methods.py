@@ -1,0 +1,112 @@
+"""Mating, survival and who is reported, on scores alone."""
+
+import asyncio
+from collections import Counter
+
+import pytest
+from numpy.random import default_rng
+
+from evoray.search.interfaces import GIVEN, Candidate, Generation, Score
+from evoray.weights.hall import Hall
+from evoray.weights.methods import Ega, Weights
+from evoray.weights.problem import Checkpoint, Stock
+from tests.weights.support import spec_of
+
+SETS = {"data.path": None, "data.sets": {"a": "a.csv", "b": "b.csv"}}
+
+
+def stock(headless=(), classifiers=()):
+    checkpoints = [Checkpoint(f"{group}/{n}", group) for n, group in enumerate([*headless, *classifiers])]
+    return Stock(checkpoints, [each.key for each in checkpoints[: len(headless)]], [], [], 1, 1, 1)
+
+
+def genomes(births):
+    return [asyncio.run(birth.make(None)) for birth in births]
+
+
+def member(name, generation=0, parents=(), groups=(), operator="crossover", **values):
+    genome = {"parents": list(parents), "seed": name, "groups": groups or ([] if parents else ["x"])}
+    return Candidate(name, generation, operator, parents, genome, Score({"loss": 1, "accuracy": 0.5} | values))
+
+
+def ids(members):
+    return [each.id for each in members]
+
+
+def test_the_ega_recipe_has_the_papers_settings():
+    spec = spec_of("ega", **{"model.name": None})
+    assert (spec.population, spec.generations, spec.mutation.probability) == (20, 100, 0.2)
+    assert (spec.objectives, spec.adam_steps, spec.model.max_length, spec.data.limit.train) == (
+        ["accuracy"],
+        0,
+        128,
+        3072,
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "checkpoints", "expected"),
+    [
+        (Ega, {}, stock(), {("random",): 20}),
+        (Ega, {"founders": "x"}, stock(["wiki"] * 5 + ["news"] * 5), {("wiki",): 5, ("news",): 5, ("random",): 10}),
+        (Ega, {}, stock(["bert"]), {("bert",): 20}),
+        (Weights, {}, stock(["bert"]), {("bert",): 20}),
+        (Weights, {}, stock([], "ab"), {("a",): 1, ("b",): 1, ("a", "b"): 1}),
+    ],
+)
+def test_the_founders_follow_from_the_checkpoints(method, settings, checkpoints, expected):
+    births = method(spec_of(method.__name__.lower(), **settings), checkpoints).found(default_rng(0))
+    assert Counter(tuple(genome["groups"]) for genome in genomes(births)) == expected
+
+
+@pytest.mark.parametrize(("names", "pairs"), [("abcd", "ad bc cb da"), ("abc", "ac bb ca")])
+def test_ega_mates_rank_i_with_rank_n_minus_i_plus_one(names, pairs):
+    births = Ega(spec_of("ega", population=len(names)), stock()).propose(list(map(member, names)), default_rng(0))
+    assert " ".join("".join(ids(birth.parents)) for birth in births) == pairs
+
+
+def test_the_best_n_of_2n_survive_and_only_our_search_breaks_ties_by_loss():
+    parents = [member("old", accuracy=0.7), member("poor", accuracy=0.1)]
+    children = [member("surer", accuracy=0.7, loss=0.5), member("best", accuracy=0.8, loss=9)]
+    for method, expected in ((Ega, ["best", "old"]), (Weights, ["best", "surer"])):
+        spec = spec_of(method.__name__.lower(), population=2)
+        assert ids(method(spec, stock()).select(parents, children, None)) == expected
+
+
+def test_our_search_mates_no_member_with_itself_unless_it_is_alone():
+    method = Weights(spec_of("weights", population=200), stock())
+    births = method.propose(list(map(member, "abc")), default_rng(0))
+    assert all(len(set(ids(birth.parents))) == 2 for birth in births)
+    assert len(method.propose([member("a")], default_rng(0))) == 200
+
+
+def add(hall, population, validation):
+    number = len(hall.history)
+    new = tuple(each for each in population if each.generation == number)
+    hall.add(
+        Generation(number, new, tuple(population), {}), {name: Score(values) for name, values in validation.items()}
+    )
+
+
+def test_ega_recommends_the_best_on_validation_of_each_generations_fittest_beside_the_last():
+    hall = Hall(spec_of("ega", beta=0.5))
+    wiki, news = member("wiki", groups=["wiki"], accuracy=0.6), member("news", groups=["news"], accuracy=0.4)
+    add(hall, [wiki, news], {"wiki": {"accuracy": 0.5}, "news": {"accuracy": 0.9}})
+    first = member("first", 1, ("wiki", "news"))
+    add(hall, [first, wiki], {"first": {"accuracy": 0.7}})
+    add(hall, [member("last", 2, ("first", "wiki")), first], {"last": {"accuracy": 0.6}})
+    assert ids(hall.front) == ["first", "last"]
+    assert hall.ancestry["first"] == {"wiki": 0.75, "news": 0.25}
+    assert hall.ancestry["last"] == {"wiki": 0.75 * 0.75 + 0.25, "news": 0.75 * 0.25}
+    assert hall.history[0]["train"]["accuracy"] == pytest.approx({"mean": 0.5, "deviation": 0.1, "best": 0.6})
+    assert hall.history[2]["validation"]["accuracy"]["mean"] == pytest.approx(0.65)
+
+
+def test_a_front_of_merges_is_judged_on_validation_and_stays_within_a_population():
+    hall = Hall(spec_of("weights", population=3, **SETS))
+    given = [member(name, operator=GIVEN, a=0, b=0) for name in "ab"]
+    add(hall, given, {"a": {"a": 0.9, "b": 0.5}, "b": {"a": 0.4, "b": 0.9}})
+    for number, (a, b) in enumerate([(0.6, 0.85), (0.8, 0.8), (0.8, 0.8), (0.7, 0.7), (0.85, 0.6)], start=1):
+        add(hall, [member(f"c{number}", number, ("a", "b"), a=0, b=0)], {f"c{number}": {"a": a, "b": b}})
+    assert ids(hall.front) == ["c2", "a", "b"]
+    assert (hall.baseline.id, list(hall.references)) == ("a", ["a", "b"])

@@ -1,0 +1,130 @@
+"""Bad input for a search of weights, refused before Ray starts."""
+
+import json
+from pathlib import Path
+
+import pytest
+import transformers
+
+import evoray
+from evoray.weights.problem import checkpoints_of
+from tests.support import T5, TEAMS, arguments
+from tests.weights.support import saved, spec_of, tiny
+
+
+@pytest.fixture(autouse=True)
+def _no_ray(monkeypatch, tmp_path):
+    monkeypatch.setattr("ray.init", lambda *arguments, **settings: pytest.fail("Ray was started"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory, tokenizer):
+    return saved(tiny(), tmp_path_factory.mktemp("first"), tokenizer)
+
+
+def refusal(cli, *settings, recipe="weights"):
+    ran = cli("run", recipe, "data.path=recipe:tickets", *settings, "--out", "run")
+    assert ran.exit_code == 2 and not Path("run").exists()
+    return ran.stderr.partition("Error: ")[2]
+
+
+@pytest.mark.parametrize(
+    ("other", "difference"),
+    [
+        ({"hidden_size": 8}, "word_embeddings.weight is (30522, 16) in the first and (30522, 8) in the second"),
+        ({"num_hidden_layers": 2}, "layer.2.attention.self.query.weight is (16, 16) in the first and absent in"),
+        ({"num_attention_heads": 4}, "num_attention_heads is 2 in the first and 4 in the second"),
+        ({"kind": "roberta"}, "model_type is bert in the first and roberta in the second"),
+        ({"labels": TEAMS[::-1]}, "the label order is 'account', 'billing', 'shipping', 'technical' in the first and"),
+        ({"labels": ["no", "yes"]}, "has the labels 'no', 'yes', and the data has 'account'"),
+    ],
+)
+def test_founders_that_do_not_fit_together_are_refused_naming_the_difference(cli, first, other, difference):
+    assert difference in refusal(cli, *arguments({"founders": [first, saved(tiny(**other), "other")]}))
+
+
+def test_so_are_founders_with_another_vocabulary(cli, first, tokenizer):
+    words = tokenizer.get_vocab()
+    words["cat"], words["dog"] = words["dog"], words["cat"]
+    other = saved(tiny(), "other", transformers.BertTokenizer(words))
+    assert "their vocabularies differ, first at token 3899" in refusal(cli, *arguments({"founders": [first, other]}))
+
+
+def test_so_are_founders_that_differ_where_nothing_evolves(cli, first):
+    message = refusal(cli, *arguments({"founders": [first, saved(tiny(seed=1), "other")]}), "evolve=head")
+    assert "which does not evolve. Set evolve=all" in message
+
+
+def test_damaged_weights_and_a_missing_tokenizer_are_named(cli, tokenizer):
+    assert "has no tokenizer" in refusal(cli, f"model.name={saved(tiny(), 'model')}")
+    Path(saved(tiny(), "model", tokenizer), "model.safetensors").write_bytes(b"cut short")
+    assert "model.name: cannot load" in refusal(cli, "model.name=model")
+
+
+def test_a_new_head_has_to_evolve(cli, tokenizer):
+    encoder = saved(tiny(labels=None), "encoder", tokenizer)
+    assert "would stay random" in refusal(cli, f"model.name={encoder}", "evolve=['*.2']")
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("model.name=null", "expected model.name=ENCODER, or founders="),
+        ("model.name=.", "is no model and holds none"),
+        (f"model.name={T5}", "expected a text encoder"),
+        ("data.path=null", "expected either data.path=... or data.sets="),
+        ("instructions=Sort.", "It is a key of the method instoptima"),
+        ("adam_step=1", "Did you mean adam_steps?"),
+        ("method=cmaes", "expected one of instoptima, ega, weights"),
+        ("beta=[1, 2, 3]", "beta: "),
+        ("objectives=acuracy", "there is no 'acuracy'. Give accuracy"),
+        ("objectives=no_such_module:score", "failed with ModuleNotFoundError"),
+        ("objectives=math:sqrt", "Expected a function from the true and the predicted labels"),
+        ("founders=[a/b, a/b]", "the same checkpoint twice"),
+        ("founders={path: a/b, count: 2}", "count is 2, but a/b has 1"),
+        ("evolve=haed", "'haed' matches no tensor"),
+    ],
+)
+def test_a_wrong_setting_is_refused_with_its_cure(cli, first, setting, message):
+    assert message in refusal(cli, f"model.name={first}", setting)
+
+
+def test_sets_must_share_their_labels_and_ega_takes_one(cli, first):
+    Path("moods.jsonl").write_text("\n".join(json.dumps({"text": f"no. {n}", "label": "ab"[n % 2]}) for n in range(20)))
+    sets = [f"model.name={first}", "data.path=null", "data.sets={teams: 'recipe:tickets', moods: moods.jsonl}"]
+    assert "Give them the same words with data.sets.moods.labels" in refusal(cli, *sets)
+    assert "ega ranks by one objective" in refusal(cli, *sets, recipe="ega")
+    assert "In the set moods: data.target" in refusal(cli, *sets, "data.sets.moods={path: moods.jsonl, target: mood}")
+
+
+def test_a_set_takes_what_it_leaves_out_from_data():
+    sets = {"a": "a.csv", "b": {"path": "b.csv", "target": "mood", "limit.test": 5}}
+    data = spec_of("weights", data={"path": None, "sets": sets, "target": "label", "limit.train": 9}).data.each()
+    assert [(each.target, each.limit.train, each.limit.test) for each in data.values()] == [
+        ("label", 9, None),
+        ("mood", 9, 5),
+    ]
+
+
+def test_a_folder_of_checkpoints_is_a_group_in_the_order_of_its_seeds():
+    for name in ("seed-10", "seed-2", "seed-1", ".seed-3.part"):
+        Path("wiki", name).mkdir(parents=True)
+        Path("wiki", name, "config.json").touch()
+    found = checkpoints_of(spec_of("ega", founders=[{"path": "wiki", "count": 2}]))
+    assert [(Path(each.name).name, each.group) for each in found] == [("seed-1", "wiki"), ("seed-2", "wiki")]
+
+
+def test_no_command_overwrites_a_users_files(cli, first):
+    Path("mine/weights").mkdir(parents=True)
+    Path("text.txt").write_text("Some text.")
+    data = ["data.path=recipe:tickets", f"model.name={first}"]
+    for command in (["run", "weights", *data], ["train", *data], ["pretrain", "text.txt"]):
+        assert cli(*command, "--out", "mine").exit_code == 2
+    assert list(Path("mine").rglob("*")) == [Path("mine/weights")]
+
+
+def test_only_weights_are_exported(endpoint):
+    evoray.run(endpoint.spec(), out="run")
+    with pytest.raises(evoray.InputError, match="Only weights are exported"):
+        evoray.export("run", to="model")

@@ -1,0 +1,119 @@
+"""Whole searches for weights on real Ray."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+import ray
+
+import evoray
+from evoray.driver.nursery import Nursery
+from evoray.runtime.cluster import connected
+from tests.processes import recorded, start, stop_when
+from tests.support import EVORAY, arguments, outcome, tickets
+from tests.weights.support import MINILM, plain_accuracy, saved, tiny
+
+LIMIT = {"validation": 20, "test": 20}
+SMALL = {"data.path": "recipe:tickets", "data.limit": LIMIT, "population": 4, "generations": 6, "precision": "fp32"}
+
+
+@pytest.fixture
+def encoders(tmp_path, tokenizer):
+    return [saved(tiny(seed=seed, labels=None), tmp_path / name, tokenizer) for seed, name in enumerate("ab")]
+
+
+def test_a_head_evolves_for_the_users_function_and_its_export_gives_the_test_score(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def billing(truth, said):\n    return ((truth == said) * (1 + (truth == 'billing'))).mean()"
+    )
+    settings = SMALL | {"model.name": MINILM, "objectives": ["mine:billing", "accuracy"]}
+    command = [Path(EVORAY[0]).with_name("evoray"), "run", "weights", *arguments(settings), "--out", "run"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    beginnings = " ".join(dict.fromkeys(line.split()[0] for line in ran.stderr.splitlines()))
+    assert beginnings == "Data: Labels Start: Search: Preparing Evolving Placement: generation Scoring"
+    folder, result = tmp_path / "run", evoray.load(tmp_path / "run")
+    member = json.loads((folder / "result.json").read_text())["front"][0]
+    assert "text" not in member and member["test"]["mine:billing"] > member["test"]["accuracy"] > 0.7
+    assert sum(each.stat().st_size for each in (folder / member["path"]).iterdir()) < 10_000
+    assert cli("export", folder, "--to", tmp_path / "model").exit_code == 0
+    assert plain_accuracy(tmp_path / "model", tickets(**LIMIT)) == result.best.test["accuracy"]
+    for wrong, message in ((["--to", tmp_path / "model"], "in the way"), (["--to", "x", "--member", "g9"], "It has g")):
+        assert message in cli("export", folder, *wrong).stderr
+
+
+@pytest.mark.long
+def test_two_classifiers_are_merged_into_a_front_beside_their_average(tmp_path, tokenizer):
+    founders = [
+        saved(tiny("distilbert", seed, hidden_dim=32), tmp_path / name, tokenizer) for seed, name in enumerate("ab")
+    ]
+    sets = {"few": {"path": "recipe:tickets", "limit.test": 8}, "more": "recipe:tickets"}
+    settings = SMALL | {"data.path": None, "data.sets": sets, "founders": founders, "adam_steps": 1}
+    result = evoray.run("weights", settings, out=tmp_path / "run")
+    assert [each.name for each in result.objectives] == ["few", "more"] and result.rows["test"] == 28
+    assert result.baselines["average"].ancestry == {"a": 0.5, "b": 0.5}
+    assert result.baselines["g0-1"].test["more"] == plain_accuracy(founders[1], tickets(**LIMIT))
+    assert all(result.best.validation["accuracy"] >= each.validation["accuracy"] for each in result.baselines.values())
+    for name, member in {"best": result.best, "average": result.baselines["average"]}.items():
+        model = evoray.export(tmp_path / "run", to=tmp_path / name, member=member.id)
+        assert plain_accuracy(model, tickets(**LIMIT)) == member.test["more"]
+
+
+@pytest.mark.long
+def test_pretrained_seeds_found_an_ega_run_and_a_second_command_adds_only_the_missing(cli, tmp_path):
+    texts = [tmp_path / f"{split}.txt" for split in ("train", "validation")]
+    for path in texts:
+        path.write_text("\n".join(row["ticket"] for row in tickets().splits[path.stem]))
+    command = ["pretrain", *texts, "training.epochs=1", "--out", tmp_path / "mixed"]
+    with connected(None):
+        assert "Text: 120 sequences" in cli(*command, "--seeds", 2).stderr
+        assert "Pretraining" not in cli(*command, "--seeds", 2).stderr
+        assert "other settings" in cli(*command, "training.epochs=2").stderr
+        settings = SMALL | {"founders": str(tmp_path / "mixed"), "generations": 2}
+        result = evoray.run("ega", settings, out=tmp_path / "run")
+    assert len({path.read_bytes() for path in tmp_path.glob("mixed/seed-[01]/model.safetensors")}) == 2
+    assert set(result.best.ancestry) <= {"mixed", "random"} and sum(result.best.ancestry.values()) == pytest.approx(1)
+    model = evoray.export(tmp_path / "run", to=tmp_path / "model")
+    assert plain_accuracy(model, tickets(**LIMIT)) == result.best.test["accuracy"]
+
+
+@pytest.mark.long
+def test_kills_of_actors_and_of_the_driver_and_lost_objects_change_nothing(tmp_path, encoders, monkeypatch):
+    spec = SMALL | {"founders": encoders, "generations": 60, "mutation.probability": 0.5, "actors": 2}
+    unbroken, folder = evoray.run("ega", spec | {"actors": 1}, out=tmp_path / "unbroken"), tmp_path / "run"
+    process, killed = start(folder, spec, "ega"), []
+
+    def ready():
+        if recorded(folder, "generations") >= 3 and not killed:
+            killed.extend(
+                p for p in psutil.Process(process.pid).children(True) if "Individual" in " ".join(p.cmdline())
+            )
+            for actor in killed:
+                os.kill(actor.pid, signal.SIGKILL)
+        return recorded(folder, "generations") >= 25
+
+    stop_when(process, ready, signal.SIGKILL)
+    assert len(killed) == 2 and evoray.load(folder).generations < 50
+    for encoder in encoders:
+        Path(encoder).rename(f"{encoder}-moved")
+    keep_only, sizes = Nursery.keep_only, []
+
+    def lose_objects(nursery, keys):
+        keep_only(nursery, keys)
+        sizes.append((len(nursery._held), len(list((folder / "weights").iterdir()))))
+        if len(sizes) == 5:
+            ray._private.internal_api.free([ref for each in nursery._held.values() for ref in each.references])
+
+    monkeypatch.setattr(Nursery, "keep_only", lose_objects)
+    assert outcome(evoray.resume(folder)) == outcome(unbroken)
+    # The population, the recommended member, the start and, on disk, the base.
+    assert max(held for held, _ in sizes) <= 6 and max(kept for _, kept in sizes) <= 7
+    files = [
+        {path.relative_to(run): path.read_bytes() for path in run.glob("weights/*/*")}
+        for run in (folder, tmp_path / "unbroken")
+    ]
+    assert files[0] == files[1]
