@@ -19,6 +19,8 @@ import evoray
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 LEVELS = Path(__file__).resolve().parent / "ega"
+BOLDER = {"head": "random", "objectives": "loss", "beta": [-1, 1], "beta_per": "weight"}
+BOLDER |= {"mutation.probability": 1, "mutation.scale": [0.3, 1]}
 
 
 def search(name: str, spec: str | Path, settings: dict[str, Any]) -> evoray.Result:
@@ -48,6 +50,7 @@ def head(data: Path) -> Iterator[str]:
         settings = {"data.path": data / name, "model.name": MINILM, "evolve": "head"}
         yield f"{name}, fitted heads: {outcome(search(f'head-{name}', 'weights', settings))}"
         yield f"{name}, random heads: {outcome(search(f'random-{name}', 'weights', settings | {'head': 'random'}))}"
+        yield f"{name}, random heads, bolder: {outcome(search(f'bolder-{name}', 'weights', settings | BOLDER))}"
         yield f"{name}, Adam: {best_adam(f'adam-head-{name}', settings, [0.01, 0.003])}"
 
 
@@ -55,7 +58,7 @@ def hybrid(data: Path) -> Iterator[str]:
     settings = {"data.path": data / "sst2", "model.name": MINILM, "evolve": "all", "training.learning_rate": 1e-4}
     size = {"population": 8, "generations": 10, "adam_steps": 10, "fitness_rows": 512}
     yield f"hybrid: {outcome(search('hybrid', 'weights', settings | size))}"
-    yield f"Adam, 800 steps: {best_adam('adam-800', settings | {'training.steps': 800}, [5e-5])}"
+    yield f"Adam, 800 steps: {best_adam('adam-800', settings | {'training.steps': 800}, [5e-5, 1e-4])}"
 
 
 def merge(data: Path) -> Iterator[str]:

@@ -47,7 +47,8 @@ def resume(out: Folder, overrides: Overrides = None, *, quiet: bool = False) -> 
         saved = read_spec(path / folders.SPEC)
         spec = changed_spec(saved, overrides or {})
         # Against the journal's copy, since spec.yaml may have been edited.
-        check_comparable(read_spec(folder.journal.fact("spec")), spec)
+        recorded = folder.journal.fact("spec")
+        check_comparable(read_spec(recorded), spec, bool(folder.journal.usage()["rows_scored"]))
         sets = {name: Dataset(**fields) for name, fields in folder.journal.fact("data").items()}
         resumed = _sitting(folder, spec, sets, progress)
         done = len(resumed.past) - 1
@@ -60,10 +61,12 @@ def resume(out: Folder, overrides: Overrides = None, *, quiet: bool = False) -> 
         progress.say(
             f"Resuming at generation {done + 1}." if done < spec.generations else "Resuming at the test split."
         )
+        folder.journal.set_fact("spec", spec.model_dump())
         folder.write_spec(spec)
         try:
             return resumed.drive()
         except InputError:
+            folder.journal.set_fact("spec", recorded)
             folder.write_spec(saved)
             raise
 

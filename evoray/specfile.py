@@ -91,7 +91,8 @@ def _parse(text: str | bytes, origin: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise InputError(f"{origin}: not valid YAML at line {line}: {error.problem}.") from None
+        cure = ' Put a text that begins with * in double quotes, as in "*.layer.5".' * ("alias" in str(error))
+        raise InputError(f"{origin}: not valid YAML at line {line}: {error.problem}.{cure}") from None
     except yaml.YAMLError:
         raise InputError(f"{origin}: not UTF-8 or UTF-16 text.") from None
 

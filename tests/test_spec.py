@@ -60,15 +60,26 @@ def test_an_operator_that_moves_away_leaves_the_tasks_key_behind():
     assert (moved.operator.api_key_env, moved.operator.extra_body, moved.model) == ("OPENAI_API_KEY", {}, spec.model)
 
 
-def test_an_endpoint_in_both_roles_moves_as_one():
-    moved = changed_spec(demo(f"model.base_url={URL}"), {"model.base_url": "http://127.0.0.1:2/v1"})
+@pytest.mark.parametrize("also", [{}, {"operator.base_url": "http://127.0.0.1:2/v1/"}])
+def test_an_endpoint_in_both_roles_moves_as_one(also):
+    spec = demo(f"model.base_url={URL}", "model.api_key_env=MY_KEY")
+    moved = changed_spec(spec, {"model.base_url": "http://127.0.0.1:2/v1"} | also)
     assert moved.operator.base_url == moved.model.base_url == "http://127.0.0.1:2/v1"
+    assert moved.operator.api_key_env == "MY_KEY"
+
+
+@pytest.mark.parametrize("change", [{"model.max_tokens": 900}, {"model.extra_body": {"reasoning_effort": "low"}}])
+def test_what_changes_the_answers_can_change_only_until_a_row_is_scored(change):
+    spec = demo(f"model.base_url={URL}")
+    check_comparable(spec, changed_spec(spec, change), scored=False)
+    with pytest.raises(InputError, match="once rows are scored"):
+        check_comparable(spec, changed_spec(spec, change), scored=True)
 
 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"model.name": "x"}, {"data.limit.test": 1}, {"model.base_url": URL}])
 def test_what_would_make_scores_incomparable_cannot_change(change):
     with pytest.raises(InputError, match=f"{next(iter(change))}.*cannot"):
-        check_comparable(demo(), changed_spec(demo(), change))
+        check_comparable(demo(), changed_spec(demo(), change), scored=False)
 
 
 @pytest.mark.parametrize(
@@ -76,6 +87,7 @@ def test_what_would_make_scores_incomparable_cannot_change(change):
     [
         ("population: 4\npopulation: 8", "line 2: population is given twice"),
         ("data:\n\tpath: x", "not valid YAML at line 2"),
+        ("evolve: [head, *.layer.5]", "in double quotes"),
         ("- a", "holds no `key: value` lines"),
         ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("instructions:\n  - Answer this: {text}", "instructions.0: expected text. Put it in double quotes"),

@@ -21,7 +21,11 @@ def choose_columns(table: Table, spec: Data) -> tuple[list[str], str]:
         target = _named(spec.target, columns, "data.target")
     else:
         usual = [column for column in rest if column.casefold() in TARGET_NAMES]
-        targets = usual or (rest if inputs and len(rest) == 1 else [c for c in rest if holds_labels(table, c)])
+        labelled = [column for column in rest if holds_labels(table, column)]
+        # A ticket's Summary is no answer where the table also has its Team.
+        if usual and spec.task != "summarization" and set(usual).isdisjoint(labelled):
+            usual += labelled
+        targets = usual or (rest if inputs and len(rest) == 1 else labelled)
         if len(targets) != 1:
             raise _unclear("data.target", "holds the answer", columns)
         target = targets[0]

@@ -20,6 +20,7 @@ Table = list[dict[str, str]]
 SPLIT_NAMES = {"train": "train", "validation": "validation", "valid": "validation", "val": "validation"}
 SPLIT_NAMES |= {"dev": "validation", "test": "test"}
 LARGEST_CELL = 10_000_000
+STRAY_QUOTE = re.compile(r'(?m)(?:^|\t)"(?!(?:[^"\t\n]|"")*"(?:\t|\r?$))')
 
 
 def read_tables(source: str) -> dict[str, Table]:
@@ -108,7 +109,9 @@ def _delimited(path: Path) -> Iterable[dict[str, str]]:
     text = decoded(path)
     dialect = clevercsv.Detector().detect(text[:20_000], delimiters=",;\t|")
     csv.field_size_limit(LARGEST_CELL)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=(dialect and dialect.delimiter) or ",", strict=True)
+    delimiter = (dialect and dialect.delimiter) or ","
+    quote = None if delimiter == "\t" and _unquoted(text) else '"'
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quotechar=quote, strict=True)
     lines = (cells for cells in reader if any(cell.strip() for cell in cells))
     header = next(lines, [])
     if twice := next((name for name in header if name and header.count(name) > 1), None):
@@ -117,6 +120,11 @@ def _delimited(path: Path) -> Iterable[dict[str, str]]:
         if any(cells[len(header) :]):
             raise ValueError(f"line {reader.line_num} has {len(cells)} cells, but the header has {len(header)}")
         yield {name: cell for name, cell in zip(header, cells, strict=False) if name}
+
+
+def _unquoted(text: str) -> bool:
+    """Most TSV files quote nothing. There, a text that begins with a quotation mark would swallow the next rows."""
+    return bool(STRAY_QUOTE.search(text)) and len({line.count("\t") for line in text.split("\n") if line.strip()}) == 1
 
 
 def _json_lines(path: Path) -> Iterable[Any]:

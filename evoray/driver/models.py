@@ -53,7 +53,7 @@ def pretrain(corpora: Sequence[str], spec: PretrainSpec, seeds: int, out: Path, 
     settings = {"text": digest(lines), "lines": len(lines), "training": spec.training.model_dump()}
     if not (out / PRETRAINING).is_file():
         check_empty(out)
-    elif yaml.safe_load((out / PRETRAINING).read_bytes()) != settings:
+    elif any(out.glob("seed-*")) and yaml.safe_load((out / PRETRAINING).read_bytes()) != settings:
         raise InputError(f"{out} holds a pretraining on other text or with other settings. Choose another --out.")
     folders = {seed: out / f"seed-{seed}" for seed in range(spec.seed, spec.seed + seeds)}
     if missing := {seed: folder for seed, folder in folders.items() if not folder.exists()}:

@@ -57,6 +57,8 @@ def _prompts(spec: PromptSpec, data: Dataset, progress: Progress) -> PromptSpec:
     rows = f"{candidates * len(data.splits['validation']):,} rows to score"
     how = f"each one call to {spec.model.base_url}" if spec.model.base_url else f"finetune={spec.finetune}"
     progress.say(f"Search: about {candidates:,} candidates and {rows}, {how}.")
+    tested = "the front, the start and the baselines" if spec.baselines else "the front and the start"
+    progress.say(f"Test: {len(data.splits['test']):,} more rows for each member of {tested}.")
     return spec
 
 

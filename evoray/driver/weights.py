@@ -33,7 +33,7 @@ from evoray.weights.rows import encode, shortened
 
 class WeightRun(Run):
     spec: EgaSpec | WeightsSpec
-    cure = "Try a smaller beta, mutation or training.learning_rate, and check that the objective gives numbers."
+    cure = "Check that the objective gives numbers, or start a run with a smaller beta, mutation or learning rate."
 
     def __init__(
         self, folder: RunFolder, spec: EgaSpec | WeightsSpec, sets: Mapping[str, Dataset], progress: Progress
@@ -112,10 +112,10 @@ class WeightRun(Run):
         await search.evolve(list(self.past), spec.generations, partial(self._record, nursery))
         self.progress.say(f"Scoring the front of {len(self.hall.front)} and the start on the test split.")
         await self._compute_below(actors, "test")
-        tests = await self._examine(nursery, self.hall.reported, "test")
-        if failed := [f"{name} {score.error}" for name, score in tests.items() if score.error]:
-            raise Stalled(f"On the test split, {failed[0]}.")
-        self.tests = tests
+        self.tests = await self._examine(nursery, self.hall.reported, "test")
+        for name, score in self.tests.items():
+            if score.error:
+                self.progress.say(f"Note: {name} has no test score, since it {score.error}.")
         nursery.keep_only(self._needed())
 
     async def _compute_below(self, actors: Pool, *splits: str) -> None:

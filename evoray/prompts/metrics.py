@@ -33,7 +33,7 @@ def judge(replies: Sequence[Reply], data: Dataset, split: str, caveats: Mapping[
 
     Leaving it out would let an instruction win on the few rows that it does get answered.
     """
-    replies = [Reply(failure=NO_ROOM) if each.cut_off and not without_thoughts(each.text) else each for each in replies]
+    replies = [_unless_empty(reply, data) for reply in replies]
     counts = Counter(caveats) + Counter(f"unanswered: {reply.failure}" for reply in replies if reply.failure)
     if all(reply.failure for reply in replies):
         return Score(error=f"no row was answered: {mode(reply.failure for reply in replies)}")
@@ -49,6 +49,15 @@ def judge(replies: Sequence[Reply], data: Dataset, split: str, caveats: Mapping[
         values = _rouge(truth, answers)
     # InstOptima, section 2.2.2: the reciprocal of the metrics' sum, so lower is better.
     return Score(values | {"performance": 1 / max(sum(values.values()), LEAST_SUM)}, len(truth), dict(+counts))
+
+
+def _unless_empty(reply: Reply, data: Dataset) -> Reply:
+    """Among labels, an empty answer is counted with the others that name none."""
+    if without_thoughts(reply.text):
+        return reply
+    if reply.cut_off:
+        return Reply(failure=NO_ROOM)
+    return reply if data.labels else Reply(failure=reply.failure or "empty reply")
 
 
 def _rouge(truth: Sequence[str], answers: Sequence[str]) -> dict[str, float]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from evoray.data.dataset import Dataset, Row
 from evoray.llm.chat import Reply
-from evoray.prompts.instruction import SLOT, heading
+from evoray.prompts.instruction import SLOT, heading, placeholders
 from evoray.search.interfaces import Rejected
 
 
@@ -15,24 +15,28 @@ def _pattern(source: str) -> re.Pattern[str]:
 
 THOUGHTS = _pattern(r"(?s)\A.*</(?:think|thinking|reasoning)>")
 OPEN_THOUGHT = _pattern(r"<(?:think|thinking|reasoning)>")
-SCORE = r"(?:accuracy|rouge-?\w*|perplexity|performance|length)\W{0,3}\d[\d.]*%?"
+SCORE = r"(?:accuracy|rouge-?\w*|perplexity|performance|length)\W{0,3}\d[\d.]*%?|\d[\d.]*% accuracy"
 SCORES = rf"(?:scores?\W*)?(?:(?>{SCORE}|\d+ characters)[ ,;.]*+)+"
 
 # Removed in this order, unless a parent has the same: it is then part of the user's own wording.
 WRAPPING = [
-    _pattern(r"\A(?:sure|certainly|of course|absolutely|okay|ok|got it)\b(?: thing)?[!.,:]\s*"),
+    _pattern(r"\A(?:sure|certainly|of course|absolutely|okay|ok|got it|understood)\b(?: thing)?[!.,:]\s*"),
     _pattern(r"\Ai(?: can|(?:'d|'m| would be| am)(?: be)? (?:happy|glad) to) help\b[^.!\n]*[.!\n]\s*"),
     _pattern(r"\A(?:here|below)(?:'s|\u2019s| is| are| you go)\b[^:\n.?]*(?::|\.?\n\n)\s*"),
+    _pattern(r"\A(?:here|below)(?:'s|\u2019s| is)\b[^:\n.?]* (?:version|instruction|rewrite)\.\n"),
     _pattern(r"(?s)\n\W*note\W+i\b.*"),
     _pattern(r"(?s)\n\W*(?:this (?:new |revised |rewritten )?(?:version|instruction|rewrite|prompt)|explanation)\b.*"),
     _pattern(r"(?s)(?<=[.!?\n\"])\s*(?:let me know if you|(?:i )?hope this helps|would you like (?:me|another))\b.*"),
     _pattern(rf"(?m)^[-*( ]*{SCORES}\)?$"),
     _pattern(rf"\s*[(\[]{SCORES}[)\]]"),
     _pattern(r"\A[#* ]*(?:\w+ ){0,2}(?:instruction|prompt|version|rewrite|example)(?: [AB]| is| would be)?\**:\**\s*"),
+    _pattern(r"\A[#* ]*(?:revised|rewritten|improved)\**:\**\s*"),
     _pattern(r"(?m)^```\w*$|</?(?:instruction|prompt|answer)>"),
 ]
 QUOTED = re.compile(r'(?s)"([^"]*)"|\u201c([^\u201c]*)\u201d|`([^`]*)`|\*\*([^*]*)\*\*|\'([^\']*)\'')
-NEGATION = re.compile(r"(?:\b(?:not|no|non|never|neither|nor)|n['\u2019]t)[ -](?:\w+ )?$")
+NEGATION = re.compile(r"(?:\b(?:not|no|non|never|neither|nor)|n['\u2019]t)[ -](?:(?!but )\w+ ){0,2}$")
+EVERYDAY = re.compile(r"(?:a|i|no) \w")
+"""Labels that are also words of any sentence, as in "there is no way to tell"."""
 
 FLAWS = {
     "reasoning": _pattern(
@@ -41,7 +45,8 @@ FLAWS = {
     "refusal": _pattern(r"\A(?:i(?:'m|\u2019m| am) (?:sorry|unable)|sorry|i can(?:not|'t|\u2019t)|as an ai)\b"),
     "commentary": _pattern(r"\b(?:this|the) (?:\w+ )?instruction\b"),
     "echoed scores": _pattern(SCORE),
-    "several versions": _pattern(r"(?m)\A\W*(?:option |version )?1[.):]|^\W*instruction(?: [AB])?:"),
+    "several versions": _pattern(r"(?m)\A\W*(?:option |version )?1[.):]|^\W*instruction(?: [AB])?:|\A[-*] .*\n[-*] "),
+    "several paragraphs": _pattern(r"\n\s*\n"),
 }
 # Talk of rewriting is about the instruction, unless rewriting is the task.
 FLAWS_WITH_LABELS = {"commentary": _pattern(r"\b(?:shorte[nr]|re(?:writ|phras|word)\w*|fewer words)\b")}
@@ -60,7 +65,8 @@ def match_label(answer: str, labels: Sequence[str]) -> str | None:
     if exact := known.get(text.partition("\n")[0].strip(" .!*\"'`")):
         return exact
     mentions = re.finditer(rf"(?<!\w)(?:{'|'.join(map(re.escape, known))})(?!\w)", text)
-    named = {known[mention[0]] for mention in mentions if not NEGATION.search(text, 0, mention.start())}
+    meant = (each for each in mentions if " " in each[0] or not EVERYDAY.match(text, each.start()))
+    named = {known[each[0]] for each in meant if not NEGATION.search(text, 0, each.start())}
     return named.pop() if len(named) == 1 else None
 
 
@@ -88,8 +94,8 @@ def definition_in(reply: Reply, parents: Sequence[str], data: Dataset) -> str:
     for reason, flaw in [*FLAWS.items(), *(FLAWS_WITH_LABELS.items() if data.labels else ())]:
         if flaw.search(text) and not any(flaw.search(parent) for parent in parents):
             raise Rejected(reason)
-    slots = set(SLOT.findall(text))
-    if parents and not slots.issuperset(SLOT.findall(parents[0])):
+    slots = placeholders(text, data.inputs).union(SLOT.findall(text))
+    if parents and not slots >= placeholders(parents[0], data.inputs).union(SLOT.findall(parents[0])):
         raise Rejected("lost placeholder")
     if slots.difference(data.inputs, *(SLOT.findall(parent) for parent in parents)):
         raise Rejected("unknown placeholder")

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from operator import methodcaller
@@ -99,8 +100,9 @@ class Pool:
 
 def carry_code(functions: Iterable[Callable[..., object]]) -> None:
     """Send the user's own functions to the actors as code, since those may not have their files."""
-    for module in filter(None, map(inspect.getmodule, functions)):
-        if "site-packages" not in getattr(module, "__file__", "site-packages"):
+    for module in filter(None, (inspect.getmodule(getattr(function, "func", function)) for function in functions)):
+        standard = module.__name__.partition(".")[0] in sys.stdlib_module_names
+        if not standard and "site-packages" not in getattr(module, "__file__", "site-packages"):
             cloudpickle.register_pickle_by_value(module)
 
 

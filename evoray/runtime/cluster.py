@@ -36,6 +36,8 @@ def connected(address: str | None) -> Iterator[None]:
         yield
         return
     address = address or os.environ.get("RAY_ADDRESS") or "local"
+    if address.startswith("ray://"):
+        raise InputError(f"ray.address: {address} is for Ray Client. Run on a node of the cluster, with HOST:6379.")
     with ExitStack() as stack:
         # Under `uv run`, Ray would upload the current directory and build an environment for each worker.
         stack.enter_context(patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))

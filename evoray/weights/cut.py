@@ -70,7 +70,9 @@ def find_cut(model: nn.Module, evolving: Collection[Tensor], sample: Inputs) -> 
     with suppress(RuntimeError, IndexError, ValueError):
         hidden = input_of(entry, model, sample)
         cut = Cut(model, entry, {block: outputs[block] for block in started[:place]}, probe, hidden.ndim == 2)
-        if torch.allclose(cut.above(hidden, None if cut.pooled else sample), model(**sample).logits, atol=1e-5):
+        # Rows are kept without their padding, which comes back as zeros.
+        kept = (hidden, None) if cut.pooled else (hidden * sample["attention_mask"].unsqueeze(-1), sample)
+        if torch.allclose(cut.above(*kept), model(**sample).logits, atol=1e-5):
             return cut
     return None
 

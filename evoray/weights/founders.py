@@ -64,8 +64,8 @@ def load_base(
     model = _load(names[0] if names else None, labels, encoder, seed)
     # RoBERTa and its kin keep their first positions for padding.
     unused = getattr(getattr(model.base_model, "embeddings", None), "padding_idx", -1) + 1
-    positions = getattr(model.config, "max_position_embeddings", encoder.max_length) - unused
-    tokenizer.model_max_length = min(encoder.max_length, tokenizer.model_max_length, positions)
+    positions = getattr(model.config, "max_position_embeddings", tokenizer.model_max_length) - unused
+    tokenizer.model_max_length = min(encoder.max_length, positions)
     evolving = choose(model, evolve)
     new_head = not names or None in map(models.own_labels, configs.values())
     if new_head and not set(output_layer(model).parameters()) <= set(map(model.get_parameter, evolving)):
@@ -105,7 +105,8 @@ def _labels(configs: Mapping[str, PretrainedConfig], data_labels: Sequence[str])
             if sorted(order) != sorted(data_labels):
                 raise InputError(
                     f"{name} has the labels {listed(own)}, and the data has {listed(data_labels)}. "
-                    f"Map the data's to the model's, as in data.labels='{{{data_labels[0]}: {own[0]}, ...}}'."
+                    f"Map the data's to the model's, as in data.labels='{{{data_labels[0]}: {own[0]}, ...}}', "
+                    "or for a new head give the encoder that it was fine-tuned from."
                 )
             orders[order] = name
     if len(orders) > 1:

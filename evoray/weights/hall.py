@@ -32,8 +32,14 @@ class Hall:
     @property
     def front(self) -> list[Candidate]:
         """The recommended member first. For ega the last generation's fittest stands beside it."""
-        fittest = self.population[:1] if isinstance(self.spec, EgaSpec) else ()
-        return self._best + [each for each in fittest if each not in self._best]
+        return self._best + [
+            each for each in self._fittest if isinstance(self.spec, EgaSpec) and each not in self._best
+        ]
+
+    @property
+    def _fittest(self) -> list[Candidate]:
+        """The first of the population that has a validation score."""
+        return [each for each in self.population if not self.validation[each.id].error][:1]
 
     @property
     def reported(self) -> list[Candidate]:
@@ -56,7 +62,7 @@ class Hall:
             self.baseline = next(iter(self._best_first(given or valid)), None)
             self.references = {each.id: each for each in given if len(given) > 1}
             self.references |= {each.operator: each for each in valid if each.operator == AVERAGE}
-        entrants = [each for each in valid if each is self.population[0] or not isinstance(self.spec, EgaSpec)]
+        entrants = self._fittest if isinstance(self.spec, EgaSpec) else valid
         self._best = self._non_dominated([*self._best, *entrants])
         scores = {"train": [each.score for each in self.population]}
         scores["validation"] = [self.validation[each.id] for each in self.population]

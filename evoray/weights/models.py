@@ -71,7 +71,7 @@ def own_labels(config: PretrainedConfig) -> list[str] | None:
 
 
 def load(name: str | None, labels: Sequence[str] = (), mean: bool = True, seed: int = 0) -> PreTrainedModel:
-    """In fp32. What the checkpoint lacks is drawn from `seed`, and with `mean` a new head on a BERT reads the mean."""
+    """In fp32. A head that the checkpoint lacks is drawn from `seed`, and with `mean` on a BERT it reads the mean."""
     config = read_config(name, "model.name")
     if labels:
         config.id2label, config.label2id = dict(enumerate(labels)), {label: i for i, label in enumerate(labels)}
@@ -80,9 +80,12 @@ def load(name: str | None, labels: Sequence[str] = (), mean: bool = True, seed: 
     if name is None:
         return (pooling.MeanPooled if mean else transformers.BertForSequenceClassification)(config).eval()
     pooled = new_head and mean and pooling.fits(config)
-    model = (pooling.MeanPooled if pooled else transformers.AutoModelForSequenceClassification).from_pretrained(
-        name, config=config, dtype=torch.float32, ignore_mismatched_sizes=new_head
+    model, report = (pooling.MeanPooled if pooled else transformers.AutoModelForSequenceClassification).from_pretrained(
+        name, config=config, dtype=torch.float32, ignore_mismatched_sizes=True, output_loading_info=True
     )
+    for key in sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]):
+        if not new_head or (key.startswith(f"{model.base_model_prefix}.") and ".pooler." not in key):
+            raise InputError(f"{name} has no tensor {key} of the shape that its config.json asks for.")
     return pooling.unfold(model) if hasattr(config, pooling.FOLDED) else model
 
 

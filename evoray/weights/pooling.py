@@ -21,6 +21,8 @@ LOUD = 2.0**7
 """Scales the added layer's output for the same reason, and the pooler's input down to where tanh is linear."""
 ANCHOR = 2.0**7
 """Two coordinates of this size fix the variance that LayerNorm divides by, which makes it linear for the logits."""
+SLIGHT = 2.0**-4
+"""Scales the logits within the added layer, so that many large ones do not add to that variance."""
 
 
 class MeanPooled(transformers.BertPreTrainedModel):
@@ -57,10 +59,10 @@ def fold(model: MeanPooled) -> transformers.BertForSequenceClassification:
         tensor *= QUIET
     value, output, labels = added.attention.self.value, added.attention.output.dense, config.num_labels
     units = slice(labels - model.classifier.out_features, labels)
-    value.weight[units], value.bias[units] = model.classifier.weight / QUIET, model.classifier.bias
+    value.weight[units], value.bias[units] = model.classifier.weight * (SLIGHT / QUIET), model.classifier.bias * SLIGHT
     value.bias[-2:] = torch.tensor([ANCHOR, -ANCHOR])
     output.weight.fill_diagonal_(LOUD)
-    stock.bert.pooler.dense.weight.fill_diagonal_(1 / LOUD)
+    stock.bert.pooler.dense.weight.fill_diagonal_(1 / (LOUD * SLIGHT))
     stock.classifier.weight.fill_diagonal_(LOUD * ANCHOR * math.sqrt(2 / config.hidden_size))
     return stock
 
@@ -76,5 +78,6 @@ def unfold(stock: transformers.BertForSequenceClassification) -> MeanPooled:
         tensor /= QUIET
     value = stock.bert.encoder.layer[-1].attention.self.value
     units = slice(config.num_labels - model.classifier.out_features, config.num_labels)
-    model.classifier.load_state_dict({"weight": value.weight[units] * QUIET, "bias": value.bias[units]})
+    head = {"weight": value.weight[units] * (QUIET / SLIGHT), "bias": value.bias[units] / SLIGHT}
+    model.classifier.load_state_dict(head)
     return model

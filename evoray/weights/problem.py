@@ -67,6 +67,10 @@ def checkpoints_of(spec: WeightSearchSpec) -> list[Checkpoint]:
     ends = [Path(entry.path).name for entry in entries]
     found = []
     for entry, end in zip(entries, ends, strict=True):
+        if (entry.count or 0) > 1 and not Path(entry.path).is_dir():
+            raise InputError(
+                f"founders: there is no folder {Path(entry.path).absolute()}. `evoray pretrain` makes one."
+            )
         names = _checkpoints_in(entry.path)
         if len(names) < (entry.count or 0):
             raise InputError(f"founders: count is {entry.count}, but {entry.path} has {len(names)} checkpoint(s).")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerBase
 
 from evoray.data.dataset import SPLITS, Dataset
-from evoray.llm.tokens import as_plain_text, batches
+from evoray.llm.tokens import batches
 
 Index = NDArray[np.intp]
 Part = tuple[str, str]
@@ -32,12 +32,12 @@ class Rows:
 
 
 def encode(sets: Mapping[str, Dataset], tokenizer: PreTrainedTokenizerBase, labels: Sequence[str]) -> dict[Part, Rows]:
-    """Rows beyond the tokenizer's `model_max_length` lose their end."""
+    """As the exported model will read them: `[SEP]` is a token, and rows beyond `model_max_length` lose their end."""
     numbers = {label.casefold(): number for number, label in enumerate(labels)}
     encoded = {}
     for name, data in sets.items():
         for split in SPLITS:
-            texts = ([as_plain_text(row[column], tokenizer) for row in data.splits[split]] for column in data.inputs)
+            texts = ([row[column] for row in data.splits[split]] for column in data.inputs)
             tokens = tokenizer(*texts, padding=True, truncation=True, return_tensors="np", return_attention_mask=True)
             encoded[name, split] = Rows(
                 {key: values.astype(np.int32) for key, values in tokens.items()},

@@ -83,6 +83,11 @@ def test_stored_labels_get_their_words(read):
         (SORTED[158:161], {}, "too few"),
         ([row | {"label_text": row["label"]} for row in SORTED], {}, "Set data.inputs"),
         ([{"a": f"a{n}", "b": f"b{n}"} for n in range(20)], {}, "Set data.target"),
+        (
+            [{"Summary": f"s{n}", "text": f"t{n}", "Team": n % 2} for n in range(20)],
+            {"inputs": "text"},
+            "Set data.target",
+        ),
     ],
 )
 def test_unclear_data_is_refused_with_the_cause(read, rows, spec, message):

@@ -36,6 +36,20 @@ def test_each_format_gives_the_texts_as_typed(tmp_path, name, content):
     assert read_tables(str(tmp_path / name)) == {"train": ROWS}
 
 
+@pytest.mark.parametrize(
+    ("cells", "texts"),
+    [
+        (['"I never finished', "Fine", 'It has 15"'], None),
+        (['"Great" is not the word', "Fine"], None),
+        (['"A ""fine"" one"', "Fine"], ['A "fine" one', "Fine"]),
+        (['"Two\nlines"', "Fine"], ["Two\nlines", "Fine"]),
+    ],
+)
+def test_quotation_marks_in_a_tsv_are_text_unless_they_quote_whole_cells(tmp_path, cells, texts):
+    (tmp_path / "a.tsv").write_text("text\tlabel\n" + "".join(f"{cell}\tx\n" for cell in cells * 5))
+    assert [row["text"] for row in read_tables(str(tmp_path / "a.tsv"))["train"]] == (texts or cells) * 5
+
+
 def test_a_folder_gives_its_splits(tmp_path):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), tmp_path / "train.parquet")
     (tmp_path / "dev.jsonl").write_text('{"text": "half \\ud83d", "label": 1, "other": null}')

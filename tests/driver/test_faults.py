@@ -99,6 +99,8 @@ def test_a_model_that_never_gets_to_answer_stops_the_run_early_with_the_cure(run
     assert ran.exit_code == 1 and "raise max_tokens" in ran.stderr
     assert sum(not is_operator(body) and not is_probe(body) for body in endpoint.calls) < 50
     assert cli("resume", tmp_path / "run", "model.max_tokens=200", "generations=0").exit_code == 0
+    assert cli("resume", tmp_path / "run").exit_code == 0
+    assert "once rows are scored" in cli("resume", tmp_path / "run", "model.max_tokens=300").stderr
 
 
 def test_a_test_split_with_no_answer_fails_the_run_and_is_asked_again(run, cli, endpoint, unbroken, tmp_path):

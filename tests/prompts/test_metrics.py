@@ -31,6 +31,11 @@ def test_no_answer_at_all_is_no_score():
     assert (score.values, score.error) == ({}, "no row was answered: refusal")
 
 
+def test_an_empty_summary_is_named_and_only_empty_ones_are_no_score():
+    assert scored("ab", ["a", " "], labels=()).caveats == {"unanswered: empty reply": 1}
+    assert scored("ab", ["", "<think>So"], labels=()).error == "no row was answered: empty reply"
+
+
 def test_summaries_are_scored_by_rouge_in_any_alphabet():
     score = scored(
         ["cats eat fish", "\u03b3\u03ac\u03c4\u03b5\u03c2"], ["Cats eat", "\u03b3\u03ac\u03c4\u03b5\u03c2"], labels=()
@@ -49,9 +54,18 @@ def test_summaries_are_scored_by_rouge_in_any_alphabet():
         ("It isn't negative but positive", "positive"),
         ("Label: C++", "c++"),
         ("not positive", None),
+        ("This is not a very positive review", None),
         ("positive or negative", None),
         ("positively", None),
     ],
 )
 def test_free_text_is_matched_to_a_label(answer, label):
     assert match_label(answer, ["positive", "very positive", "negative", "c++"]) == label
+
+
+@pytest.mark.parametrize(
+    ("answer", "label"),
+    [("I cannot give a class", None), ("There is no way to tell", None), ("No, it is off.", "no"), ("It is (A).", "A")],
+)
+def test_a_word_of_the_sentence_is_no_label(answer, label):
+    assert match_label(answer, ["A", "B", "yes", "no"]) == label

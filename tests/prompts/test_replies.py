@@ -34,6 +34,10 @@ def definition(text, parent="Classify it."):
         "<think>Shorter is better.\nOK.</think>\nName the mood.",
         "Name the mood.\n\nNote: I kept it brief.",
         "Here is a shorter version.\n\nName the mood.",
+        "Here is a more concise version.\nName the mood.",
+        "Understood. Name the mood.",
+        "**Revised:** Name the mood.",
+        "Name the mood. (71% accuracy)",
         "Shorter is better.</think>Name the mood.",
         "Name the mood. (accuracy 61%, 14 characters, perplexity 9.5)",
         "Instruction (accuracy 61%, 14 characters):\nName the mood.",
@@ -81,6 +85,9 @@ def test_a_plain_instruction_is_left_alone(reply):
         (Reply("Name the mood with accuracy 61% or more."), "echoed scores"),
         (Reply("That is a challenge. You need to shorten it."), "commentary"),
         (Reply("1. Name the mood.\n2. Say the feeling."), "several versions"),
+        (Reply("- Name the mood.\n- Say the feeling."), "several versions"),
+        (Reply("Name the mood.\n\nI removed the labels to save characters."), "several paragraphs"),
+        (Reply("Okay, the task is about moods.\n\nName the mood."), "several paragraphs"),
         (Reply("Name the mood of {sentence}."), "unknown placeholder"),
     ],
 )
@@ -93,6 +100,11 @@ def test_a_flawed_reply_is_rejected_with_its_reason(reply, reason):
 def test_a_lost_placeholder_is_rejected(reply):
     with pytest.raises(Rejected, match="lost placeholder"):
         definition(reply, parent="On {date}, classify {text}.")
+
+
+def test_so_is_one_for_a_column_with_punctuation():
+    with pytest.raises(Rejected, match="lost placeholder"):
+        definition_in(Reply("Is it joy?"), ["Is {review.text} joy?"], Dataset(["review.text"], "label", ["joy"], {}))
 
 
 def test_what_looks_like_a_flaw_is_kept_where_the_user_wrote_so():

@@ -36,3 +36,8 @@ def test_a_dead_address_is_refused_at_once():
         address = f"127.0.0.1:{unused.getsockname()[1]}"
         with pytest.raises(InputError, match=f"cannot use Ray at {address}"), connected(address):
             pass
+
+
+def test_ray_client_is_refused_with_the_cure():
+    with pytest.raises(InputError, match="Run on a node of the cluster"), connected("ray://127.0.0.1:10001"):
+        pass

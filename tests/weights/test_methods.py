@@ -102,6 +102,13 @@ def test_ega_recommends_the_best_on_validation_of_each_generations_fittest_besid
     assert hall.history[2]["validation"]["accuracy"]["mean"] == pytest.approx(0.65)
 
 
+def test_a_fittest_member_without_a_validation_score_gives_way_to_the_next():
+    hall, population = Hall(spec_of("ega")), (member("undefined"), member("next"))
+    validation = {"undefined": Score(error="had no finite accuracy"), "next": Score({"accuracy": 0.5})}
+    hall.add(Generation(0, population, population, Counter()), validation)
+    assert ids(hall.front) == ["next"]
+
+
 def test_a_front_of_merges_is_judged_on_validation_and_stays_within_a_population():
     hall = Hall(spec_of("weights", population=3, **SETS))
     given = [member(name, operator=GIVEN, a=0, b=0) for name in "ab"]

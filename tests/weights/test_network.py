@@ -46,10 +46,16 @@ def test_kept_outputs_give_the_plain_logits_without_running_frozen_blocks(rows, 
 
 @pytest.mark.parametrize(
     ("kind", "evolve"),
-    [("bert", ["all"]), ("bert", ["*word_embeddings*"]), ("albert", ["*ffn*"]), ("deberta-v2", ["*rel_embeddings*"])],
+    [
+        ("bert", ["all"]),
+        ("bert", ["*word_embeddings*"]),
+        ("albert", ["*ffn*"]),
+        ("deberta-v2", ["*rel_embeddings*"]),
+        ("longformer", ["head", "*.2"]),
+    ],
 )
-def test_nothing_is_kept_that_an_evolving_tensor_changes(rows, kind, evolve):
-    model = tiny(kind, **KINDS.get(kind, {}))
+def test_nothing_is_kept_that_an_evolving_tensor_changes_or_that_the_model_pads_itself(rows, kind, evolve):
+    model = tiny(kind, **(KINDS | {"longformer": {"attention_window": 62}}).get(kind, {}))
     network = Network(model, choose(model, evolve), rows, "fp32")
     network.keep([network.below(["train"])])
     assert torch.allclose(disturbed(network).predict(TRAIN), plain(model, rows[TRAIN]), atol=1e-4)

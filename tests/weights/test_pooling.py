@@ -35,6 +35,14 @@ def test_a_stock_bert_gives_the_same_probabilities(pooled, tokenizer, tmp_path, 
     assert torch.allclose(stock(**inputs).logits.float().softmax(1), pooled(**inputs).logits.softmax(1), atol=tolerance)
 
 
+@torch.no_grad()
+def test_so_it_does_for_many_labels_with_large_logits(tokenizer, tmp_path):
+    model = models.load(saved(tiny(labels=None, hidden_size=384), tmp_path), list(map(str, range(77))))
+    model.classifier.bias.copy_(torch.linspace(-80, 0, 77))
+    inputs = tokenizer(TEXTS, padding=True, return_tensors="pt")
+    assert torch.allclose(pooling.fold(model)(**inputs).logits.softmax(1), model(**inputs).logits.softmax(1), atol=5e-3)
+
+
 def test_saving_and_loading_restores_every_bit(pooled):
     before, again = pooled.state_dict(), models.unpack(models.pack(pooled))
     assert type(again) is pooling.MeanPooled and again.state_dict().keys() == before.keys()

@@ -62,6 +62,13 @@ def test_damaged_weights_and_a_missing_tokenizer_are_named(cli, tokenizer):
     assert "model.name: cannot load" in refusal(cli, "model.name=model")
 
 
+@pytest.mark.parametrize("change", [{"num_hidden_layers": 4}, {"intermediate_size": 8}])
+def test_tensors_that_do_not_load_are_not_left_random(cli, tokenizer, change):
+    config = Path(saved(tiny(labels=None), "encoder", tokenizer), "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    assert "encoder has no tensor bert.encoder.layer." in refusal(cli, "model.name=encoder")
+
+
 def test_a_new_head_has_to_evolve(cli, tokenizer):
     encoder = saved(tiny(labels=None), "encoder", tokenizer)
     assert "would stay random" in refusal(cli, f"model.name={encoder}", "evolve=['*.2']")
@@ -82,7 +89,7 @@ def test_a_new_head_has_to_evolve(cli, tokenizer):
         ("objectives=no_such_module:score", "failed with ModuleNotFoundError"),
         ("objectives=math:sqrt", "Expected a function from the true and the predicted labels"),
         ("founders=[a/b, a/b]", "the same checkpoint twice"),
-        ("founders={path: a/b, count: 2}", "count is 2, but a/b has 1"),
+        ("founders={path: a/b, count: 2}", "there is no folder"),
         ("evolve=haed", "'haed' matches no tensor"),
     ],
 )

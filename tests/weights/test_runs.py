@@ -28,7 +28,9 @@ def encoders(tmp_path, tokenizer):
 
 def test_a_head_evolves_for_the_users_function_and_its_export_gives_the_test_score(cli, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "def billing(truth, said):\n    return ((truth == said) * (1 + (truth == 'billing'))).mean()"
+        "from functools import partial\n"
+        "def weighted(team, truth, said):\n    return ((truth == said) * (1 + (truth == team))).mean()\n"
+        "billing = partial(weighted, 'billing')"
     )
     settings = SMALL | {"model.name": MINILM, "objectives": ["mine:billing", "accuracy"]}
     command = [Path(EVORAY[0]).with_name("evoray"), "run", "weights", *arguments(settings), "--out", "run"]

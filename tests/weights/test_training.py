@@ -9,14 +9,17 @@ import transformers
 
 import evoray
 from evoray.data.corpus import read_lines
-from evoray.spec.weights import PretrainSpec
+from evoray.data.dataset import SPLITS, Dataset
+from evoray.spec.weights import Encoder, PretrainSpec
 from evoray.weights import models
 from evoray.weights.adam import warm_then_decay
+from evoray.weights.founders import load_base
 from evoray.weights.pretrain import Pretrainer, masked, tokenize
-from tests.support import tickets
+from evoray.weights.rows import encode
+from tests.support import TEAMS, tickets
 from tests.weights.support import MINILM, plain_accuracy, saved, tiny
 
-DATA = {"data.path": "recipe:tickets", "data.limit": {"validation": 20, "test": 20}}
+DATA = {"data.path": "recipe:tickets", "data.limit": {"validation": 20, "test": 20}, "precision": "fp32"}
 
 
 def test_a_trained_head_beats_chance_and_plain_transformers_gives_its_test_score(cli, tmp_path):
@@ -35,6 +38,17 @@ def test_training_repeats_itself_and_keeps_the_best_step(tmp_path, tokenizer, ca
     seen = [line.split()[5].rstrip(",") for line in capsys.readouterr().err.splitlines() if line.startswith("step")]
     assert len(seen) == 6 and f"{one['validation']['accuracy']:.3f}" == max(seen)
     assert plain_accuracy(tmp_path / "a", tickets(validation=20), "validation") == one["validation"]["accuracy"]
+
+
+def test_rows_are_read_as_plain_transformers_reads_them_and_at_a_length_that_can_be_raised_again(tmp_path, tokenizer):
+    short = transformers.BertTokenizer(tokenizer.get_vocab(), model_max_length=8)
+    base = load_base([saved(tiny(), tmp_path, short)], Encoder(max_length=500), ["all"], TEAMS)
+    row = {"text": "A title [SEP] and a body of more than eight tokens", "team": TEAMS[0]}
+    data = Dataset(["text"], "team", TEAMS, dict.fromkeys(SPLITS, (row,)))
+    assert base.tokenizer.model_max_length == 64
+    assert encode({"": data}, base.tokenizer, TEAMS)["", "test"].inputs["input_ids"].tolist() == [
+        tokenizer.encode(row["text"])
+    ]
 
 
 def test_the_rate_rises_for_a_tenth_and_then_falls():
