@@ -1,8 +1,8 @@
-"""What a search for weights holds as it goes on: the table of docs/weights.md. Linux only.
+"""What a search for weights holds as it goes on: the table of docs/ega.md. Linux only.
 
-    python benchmarks/memory.py DATA POPULATION
+    python benchmarks/memory.py SPEC [KEY=VALUE ...] --out DIR
 
-It runs `ega` for 100 generations on few rows, since the weights are what takes the room.
+It makes the run that `evoray run` would, and prints the peaks.
 """
 
 import argparse
@@ -10,10 +10,10 @@ import re
 import time
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Thread
 
 import psutil
+import yaml
 from ray._private.internal_api import memory_summary
 
 import evoray
@@ -42,28 +42,27 @@ def sample(folder: Path) -> dict[str, float]:
     }
 
 
-def watch(folder: Path, peaks: dict[int, dict[str, float]]) -> None:
+def watch(folder: Path, peaks: dict[int, dict[str, float]], seconds: float) -> None:
     while True:
-        time.sleep(0.5)
+        time.sleep(seconds)
         # The run has not begun, or a file or a process went while it was measured.
         with suppress(evoray.InputError, OSError, psutil.Error):
-            if (result := evoray.load(folder)).generations == 100:
-                return
-            peak = peaks.setdefault(result.generations // SPAN, {})
+            peak = peaks.setdefault(evoray.load(folder).generations // SPAN, {})
             peak.update({name: max(value, peak.get(name, 0)) for name, value in sample(folder).items()})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("population", type=int)
+    parser.add_argument("spec")
+    parser.add_argument("settings", nargs="*")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--every", type=float, default=2, help="seconds between samples")
     arguments = parser.parse_args()
-    settings = {"data.path": arguments.data, "population": arguments.population}
-    settings["data.limit"] = {"train": 128, "validation": 32, "test": 32}
+    settings = {key: yaml.safe_load(value) for key, value in (each.split("=", 1) for each in arguments.settings)}
     peaks: dict[int, dict[str, float]] = {}
-    with TemporaryDirectory() as scratch, connected(None):
-        Thread(target=watch, args=(Path(scratch, "run"), peaks), daemon=True).start()
-        evoray.run("ega", settings, out=Path(scratch, "run"))
-    for span, peak in peaks.items():
-        values = ", ".join(f"{name} {value:.0f}" for name, value in peak.items())
-        print(f"generations {span * SPAN + 1} to {(span + 1) * SPAN}, peak MiB: {values}")
+    with connected(None):
+        Thread(target=watch, args=(arguments.out, peaks, arguments.every), daemon=True).start()
+        evoray.run(arguments.spec, settings, out=arguments.out)
+        for span, peak in list(peaks.items()):
+            values = ", ".join(f"{name} {value:.0f}" for name, value in peak.items())
+            print(f"after {span * SPAN} to {(span + 1) * SPAN - 1} generations, peak MiB: {values}")
