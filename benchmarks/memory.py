@@ -13,11 +13,11 @@ from pathlib import Path
 from threading import Thread
 
 import psutil
-import yaml
 from ray._private.internal_api import memory_summary
 
 import evoray
 from evoray.runtime.cluster import connected
+from evoray.specfile import parse_overrides
 
 MIB = 2**20
 SPAN = 20
@@ -58,11 +58,10 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--every", type=float, default=2, help="seconds between samples")
     arguments = parser.parse_args()
-    settings = {key: yaml.safe_load(value) for key, value in (each.split("=", 1) for each in arguments.settings)}
     peaks: dict[int, dict[str, float]] = {}
     with connected(None):
         Thread(target=watch, args=(arguments.out, peaks, arguments.every), daemon=True).start()
-        evoray.run(arguments.spec, settings, out=arguments.out)
+        evoray.run(arguments.spec, parse_overrides(arguments.settings), out=arguments.out)
         for span, peak in list(peaks.items()):
             values = ", ".join(f"{name} {value:.0f}" for name, value in peak.items())
             print(f"after {span * SPAN} to {(span + 1) * SPAN - 1} generations, peak MiB: {values}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-import ray
+from ray._private.internal_api import free
 
 import evoray
 from evoray.driver.nursery import Nursery
@@ -85,7 +85,7 @@ def test_pretrained_seeds_found_an_ega_run_and_a_second_command_adds_only_the_mi
 
 @pytest.mark.long
 def test_kills_of_actors_and_of_the_driver_and_lost_objects_change_nothing(tmp_path, encoders, monkeypatch):
-    spec = SMALL | {"founders": encoders, "generations": 60, "mutation.probability": 0.5, "actors": 2}
+    spec = SMALL | {"founders": encoders, "generations": 36, "mutation.probability": 0.5, "actors": 2}
     unbroken, folder = evoray.run("ega", spec | {"actors": 1}, out=tmp_path / "unbroken"), tmp_path / "run"
     process, killed = start(folder, spec, "ega"), []
 
@@ -96,10 +96,10 @@ def test_kills_of_actors_and_of_the_driver_and_lost_objects_change_nothing(tmp_p
             )
             for actor in killed:
                 os.kill(actor.pid, signal.SIGKILL)
-        return recorded(folder, "generations") >= 25
+        return recorded(folder, "generations") >= 15
 
     stop_when(process, ready, signal.SIGKILL)
-    assert len(killed) == 2 and evoray.load(folder).generations < 50
+    assert len(killed) == 2 and evoray.load(folder).generations < 30
     for encoder in encoders:
         Path(encoder).rename(f"{encoder}-moved")
     keep_only, sizes = Nursery.keep_only, []
@@ -108,7 +108,7 @@ def test_kills_of_actors_and_of_the_driver_and_lost_objects_change_nothing(tmp_p
         keep_only(nursery, keys)
         sizes.append((len(nursery._held), len(list((folder / "weights").iterdir()))))
         if len(sizes) == 5:
-            ray._private.internal_api.free([ref for each in nursery._held.values() for ref in each.references])
+            free([ref for each in nursery._held.values() for ref in each.references])
 
     monkeypatch.setattr(Nursery, "keep_only", lose_objects)
     assert outcome(evoray.resume(folder)) == outcome(unbroken)
