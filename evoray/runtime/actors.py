@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import os
 import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -28,6 +29,8 @@ class Individual:
     """
 
     def __init__(self, threads: int) -> None:
+        # Huge pages, or large tensors spend longer on page faults than on arithmetic.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         import torch
 
         torch.set_num_threads(threads)
