@@ -106,7 +106,8 @@ def decoded(path: Path) -> str:
 
 
 def _delimited(path: Path) -> Iterable[dict[str, str]]:
-    text = decoded(path)
+    # Fixed-width exports pad their cells with NUL.
+    text = decoded(path).replace("\0", "")
     dialect = clevercsv.Detector().detect(text[:20_000], delimiters=",;\t|")
     csv.field_size_limit(LARGEST_CELL)
     delimiter = (dialect and dialect.delimiter) or ","

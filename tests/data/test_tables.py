@@ -26,6 +26,7 @@ LINES = "\n".join(json.dumps(row, ensure_ascii=False) for row in ROWS)
             CSV.replace("text,", "text;").replace('",007', '";007').replace("A,", "A;").replace("n,", "n;").encode(),
         ),
         ("a.csv", (CSV + ",\n\n").encode("utf-16")),
+        ("a.csv", CSV.replace("NA", "NA\0").encode()),
         ("a.jsonl", LINES.encode()),
         ("a.jsonl", (LINES + "\n\n").replace("\n", "\r\n").encode("utf-8-sig")),
         ("a.json", json.dumps(ROWS).encode()),
