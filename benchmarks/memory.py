@@ -13,6 +13,7 @@ from pathlib import Path
 from threading import Thread
 
 import psutil
+import ray
 from ray._private.internal_api import memory_summary
 
 import evoray
@@ -32,7 +33,8 @@ def private(process: psutil.Process) -> int:
 
 def sample(folder: Path) -> dict[str, float]:
     driver = psutil.Process()
-    store = re.search(r"Plasma memory usage (\d+) MiB", memory_summary(stats_only=True))
+    summary = memory_summary(ray.get_runtime_context().gcs_address, stats_only=True)
+    store = re.search(r"Plasma memory usage (\d+) MiB", summary)
     assert store
     return {
         "driver": private(driver) / MIB,
