@@ -7,6 +7,7 @@ DATA has a folder for each data set: sst2, agnews, trec, yelp, wikitext and lm1b
 
 import argparse
 import json
+import os
 from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
@@ -19,8 +20,6 @@ import evoray
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 LEVELS = Path(__file__).resolve().parent / "ega"
-BOLDER = {"head": "random", "objectives": "loss", "beta": [-1, 1], "beta_per": "weight"}
-BOLDER |= {"mutation.probability": 1, "mutation.scale": [0.3, 1]}
 
 
 def search(name: str, spec: str | Path, settings: dict[str, Any]) -> evoray.Result:
@@ -50,7 +49,6 @@ def head(data: Path) -> Iterator[str]:
         settings = {"data.path": data / name, "model.name": MINILM, "evolve": "head"}
         yield f"{name}, fitted heads: {outcome(search(f'head-{name}', 'weights', settings))}"
         yield f"{name}, random heads: {outcome(search(f'random-{name}', 'weights', settings | {'head': 'random'}))}"
-        yield f"{name}, random heads, bolder: {outcome(search(f'bolder-{name}', 'weights', settings | BOLDER))}"
         yield f"{name}, Adam: {best_adam(f'adam-head-{name}', settings, [0.01, 0.003])}"
 
 
@@ -101,6 +99,8 @@ if __name__ == "__main__":
     parser.add_argument("experiments", nargs="+", choices=EXPERIMENTS)
     arguments = parser.parse_args()
     data = arguments.data.resolve()
+    # Adam gets the huge pages that it has under `evoray train`.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     arguments.out.mkdir(parents=True, exist_ok=True)
     with chdir(arguments.out):
         for experiment in arguments.experiments:

@@ -1,6 +1,7 @@
 """The `evoray` command."""
 
 import shlex
+import os
 import signal
 import sys
 import time
@@ -150,4 +151,6 @@ def _explained(run: Path | None = None) -> Iterator[None]:
 def main() -> None:
     # A scheduler's SIGTERM stops a run as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # As in the actors, since `train` and a classifier's training run here.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     app(prog_name="evoray")
