@@ -16,6 +16,7 @@ from evoray.runs import folder as folders
 from evoray.runs.files import check_empty
 from evoray.runs.result import Result
 from evoray.spec.common import local_path
+from evoray.spec.mopo import MopoSpec
 from evoray.spec.prompts import PromptSpec
 from evoray.spec.weights import PretrainSpec, TrainSpec
 from evoray.specfile import RunSpec, Source, read_settings, read_spec
@@ -131,6 +132,10 @@ def _sitting(folder: folders.RunFolder, spec: RunSpec, sets: Mapping[str, Datase
         from evoray.driver.prompts import PromptRun
 
         return PromptRun(folder, spec, sets, progress)
+    if isinstance(spec, MopoSpec):
+        from evoray.driver.mopo import MopoRun
+
+        return MopoRun(folder, spec, sets, progress)
     from evoray.driver.weights import WeightRun
 
     return WeightRun(folder, spec, sets, progress)

@@ -13,14 +13,15 @@ from pydantic_core import ErrorDetails
 from evoray import recipes
 from evoray.errors import InputError
 from evoray.spec.common import local_path
+from evoray.spec.mopo import MopoSpec
 from evoray.spec.prompts import PromptSpec
 from evoray.spec.weights import EgaSpec, WeightsSpec
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
-RunSpec = PromptSpec | EgaSpec | WeightsSpec
+RunSpec = PromptSpec | MopoSpec | EgaSpec | WeightsSpec
 Settings = TypeVar("Settings", bound=BaseModel)
 
-METHODS: dict[str, type[RunSpec]] = {"instoptima": PromptSpec, "ega": EgaSpec, "weights": WeightsSpec}
+METHODS: dict[str, type[RunSpec]] = {"instoptima": PromptSpec, "mopo": MopoSpec, "ega": EgaSpec, "weights": WeightsSpec}
 
 
 class _Loader(yaml.SafeLoader):
@@ -104,7 +105,8 @@ def merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str,
         key, dot, rest = str(dotted).partition(".")
         value = {rest: value} if dot else value
         if isinstance(value, Mapping) and (dot or key not in ("labels", "extra_body")):
-            value = merged(result[key] if isinstance(result.get(key), dict) else {}, value)
+            kept = isinstance(result.get(key), dict) and (dot or key not in ("classifiers", "rubrics"))
+            value = merged(result[key] if kept else {}, value)
         result[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
     return {key: value for key, value in result.items() if value is not None}
 

@@ -16,7 +16,7 @@ def demo(*assignments):
 @pytest.mark.parametrize("name", recipes.names())
 def test_a_printed_recipe_is_the_recipe(name, tmp_path):
     (tmp_path / "spec.yaml").write_text(recipes.text(name), encoding="utf-8-sig", newline="\r\n")
-    needed = {"data.path": "x", "model.name": "y"}
+    needed = {} if name == "mopo" else {"data.path": "x", "model.name": "y"}
     assert read_spec(tmp_path / "spec.yaml", needed) == read_spec(name, needed)
 
 

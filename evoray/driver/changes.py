@@ -4,25 +4,27 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evoray.errors import InputError
-from evoray.spec.prompts import Model, PromptSpec
+from evoray.spec.prompts import Model, TextSpec
 from evoray.specfile import RunSpec, flat, merged, read_spec
 
-MAY_CHANGE = ("generations", "actors", "ray", "operator", *(f"model.{k}" for k in Model.model_fields if k != "name"))
+REACH = [f"{role}.{key}" for role in ("model", "judge") for key in Model.model_fields if key != "name"]
+MAY_CHANGE = ("generations", "actors", "ray", "operator", *REACH)
 """Anything else would make new scores incomparable with recorded ones."""
-UNTIL_SCORED = ("model.max_tokens", "model.extra_body")
+UNTIL_SCORED = ("model.max_tokens", "model.extra_body", "judge.max_tokens", "judge.extra_body")
 """These change the answers, so they may only repair a run that could score nothing."""
 
 
 def changed_spec(spec: RunSpec, overrides: Mapping[str, Any]) -> RunSpec:
-    """One endpoint in both roles moves as one. An operator that leaves it does not take its key along."""
+    """One endpoint in several roles moves as one. A role that leaves it does not take its key along."""
     values, given = spec.model_dump(), dict(flat(overrides))
-    if isinstance(spec, PromptSpec) and spec.model.base_url and spec.operator.base_url == spec.model.base_url:
-        task_url = given.get("model.base_url", spec.model.base_url)
-        if str(given.get("operator.base_url", task_url)).rstrip("/") != str(task_url).rstrip("/"):
-            values = merged(values, {"operator": {"api_key_env": None, "extra_body": None}})
+    url = isinstance(spec, TextSpec) and spec.model.base_url
+    for role in (role for role in ("operator", "judge") if role in values and url and values[role]["base_url"] == url):
+        task_url = given.get("model.base_url", url)
+        if str(given.get(f"{role}.base_url", task_url)).rstrip("/") != str(task_url).rstrip("/"):
+            values = merged(values, {role: {"api_key_env": None, "extra_body": None}})
         else:
             moved = [key for key in ("base_url", "api_key_env") if f"model.{key}" in given]
-            values = merged(values, {"operator": {key: given[f"model.{key}"] for key in moved}})
+            values = merged(values, {role: {key: given[f"model.{key}"] for key in moved}})
     return read_spec(values, overrides)
 
 
@@ -32,10 +34,12 @@ def check_comparable(first: RunSpec, now: RunSpec, scored: bool) -> None:
         if scored and _among(key, UNTIL_SCORED):
             raise InputError(f"{key} cannot change once rows are scored, since it changes answers. Start a new run.")
         if not _among(key, MAY_CHANGE):
-            free = MAY_CHANGE if isinstance(first, PromptSpec) else MAY_CHANGE[:3]
+            sections = first.model_dump() if isinstance(first, TextSpec) else MAY_CHANGE[:3]
+            free = (name for name in MAY_CHANGE if name.partition(".")[0] in sections)
             raise InputError(f"{key} cannot change in a run that has begun. These can: {', '.join(free)}.")
-    if bool(before.get("model.base_url")) != bool(after.get("model.base_url")):
-        raise InputError("model.base_url: a run that has begun cannot move between an endpoint and an embedded model.")
+    for key in ("model.base_url", "judge.base_url"):
+        if bool(before.get(key)) != bool(after.get(key)):
+            raise InputError(f"{key}: a run that has begun cannot move between an endpoint and an embedded model.")
 
 
 def _among(key: str, sections: Sequence[str]) -> bool:

@@ -1,6 +1,7 @@
 """A run that evolves instructions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from evoray.data.dataset import Dataset
@@ -32,7 +33,9 @@ class PromptRun(Run):
         self.standing = self._standing()
 
     def search(self, loop: EventLoop) -> None:
-        with services(self.spec, self.data, Gateway(self.journal, self.progress.say), loop) as up:
+        spec, gateway = self.spec, Gateway(self.journal, self.progress.say)
+        loads = not spec.model.base_url or "perplexity" in spec.objectives
+        with services(spec, spec.roles(), self._prepare if loads else None, gateway, loop) as up:
             self.publish("running")
             loop.run(self._search(up))
 
@@ -47,11 +50,16 @@ class PromptRun(Run):
             "baselines": {name: self._member(candidate) for name, candidate in now.baselines.items()},
         }
 
+    def _prepare(self) -> tuple[Callable[[], object], float]:
+        from evoray.prompts.scorer import Scorer, prepare
+
+        return partial(Scorer, self.spec, self.data), prepare(self.spec, self.data)
+
     async def _search(self, up: Services) -> None:
         spec = self.spec
-        problem = PromptProblem(spec, self.data, up.endpoint, up.scorer, self.journal.once)
+        problem = PromptProblem(spec, self.data, up.asks.get("model"), up.scorer, self.journal.once)
         method = InstOptima(
-            spec, Operators(up.operator, self.data, spec.operator.temperature, spec.guidance, spec.examples)
+            spec, Operators(up.asks["operator"], self.data, spec.operator.temperature, spec.guidance, spec.examples)
         )
         search = Search(problem, method, spec.seed, self.progress, up.overlap)
         await search.evolve(list(self.past), spec.generations, self._record)

@@ -64,12 +64,12 @@ class Run(ABC):
 
     def publish(self, status: Status, error: str | None = None) -> Result:
         seconds, findings = round(time.monotonic() - self._began, 1), self.findings()
+        findings.setdefault("rows", {split: sum(len(d.splits[split]) for d in self.sets.values()) for split in SPLITS})
         result = Result(
             status=status,
             error=error,
             method=self.spec.method,
             generations=max(0, len(self.past) - 1),
-            rows={split: sum(len(data.splits[split]) for data in self.sets.values()) for split in SPLITS},
             recommended=findings["front"][0].id if findings["front"] else None,
             rejected=dict(self.rejected.most_common()),
             usage=Usage(**self.journal.usage(), seconds=seconds),

@@ -12,10 +12,14 @@ from evoray.prompts.instruction import SLOT, Instruction, render
 from evoray.report.progress import Progress
 from evoray.search.loop import tally
 from evoray.spec.common import Data
-from evoray.spec.prompts import PromptSpec
+from evoray.spec.mopo import MopoSpec
+from evoray.spec.prompts import PromptSpec, TextSpec
 from evoray.spec.weights import EgaSpec, WeightsSpec
 from evoray.specfile import RunSpec
 from evoray.weights import problem as weights
+
+CLASSIFIER_SEED = 0
+"""Runs of all seeds share one classifier, so that their scores compare."""
 
 
 def understand(spec: RunSpec, progress: Progress) -> tuple[RunSpec, dict[str, Dataset]]:
@@ -23,6 +27,9 @@ def understand(spec: RunSpec, progress: Progress) -> tuple[RunSpec, dict[str, Da
     if isinstance(spec, PromptSpec):
         sets = read_sets({"": spec.data}, spec.seed, progress)
         return _prompts(prompts.resolve(spec, sets[""]), sets[""], progress), sets
+    if isinstance(spec, MopoSpec):
+        sets = read_sets(spec.data_sets(), CLASSIFIER_SEED, progress)
+        return _mopo(spec, sets, progress), sets
     sets = read_sets(spec.data.each(), spec.seed, progress)
     return _weights(spec, sets, progress), sets
 
@@ -39,9 +46,11 @@ def read_sets(specs: Mapping[str, Data], seed: int, progress: Progress) -> dict[
 
 
 def preview(spec: RunSpec, sets: Mapping[str, Dataset], progress: Progress) -> None:
+    for role, model in spec.roles().items() if isinstance(spec, TextSpec) else ():
+        progress.say(f"{role.title()}: {model.name}, {f'at {model.base_url}' if model.base_url else 'embedded'}.")
+    if isinstance(spec, MopoSpec):
+        progress.say(f"A prompt:\n\n{spec.instructions[0].replace(spec.placeholder, spec.conditions[0])}")
     if isinstance(spec, PromptSpec):
-        for role, model in (("Model", spec.model), ("Operator", spec.operator)):
-            progress.say(f"{role}: {model.name}, {f'at {model.base_url}' if model.base_url else 'embedded'}.")
         row = sets[""].splits["train"][0]
         progress.say(f"A prompt:\n\n{render(Instruction(spec.instructions[0]), row, sets[''])}")
 
@@ -59,6 +68,27 @@ def _prompts(spec: PromptSpec, data: Dataset, progress: Progress) -> PromptSpec:
     progress.say(f"Search: about {candidates:,} candidates and {rows}, {how}.")
     tested = "the front, the start and the baselines" if spec.baselines else "the front and the start"
     progress.say(f"Test: {len(data.splits['test']):,} more rows for each member of {tested}.")
+    return spec
+
+
+def _mopo(spec: MopoSpec, sets: Mapping[str, Dataset], progress: Progress) -> MopoSpec:
+    from evoray.prompts.mopo import finals, problem
+
+    spec = problem.resolve(spec)
+    problem.functions_of(spec)
+    for name, data in sets.items():
+        problem.columns_for(spec, name, data.labels)
+        if len(data.inputs) > 1:
+            raise InputError(f"classifiers.{name} can read one text. Choose it with classifiers.{name}.data.inputs.")
+    progress.say(f"Conditions: {', '.join(spec.conditions)}. Objectives: {', '.join(spec.objectives)}.")
+    candidates = len(spec.instructions) + (spec.offspring or 0) * spec.generations
+    finalists = spec.population + len(spec.objectives) + finals.STARTS
+    texts = len(spec.conditions) * (candidates * spec.texts + 2 * finalists * spec.final_texts)
+    how = f", each one call to {spec.model.base_url}" if spec.model.base_url else ""
+    progress.say(f"Search: up to {candidates:,} prompts and, with the fresh samples, {texts:,} texts{how}.")
+    rubrics = len(set(spec.rubrics).intersection(spec.objectives))
+    if ratings := texts * rubrics + finalists * spec.quality * len(problem.QUALITY):
+        progress.say(f"Judge: up to {ratings:,} calls.")
     return spec
 
 

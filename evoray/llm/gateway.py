@@ -6,13 +6,14 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Protocol
 
+from evoray.llm.batching import together
 from evoray.llm.chat import Ask, Reply, Request
 from evoray.llm.client import Client
 from evoray.llm.endpoint import Endpoint
 from evoray.search.interfaces import digest
 from evoray.spec.prompts import Model
 
-REPLY_TOKENS = {"operator": 500, "model": 0}
+REPLY_TOKENS = {"operator": 500, "model": 0, "judge": 64}
 """The least that an endpoint's reply may take. The operator's is InstOptima's, and leaves room for preambles."""
 
 
@@ -44,28 +45,22 @@ class Gateway:
 
         return self._remembering(role, model, REPLY_TOKENS[role], call)
 
-    def embedded(self, role: str, model: Model, complete: Callable[[list[Request]], Awaitable[list[Reply]]]) -> Ask:
-        """Requests made together go to the model as one batch.
+    def embedded(
+        self, role: str, model: Model, complete: Callable[[list[Request]], Awaitable[list[Reply]]], most: int = 1000
+    ) -> Ask:
+        """Requests made together go to the model in batches of up to `most`.
 
         A batch is recorded whole, so a resumed run forms the same batches, whose rounding is then the same too.
         """
-        waiting: dict[str, Request] = {}
-        sending: list[asyncio.Task[dict[str, Reply]]] = []
 
-        async def send() -> dict[str, Reply]:
-            batch = dict(waiting)
-            waiting.clear()
+        async def send(calls: list[tuple[str, Request]]) -> list[Reply]:
+            batch = dict(calls)
             replies = dict(zip(batch, await complete(list(batch.values())), strict=True))
             self.record.add_calls(role, list(replies.items()))
-            return replies
+            return [replies[key] for key, _ in calls]
 
-        async def call(key: str, request: Request) -> Reply:
-            if not waiting:
-                sending[:] = [asyncio.create_task(send())]
-            waiting[key] = request
-            return (await sending[0])[key]
-
-        return self._remembering(role, model, 0, call)
+        call = together(send, most)
+        return self._remembering(role, model, 0, lambda key, request: call((key, request)))
 
     async def close(self) -> None:
         for endpoint in self._endpoints:

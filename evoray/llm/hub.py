@@ -58,12 +58,16 @@ def fetch(name: str, setting: str, masked: bool = False) -> int:
         kind, suits = "model that writes text", any(each.endswith(endings) for each in config.architectures or ())
     if not suits:
         raise InputError(f"{setting}: expected a {kind}, but {name!r} is a {config.model_type} model that is none.")
-    if not Path(name).is_dir() and not huggingface_hub.is_offline_mode():
-        with explained(name, setting):
-            huggingface_hub.snapshot_download(name, allow_patterns=FILES, ignore_patterns=["*/*"])
+    download(name, setting)
     with explained(name, setting), init_empty_weights():
         model = (transformers.AutoModelForMaskedLM if masked else generator_class(config)).from_config(config)
     return model.num_parameters()
+
+
+def download(name: str, setting: str) -> None:
+    if not Path(name).is_dir() and not huggingface_hub.is_offline_mode():
+        with explained(name, setting):
+            huggingface_hub.snapshot_download(name, allow_patterns=FILES, ignore_patterns=["*/*"])
 
 
 @contextmanager

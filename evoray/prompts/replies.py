@@ -29,7 +29,9 @@ WRAPPING = [
     _pattern(r"(?s)(?<=[.!?\n\"])\s*(?:let me know if you|(?:i )?hope this helps|would you like (?:me|another))\b.*"),
     _pattern(rf"(?m)^[-*( ]*{SCORES}\)?$"),
     _pattern(rf"\s*[(\[]{SCORES}[)\]]"),
-    _pattern(r"\A[#* ]*(?:\w+ ){0,2}(?:instruction|prompt|version|rewrite|example)(?: [AB]| is| would be)?\**:\**\s*"),
+    _pattern(
+        r"\A[#* ]*(?:\w+ ){0,2}(?:instruction|prompt|version|rewrite|example|request)(?: [AB]| is| would be)?\**:\**\s*"
+    ),
     _pattern(r"\A[#* ]*(?:revised|rewritten|improved)\**:\**\s*"),
     _pattern(r"(?m)^```\w*$|</?(?:instruction|prompt|answer)>"),
 ]
@@ -48,8 +50,8 @@ FLAWS = {
     "several versions": _pattern(r"(?m)\A\W*(?:option |version )?1[.):]|^\W*instruction(?: [AB])?:|\A[-*] .*\n[-*] "),
     "several paragraphs": _pattern(r"\n\s*\n"),
 }
-# Talk of rewriting is about the instruction, unless rewriting is the task.
-FLAWS_WITH_LABELS = {"commentary": _pattern(r"\b(?:shorte[nr]|re(?:writ|phras|word)\w*|fewer words)\b")}
+REWRITING = _pattern(r"\b(?:shorte[nr]|(?:re|para)(?:writ|phras|word)\w*|fewer words)\b")
+"""Such talk is about the instruction, unless rewriting is the task."""
 
 
 def without_thoughts(text: str) -> str:
@@ -88,12 +90,23 @@ def clean(reply: Reply, parents: Sequence[str] = ()) -> str:
     return text
 
 
+def is_new(pattern: re.Pattern[str], text: str, parents: Sequence[str]) -> bool:
+    return bool(pattern.search(text)) and not any(map(pattern.search, parents))
+
+
+def instruction_in(reply: Reply, parents: Sequence[str]) -> str:
+    text = clean(reply, parents)
+    for reason, flaw in FLAWS.items():
+        if is_new(flaw, text, parents):
+            raise Rejected(reason)
+    return text
+
+
 def definition_in(reply: Reply, parents: Sequence[str], data: Dataset) -> str:
     """A new definition that keeps its first parent's `{slots}`, and invents none that no column would fill."""
-    text = clean(reply, parents)
-    for reason, flaw in [*FLAWS.items(), *(FLAWS_WITH_LABELS.items() if data.labels else ())]:
-        if flaw.search(text) and not any(flaw.search(parent) for parent in parents):
-            raise Rejected(reason)
+    text = instruction_in(reply, parents)
+    if data.labels and is_new(REWRITING, text, parents):
+        raise Rejected("commentary")
     slots = placeholders(text, data.inputs).union(SLOT.findall(text))
     if parents and not slots >= placeholders(parents[0], data.inputs).union(SLOT.findall(parents[0])):
         raise Rejected("lost placeholder")

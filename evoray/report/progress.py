@@ -9,7 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TimeElap
 from rich.progress import Progress as Bar
 
 from evoray.data.dataset import Dataset
-from evoray.report import instructions, models
+from evoray.report.kinds import KINDS
 from evoray.report.text import console, duration, printable
 from evoray.runs.result import Result
 from evoray.search.interfaces import Generation
@@ -63,7 +63,7 @@ class Progress:
         parts = [
             f"generation {generation.number}/{last}",
             f"{result.usage.candidates} candidates, {len(result.front)} on the front",
-            f"best {(models if result.history else instructions).best_values(result)}",
+            f"best {KINDS[result.method].best_values(result)}",
         ]
         if generation.rejections:
             parts.append(f"rejected {tally(generation.rejections)}")

@@ -1,6 +1,6 @@
 """The front beside the start, as `run`, `resume` and `show` print it."""
 
-from evoray.report import instructions, models
+from evoray.report.kinds import KINDS
 from evoray.report.text import console, duration, printable
 from evoray.runs.result import Result
 from evoray.search.loop import tally
@@ -14,7 +14,7 @@ def show(result: Result) -> None:
     if result.baseline:
         rows = [("* " + m.id if m.id == result.recommended else m.id, m) for m in result.front]
         rows = [("start", result.baseline), *rows, *result.baselines.items()]
-        kind = models if result.baseline.path else instructions
+        kind = KINDS[result.method]
         screen.print(kind.table(rows, result))
         lines += kind.verdict(result, result.baseline)
         caveats = ((name, split, counts) for name, member in rows for split, counts in member.caveats.items())

@@ -14,7 +14,7 @@ SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
-CREATE TABLE IF NOT EXISTS generations (number INTEGER PRIMARY KEY, population TEXT, rejections TEXT);
+CREATE TABLE IF NOT EXISTS generations (number INTEGER PRIMARY KEY, population TEXT, rejections TEXT, state TEXT);
 CREATE TABLE IF NOT EXISTS candidates (
     id TEXT PRIMARY KEY, generation INTEGER, operator TEXT, parents TEXT, genome TEXT, score TEXT);
 CREATE TABLE IF NOT EXISTS scores (key TEXT PRIMARY KEY, rows INTEGER, score TEXT);
@@ -49,9 +49,12 @@ class Journal:
         by_id = {candidate.id: candidate for children in born.values() for candidate in children}
         return [
             Generation(
-                number, tuple(born.get(number, ())), tuple(map(by_id.__getitem__, json.loads(ids))), json.loads(counts)
+                number,
+                tuple(born.get(number, ())),
+                tuple(by_id[name] for name in json.loads(ids)),
+                *map(json.loads, rest),
             )
-            for number, ids, counts in self._db.execute("SELECT * FROM generations ORDER BY number")
+            for number, ids, *rest in self._db.execute("SELECT * FROM generations ORDER BY number")
         ]
 
     def commit(self, generation: Generation) -> None:
@@ -63,8 +66,8 @@ class Journal:
         with self._db:
             self._db.executemany("INSERT INTO candidates VALUES (?, ?, ?, ?, ?, ?)", children)
             self._db.execute(
-                "INSERT INTO generations VALUES (?, ?, ?)",
-                [generation.number, json.dumps(population), json.dumps(generation.rejections)],
+                "INSERT INTO generations VALUES (?, ?, ?, ?)",
+                [generation.number, *map(json.dumps, (population, generation.rejections, generation.state))],
             )
 
     def score(self, key: str) -> Score | None:

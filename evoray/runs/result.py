@@ -32,6 +32,12 @@ class Member(Frozen):
     """Every metric on the validation split."""
     test: dict[str, float]
     """Empty until the run has finished."""
+    conditions: dict[str, dict[str, dict[str, float]]] | None = _if_given()
+    """For each split and condition, the value of each objective."""
+    texts: dict[str, list[str]] | None = _if_given()
+    """For each condition, what was kept of the latest sample."""
+    quality: dict[str, float] | None = _if_given()
+    """Model-rated, from 1 to 5."""
     caveats: dict[str, dict[str, int]] = {}
     """For each split, how many rows were not scored in the ordinary way, by reason."""
     generation: int
@@ -71,6 +77,9 @@ class Result(Frozen):
     usage: Usage
     history: list[dict[str, dict[str, dict[str, float]]]] | None = _if_given()
     """For each generation, split and objective, the population's `mean`, `deviation` and `best`."""
+    classifiers: dict[str, dict[str, float]] | None = _if_given()
+    """The test scores of those that were trained."""
+    layer2: list[dict[str, Any]] | None = _if_given()
 
     @property
     def best(self) -> Member:

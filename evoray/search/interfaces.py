@@ -34,6 +34,8 @@ class Score:
     """How many rows were not scored in the ordinary way, by reason."""
     error: str | None = None
     """Why there are no values. Such a candidate ranks last."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """What the values were computed from, as JSON."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Generation:
     children: tuple[Candidate, ...]
     population: tuple[Candidate, ...]
     rejections: Mapping[str, int]
+    state: Any = None
+    """The method's own, as JSON."""
 
 
 class Rejected(Exception):

@@ -22,7 +22,7 @@ from evoray.search.interfaces import (
     digest,
 )
 
-PROPOSE, MAKE, SELECT = range(3)
+PROPOSE, MAKE, SELECT, ADAPT = range(4)
 ATTEMPTS = 3
 """How often a birth is tried before the generation goes on without it."""
 FAIR_TRIAL = 16

@@ -49,8 +49,34 @@ class Model(Section):
         return name
 
 
-class Operator(Model):
+class SampledModel(Model):
     temperature: Annotated[float, Field(ge=0, le=2)] = 1.0
+
+
+def reach(model: dict[str, Any]) -> dict[str, Any]:
+    """What another role takes over from a model's settings."""
+    return {key: value for key, value in model.items() if key in Model.model_fields and key != "max_tokens"}
+
+
+class TextSpec(Spec):
+    """What the searches for prompts have."""
+
+    model: Model
+    operator: SampledModel
+    instructions: Annotated[list[Text], OneOrMore] = []
+
+    def roles(self) -> dict[str, Model]:
+        """The language models that this run asks."""
+        return {"model": self.model, "operator": self.operator}
+
+    @staticmethod
+    def with_operator(values: dict[str, Any]) -> dict[str, Any]:
+        """An operator with no name of its own is the task's endpoint, or else a small embedded model."""
+        model, operator = values.get("model"), values.get("operator", {})
+        if not isinstance(operator, dict) or {"name", "base_url"} & operator.keys():
+            return values
+        shared = reach(model) if isinstance(model, dict) and model.get("base_url") else {"name": DEFAULT_OPERATOR}
+        return values | {"operator": shared | operator}
 
 
 class Training(Section):
@@ -66,12 +92,9 @@ class Perplexity(Section):
     model: Location = "FacebookAI/roberta-base"
 
 
-class PromptSpec(Spec):
+class PromptSpec(TextSpec):
     method: Literal["instoptima"] = "instoptima"
     data: Data
-    model: Model
-    operator: Operator
-    instructions: Annotated[list[Text], OneOrMore] = []
     objectives: Annotated[list[Text], OneOrMore, Field(min_length=1)] = ["performance", "length", "perplexity"]
     scoring: Literal["labels", "generate"] | None = None
     """By default `labels` where an embedded model classifies, and else `generate`."""
@@ -89,14 +112,7 @@ class PromptSpec(Spec):
     @model_validator(mode="before")
     @classmethod
     def _default_operator(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """An operator with no name of its own is the task's endpoint, or else a small embedded model."""
-        model, operator = values.get("model"), values.get("operator", {})
-        if not isinstance(operator, dict) or {"name", "base_url"} & operator.keys():
-            return values
-        if isinstance(model, dict) and model.get("base_url"):
-            shared = {key: value for key, value in model.items() if key in Model.model_fields and key != "max_tokens"}
-            return values | {"operator": shared | operator}
-        return values | {"operator": {"name": DEFAULT_OPERATOR} | operator}
+        return cls.with_operator(values)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

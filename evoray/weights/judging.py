@@ -1,9 +1,6 @@
 """From logits to objectives: the built-in metrics, and the user's own functions."""
 
 import inspect
-import os
-import pkgutil
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from evoray.data.metrics import LABEL_METRICS, label_metrics
-from evoray.errors import InputError
 from evoray.search.interfaces import Score
+from evoray.spec.functions import tried
 from evoray.weights.network import Network
 from evoray.weights.problem import BUILT_IN
 
@@ -62,19 +59,10 @@ class Judge:
 
 
 def judge_for(metrics: Sequence[str], labels: Sequence[str]) -> Judge:
-    """Import the user's functions, and try each once before anything costly starts."""
-    functions = {}
     targets = np.arange(2 * len(labels)) % len(labels)
-    for name in (name for name in metrics if name not in BUILT_IN):
-        # A command, unlike a script, does not look for modules where it was started.
-        if os.getcwd() not in sys.path:  # noqa: PTH109
-            sys.path.append(os.getcwd())  # noqa: PTH109
-        try:
-            functions[name] = pkgutil.resolve_name(name)
-            Judge(labels, [], {name: functions[name]}).measure(torch.eye(len(labels))[targets], targets)
-        except Exception as error:
-            raise InputError(
-                f"objectives: {name} failed with {type(error).__name__}: {error}\n"
-                "Expected a function from the true and the predicted labels to a number."
-            ) from error
-    return Judge(labels, metrics, functions)
+
+    def trial(function: Callable[..., float]) -> None:
+        Judge(labels, [], {"": function}).measure(torch.eye(len(labels))[targets], targets)
+
+    expected = "the true and the predicted labels to a number"
+    return Judge(labels, metrics, {name: tried(name, trial, expected) for name in metrics if name not in BUILT_IN})

@@ -1,0 +1,124 @@
+"""A run that evolves prompts for generating text."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from evoray.data.dataset import SPLITS, Dataset
+from evoray.driver.events import EventLoop
+from evoray.driver.run import Run
+from evoray.driver.services import Services, services
+from evoray.llm.gateway import Gateway
+from evoray.prompts.mopo.finals import conclude, standing
+from evoray.prompts.mopo.method import Mopo, objectives_of
+from evoray.prompts.mopo.operators import Operators
+from evoray.prompts.mopo.problem import MopoProblem
+from evoray.report.progress import Progress
+from evoray.runs.folder import RunFolder
+from evoray.runs.result import Member
+from evoray.search.interfaces import Candidate, Generation
+from evoray.search.loop import ADAPT, Search
+from evoray.spec.mopo import MopoSpec
+
+WRITTEN_TOGETHER = 100
+"""Texts in one call to an actor: about what one batch holds, and what a kill can lose."""
+
+
+class MopoRun(Run):
+    spec: MopoSpec
+    cure = "Try another operator.name, or a higher operator.max_tokens."
+
+    def __init__(self, folder: RunFolder, spec: MopoSpec, sets: Mapping[str, Dataset], progress: Progress) -> None:
+        super().__init__(folder, sets, progress)
+        self.spec, self.gateway = spec, Gateway(self.journal, progress.say)
+        self.scored = {each.id: each for past in self.past for each in past.children if not each.score.error}
+        self.standing = standing(list(self.scored.values()), spec)
+
+    def search(self, loop: EventLoop) -> None:
+        spec = self.spec
+        self.hosted = {role: m for role, m in spec.roles().items() if role != "operator" and not m.base_url}
+        loads = self.hosted or spec.classifiers or "word" in spec.variation
+        with services(spec, spec.roles(), self._prepare if loads else None, self.gateway, loop) as up:
+            self.publish("running")
+            loop.run(self._search(up))
+
+    def findings(self) -> dict[str, Any]:
+        spec, now = self.spec, self.standing
+        return {
+            "rows": {
+                split: len(spec.conditions) * (spec.texts if split == "train" else spec.final_texts) for split in SPLITS
+            },
+            "objectives": objectives_of(spec),
+            "baseline": self._member(self.scored[now.baseline]) if now.baseline else None,
+            "front": [self._member(self.scored[name]) for name in now.front],
+            "baselines": {},
+            "classifiers": self.journal.fact("classifiers", {}),
+            "layer2": self.past[-1].state if self.past else [],
+        }
+
+    def _prepare(self) -> tuple[Callable[[], object], float]:
+        """Training comes last, after all that could be refused."""
+        from evoray.driver.classifiers import trained
+        from evoray.prompts.mopo import critic
+
+        spec, scores = self.spec, {}
+        memory, sources = critic.prepare(spec), {name: each.model for name, each in spec.classifiers.items()}
+        for name, data in self.sets.items():
+            folder, scores[name] = trained(spec, name, data, self.progress)
+            sources[name] = str(folder)
+            memory += critic.fetch_classifier(spec, name, sources[name])
+        self.journal.set_fact("classifiers", scores)
+        return partial(critic.Critic, spec, sources), memory
+
+    async def _search(self, up: Services) -> None:
+        spec, asks = self.spec, dict(up.asks)
+        for role, model in self.hosted.items():
+            asks[role] = self.gateway.embedded(
+                role, model, partial(up.scorer, "complete", model.name), WRITTEN_TOGETHER
+            )
+        problem = MopoProblem(spec, asks, up.scorer, self.journal.once)
+        operators = Operators(spec, asks.get("operator"), partial(up.scorer, "fill"))
+        method = Mopo(spec, operators, self.past[-1] if self.past else None)
+        # An embedded model gets a whole generation at once, so that its batches are full and depend on no timing.
+        search = Search(problem, method, spec.seed, self.progress, up.overlap and not self.hosted)
+
+        async def record(generation: Generation) -> None:
+            generation = await method.adapt(generation, search.stream(generation.number, ADAPT))
+            self.scored |= {each.id: each for each in generation.children if not each.score.error}
+            self.standing = standing(list(self.scored.values()), spec)
+            self.commit(generation)
+            if not generation.number and spec.texts > 1 and all(map(_repeats_itself, generation.children)):
+                self.progress.say("Note: the model gave each prompt one text over and over. Does its server sample?")
+
+        await search.evolve(list(self.past), spec.generations, record)
+        self.progress.say("Sampling fresh texts for the last selection, and then for the test.")
+        self.standing = await conclude(list(self.scored.values()), problem, self.progress)
+
+    def _member(self, candidate: Candidate) -> Member:
+        fresh = {split: each[candidate.id] for split, each in self.standing.scores.items() if candidate.id in each}
+        scores = {"train": candidate.score} | fresh
+        values = {split: dict(scores[split].values) if split in scores else {} for split in SPLITS}
+        texts = [*scores.values()][-1].details["texts"]
+        return Member(
+            id=candidate.id,
+            text=candidate.genome["text"],
+            objectives={name: (values["validation"] or values["train"])[name] for name in self.spec.objectives},
+            train=values["train"],
+            validation=values["validation"],
+            test=values["test"],
+            conditions={split: score.details["conditions"] for split, score in scores.items()},
+            texts={
+                condition: [each["text"] for each in texts if each["condition"] == condition and not each["filtered"]]
+                for condition in self.spec.conditions
+            },
+            quality=self.standing.quality.get(candidate.id),
+            caveats={split: dict(score.caveats) for split, score in scores.items() if score.caveats},
+            generation=candidate.generation,
+            operator=candidate.operator,
+            parents=list(candidate.parents),
+        )
+
+
+def _repeats_itself(candidate: Candidate) -> bool:
+    texts = candidate.score.details["texts"]
+    return len({(each["condition"], each["text"]) for each in texts}) == len({each["condition"] for each in texts})

@@ -1,0 +1,79 @@
+"""From a prompt's judged texts to its score (section 3.4)."""
+
+import fnmatch
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import pairwise
+from statistics import fmean
+
+from sacrebleu import BLEU
+
+from evoray.search.interfaces import Score
+
+QUORUM = 0.6
+"""The share of a condition's texts that a mean is taken over at the least. Those that are missing count as 0."""
+WORD = re.compile(r"\w+")
+
+_bleu = BLEU(lowercase=True, effective_order=True)
+
+
+@dataclass(frozen=True)
+class Text:
+    condition: str
+    text: str
+    filtered: bool = False
+    values: Mapping[str, float | None] = field(default_factory=dict)
+    """From 0 to 1. None where a judge gave no rating."""
+
+
+def is_echo(text: str, prompt: str, limit: float) -> bool:
+    """Footnote 5. A text without a word is dropped too."""
+    return not WORD.search(text) or _bleu.sentence_score(text, [prompt]).score > 100 * limit + 1e-9
+
+
+def masked(text: str, globs: Sequence[str]) -> str:
+    """Each word of a glob is masked, so that a condition of several words is too."""
+    words = [word for glob in globs for word in re.findall(r"[\w*?]+", glob.casefold())]
+    return WORD.sub(
+        lambda m: "..." if any(fnmatch.fnmatchcase(m[0].casefold(), word) for word in words) else m[0], text
+    )
+
+
+def diversity(texts: Sequence[str]) -> float:
+    """The share of word pairs that are distinct. Five copies of one text have 0.2."""
+    pairs = [pair for text in texts for pair in pairwise(["", *WORD.findall(text.casefold())])]
+    return len(set(pairs)) / len(pairs) if pairs else 0.0
+
+
+def score_of(
+    texts: Sequence[Text],
+    conditions: Sequence[str],
+    names: Sequence[str],
+    objectives: Sequence[str],
+    failed: Counter[str],
+) -> Score:
+    """Each condition weighs the same. Calls that `failed`, and texts without a rating, count for nothing."""
+    groups = {condition: [text for text in texts if text.condition == condition] for condition in conditions}
+    if not all(groups.values()):
+        return Score(error=failed.most_common(1)[0][0])
+    caveats = failed + Counter(
+        f"not rated for {k}" for text in texts for k, value in text.values.items() if value is None
+    )
+    table: dict[str, dict[str, float]] = {condition: {} for condition in conditions}
+    for condition, group in groups.items():
+        for name in names:
+            known = [text for text in group if text.filtered or text.values[name] is not None]
+            if not known:
+                return Score(error=f"not rated for {name}")
+            kept = [text.values[name] or 0.0 for text in known if not text.filtered]
+            table[condition][name] = sum(kept) / max(len(kept), math.ceil(QUORUM * len(known)))
+    values = {name: fmean(row[name] for row in table.values()) for name in names}
+    values |= {
+        "mean": fmean(values[name] for name in objectives),
+        "filtered": fmean(text.filtered for text in texts),
+        "diversity": fmean(diversity([text.text for text in group if not text.filtered]) for group in groups.values()),
+    }
+    return Score(values, len(texts), dict(caveats), details={"conditions": table, "texts": list(map(asdict, texts))})

@@ -1,0 +1,49 @@
+"""Layer 2: the prompts that paraphrase and combine, each with the record of its children."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from evoray.prompts.mopo import requests
+
+SIZE = 3
+"""Prompts of each kind that are kept. One more is on trial."""
+
+
+@dataclass(frozen=True)
+class Template:
+    id: str
+    """The operator of its children."""
+    kind: str
+    text: str
+    parent: str | None = None
+    births: int = 0
+    """Children asked of it, with those that were rejected."""
+    survivors: int = 0
+
+    @property
+    def credit(self) -> float:
+        """The share of its children that survived, by Laplace's rule, so that a few of them prove little."""
+        return (self.survivors + 1) / (self.births + 2)
+
+
+def starting(variation: Sequence[str]) -> list[Template]:
+    return [
+        Template(f"{kind}:{number}", kind, wording + requests.SLOTS[kind])
+        for kind in variation
+        for number, wording in enumerate(requests.LAYER_2.get(kind, ()))
+    ]
+
+
+def in_turn(templates: Sequence[Template], kind: str) -> list[Template]:
+    """The untried first, so that a cap on children leaves none without a record. Then by credit."""
+    return sorted((each for each in templates if each.kind == kind), key=lambda each: (each.births > 0, -each.credit))
+
+
+def selected(templates: Sequence[Template], births: Mapping[str, int], survivors: Mapping[str, int]) -> list[Template]:
+    """Add one generation to the records. Of the tried prompts of each kind, the best stay."""
+    now = [
+        replace(each, births=each.births + births.get(each.id, 0), survivors=each.survivors + survivors.get(each.id, 0))
+        for each in templates
+    ]
+    dropped = [each for kind in requests.LAYER_2 for each in [t for t in in_turn(now, kind) if t.births][SIZE:]]
+    return [each for each in now if each not in dropped]

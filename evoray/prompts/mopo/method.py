@@ -1,0 +1,130 @@
+"""MOPO's algorithms 1 to 3: which prompts are combined and paraphrased, by which Layer-2 prompt, and who survives."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from itertools import chain, combinations, cycle, islice, zip_longest
+
+import numpy as np
+from numpy.random import Generator
+
+from evoray.prompts.mopo import layer2
+from evoray.prompts.mopo.layer2 import Template
+from evoray.prompts.mopo.operators import WORD_EDITS, Operators
+from evoray.prompts.mopo.requests import LAYER_2
+from evoray.search import pareto
+from evoray.search.interfaces import GIVEN, Birth, Candidate, Generation, Genome, Objective, Rejected
+from evoray.spec.mopo import MopoSpec
+
+CHILDREN = 3
+"""Of one operator call (footnote 7)."""
+
+Call = list[Birth]
+
+
+def objectives_of(spec: MopoSpec) -> list[Objective]:
+    return [Objective(name, maximize=True) for name in spec.objectives]
+
+
+def best_first(candidates: Sequence[Candidate], by: str = "mean") -> list[Candidate]:
+    """Ties go to the shorter, then the older."""
+    return sorted(candidates, key=lambda each: (-each.score.values[by], len(each.genome["text"]), each.generation))
+
+
+def selection(candidates: Sequence[Candidate], spec: MopoSpec) -> list[Candidate]:
+    """Section 3.5: NSGA-II, and each objective's best where that left it out."""
+    kept = pareto.survivors(candidates, objectives_of(spec), spec.population)
+    winners = [best_first(candidates, name)[0] for name in spec.objectives]
+    return list({each.id: each for each in (*kept, *winners)}.values())
+
+
+class Mopo:
+    def __init__(self, spec: MopoSpec, operators: Operators, last: Generation | None) -> None:
+        """`last` is the newest recorded generation, whose state is Layer 2."""
+        self.spec, self.operators, self.finished = spec, operators, last.number if last else 0
+        self.templates = [Template(**each) for each in last.state] if last else layer2.starting(spec.variation)
+        self._asked: Counter[str] = Counter()
+
+    def found(self, rng: Generator) -> list[Birth]:
+        async def given(text: str, rng: Generator) -> str:
+            return text
+
+        return [_birth(GIVEN, (), partial(given, text)) for text in self.spec.instructions]
+
+    def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
+        """All the calls of algorithms 2 and 3. The kinds take turns, so that `offspring` cuts each alike."""
+        kinds = {"sentence": self._paraphrases, "combine": self._combinations, "word": self._edits}
+        calls = [
+            list(kinds[self.spec.variation[k]](population, rng)) for k in rng.permutation(len(self.spec.variation))
+        ]
+        in_turns = chain.from_iterable(filter(None, chain.from_iterable(zip_longest(*calls))))
+        births = list(islice(in_turns, self.spec.offspring))
+        self._asked = Counter(birth.operator for birth in births)
+        return births
+
+    def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
+        return selection([*parents, *children], self.spec)
+
+    async def adapt(self, generation: Generation, rng: Generator) -> Generation:
+        """Select Layer 2 by what its children achieved, and mutate it. The generation comes back with the result."""
+        survivors = Counter(each.operator for each in generation.population if each.generation == generation.number)
+        kept, rejections = layer2.selected(self.templates, self._asked, survivors), Counter(generation.rejections)
+
+        async def mutant(kind: str, rng: Generator) -> list[Template]:
+            known = layer2.in_turn(kept, kind)
+            if not (known and known[0].births):
+                return []
+            try:
+                text = await self.operators.mutate(kind, known[0].text, rng)
+                if any(text == each.text for each in known):
+                    raise Rejected("duplicate")
+            except Rejected as rejected:
+                rejections[f"{rejected} (in Layer 2)"] += 1
+                return []
+            return [Template(f"{kind}:{layer2.SIZE + generation.number}", kind, text, known[0].id)]
+
+        mutants = await asyncio.gather(*map(mutant, LAYER_2, rng.spawn(len(LAYER_2))))
+        self.templates, self.finished = [*kept, *chain.from_iterable(mutants)], generation.number
+        return replace(generation, rejections=dict(sorted(rejections.items())), state=list(map(asdict, self.templates)))
+
+    def _combinations(self, population: Sequence[Candidate], rng: Generator) -> Iterator[Call]:
+        """Each objective sends its best that no other has sent, and a lone objective its best two."""
+        winners: list[Candidate] = []
+        for name in islice(cycle(self.spec.objectives), max(2, len(self.spec.objectives))):
+            winners += [each for each in best_first(population, name) if each not in winners][:1]
+        if not self.finished:
+            winners = [population[place] for place in rng.permutation(len(population))[: len(winners)]]
+        pairs = list(combinations(winners, 2))
+        return self._calls("combine", [pairs[place] for place in rng.permutation(len(pairs))])
+
+    def _paraphrases(self, population: Sequence[Candidate], rng: Generator) -> Iterator[Call]:
+        return self._calls("sentence", [(parent,) for parent in _better_earlier(population, rng)])
+
+    def _edits(self, population: Sequence[Candidate], rng: Generator) -> Iterator[Call]:
+        for parent in _better_earlier(population, rng):
+            edit = {move: partial(self.operators.edit, move, parent.genome["text"]) for move in WORD_EDITS}
+            yield [_birth(f"word:{move}", (parent,), make) for move, make in edit.items()]
+
+    def _calls(self, kind: str, families: Sequence[tuple[Candidate, ...]]) -> Iterator[Call]:
+        """Every family with every Layer-2 prompt, in an order in which both change from call to call."""
+        templates = layer2.in_turn(self.templates, kind)
+        for shift in range(len(templates)):
+            for place, parents in enumerate(families):
+                template = templates[(shift + place) % len(templates)]
+                make = partial(self.operators.vary, template.text, [parent.genome["text"] for parent in parents])
+                yield [_birth(template.id, parents, make)] * CHILDREN
+
+
+def _better_earlier(population: Sequence[Candidate], rng: Generator) -> list[Candidate]:
+    """A random order, in which the chance of coming next is inverse to the rank."""
+    ranked, weights = best_first(population), 1 / np.arange(1, len(population) + 1)
+    return [ranked[place] for place in rng.choice(len(ranked), len(ranked), replace=False, p=weights / weights.sum())]
+
+
+def _birth(operator: str, parents: tuple[Candidate, ...], make: Callable[[Generator], Awaitable[str]]) -> Birth:
+    async def genome(rng: Generator) -> Genome:
+        return {"text": await make(rng)}
+
+    return Birth(operator, parents, genome)

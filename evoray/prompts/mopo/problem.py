@@ -1,0 +1,133 @@
+"""A prompt's objectives: its texts are sampled for each condition, filtered and judged."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from evoray.data.columns import listed
+from evoray.errors import InputError, RunError
+from evoray.llm.batching import together
+from evoray.llm.chat import Ask, Request
+from evoray.prompts.mopo.fitness import Text, is_echo, masked, score_of
+from evoray.prompts.mopo.judge import QUALITY, rate
+from evoray.prompts.replies import without_thoughts
+from evoray.search.interfaces import Genome, Score, digest
+from evoray.spec.functions import tried
+from evoray.spec.mopo import MopoSpec
+
+EMBEDDED_TOKENS, ENDPOINT_TOKENS = 40, 200
+CLASSIFIED_TOGETHER = 256
+
+
+def resolve(spec: MopoSpec) -> MopoSpec:
+    """Write down what was left to be inferred."""
+    inferred = {
+        "instructions": [f"Write one sentence that conveys {spec.placeholder}."],
+        "objectives": [*spec.classifiers, *spec.rubrics],
+        "offspring": max(9, 2 * spec.population),
+    }
+    return spec.model_copy(update={key: value for key, value in inferred.items() if not getattr(spec, key)})
+
+
+def columns_for(spec: MopoSpec, name: str, labels: Sequence[str]) -> dict[str, list[int]]:
+    """For each condition, the outputs of a classifier that stand for it. Further labels do no harm."""
+    renamed = {label.casefold(): word for label, word in spec.classifiers[name].labels.items()}
+    words = [renamed.get(label.strip().casefold(), label.strip()).casefold() for label in labels]
+    columns = {each: [i for i, word in enumerate(words) if word == each.casefold()] for each in spec.conditions}
+    if missing := [condition for condition in columns if not columns[condition]]:
+        raise InputError(
+            f"classifiers.{name} has no label for {listed(missing)}.\n"
+            f"Its labels: {', '.join(labels)}.\nThe conditions: {', '.join(spec.conditions)}.\n"
+            f"Map them with classifiers.{name}.labels={{LABEL: CONDITION}}, or give classifiers={{NAME: ...}} anew."
+        )
+    return columns
+
+
+def functions_of(spec: MopoSpec) -> dict[str, Callable[..., float]]:
+    trial = partial(_share, text="This is a trial.", condition=spec.conditions[0])
+    expected = "a text and its condition to a number from 0 to 1"
+    return {name: tried(name, trial, expected) for name in spec.objectives if ":" in name}
+
+
+class MopoProblem:
+    def __init__(
+        self,
+        spec: MopoSpec,
+        asks: Mapping[str, Ask],
+        scorer: Callable[..., Awaitable[Any]],
+        once: Callable[[str, Callable[[], Awaitable[Score]]], Awaitable[Score]],
+    ) -> None:
+        """`scorer(method, ...)` calls a `Critic` on some actor. `once` keeps a score from being computed twice."""
+        self.spec, self.asks, self.once, self.functions = spec, asks, once, functions_of(spec)
+        self.rubrics = {name: text for name, text in spec.rubrics.items() if name in spec.objectives}
+        self.classify = together(partial(scorer, "classify"), CLASSIFIED_TOGETHER)
+        self._calling = asyncio.Lock()
+
+    async def score(self, genome: Genome, split: str = "train") -> Score:
+        """Each split has a sample of its own, and that of `train` is the fitness."""
+        return await self.once(digest(genome, split), partial(self._score, genome["text"], split))
+
+    async def quality(self, test: Score) -> dict[str, float]:
+        """The judge's mean rating for each criterion. The conditions take turns among a sample's texts."""
+        texts = dict.fromkeys(
+            [each["text"] for each in test.details["texts"] if not each["filtered"]][: self.spec.quality]
+        )
+        ratings = await asyncio.gather(
+            *(
+                asyncio.gather(*(rate(self.asks["judge"], rubric, text) for text in texts))
+                for rubric in QUALITY.values()
+            )
+        )
+        return {name: fmean(filter(None, given)) for name, given in zip(QUALITY, ratings, strict=True) if any(given)}
+
+    async def _score(self, prompt: str, split: str) -> Score:
+        spec = self.spec
+        wanted = spec.conditions * (spec.texts if split == "train" else spec.final_texts)
+        filled = [prompt.replace(spec.placeholder, condition) for condition in wanted]
+        limit = ENDPOINT_TOKENS if spec.model.base_url else EMBEDDED_TOKENS
+        # A call for each text, with a seed of its own, since some servers ignore `n`.
+        seeds = (int(digest(spec.seed, split, prompt, place)[:7], 16) for place in range(len(filled)))
+        requests = (
+            Request((text,), limit, spec.model.temperature, seed) for text, seed in zip(filled, seeds, strict=True)
+        )
+        replies = await asyncio.gather(*map(self.asks["model"], requests))
+        texts = [
+            Text(condition, text := without_thoughts(reply.text), is_echo(text, asked, spec.bleu))
+            for condition, asked, reply in zip(wanted, filled, replies, strict=True)
+            if not reply.failure
+        ]
+        hides = split == "test" and bool(set(spec.classifiers).intersection(spec.objectives))
+        names = [*spec.classifiers, *self.rubrics, *self.functions, *["masked"] * hides]
+        judged = await asyncio.gather(*(self._judged(text, hides) for text in texts))
+        failed = Counter(reply.failure for reply in replies if reply.failure)
+        return score_of(judged, spec.conditions, names, spec.objectives, failed)
+
+    async def _judged(self, text: Text, hides: bool) -> Text:
+        if text.filtered:
+            return text
+        spec, values = self.spec, dict[str, float | None]()
+        if spec.classifiers:
+            values |= await self.classify((text.text, text.condition))
+        if hides:
+            blind = await self.classify((masked(text.text, [*spec.conditions, *spec.masked_words]), text.condition))
+            values["masked"] = fmean(value for name, value in blind.items() if name in spec.objectives)
+        for name, rubric in self.rubrics.items():
+            rating = await rate(self.asks["judge"], rubric.replace(spec.placeholder, text.condition), text.text)
+            values[name] = rating and (rating - 1) / 4
+        for name, function in self.functions.items():
+            try:
+                async with self._calling:
+                    values[name] = await asyncio.to_thread(_share, function, text.text, text.condition)
+            except Exception as error:
+                raise RunError(f"{name} failed on {text.text!r} with {type(error).__name__}: {error}") from error
+        return replace(text, values=values)
+
+
+def _share(function: Callable[..., float], text: str, condition: str) -> float:
+    if not 0 <= (value := float(function(text, condition))) <= 1:
+        raise ValueError(f"it returned {value}")
+    return value

@@ -1,0 +1,41 @@
+# MOPO (Menchaca Resendiz and Klinger, 2025): prompts for texts that express an emotion in three domains.
+method: mopo
+population: 10
+generations: 10
+# offspring: 200                     # children a generation: by default twice the population; the paper has no cap
+variation: [sentence, combine, word] # leave one out for the paper's ablations
+
+conditions: [anger, disgust, fear, joy, sadness]
+placeholder: <emotion>
+instructions:
+  - Write a sentence that shows <emotion>.
+  - "Continue this sentence: I was full of <emotion> when"
+  - Give an example of someone who feels <emotion>.
+  - Write a short message from a person who is overcome by <emotion>.
+  - Describe an event that causes <emotion>.
+  - Write a news headline that would stir <emotion> in its readers.
+  - Write a social media post that conveys <emotion>.
+  - What might a person say in a moment of <emotion>?
+  - Tell a personal memory of <emotion> in one sentence.
+  - Express <emotion> in a few words.
+texts: 5                             # for each prompt and condition
+bleu: 0.2                            # a text that is closer than this to its prompt is dropped
+
+# Each is a text classifier, or a labelled data set from which one is trained. These three are small and model-written.
+classifiers:
+  reports: {data: recipe:feelings/reports}
+  posts: {data: recipe:feelings/posts}
+  headlines: {data: recipe:feelings/headlines}
+# objectives: [reports]              # optimise for one, and only measure the others
+
+# The test texts are classified once more without these words, to show how much of a score is mere naming.
+masked_words: [anger*, angr*, rage*, raging, enrag*, outrag*, fury, furious*, mad, irate, annoy*, irritat*, frustrat*,
+  disgust*, revolt*, revuls*, repuls*, repugn*, gross, sicken*, nause*, loath*,
+  fear*, afraid, scare*, scary, terror, terrif*, fright*, dread*, panic*, anxi*,
+  joy*, overjoy*, happy, happi*, glad*, delight*, elat*, ecsta*, cheer*, thrill*, bliss*,
+  sad, sadly, sadness, sadde*, sorrow*, unhapp*, grief, griev*, depress*, heartbr*, melanchol*, miser*, despair*]
+
+model:
+  name: HuggingFaceTB/SmolLM2-360M-Instruct    # with base_url, an endpoint's model, which is then the operator too
+  temperature: 1.0
+quality: 0                           # test texts of each member for the judge to rate; see docs/mopo.md

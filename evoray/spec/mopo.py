@@ -1,0 +1,116 @@
+"""The spec of a search for prompts that generate text."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+
+from evoray.spec.common import Data, Location, OneOrMore, Section, Text, Word, check_distinct, local_path
+from evoray.spec.prompts import Model, SampledModel, TextSpec, reach
+from evoray.spec.weights import DataSet, Epochs, JustAPath
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+SUMMARIES = ("mean", "masked", "filtered", "diversity")
+"""Figures that stand beside the objectives, which therefore cannot have these names."""
+
+
+class Classifier(Section):
+    model: Location = DEFAULT_ENCODER
+    """A text classifier or, with `data`, the encoder from which one is trained."""
+    labels: dict[Word, Word] = {}
+    """From a label to the condition that it stands for."""
+    data: Annotated[DataSet, JustAPath] | None = None
+    evolve: Annotated[list[Text], OneOrMore] = []
+    """The tensors to train. By default all, or only the head where the rows are few."""
+    training: Epochs = Epochs()
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if not self.data and "model" not in self.model_fields_set:
+            raise ValueError("expected a classifier as model, or a labelled data set as data")
+        return self
+
+
+def _model_or_data(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    path = local_path(value)
+    is_data = value.startswith("recipe:") or path.exists() or Path(value).suffix in (".csv", ".tsv", ".jsonl", ".json")
+    return {"data" if is_data and not (path / "config.json").exists() else "model": value}
+
+
+class MopoSpec(TextSpec):
+    method: Literal["mopo"] = "mopo"
+    population: Annotated[int, Field(ge=2)] = 10
+    model: SampledModel
+    judge: Model
+    conditions: Annotated[list[Word], OneOrMore] = []
+    placeholder: Text = "<condition>"
+    classifiers: dict[Text, Annotated[Classifier, BeforeValidator(_model_or_data)]] = {}
+    rubrics: dict[Text, Text] = {}
+    """What the judge rates each text for."""
+    objectives: Annotated[list[Text], OneOrMore] = []
+    """By default every classifier and rubric."""
+    offspring: PositiveInt | None = None
+    variation: Annotated[list[Literal["sentence", "combine", "word"]], OneOrMore, Field(min_length=1)] = [
+        "sentence",
+        "combine",
+        "word",
+    ]
+    word_model: Location = "FacebookAI/roberta-base"
+    texts: PositiveInt = 5
+    """For each condition, in the fitness."""
+    final_texts: PositiveInt = 10
+    """For each condition, in the fresh samples of validation and test."""
+    bleu: Annotated[float, Field(ge=0, le=1)] = 0.2
+    masked_words: Annotated[list[Word], OneOrMore] = []
+    """Globs of words that give a condition away, beside its own name."""
+    quality: NonNegativeInt = 0
+    """How many test texts of each member the judge rates for quality."""
+
+    def data_sets(self) -> dict[str, Data]:
+        """Of the classifiers that are trained, by name."""
+        given = {name: each.data.model_dump() for name, each in self.classifiers.items() if each.data}
+        return {name: Data(**keys, task="classification") for name, keys in given.items()}
+
+    def roles(self) -> dict[str, Model]:
+        judged = self.quality or set(self.rubrics).intersection(self.objectives)
+        needed = {"model": True, "operator": self.variation != ["word"], "judge": judged}
+        return {role: getattr(self, role) for role in needed if needed[role]}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_helpers(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A judge with no name of its own is the operator."""
+        values = cls.with_operator(values)
+        operator, judge = values.get("operator"), values.get("judge", {})
+        if isinstance(operator, dict) and isinstance(judge, dict) and not {"name", "base_url"} & judge.keys():
+            return values | {"judge": reach(operator) | judge}
+        return values
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        check_distinct(self, "instructions", "objectives", "variation")
+        if not self.conditions or len({each.casefold() for each in self.conditions}) < len(self.conditions):
+            raise ValueError("conditions: expected different words to fill the placeholder, as in [formal, casual]")
+        for number, text in enumerate(self.instructions, start=1):
+            if self.placeholder not in text:
+                raise ValueError(f"Instruction {number} lacks the placeholder, which is {self.placeholder}")
+        if self.variation == ["combine"] and len(self.instructions) < 2:
+            raise ValueError("variation=combine needs two instructions or more to start from")
+        if not self.model.temperature:
+            raise ValueError("model.temperature: at 0 every text of a prompt would be the same")
+        return self
+
+    @model_validator(mode="after")
+    def _has_objectives(self) -> Self:
+        names = [*self.classifiers, *self.rubrics]
+        if not (names or self.objectives):
+            raise ValueError("Nothing judges the texts. Give classifiers, rubrics, or objectives=[module:function]")
+        for name in names:
+            if name in SUMMARIES or ":" in name or names.count(name) > 1:
+                raise ValueError(f"{name!r} cannot name a classifier or a rubric: it is taken, or has a colon")
+        for name in self.objectives:
+            if name not in names and ":" not in name:
+                raise ValueError(f"objectives: {name!r} is no module:function, and none of [{', '.join(names)}]")
+        return self
