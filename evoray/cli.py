@@ -1,7 +1,7 @@
 """The `evoray` command."""
 
-import shlex
 import os
+import shlex
 import signal
 import sys
 import time
