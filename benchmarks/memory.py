@@ -7,10 +7,9 @@ It makes the run that `evoray run` would, and prints the peaks.
 
 import argparse
 import re
-import time
 from contextlib import suppress
 from pathlib import Path
-from threading import Thread
+from threading import Event, Thread
 
 import psutil
 import ray
@@ -44,9 +43,8 @@ def sample(folder: Path) -> dict[str, float]:
     }
 
 
-def watch(folder: Path, peaks: dict[int, dict[str, float]], seconds: float) -> None:
-    while True:
-        time.sleep(seconds)
+def watch(folder: Path, peaks: dict[int, dict[str, float]], seconds: float, ended: Event) -> None:
+    while not ended.wait(seconds):
         # The run has not begun, or a file or a process went while it was measured.
         with suppress(evoray.InputError, OSError, psutil.Error):
             peak = peaks.setdefault(evoray.load(folder).generations // SPAN, {})
@@ -61,9 +59,16 @@ if __name__ == "__main__":
     parser.add_argument("--every", type=float, default=2, help="seconds between samples")
     arguments = parser.parse_args()
     peaks: dict[int, dict[str, float]] = {}
+    ended = Event()
+    watcher = Thread(target=watch, args=(arguments.out, peaks, arguments.every, ended))
     with connected(None):
-        Thread(target=watch, args=(arguments.out, peaks, arguments.every), daemon=True).start()
-        evoray.run(arguments.spec, parse_overrides(arguments.settings), out=arguments.out)
-        for span, peak in list(peaks.items()):
-            values = ", ".join(f"{name} {value:.0f}" for name, value in peak.items())
-            print(f"after {span * SPAN} to {(span + 1) * SPAN - 1} generations, peak MiB: {values}")
+        watcher.start()
+        try:
+            evoray.run(arguments.spec, parse_overrides(arguments.settings), out=arguments.out)
+        finally:
+            # A sample taken after Ray has ended would start another, with Ray's own network defaults.
+            ended.set()
+            watcher.join()
+    for span, peak in peaks.items():
+        values = ", ".join(f"{name} {value:.0f}" for name, value in peak.items())
+        print(f"after {span * SPAN} to {(span + 1) * SPAN - 1} generations, peak MiB: {values}")

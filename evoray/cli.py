@@ -153,4 +153,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # As in the actors, since `train` and a classifier's training run here.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # A thread that outlives an interrupted run must not start a Ray with Ray's own network defaults.
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
     app(prog_name="evoray")

@@ -9,7 +9,8 @@ from tests.support import CHAT, KEY, T5, MockEndpoint
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch):
-    """No test sends a real key anywhere, or joins a real cluster."""
+    """No test sends a real key anywhere, joins a real cluster, or starts a Ray by accident."""
+    monkeypatch.setattr("ray._private.auto_init_hook.enable_auto_connect", False)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
 

@@ -4,15 +4,17 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import psutil
 import pytest
-from ray._private.internal_api import free
+import ray
 
 import evoray
 from evoray.driver.nursery import Nursery
 from evoray.runtime.cluster import connected
+from evoray.runtime.store import Lost, store
 from tests.processes import recorded, start, stop_when
 from tests.support import EVORAY, arguments, outcome, tickets
 from tests.weights.support import MINILM, plain_accuracy, saved, tiny
@@ -24,6 +26,24 @@ SMALL = {"data.path": "recipe:tickets", "data.limit": LIMIT, "population": 4, "g
 @pytest.fixture
 def encoders(tmp_path, tokenizer):
     return [saved(tiny(seed=seed, labels=None), tmp_path / name, tokenizer) for seed, name in enumerate("ab")]
+
+
+def lost(count):
+    """References whose values have gone with the process that stored them."""
+
+    @ray.remote(num_cpus=0)
+    class Owner:
+        def store(self):
+            return store(range(count))
+
+    owner = Owner.remote()
+    stored = ray.get(owner.store.remote())
+    ray.kill(owner)
+    with pytest.raises(Lost):
+        for _ in range(100):
+            time.sleep(0.1)
+            list(stored)
+    return stored
 
 
 def test_a_head_evolves_for_the_users_function_and_its_export_gives_the_test_score(cli, tmp_path):
@@ -108,7 +128,7 @@ def test_kills_of_actors_and_of_the_driver_and_lost_objects_change_nothing(tmp_p
         keep_only(nursery, keys)
         sizes.append((len(nursery._held), len(list((folder / "weights").iterdir()))))
         if len(sizes) == 5:
-            free([ref for each in nursery._held.values() for ref in each.references])
+            nursery._held = dict.fromkeys(nursery._held, lost(nursery.layers))
 
     monkeypatch.setattr(Nursery, "keep_only", lose_objects)
     assert outcome(evoray.resume(folder)) == outcome(unbroken)
