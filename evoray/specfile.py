@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from evoray import recipes
 from evoray.errors import InputError
 from evoray.spec.common import local_path
-from evoray.spec.mopo import MopoSpec
+from evoray.spec.mopo import MopoSpec, model_or_data
 from evoray.spec.prompts import PromptSpec
 from evoray.spec.weights import EgaSpec, WeightsSpec
 
@@ -98,17 +98,29 @@ def _parse(text: str | bytes, origin: str) -> Any:
         raise InputError(f"{origin}: not UTF-8 or UTF-16 text.") from None
 
 
-def merged(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+def merged(values: Mapping[str, Any], overrides: Mapping[str, Any], place: tuple[str, ...] = ()) -> dict[str, Any]:
     """Sections merge key by key. Any other value replaces the old one, and null restores the default."""
     result = dict(values)
     for dotted, value in overrides.items():
         key, dot, rest = str(dotted).partition(".")
         value = {rest: value} if dot else value
         if isinstance(value, Mapping) and (dot or key not in ("labels", "extra_body")):
-            kept = isinstance(result.get(key), dict) and (dot or key not in ("classifiers", "rubrics"))
-            value = merged(result[key] if kept else {}, value)
+            kept = result.get(key) if dot or key not in ("classifiers", "rubrics") else None
+            value = merged(_section(kept, (*place, key)), value, (*place, key))
         result[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
     return {key: value for key, value in result.items() if value is not None}
+
+
+def _section(value: Any, place: tuple[str, ...]) -> dict[str, Any]:
+    """A short form is spelled out, so that further keys add to it."""
+    match value, place:
+        case dict(), _:
+            return value
+        case str(), ("classifiers", _):
+            return model_or_data(value)
+        case str(), ("classifiers", _, "data") | ("data", "sets", _):
+            return {"path": value}
+    return {}
 
 
 def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -132,7 +144,7 @@ def _explain(error: ErrorDetails, kind: type[BaseModel]) -> str:
     if error["type"] == "extra_forbidden":
         given = next(flat({key: error["input"]}), (key, None))[0]
         if owners := [method for method, other in METHODS.items() if given in keys(other)]:
-            return f"{given} has no meaning here. It is a key of the method {' or '.join(owners)}."
+            return f"{given} has no meaning here. It is a key of: {', '.join(owners)}."
         [nearest] = difflib.get_close_matches(given, list(keys(kind)), 1, 0)
         return f"{given} is not a key of the spec. Did you mean {nearest}?"
     if error["type"] == "missing":

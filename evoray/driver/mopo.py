@@ -9,7 +9,7 @@ from evoray.driver.events import EventLoop
 from evoray.driver.run import Run
 from evoray.driver.services import Services, services
 from evoray.llm.gateway import Gateway
-from evoray.prompts.mopo.finals import conclude, standing
+from evoray.prompts.mopo.finals import conclude, finalists_of, standing
 from evoray.prompts.mopo.method import Mopo, objectives_of
 from evoray.prompts.mopo.operators import Operators
 from evoray.prompts.mopo.problem import MopoProblem
@@ -32,7 +32,7 @@ class MopoRun(Run):
         super().__init__(folder, sets, progress)
         self.spec, self.gateway = spec, Gateway(self.journal, progress.say)
         self.scored = {each.id: each for past in self.past for each in past.children if not each.score.error}
-        self.standing = standing(list(self.scored.values()), spec)
+        self.standing = standing(finalists_of(list(self.scored.values()), spec), spec)
 
     def search(self, loop: EventLoop) -> None:
         spec = self.spec
@@ -85,7 +85,7 @@ class MopoRun(Run):
         async def record(generation: Generation) -> None:
             generation = await method.adapt(generation, search.stream(generation.number, ADAPT))
             self.scored |= {each.id: each for each in generation.children if not each.score.error}
-            self.standing = standing(list(self.scored.values()), spec)
+            self.standing = standing(finalists_of(list(self.scored.values()), spec), spec)
             self.commit(generation)
             if not generation.number and spec.texts > 1 and all(map(_repeats_itself, generation.children)):
                 self.progress.say("Note: the model gave each prompt one text over and over. Does its server sample?")
@@ -108,7 +108,7 @@ class MopoRun(Run):
             test=values["test"],
             conditions={split: score.details["conditions"] for split, score in scores.items()},
             texts={
-                condition: [each["text"] for each in texts if each["condition"] == condition and not each["filtered"]]
+                condition: [each["text"] for each in texts if each["condition"] == condition and each["values"]]
                 for condition in self.spec.conditions
             },
             quality=self.standing.quality.get(candidate.id),

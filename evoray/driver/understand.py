@@ -10,7 +10,7 @@ from evoray.errors import InputError
 from evoray.prompts import problem as prompts
 from evoray.prompts.instruction import SLOT, Instruction, render
 from evoray.report.progress import Progress
-from evoray.search.loop import tally
+from evoray.search.loop import ATTEMPTS, tally
 from evoray.spec.common import Data
 from evoray.spec.mopo import MopoSpec
 from evoray.spec.prompts import PromptSpec, TextSpec
@@ -72,7 +72,7 @@ def _prompts(spec: PromptSpec, data: Dataset, progress: Progress) -> PromptSpec:
 
 
 def _mopo(spec: MopoSpec, sets: Mapping[str, Dataset], progress: Progress) -> MopoSpec:
-    from evoray.prompts.mopo import finals, problem
+    from evoray.prompts.mopo import finals, problem, requests
 
     spec = problem.resolve(spec)
     problem.functions_of(spec)
@@ -82,10 +82,13 @@ def _mopo(spec: MopoSpec, sets: Mapping[str, Dataset], progress: Progress) -> Mo
             raise InputError(f"classifiers.{name} can read one text. Choose it with classifiers.{name}.data.inputs.")
     progress.say(f"Conditions: {', '.join(spec.conditions)}. Objectives: {', '.join(spec.objectives)}.")
     candidates = len(spec.instructions) + (spec.offspring or 0) * spec.generations
-    finalists = spec.population + len(spec.objectives) + finals.STARTS
+    finalists = spec.population + len(spec.objectives) + 2 * finals.LEADERS
     texts = len(spec.conditions) * (candidates * spec.texts + 2 * finalists * spec.final_texts)
     how = f", each one call to {spec.model.base_url}" if spec.model.base_url else ""
     progress.say(f"Search: up to {candidates:,} prompts and, with the fresh samples, {texts:,} texts{how}.")
+    if "operator" in spec.roles():
+        calls = ATTEMPTS * (candidates - len(spec.instructions)) + len(requests.LAYER_2) * spec.generations
+        progress.say(f"Operator: up to about {calls:,} calls, and about a third of that if no reply is rejected.")
     rubrics = len(set(spec.rubrics).intersection(spec.objectives))
     if ratings := texts * rubrics + finalists * spec.quality * len(problem.QUALITY):
         progress.say(f"Judge: up to {ratings:,} calls.")

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from evoray.data.dataset import Dataset, Row
-from evoray.llm.chat import Reply
+from evoray.llm.chat import NO_ROOM, Reply
 from evoray.prompts.instruction import SLOT, heading, placeholders
 from evoray.search.interfaces import Rejected
 
@@ -58,6 +59,12 @@ def without_thoughts(text: str) -> str:
     """What a reasoning model said after thinking: nothing, if it never finished."""
     visible = THOUGHTS.sub("", text)
     return OPEN_THOUGHT.split(visible)[0].strip()
+
+
+def visible(reply: Reply) -> Reply:
+    """Without its thoughts. A reply that was cut off among them has failed."""
+    text = without_thoughts(reply.text)
+    return replace(reply, text=text, failure=reply.failure or (NO_ROOM if reply.cut_off and not text else None))
 
 
 def match_label(answer: str, labels: Sequence[str]) -> str | None:

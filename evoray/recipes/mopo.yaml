@@ -29,11 +29,12 @@ classifiers:
 # objectives: [reports]              # optimise for one, and only measure the others
 
 # The test texts are classified once more without these words, to show how much of a score is mere naming.
-masked_words: [anger*, angr*, rage*, raging, enrag*, outrag*, fury, furious*, mad, irate, annoy*, irritat*, frustrat*,
-  disgust*, revolt*, revuls*, repuls*, repugn*, gross, sicken*, nause*, loath*,
-  fear*, afraid, scare*, scary, terror, terrif*, fright*, dread*, panic*, anxi*,
-  joy*, overjoy*, happy, happi*, glad*, delight*, elat*, ecsta*, cheer*, thrill*, bliss*,
-  sad, sadly, sadness, sadde*, sorrow*, unhapp*, grief, griev*, depress*, heartbr*, melanchol*, miser*, despair*]
+masked_words:
+  anger: [anger*, angr*, rage*, raging, enrag*, outrag*, fury, furious*, mad, irate, annoy*, irritat*, frustrat*]
+  disgust: [disgust*, revolt*, revuls*, repuls*, repugn*, gross, sicken*, nause*, loath*]
+  fear: [fear*, afraid, scare*, scary, terror, terrif*, fright*, dread*, panic*, anxi*]
+  joy: [joy*, overjoy*, happy, happi*, glad*, delight*, elat*, ecsta*, cheer*, thrill*, bliss*]
+  sadness: [sad, sadly, sadde*, sorrow*, unhapp*, grief, griev*, depress*, heartbr*, melanchol*, miser*, despair*]
 
 model:
   name: HuggingFaceTB/SmolLM2-360M-Instruct    # with base_url, an endpoint's model, which is then the operator too

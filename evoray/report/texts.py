@@ -13,7 +13,7 @@ SAMPLE_CHARACTERS = 110
 def table(rows: list[tuple[str, Member]], result: Result) -> Table:
     """The test sample's figures, or the fitness while there is none. Each row shows a text of another condition."""
     names = [objective.name for objective in result.objectives]
-    shown = [name for name in (*names, "mean", "masked", "filtered", "diversity") if name in _latest(result.best)]
+    shown = list(dict.fromkeys((*names, "mean", *_latest(result.best))))
     grid = plain_table([printable(name.rpartition(":")[2]) for name in shown], "prompt, and a text of it")
     for place, (label, member) in enumerate(rows):
         samples = [(condition, texts[0]) for condition, texts in (member.texts or {}).items() if texts]
@@ -46,7 +46,9 @@ def verdict(result: Result, start: Member) -> list[str]:
 
 def best_values(result: Result) -> str:
     names = [objective.name for objective in result.objectives]
-    return ", ".join(f"{name} {max(_latest(m)[name] for m in result.front):.3f}" for name in (*names, "mean"))
+    return ", ".join(
+        f"{name.rpartition(':')[2]} {max(_latest(m)[name] for m in result.front):.3f}" for name in (*names, "mean")
+    )
 
 
 def _latest(member: Member) -> dict[str, float]:

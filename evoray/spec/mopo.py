@@ -31,7 +31,7 @@ class Classifier(Section):
         return self
 
 
-def _model_or_data(value: Any) -> Any:
+def model_or_data(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     path = local_path(value)
@@ -46,7 +46,7 @@ class MopoSpec(TextSpec):
     judge: Model
     conditions: Annotated[list[Word], OneOrMore] = []
     placeholder: Text = "<condition>"
-    classifiers: dict[Text, Annotated[Classifier, BeforeValidator(_model_or_data)]] = {}
+    classifiers: dict[Text, Annotated[Classifier, BeforeValidator(model_or_data)]] = {}
     rubrics: dict[Text, Text] = {}
     """What the judge rates each text for."""
     objectives: Annotated[list[Text], OneOrMore] = []
@@ -63,8 +63,8 @@ class MopoSpec(TextSpec):
     final_texts: PositiveInt = 10
     """For each condition, in the fresh samples of validation and test."""
     bleu: Annotated[float, Field(ge=0, le=1)] = 0.2
-    masked_words: Annotated[list[Word], OneOrMore] = []
-    """Globs of words that give a condition away, beside its own name."""
+    masked_words: dict[Word, Annotated[list[Word], OneOrMore]] = {}
+    """For a condition, globs of the words that give it away, beside its own name."""
     quality: NonNegativeInt = 0
     """How many test texts of each member the judge rates for quality."""
 

@@ -81,7 +81,7 @@ def test_a_new_head_has_to_evolve(cli, tokenizer):
         ("model.name=.", "is no model and holds none"),
         (f"model.name={T5}", "expected a text encoder"),
         ("data.path=null", "expected either data.path=... or data.sets="),
-        ("instructions=Sort.", "It is a key of the method instoptima"),
+        ("instructions=Sort.", "It is a key of: instoptima, mopo."),
         ("adam_step=1", "Did you mean adam_steps?"),
         ("method=cmaes", "expected one of instoptima, ega, weights"),
         ("beta=[1, 2, 3]", "beta: "),

@@ -10,8 +10,8 @@ from evoray.search import pareto
 from evoray.search.interfaces import GIVEN, Candidate, Score, Stalled, Watcher
 from evoray.spec.mopo import MopoSpec
 
-STARTS = 3
-"""The fittest starting prompts are sampled again, so that the baseline is not merely the luckiest."""
+LEADERS = 3
+"""The best means, and those among the starting prompts, are sampled again, so that neither is merely the luckiest."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,19 @@ class Standing:
     quality: Mapping[str, dict[str, float]] = field(default_factory=dict)
 
 
-def standing(candidates: Sequence[Candidate], spec: MopoSpec) -> Standing:
+def finalists_of(candidates: Sequence[Candidate], spec: MopoSpec) -> list[Candidate]:
+    """Crowding alone would drop balanced prompts first, and with them the best mean."""
     if not candidates:
+        return []
+    chosen = (*_starts(candidates)[:LEADERS], *best_first(candidates)[:LEADERS], *selection(candidates, spec))
+    return list({each.id: each for each in chosen}.values())
+
+
+def standing(finalists: Sequence[Candidate], spec: MopoSpec) -> Standing:
+    if not finalists:
         return Standing()
-    front = pareto.front(selection(candidates, spec), objectives_of(spec))
-    return Standing([each.id for each in best_first(front)], _starts(candidates)[0].id)
+    front = pareto.front(finalists, objectives_of(spec))
+    return Standing([each.id for each in best_first(front)], _starts(finalists)[0].id)
 
 
 async def conclude(candidates: Sequence[Candidate], problem: MopoProblem, watcher: Watcher) -> Standing:
@@ -48,7 +56,7 @@ async def conclude(candidates: Sequence[Candidate], problem: MopoProblem, watche
             scores = {each.id: tasks.create_task(one(each)) for each in chosen}
         return {name: task.result() for name, task in scores.items()}
 
-    finalists = list({each.id: each for each in (*_starts(candidates)[:STARTS], *selection(candidates, spec))}.values())
+    finalists = finalists_of(candidates, spec)
     validation = await sample("validation texts", "validation", finalists)
     settled = standing([replace(each, score=validation[each.id]) for each in finalists], spec)
     reported = [each for each in finalists if each.id in (*settled.front, settled.baseline)]

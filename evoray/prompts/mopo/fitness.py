@@ -26,7 +26,9 @@ class Text:
     text: str
     filtered: bool = False
     values: Mapping[str, float | None] = field(default_factory=dict)
-    """From 0 to 1. None where a judge gave no rating."""
+    """From 0 to 1. None where a judge gave no rating, and empty for a text that is filtered or missing."""
+    failures: Sequence[str] = ()
+    """Why the text, or a rating of it, is missing."""
 
 
 def is_echo(text: str, prompt: str, limit: float) -> bool:
@@ -36,7 +38,7 @@ def is_echo(text: str, prompt: str, limit: float) -> bool:
 
 def masked(text: str, globs: Sequence[str]) -> str:
     """Each word of a glob is masked, so that a condition of several words is too."""
-    words = [word for glob in globs for word in re.findall(r"[\w*?]+", glob.casefold())]
+    words = [word for glob in globs for word in re.findall(r"(?:\[[^]]*]|[\w*?])+", glob.casefold())]
     return WORD.sub(
         lambda m: "..." if any(fnmatch.fnmatchcase(m[0].casefold(), word) for word in words) else m[0], text
     )
@@ -48,32 +50,22 @@ def diversity(texts: Sequence[str]) -> float:
     return len(set(pairs)) / len(pairs) if pairs else 0.0
 
 
-def score_of(
-    texts: Sequence[Text],
-    conditions: Sequence[str],
-    names: Sequence[str],
-    objectives: Sequence[str],
-    failed: Counter[str],
-) -> Score:
-    """Each condition weighs the same. Calls that `failed`, and texts without a rating, count for nothing."""
-    groups = {condition: [text for text in texts if text.condition == condition] for condition in conditions}
-    if not all(groups.values()):
-        return Score(error=failed.most_common(1)[0][0])
-    caveats = failed + Counter(
-        f"not rated for {k}" for text in texts for k, value in text.values.items() if value is None
-    )
-    table: dict[str, dict[str, float]] = {condition: {} for condition in conditions}
-    for condition, group in groups.items():
-        for name in names:
-            known = [text for text in group if text.filtered or text.values[name] is not None]
-            if not known:
-                return Score(error=f"not rated for {name}")
-            kept = [text.values[name] or 0.0 for text in known if not text.filtered]
-            table[condition][name] = sum(kept) / max(len(kept), math.ceil(QUORUM * len(known)))
+def score_of(texts: Sequence[Text], names: Sequence[str], objectives: Sequence[str]) -> Score:
+    """Each condition weighs the same. A refusal may depend on the prompt, so it lowers a score as an echo does."""
+    caveats = Counter(reason for text in texts for reason in text.failures)
+    if any(all(not text.filtered and text.values.get(name) is None for text in texts) for name in names):
+        return Score(error=caveats.most_common(1)[0][0])
+    groups = {each.condition: [text for text in texts if text.condition == each.condition] for each in texts}
+    table = {condition: {name: _mean(group, name) for name in names} for condition, group in groups.items()}
     values = {name: fmean(row[name] for row in table.values()) for name in names}
     values |= {
         "mean": fmean(values[name] for name in objectives),
-        "filtered": fmean(text.filtered for text in texts),
-        "diversity": fmean(diversity([text.text for text in group if not text.filtered]) for group in groups.values()),
+        "filtered": fmean(not text.values for text in texts),
+        "diversity": fmean(diversity([text.text for text in group if text.values]) for group in groups.values()),
     }
     return Score(values, len(texts), dict(caveats), details={"conditions": table, "texts": list(map(asdict, texts))})
+
+
+def _mean(texts: Sequence[Text], name: str) -> float:
+    known = [value for text in texts if (value := text.values.get(name)) is not None]
+    return sum(known) / max(len(known), math.ceil(QUORUM * len(texts)))

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
 
 from evoray.prompts.mopo import requests
 
 SIZE = 3
-"""Prompts of each kind that are kept. One more is on trial."""
+"""Prompts of each kind that are kept. One more may wait for its trial."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,16 @@ def starting(variation: Sequence[str]) -> list[Template]:
     ]
 
 
-def in_turn(templates: Sequence[Template], kind: str) -> list[Template]:
-    """The untried first, so that a cap on children leaves none without a record. Then by credit."""
-    return sorted((each for each in templates if each.kind == kind), key=lambda each: (each.births > 0, -each.credit))
+def tried(templates: Sequence[Template], kind: str) -> list[Template]:
+    """The best first."""
+    return sorted((each for each in templates if each.kind == kind and each.births), key=lambda each: -each.credit)
+
+
+def in_turn(templates: Sequence[Template], kind: str, generation: int) -> list[Template]:
+    """The tried and the untried take turns, also at going first, so that a cap on children starves neither."""
+    untried = (each for each in templates if each.kind == kind and not each.births)
+    groups = [tried(templates, kind), sorted(untried, key=lambda each: each.parent is None)]
+    return list(filter(None, chain.from_iterable(zip_longest(*(groups if generation % 2 else groups[::-1])))))
 
 
 def selected(templates: Sequence[Template], births: Mapping[str, int], survivors: Mapping[str, int]) -> list[Template]:
@@ -45,5 +53,5 @@ def selected(templates: Sequence[Template], births: Mapping[str, int], survivors
         replace(each, births=each.births + births.get(each.id, 0), survivors=each.survivors + survivors.get(each.id, 0))
         for each in templates
     ]
-    dropped = [each for kind in requests.LAYER_2 for each in [t for t in in_turn(now, kind) if t.births][SIZE:]]
+    dropped = [each for kind in requests.LAYER_2 for each in tried(now, kind)[SIZE:]]
     return [each for each in now if each not in dropped]

@@ -73,12 +73,12 @@ class Mopo:
         kept, rejections = layer2.selected(self.templates, self._asked, survivors), Counter(generation.rejections)
 
         async def mutant(kind: str, rng: Generator) -> list[Template]:
-            known = layer2.in_turn(kept, kind)
-            if not (known and known[0].births):
+            known = layer2.tried(kept, kind)
+            if not known or any(each.kind == kind and each.parent and not each.births for each in kept):
                 return []
             try:
                 text = await self.operators.mutate(kind, known[0].text, rng)
-                if any(text == each.text for each in known):
+                if any(text == each.text for each in kept):
                     raise Rejected("duplicate")
             except Rejected as rejected:
                 rejections[f"{rejected} (in Layer 2)"] += 1
@@ -109,7 +109,7 @@ class Mopo:
 
     def _calls(self, kind: str, families: Sequence[tuple[Candidate, ...]]) -> Iterator[Call]:
         """Every family with every Layer-2 prompt, in an order in which both change from call to call."""
-        templates = layer2.in_turn(self.templates, kind)
+        templates = layer2.in_turn(self.templates, kind, self.finished + 1)
         for shift in range(len(templates)):
             for place, parents in enumerate(families):
                 template = templates[(shift + place) % len(templates)]

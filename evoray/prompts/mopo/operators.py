@@ -87,8 +87,6 @@ class Operators:
         text = text.partition(f"Keep {self.spec.placeholder} exactly")[0].strip()
         if set(ANY_SLOT.findall(text)).difference(*map(ANY_SLOT.findall, parents)):
             raise Rejected("unknown placeholder")
-        if any(replies.is_new(re.compile(rf"(?i)\b{word}"), text, parents) for word in requests.WORKED_ONLY):
-            raise Rejected("off topic")
         if not text or any(text.split() == parent.split() for parent in parents):
             raise Rejected("duplicate" if text else "empty")
         return text

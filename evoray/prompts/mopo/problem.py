@@ -1,7 +1,6 @@
 """A prompt's objectives: its texts are sampled for each condition, filtered and judged."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,7 @@ from evoray.llm.batching import together
 from evoray.llm.chat import Ask, Request
 from evoray.prompts.mopo.fitness import Text, is_echo, masked, score_of
 from evoray.prompts.mopo.judge import QUALITY, rate
-from evoray.prompts.replies import without_thoughts
+from evoray.prompts.replies import visible
 from evoray.search.interfaces import Genome, Score, digest
 from evoray.spec.functions import tried
 from evoray.spec.mopo import MopoSpec
@@ -73,16 +72,15 @@ class MopoProblem:
 
     async def quality(self, test: Score) -> dict[str, float]:
         """The judge's mean rating for each criterion. The conditions take turns among a sample's texts."""
-        texts = dict.fromkeys(
-            [each["text"] for each in test.details["texts"] if not each["filtered"]][: self.spec.quality]
-        )
+        texts = dict.fromkeys([each["text"] for each in test.details["texts"] if each["values"]][: self.spec.quality])
         ratings = await asyncio.gather(
             *(
                 asyncio.gather(*(rate(self.asks["judge"], rubric, text) for text in texts))
                 for rubric in QUALITY.values()
             )
         )
-        return {name: fmean(filter(None, given)) for name, given in zip(QUALITY, ratings, strict=True) if any(given)}
+        given = ([rating for rating in each if isinstance(rating, int)] for each in ratings)
+        return {name: fmean(each) for name, each in zip(QUALITY, given, strict=True) if each}
 
     async def _score(self, prompt: str, split: str) -> Score:
         spec = self.spec
@@ -94,37 +92,42 @@ class MopoProblem:
         requests = (
             Request((text,), limit, spec.model.temperature, seed) for text, seed in zip(filled, seeds, strict=True)
         )
-        replies = await asyncio.gather(*map(self.asks["model"], requests))
+        replies = map(visible, await asyncio.gather(*map(self.asks["model"], requests)))
         texts = [
-            Text(condition, text := without_thoughts(reply.text), is_echo(text, asked, spec.bleu))
+            Text(condition, "", failures=[reply.failure])
+            if reply.failure
+            else Text(condition, reply.text, is_echo(reply.text, asked, spec.bleu))
             for condition, asked, reply in zip(wanted, filled, replies, strict=True)
-            if not reply.failure
         ]
         hides = split == "test" and bool(set(spec.classifiers).intersection(spec.objectives))
         names = [*spec.classifiers, *self.rubrics, *self.functions, *["masked"] * hides]
         judged = await asyncio.gather(*(self._judged(text, hides) for text in texts))
-        failed = Counter(reply.failure for reply in replies if reply.failure)
-        return score_of(judged, spec.conditions, names, spec.objectives, failed)
+        return score_of(judged, names, spec.objectives)
 
     async def _judged(self, text: Text, hides: bool) -> Text:
-        if text.filtered:
+        if text.filtered or text.failures:
             return text
-        spec, values = self.spec, dict[str, float | None]()
+        spec, values, failures = self.spec, dict[str, float | None](), []
         if spec.classifiers:
             values |= await self.classify((text.text, text.condition))
         if hides:
-            blind = await self.classify((masked(text.text, [*spec.conditions, *spec.masked_words]), text.condition))
+            globs = [glob for each in spec.conditions for glob in (each, *spec.masked_words.get(each, ()))]
+            blind = await self.classify((masked(text.text, globs), text.condition))
             values["masked"] = fmean(value for name, value in blind.items() if name in spec.objectives)
         for name, rubric in self.rubrics.items():
             rating = await rate(self.asks["judge"], rubric.replace(spec.placeholder, text.condition), text.text)
-            values[name] = rating and (rating - 1) / 4
+            if isinstance(rating, str):
+                values[name] = None
+                failures.append(f"not rated for {name}: {rating}")
+            else:
+                values[name] = (rating - 1) / 4
         for name, function in self.functions.items():
             try:
                 async with self._calling:
                     values[name] = await asyncio.to_thread(_share, function, text.text, text.condition)
             except Exception as error:
                 raise RunError(f"{name} failed on {text.text!r} with {type(error).__name__}: {error}") from error
-        return replace(text, values=values)
+        return replace(text, values=values, failures=failures)
 
 
 def _share(function: Callable[..., float], text: str, condition: str) -> float:

@@ -24,8 +24,6 @@ LAYER_3 = (
     "Make this request more exact.",
     "Word this request as a friendly editor would.",
 )
-WORKED_ONLY = ("dish", "meal", "poem", "verse", "kettle", "essay")
-"""Words of the worked turns. A child that newly has one answered those instead of its own."""
 
 
 def vary(template: str, parents: Sequence[str], placeholder: str) -> tuple[str, ...]:

@@ -15,7 +15,6 @@ TASK = {
     "placeholder": "{season}",
     "instructions": ["Advertise a walk in {season}.", "Invite me outside in {season}."],
     "classifiers": {},
-    "masked_words": [],
     "objectives": [WARM, BRISK],
     "variation": ["sentence", "combine"],
     "population": 3,

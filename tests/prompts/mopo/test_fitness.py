@@ -1,5 +1,3 @@
-from collections import Counter
-
 import pytest
 
 from evoray.prompts.mopo.fitness import Text, diversity, is_echo, masked, score_of
@@ -8,14 +6,19 @@ from evoray.prompts.mopo.judge import rating_in
 PROMPT = "Write a sentence that shows joy."
 
 
-def scored(values, failed=()):
-    """For each condition its texts' values, with "echo" for one that was filtered."""
+def scored(values):
+    """For each condition its texts' values, or what became of a text that has none."""
+    fates = {
+        "echo": {"filtered": True},
+        "refused": {"failures": ["refused"]},
+        "unrated": {"values": {"a": None}, "failures": ["unrated"]},
+    }
     texts = [
-        Text(condition, f"text {place}", value == "echo", {} if value == "echo" else {"a": value})
+        Text(condition, f"text {place}", **fates.get(value, {"values": {"a": value}}))
         for condition, given in values.items()
         for place, value in enumerate(given)
     ]
-    return score_of(texts, list(values), ["a"], ["a"], Counter(failed))
+    return score_of(texts, ["a"], ["a"])
 
 
 @pytest.mark.parametrize(
@@ -43,20 +46,20 @@ def test_conditions_weigh_the_same_however_many_of_their_texts_are_kept():
     assert (score.values["a"], score.values["filtered"]) == (0.75, 0.2)
 
 
-def test_a_prompt_cannot_win_on_the_few_texts_that_remain():
-    assert scored({"x": [1, *["echo"] * 4]}).values["a"] == pytest.approx(1 / 3)
-    assert scored({"x": ["echo"] * 5}).values["a"] == 0
+@pytest.mark.parametrize("fate", ["echo", "refused", "unrated"])
+def test_a_prompt_cannot_win_on_the_few_texts_that_remain(fate):
+    assert scored({"x": [1, *[fate] * 4]}).values["a"] == pytest.approx(1 / 3)
+    assert scored({"x": [1] * 5, "y": [fate] * 5}).values["a"] == 0.5
 
 
 def test_a_failed_call_or_a_missing_rating_is_named_and_is_no_zero():
-    score = scored({"x": [1, None, 0.5]}, ["timeout"])
-    assert score.values["a"] == 0.75 and score.caveats == {"timeout": 1, "not rated for a": 1}
-    assert scored({"x": [1], "y": []}, ["timeout"]).error == "timeout"
-    assert scored({"x": [None]}).error == "not rated for a"
+    score = scored({"x": [1, "unrated", 0.5, "refused", 0.75]})
+    assert score.values["a"] == 0.75 and score.caveats == {"unrated": 1, "refused": 1}
+    assert [scored({"x": [fate]}).error for fate in ("refused", "unrated", "echo")] == ["refused", "unrated", None]
 
 
 def test_masking_hides_whole_words_in_any_case():
-    hidden = masked("Angry, she enjoyed the JOY of late autumn.", ["angr*", "joy", "late autumn"])
+    hidden = masked("Angry, she enjoyed the JOY of late autumn.", ["ang[re]*", "joy", "late autumn"])
     assert hidden == "..., she enjoyed the ... of ... ...."
 
 
@@ -71,7 +74,6 @@ def test_diversity_is_the_share_of_distinct_word_pairs():
         ("**3**.", 3),
         ("Rating: 2/5", 2),
         ("On a scale of 1 to 5, I give it 4 out of 5.", 4),
-        ("<think>2 or 3</think>5", 5),
         ("3 or 4", None),
         ("4.5", None),
         ("10", None),

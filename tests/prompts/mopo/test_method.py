@@ -4,6 +4,7 @@ import pytest
 from numpy.random import default_rng
 
 from evoray.prompts.mopo import layer2
+from evoray.prompts.mopo.finals import finalists_of, standing
 from evoray.prompts.mopo.method import Mopo, selection
 from evoray.prompts.mopo.operators import Operators
 from evoray.search.interfaces import Generation
@@ -57,9 +58,15 @@ def test_each_objectives_best_survives_beside_what_nsga_ii_keeps():
 def test_the_layer_2_prompt_whose_children_fared_worst_goes_and_an_untried_one_stays():
     templates = [layer2.Template(name, "sentence", name) for name in "abcde"]
     kept = layer2.selected(templates, dict.fromkeys("abcd", 3), {"a": 1, "c": 3, "d": 2})
-    assert [(each.id, each.births, each.survivors) for each in layer2.in_turn(kept, "sentence")] == [
-        ("e", 0, 0),
-        ("c", 3, 3),
-        ("d", 3, 2),
-        ("a", 3, 1),
-    ]
+    records = [(each.id, each.births, each.survivors) for each in layer2.tried(kept, "sentence")]
+    assert records == [("c", 3, 3), ("d", 3, 2), ("a", 3, 1)]
+    turns = ["".join(each.id for each in layer2.in_turn(kept, "sentence", number)) for number in (1, 2)]
+    assert turns == ["ceda", "ecda"]
+
+
+def test_the_best_mean_is_a_finalist_and_is_recommended_though_crowding_drops_it():
+    spec, members = spec_of(population=2), POPULATION[:3]
+    members += [candidate("late", 0.7, 0.7, generation=1, operator="word:add")]
+    assert {each.id for each in selection(members, spec)} == {"a", "c"}
+    final = standing(finalists_of(members, spec), spec)
+    assert (final.front, final.baseline) == (["late", "a", "c"], "b")

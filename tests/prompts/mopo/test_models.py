@@ -39,6 +39,14 @@ def test_a_model_without_the_conditions_or_without_a_head_is_refused(folder):
         critic.prepare(spec_of(classifiers={"mine": MINILM}))
 
 
+def test_a_further_key_adds_to_a_short_form(folder):
+    short = {"classifiers": {"mine": folder, "posts": "recipe:feelings/posts", "base": ROBERTA}}
+    further = {"mine.labels": AUTUMN, "posts.data.limit.train": 20, "base.data": "recipe:feelings/posts"}
+    mine, posts, base = spec_of(**short, **{f"classifiers.{k}": v for k, v in further.items()}).classifiers.values()
+    assert (mine.model, mine.labels, base.model) == (folder, AUTUMN, ROBERTA)
+    assert (posts.data.path, posts.data.limit.train) == ("recipe:feelings/posts", 20)
+
+
 def test_the_masked_model_fills_a_gap_and_reads_its_own_mask_as_text():
     model = {"name": "mock", "base_url": "http://127.0.0.1:1/v1"}
     fill = critic.Critic(spec_of(variation="word", word_model=ROBERTA, model=model), {}).fill

@@ -46,7 +46,6 @@ def test_a_paraphrase_is_cleaned(reply):
         ("Sell a {season} hike to [name].", "unknown placeholder"),
         ("Sell a {{season}} hike.", "unknown placeholder"),
         ("Sell a {season} hike, as in Spring.", "names a condition"),
-        ("Write a poem about {season}.", "off topic"),
         ("Advertise a  walk in {season}.", "duplicate"),
         ("", "empty"),
     ],

@@ -36,7 +36,8 @@ def test_a_search_improves_on_its_start_and_reports_texts_that_did_not_select_it
 def test_layer_2_evolves_and_a_resumed_run_goes_on_with_it(task, tmp_path):
     unbroken = evoray.run("mopo", task, out=tmp_path / "unbroken")
     assert any(each["parent"] and each["births"] for each in unbroken.layer2)
-    evoray.run("mopo", task | {"generations": 1}, out=tmp_path / "run")
+    first = evoray.run("mopo", task | {"generations": 1}, out=tmp_path / "run")
+    assert {each["kind"] for each in first.layer2 if each["parent"]} == {"sentence", "combine"}
     assert outcome(evoray.resume(tmp_path / "run", {"generations": 3})) == outcome(unbroken)
     assert outcome(evoray.run(tmp_path / "run/spec.yaml", out=tmp_path / "again")) == outcome(unbroken)
 
@@ -59,6 +60,24 @@ def test_a_prompt_whose_texts_echo_it_does_not_win(task, endpoint, tmp_path):
         "mopo", task | {"instructions": [echoed, "Go warmly in {season}."], "generations": 0}, out=tmp_path
     )
     assert [member.text for member in result.front] == ["Go warmly in {season}."]
+
+
+@pytest.mark.parametrize("role", ["model", "judge"])
+def test_a_model_that_is_cut_off_while_it_thinks_is_named_and_a_resume_cures_it(task, endpoint, tmp_path, role):
+    def thinker(body):
+        reply = writer(body)
+        if ("Rubric:" in last_turn(body)) == (role == "judge"):
+            said = reply[1]["choices"][0]["message"]["content"]
+            roomy = body.get("max_tokens", body.get("max_completion_tokens")) > 1000
+            return completion(f"<think>2 or 3</think>{said}") if roomy else completion("<think>So", "length")
+        return reply
+
+    endpoint.answer = thinker
+    settings = {"rubrics": {"sunny": "It is sunny."}, "objectives": ["sunny"], "generations": 0}
+    with pytest.raises(evoray.RunError, match="raise max_tokens"):
+        evoray.run("mopo", task | settings, out=tmp_path)
+    best = evoray.resume(tmp_path, {f"{role}.max_tokens": 2000}).best
+    assert best.test["sunny"] >= 0.25 and not best.caveats
 
 
 def test_a_server_that_does_not_sample_is_pointed_out(task, endpoint, tmp_path, capsys):
