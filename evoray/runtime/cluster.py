@@ -41,6 +41,8 @@ def connected(address: str | None) -> Iterator[None]:
     with ExitStack() as stack:
         # Under `uv run`, Ray would upload the current directory and build an environment for each worker.
         stack.enter_context(patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        # A call's failure is in each of its results. We handle the first, and Ray would print the others.
+        stack.enter_context(patch.dict(os.environ, RAY_IGNORE_UNHANDLED_ERRORS="1"))
         if address == "local":
             stack.enter_context(private_settings())
         stack.callback(ray.shutdown)

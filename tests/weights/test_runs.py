@@ -104,9 +104,9 @@ def test_pretrained_seeds_found_an_ega_run_and_a_second_command_adds_only_the_mi
 
 
 @pytest.mark.long
-def test_kills_of_actors_and_of_the_driver_and_lost_objects_change_nothing(tmp_path, encoders, monkeypatch):
+def test_kills_of_actors_and_of_the_driver_and_lost_objects_change_nothing(tmp_path, encoders, monkeypatch, capfd):
     spec = SMALL | {"founders": encoders, "generations": 36, "mutation.probability": 0.5, "actors": 2}
-    unbroken, folder = evoray.run("ega", spec | {"actors": 1}, out=tmp_path / "unbroken"), tmp_path / "run"
+    unbroken, folder = evoray.run("ega", spec, out=tmp_path / "unbroken"), tmp_path / "run"
     process, killed = start(folder, spec, "ega"), []
 
     def ready():
@@ -132,6 +132,7 @@ def test_kills_of_actors_and_of_the_driver_and_lost_objects_change_nothing(tmp_p
 
     monkeypatch.setattr(Nursery, "keep_only", lose_objects)
     assert outcome(evoray.resume(folder)) == outcome(unbroken)
+    assert "Unhandled error" not in capfd.readouterr().err
     # The population, the recommended member, the start and, on disk, the base.
     assert max(held for held, _ in sizes) <= 6 and max(kept for _, kept in sizes) <= 7
     files = [
