@@ -83,7 +83,7 @@ def test_a_new_head_has_to_evolve(cli, tokenizer):
         ("data.path=null", "expected either data.path=... or data.sets="),
         ("instructions=Sort.", "It is a key of: instoptima, mopo."),
         ("adam_step=1", "Did you mean adam_steps?"),
-        ("method=cmaes", "expected one of instoptima, ega, weights"),
+        ("method=cmaes", "expected one of instoptima, mopo, ega, weights"),
         ("beta=[1, 2, 3]", "beta: "),
         ("objectives=acuracy", "there is no 'acuracy'. Give accuracy"),
         ("objectives=no_such_module:score", "failed with ModuleNotFoundError"),
