@@ -57,7 +57,7 @@ class EmbeddedModel:
         replies = [Reply()] * len(prompts)
         lengths = [len(prompt.tokens) + request.max_tokens for prompt, request in zip(prompts, requests, strict=True)]
         for batch in batches(lengths, CACHE_TOKENS):
-            answers = self._write(self._start([prompts[row] for row in batch]), [requests[row] for row in batch])
+            answers = self._write([prompts[row] for row in batch], [requests[row] for row in batch])
             for row, answer in zip(batch, answers, strict=True):
                 ended = answer[-1] in self._ends
                 text = self.codec.text(answer[:-1] if ended else answer)
@@ -106,11 +106,16 @@ class EmbeddedModel:
             rows = rows[undecided]
         return bound.max(dim=1)
 
-    def _write(self, decoding: Decoding, requests: Sequence[Request]) -> list[list[int]]:
+    def _write(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> list[list[int]]:
         """A finished row leaves the batch. Each row has its own randomness, so its neighbours do not change it."""
         generators = [torch.Generator().manual_seed(request.seed) for request in requests]
         answers: list[list[int]] = [[] for _ in requests]
-        rows, logits = list(range(len(requests))), decoding.first
+        # The samples of one prompt read it once.
+        distinct = list(dict.fromkeys(prompts))
+        decoding = self._start(distinct)
+        sources = torch.tensor(list(map(distinct.index, prompts)), device=self.model.device)
+        decoding.keep(sources)
+        rows, logits = list(range(len(requests))), decoding.first[sources]
         while True:
             for row, scores in zip(rows, logits.float().cpu(), strict=True):
                 answers[row].append(_sample(scores, requests[row].temperature, generators[row]))

@@ -18,7 +18,7 @@ class PackedLinear(nn.Module):
 
 
 def speed_up(model: nn.Module, few_rows: bool) -> None:
-    """`few_rows` suits a model that mostly writes a few texts at once, token by token."""
+    """`few_rows` suits a model that mostly writes, a token for each of up to a hundred texts at a time."""
     weight = next(model.parameters())
     pack = few_rows and weight.is_cpu and weight.dtype == torch.float32 and torch.backends.mkl.is_available()
     for parent in [module for module in model.modules() if next(module.children(), None) is not None]:

@@ -72,9 +72,9 @@ def test_the_instruction_is_computed_once_for_all_rows(models):
 
 
 @BOTH
-def test_greedy_text_is_that_of_generate(models, name):
+def test_greedy_text_is_that_of_generate_also_for_a_repeated_prompt(models, name):
     model = models[name]
-    prompts = prompts_of(model)
+    prompts = [*prompts_of(model), *prompts_of(model)[:2]]
     for prompt, reply in zip(prompts, model.generate(prompts, [Request((), 8)] * len(prompts)), strict=True):
         plain = model.model.generate(torch.tensor([prompt.tokens]), max_new_tokens=8, do_sample=False)[0].tolist()
         assert reply.text == model.codec.text(plain if model.codec.seq2seq else plain[len(prompt.tokens) :])

@@ -45,7 +45,7 @@ class Critic:
     def __init__(self, spec: MopoSpec, sources: Mapping[str, str]) -> None:
         """`sources` has the model of each classifier."""
         hub.silence()
-        self.writers = {name: EmbeddedModel(name, spec.precision) for name in _writers(spec)}
+        self.writers = {name: EmbeddedModel(name, spec.precision, few_rows=True) for name in _writers(spec)}
         self.classifiers = {name: TextClassifier(spec, name, source) for name, source in sources.items()}
         if "word" in spec.variation:
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(spec.word_model)
