@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from evoray.llm.cache import roomy_cache
 from evoray.llm.tokens import Prompt, Tokens
 
 Layers = list[tuple[Tensor, Tensor]]
@@ -52,7 +53,7 @@ class DecoderOnly:
             window and 2 * max(len(p.tokens) for p in prompts) > window
         ):
             prompts = [Prompt((), prompt.tokens) for prompt in prompts]
-        self.model, self.cache = model, transformers.DynamicCache()
+        self.model, self.cache = model, roomy_cache()
         self.mask = padded([prompt.prefix for prompt in prompts], model.device, "left")[1]
         if width := self.mask.shape[1]:
             for depth, layer in enumerate(zip(*(prefix_layers(prompt.prefix) for prompt in prompts), strict=True)):

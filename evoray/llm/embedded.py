@@ -1,5 +1,6 @@
 """A transformers model in this process: it writes text, or picks the likeliest of given answers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -9,6 +10,7 @@ import transformers
 from torch import Tensor
 
 from evoray.llm import hub
+from evoray.llm.cache import closing_gaps
 from evoray.llm.chat import TOO_LONG, Reply, Request
 from evoray.llm.decoding import DecoderOnly, Decoding, EncoderDecoder, padded, read_prefix
 from evoray.llm.kernels import speed_up
@@ -17,7 +19,9 @@ from evoray.llm.tokens import Codec, Prompt, Tokens, batches, share_prefix
 BATCH_TOKENS = {"cpu": 1536, "cuda": 8192}
 """Padded tokens in one forward pass. On a CPU, larger batches fall out of its caches and run slower."""
 CACHE_TOKENS = 8192
-"""Tokens in the key-value cache of one batch, shared prefixes and answers included."""
+"""Tokens in the key-value cache of one batch, shared prefixes included."""
+WRITING_TOKENS = 12_288
+"""The same for a batch that writes, with its answers. Each step reads all weights, so more rows are cheaper."""
 MIN_P = 0.1
 """Sampling ignores tokens below this share of the likeliest one's probability. A small model's tail is nonsense."""
 
@@ -56,7 +60,7 @@ class EmbeddedModel:
         """Continue each prompt with its request's limit, temperature and seed."""
         replies = [Reply()] * len(prompts)
         lengths = [len(prompt.tokens) + request.max_tokens for prompt, request in zip(prompts, requests, strict=True)]
-        for batch in batches(lengths, CACHE_TOKENS):
+        for batch in batches(lengths, WRITING_TOKENS):
             answers = self._write([prompts[row] for row in batch], [requests[row] for row in batch])
             for row, answer in zip(batch, answers, strict=True):
                 ended = answer[-1] in self._ends
@@ -127,6 +131,7 @@ class EmbeddedModel:
             if not going:
                 return answers
             if len(going) < len(rows):
+                going = closing_gaps(going)
                 decoding.keep(torch.tensor(going, device=logits.device))
                 rows = [rows[place] for place in going]
             logits = decoding.feed(torch.tensor([answers[row][-1:] for row in rows], device=logits.device))[:, 0]
@@ -135,5 +140,7 @@ class EmbeddedModel:
 def _sample(logits: Tensor, temperature: float, generator: torch.Generator) -> int:
     if temperature == 0:
         return int(logits.argmax())
-    weights = ((logits - logits.max()) / temperature).exp()
-    return int(torch.multinomial(weights * (weights >= MIN_P), 1, generator=generator))
+    likely = (logits >= logits.max() + temperature * math.log(MIN_P)).nonzero()[:, 0]
+    # One draw, however many tokens are likely, so that rounding at the threshold does not shift the later ones.
+    shares = (logits[likely] / temperature).softmax(dim=0).cumsum(dim=0)
+    return int(likely[torch.searchsorted(shares[:-1], torch.rand((), generator=generator))])

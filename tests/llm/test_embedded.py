@@ -125,3 +125,10 @@ def test_batches_hold_like_lengths_within_the_budget():
 
 def test_equal_prompts_keep_a_token_of_their_own():
     assert share_prefix([(1, 2, 3), (1, 2, 3)]) == [Prompt((1, 2), (3,))] * 2
+
+
+def test_tokens_are_drawn_in_proportion_and_never_from_the_tail():
+    logits, generator = torch.tensor([0.02, 0.6, 0.03, 0.25, 0.1]).log(), torch.Generator().manual_seed(0)
+    drawn = torch.tensor([embedded._sample(logits, 1.0, generator) for _ in range(4000)]).bincount(minlength=5) / 4000
+    torch.testing.assert_close(drawn, torch.tensor([0, 0.6, 0, 0.25, 0.1]) / 0.95, atol=0.02, rtol=0)
+    assert drawn[0] == drawn[2] == 0
