@@ -1,6 +1,6 @@
 """The experiments of docs/mopo.md. Started again, they continue.
 
-    python benchmarks/mopo.py DATA OUT full comparisons
+    python benchmarks/mopo.py DATA OUT full short comparisons
 
 DATA has a folder for each data set: isear, tec and affective_text.
 """
@@ -11,7 +11,10 @@ from pathlib import Path
 import evoray
 
 SETS = ("isear", "tec", "affective_text")
-SMALL = {"population": 4, "generations": 4}
+WHOLE_ENCODER = {"evolve": "all", "training": {"epochs": 8, "learning_rate": 2e-4}}
+"""For affective_text, where it has a better F1 on validation than the head that so few rows get by default."""
+SHORT = {"model.max_tokens": 20}
+SMALL = SHORT | {"population": 4, "generations": 4}
 COMPARISONS = {
     "all": {},
     "no-combine": {"variation": ["sentence", "word"]},
@@ -19,7 +22,11 @@ COMPARISONS = {
     "words-only": {"variation": ["word"]},
     **{f"only-{name}": {"objectives": [name]} for name in SETS},
 }
-EXPERIMENTS = {"full": {"full": {}}, "comparisons": {name: SMALL | each for name, each in COMPARISONS.items()}}
+EXPERIMENTS = {
+    "full": {"full": {}},
+    "short": {"short": SHORT | {"offspring": 30}},
+    "comparisons": {name: SMALL | each for name, each in COMPARISONS.items()},
+}
 
 
 def figures(member: evoray.Member) -> str:
@@ -35,6 +42,7 @@ if __name__ == "__main__":
     parser.add_argument("experiments", nargs="+", choices=EXPERIMENTS)
     arguments = parser.parse_args()
     classifiers = {"classifiers": {name: {"data": arguments.data / name} for name in SETS}}
+    classifiers["classifiers"]["affective_text"] |= WHOLE_ENCODER
     for experiment in arguments.experiments:
         for name, settings in EXPERIMENTS[experiment].items():
             folder = arguments.out / name

@@ -87,7 +87,7 @@ def _mopo(spec: MopoSpec, sets: Mapping[str, Dataset], progress: Progress) -> Mo
     how = f", each one call to {spec.model.base_url}" if spec.model.base_url else ""
     progress.say(f"Search: up to {candidates:,} prompts and, with the fresh samples, {texts:,} texts{how}.")
     if "operator" in spec.roles():
-        calls = ATTEMPTS * (candidates - len(spec.instructions)) + len(requests.LAYER_2) * spec.generations
+        calls = ATTEMPTS * (candidates - len(spec.instructions) + len(requests.LAYER_2) * spec.generations)
         progress.say(f"Operator: up to about {calls:,} calls, and about a third of that if no reply is rejected.")
     rubrics = len(set(spec.rubrics).intersection(spec.objectives))
     if ratings := texts * rubrics + finalists * spec.quality * len(problem.QUALITY):

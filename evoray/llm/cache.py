@@ -1,4 +1,4 @@
-"""A key-value cache that changes in place. That of transformers is copied whole for each token and each finished row."""
+"""A key-value cache that changes in place. That of transformers is copied for each token and each finished row."""
 
 from typing import Any
 

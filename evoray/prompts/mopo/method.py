@@ -74,16 +74,18 @@ class Mopo:
 
         async def mutant(kind: str, rng: Generator) -> list[Template]:
             known = layer2.tried(kept, kind)
-            if not known or any(each.kind == kind and each.parent and not each.births for each in kept):
+            if any(each.kind == kind and each.parent and not each.births for each in kept):
                 return []
-            try:
-                text = await self.operators.mutate(kind, known[0].text, rng)
-                if any(text == each.text for each in kept):
-                    raise Rejected("duplicate")
-            except Rejected as rejected:
-                rejections[f"{rejected} (in Layer 2)"] += 1
-                return []
-            return [Template(f"{kind}:{layer2.SIZE + generation.number}", kind, text, known[0].id)]
+            # A small operator may only ever repeat a wording, so the next best gets its turn.
+            for parent in known:
+                try:
+                    text = await self.operators.mutate(kind, parent.text, rng)
+                    if any(text == each.text for each in kept):
+                        raise Rejected("duplicate")
+                    return [Template(f"{kind}:{layer2.SIZE + generation.number}", kind, text, parent.id)]
+                except Rejected as rejected:
+                    rejections[f"{rejected} (in Layer 2)"] += 1
+            return []
 
         mutants = await asyncio.gather(*map(mutant, LAYER_2, rng.spawn(len(LAYER_2))))
         self.templates, self.finished = [*kept, *chain.from_iterable(mutants)], generation.number
