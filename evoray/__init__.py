@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from evoray.api import export, load, pretrain, resume, run, train
     from evoray.report.summary import show
     from evoray.runs.result import Member, Result
+    from evoray.search.custom import Problem
 
 __all__ = [
     "InputError",
     "Member",
+    "Problem",
     "Result",
     "RunError",
     "export",
@@ -26,7 +28,7 @@ __all__ = [
     "train",
 ]
 
-_HOMES = {"Member": "runs.result", "Result": "runs.result", "show": "report.summary"}
+_HOMES = {"Member": "runs.result", "Problem": "search.custom", "Result": "runs.result", "show": "report.summary"}
 
 
 def __getattr__(name: str) -> Any:

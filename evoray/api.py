@@ -13,11 +13,14 @@ from evoray.driver.understand import preview, read_sets, understand
 from evoray.errors import InputError
 from evoray.report.progress import Progress
 from evoray.runs import folder as folders
-from evoray.runs.files import check_empty
+from evoray.runs.export import files_of
+from evoray.runs.files import check_empty, write_folder
 from evoray.runs.result import Result
 from evoray.spec.common import local_path
+from evoray.spec.custom import CustomSpec
+from evoray.spec.instoptima import InstOptimaSpec
 from evoray.spec.mopo import MopoSpec
-from evoray.spec.prompts import PromptSpec
+from evoray.spec.prompt import PromptSpec
 from evoray.spec.weights import PretrainSpec, TrainSpec
 from evoray.specfile import RunSpec, Source, read_settings, read_spec
 
@@ -42,7 +45,7 @@ def run(spec: Source, overrides: Overrides = None, *, out: Folder, quiet: bool =
 
 
 def resume(out: Folder, overrides: Overrides = None, *, quiet: bool = False) -> Result:
-    """Continue the run in `out`. Overrides may change `generations`, `actors`, `ray` and the endpoints."""
+    """Continue the run in `out`. Overrides may change `generations`, `budget`, `actors`, `ray` and the endpoints."""
     path = local_path(out)
     with folders.reopen(path) as folder, Progress(quiet) as progress:
         saved = read_spec(path / folders.SPEC)
@@ -84,20 +87,21 @@ def dry_run(spec: Source, overrides: Overrides = None) -> None:
 
 
 def export(out: Folder, *, to: Folder, member: str | None = None) -> Path:
-    """Write a member of a weights run, by default the recommended one, as a model that plain transformers loads."""
+    """Write a member, by default the recommended one, to be used without evoray: a prompt's files, or a model."""
     result = load(out)
     members = {each.id: each for each in (*result.front, *filter(None, [result.baseline]), *result.baselines.values())}
-    if not members:
+    if not result.front:
         raise InputError(f"This run is {result.status}, and has no member yet.")
     chosen = members.get(member or result.best.id)
     if chosen is None:
         raise InputError(f"This run has no member {member!r}. It has {', '.join(members)}.")
-    if chosen.path is None:
-        raise InputError("This run evolved instructions, which `evoray show` prints. Only weights are exported.")
     check_empty(local_path(to))
-    from evoray.driver import models
+    if chosen.path is None:
+        write_folder(local_path(to), files_of(chosen, result))
+    else:
+        from evoray.driver import models
 
-    models.export(local_path(out), chosen, local_path(to))
+        models.export(local_path(out), chosen, local_path(to))
     return local_path(to)
 
 
@@ -129,9 +133,17 @@ def pretrain(
 def _sitting(folder: folders.RunFolder, spec: RunSpec, sets: Mapping[str, Dataset], progress: Progress) -> Run:
     """Imported here, because a run of endpoints needs no torch, and a run of weights no `openai`."""
     if isinstance(spec, PromptSpec):
-        from evoray.driver.prompts import PromptRun
+        from evoray.driver.prompt import PromptRun
 
         return PromptRun(folder, spec, sets, progress)
+    if isinstance(spec, CustomSpec):
+        from evoray.driver.custom import CustomRun
+
+        return CustomRun(folder, spec, sets, progress)
+    if isinstance(spec, InstOptimaSpec):
+        from evoray.driver.instoptima import InstOptimaRun
+
+        return InstOptimaRun(folder, spec, sets, progress)
     if isinstance(spec, MopoSpec):
         from evoray.driver.mopo import MopoRun
 

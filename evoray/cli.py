@@ -28,16 +28,16 @@ def evoray() -> None:
     """Evolve prompts and Transformer weights against several objectives, and get the Pareto front."""
 
 
-@app.command(
-    epilog="Example: evoray run instoptima data.path=tickets.csv finetune=none population=8 --out runs/tickets"
-)
+@app.command(epilog="Example: evoray run prompt data.path=tickets.csv budget.minutes=20 --out runs/tickets")
 def run(
     spec: Annotated[str, typer.Argument(metavar="SPEC", help="A recipe or a YAML file.")],
     settings: Settings = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The new run folder. By default runs/SPEC-TIME.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what was understood.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say what was understood, and what it may cost.")
+    ] = False,
 ) -> None:
     """Start a run."""
     from evoray import api
@@ -55,7 +55,7 @@ def run(
 
 @app.command(epilog="Example: evoray resume runs/tickets generations=20")
 def resume(directory: Directory, settings: Settings = None) -> None:
-    """Continue a run. Generations, actors and endpoints may change."""
+    """Continue a run. Generations, budget, actors and endpoints may change."""
     from evoray import api
     from evoray.report.summary import show
     from evoray.specfile import parse_overrides
@@ -80,7 +80,7 @@ def export(
     to: Annotated[Path, typer.Option(metavar="PATH", help="The new folder.")],
     member: Annotated[str | None, typer.Option(metavar="ID", help="By default the recommended one.")] = None,
 ) -> None:
-    """Write evolved weights as a model that plain transformers loads."""
+    """Write a prompt with its settings, or weights as a model, for use without evoray."""
     from evoray import api
 
     with _explained():

@@ -13,15 +13,24 @@ from pydantic_core import ErrorDetails
 from evoray import recipes
 from evoray.errors import InputError
 from evoray.spec.common import local_path
+from evoray.spec.custom import CustomSpec
+from evoray.spec.instoptima import InstOptimaSpec
 from evoray.spec.mopo import MopoSpec, model_or_data
-from evoray.spec.prompts import PromptSpec
+from evoray.spec.prompt import PromptSpec
 from evoray.spec.weights import EgaSpec, WeightsSpec
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
-RunSpec = PromptSpec | MopoSpec | EgaSpec | WeightsSpec
+RunSpec = PromptSpec | InstOptimaSpec | MopoSpec | EgaSpec | WeightsSpec | CustomSpec
 Settings = TypeVar("Settings", bound=BaseModel)
 
-METHODS: dict[str, type[RunSpec]] = {"instoptima": PromptSpec, "mopo": MopoSpec, "ega": EgaSpec, "weights": WeightsSpec}
+METHODS: dict[str, type[RunSpec]] = {
+    "prompt": PromptSpec,
+    "instoptima": InstOptimaSpec,
+    "mopo": MopoSpec,
+    "ega": EgaSpec,
+    "weights": WeightsSpec,
+    "custom": CustomSpec,
+}
 
 
 class _Loader(yaml.SafeLoader):
@@ -65,7 +74,9 @@ def read_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> Run
 
 def read_settings(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     # With its section there, a missing key is reported by its own name.
-    sections: dict[str, Any] = {name: {} for name, field in kind.model_fields.items() if field.is_required()}
+    sections: dict[str, Any] = {
+        name: {} for name, field in kind.model_fields.items() if field.is_required() and _is_section(field)
+    }
     try:
         return kind.model_validate(merged(sections, values))
     except ValidationError as error:
@@ -131,12 +142,16 @@ def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield f"{prefix}{key}", value
 
 
-def keys(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
+def keys(section: Any, prefix: str = "") -> Iterator[str]:
     for name, field in section.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+        if _is_section(field):
             yield from keys(field.annotation, f"{prefix}{name}.")
         else:
             yield prefix + name
+
+
+def _is_section(field: Any) -> bool:
+    return isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
 
 
 def _explain(error: ErrorDetails, kind: type[BaseModel]) -> str:

@@ -101,7 +101,7 @@ class _Handler(BaseHTTPRequestHandler):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             server.calls.append(body)
-            server.keys.add(self.headers["Authorization"].removeprefix("Bearer "))
+            server.keys.add(self.headers.get("Authorization", "").removeprefix("Bearer "))
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
         time.sleep(server.delay)

@@ -2,8 +2,8 @@ import re
 from pathlib import Path
 
 import evoray
+from evoray.spec.instoptima import InstOptimaSpec
 from evoray.spec.mopo import SUMMARIES
-from evoray.spec.prompts import PromptSpec
 from evoray.spec.weights import PretrainSpec
 from evoray.specfile import METHODS, keys, read_spec
 
@@ -16,7 +16,7 @@ def listed(*pages):
 
 
 def test_the_pages_list_exactly_the_specs_keys():
-    assert listed("spec") == set(keys(PromptSpec))
+    assert listed("spec") == set(keys(InstOptimaSpec))
     every = {key for kind in (*METHODS.values(), PretrainSpec) for key in keys(kind)}
     assert listed("spec", "mopo", "weights", "ega") - set(SUMMARIES) == every
 

@@ -3,7 +3,7 @@ import pytest
 from evoray import recipes
 from evoray.driver.changes import changed_spec, check_comparable
 from evoray.errors import InputError
-from evoray.spec.prompts import DEFAULT_OPERATOR
+from evoray.spec.text import DEFAULT_OPERATOR
 from evoray.specfile import parse_overrides, read_spec
 
 URL = "http://127.0.0.1:1/v1"

@@ -1,6 +1,7 @@
 """Which columns are read, which is the answer, and whether the answers are labels."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from evoray.data.tables import Table
@@ -10,6 +11,7 @@ from evoray.spec.common import Data
 TARGET_NAMES = ("label", "labels", "target", "class", "summary", "answer", "output")
 ROW_NUMBER = re.compile(r"(?:.*[_ ])?(?:id|idx|index)", re.IGNORECASE)
 MOST_LABELS = 200
+MANY_NUMBERS = 20
 
 
 def choose_columns(table: Table, spec: Data) -> tuple[list[str], str]:
@@ -23,7 +25,7 @@ def choose_columns(table: Table, spec: Data) -> tuple[list[str], str]:
         usual = [column for column in rest if column.casefold() in TARGET_NAMES]
         labelled = [column for column in rest if holds_labels(table, column)]
         # A ticket's Summary is no answer where the table also has its Team.
-        if usual and spec.task != "summarization" and set(usual).isdisjoint(labelled):
+        if usual and spec.task in (None, "classification") and set(usual).isdisjoint(labelled):
             usual += labelled
         targets = usual or (rest if inputs and len(rest) == 1 else labelled)
         if len(targets) != 1:
@@ -41,8 +43,12 @@ def choose_columns(table: Table, spec: Data) -> tuple[list[str], str]:
 
 
 def holds_labels(table: Table, column: str) -> bool:
-    """Labels are few, and each occurs twice on average."""
+    """Labels are few, and each occurs twice on average. Many scattered numbers, of which many occur once, are not."""
     values = [row[column].casefold() for row in table if row.get(column)]
+    if len(set(values)) > MANY_NUMBERS and all(re.fullmatch(r"-?\d{1,15}(\.\d+)?", value) for value in values):
+        numbers, once = list(map(float, values)), [value for value, count in Counter(values).items() if count == 1]
+        if max(numbers) - min(numbers) > 2 * len(set(values)) and len(once) > len(set(values)) / 4:
+            return False
     return 0 < len(set(values)) <= min(MOST_LABELS, len(values) / 2)
 
 

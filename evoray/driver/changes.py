@@ -4,18 +4,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evoray.errors import InputError
-from evoray.spec.prompts import Model, TextSpec
+from evoray.spec.prompt import PromptSpec
+from evoray.spec.text import Model, TextSpec
 from evoray.specfile import RunSpec, flat, merged, read_spec
 
 REACH = [f"{role}.{key}" for role in ("model", "judge") for key in Model.model_fields if key != "name"]
-MAY_CHANGE = ("generations", "actors", "ray", "operator", *REACH)
+MAY_CHANGE = ("generations", "actors", "ray", "operator", "budget", "constraints", *REACH)
 """Anything else would make new scores incomparable with recorded ones."""
 UNTIL_SCORED = ("model.max_tokens", "model.extra_body", "judge.max_tokens", "judge.extra_body")
 """These change the answers, so they may only repair a run that could score nothing."""
 
 
 def changed_spec(spec: RunSpec, overrides: Mapping[str, Any]) -> RunSpec:
-    """One endpoint in several roles moves as one. A role that leaves it does not take its key along."""
+    """One endpoint in several roles moves as one. A role that leaves it does not take its key along, and another
+    operator does not have the old one's price.
+    """
     values, given = spec.model_dump(), dict(flat(overrides))
     url = isinstance(spec, TextSpec) and spec.model.base_url
     for role in (role for role in ("operator", "judge") if role in values and url and values[role]["base_url"] == url):
@@ -25,6 +28,8 @@ def changed_spec(spec: RunSpec, overrides: Mapping[str, Any]) -> RunSpec:
         else:
             moved = [key for key in ("base_url", "api_key_env") if f"model.{key}" in given]
             values = merged(values, {role: {key: given[f"model.{key}"] for key in moved}})
+    if "operator" in values and given.get("operator.name", values["operator"]["name"]) != values["operator"]["name"]:
+        values = merged(values, {"operator": {"price": None}})
     return read_spec(values, overrides)
 
 
@@ -33,6 +38,8 @@ def check_comparable(first: RunSpec, now: RunSpec, scored: bool) -> None:
     for key in sorted(key for key in before | after if before.get(key) != after.get(key)):
         if scored and _among(key, UNTIL_SCORED):
             raise InputError(f"{key} cannot change once rows are scored, since it changes answers. Start a new run.")
+        if scored and isinstance(first, PromptSpec) and _among(key, ["model.price"]):
+            raise InputError(f"{key} cannot change once rows are scored, since their cost follows from it.")
         if not _among(key, MAY_CHANGE):
             sections = first.model_dump() if isinstance(first, TextSpec) else MAY_CHANGE[:3]
             free = (name for name in MAY_CHANGE if name.partition(".")[0] in sections)

@@ -25,11 +25,11 @@ class EventLoop:
         try:
             return self._thread.submit(loop.run_until_complete, task).result()
         except BaseExceptionGroup as group:
-            raise _first(group) from _first(group).__cause__
+            raise first_of(group) from first_of(group).__cause__
         finally:
             loop.call_soon_threadsafe(task.cancel)
             self._thread.submit(lambda: None).result()
 
 
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def first_of(error: BaseException) -> BaseException:
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -5,17 +5,19 @@ from functools import partial
 from typing import Any
 
 from evoray.data.dataset import SPLITS, Dataset
+from evoray.driver.answers import settings
+from evoray.driver.capped import CappedRun
 from evoray.driver.events import EventLoop
-from evoray.driver.run import Run
 from evoray.driver.services import Services, services
-from evoray.llm.gateway import Gateway
+from evoray.llm.budget import Spend
+from evoray.prompts.judge import QUALITY
 from evoray.prompts.mopo.finals import conclude, finalists_of, standing
 from evoray.prompts.mopo.method import Mopo, objectives_of
 from evoray.prompts.mopo.operators import Operators
-from evoray.prompts.mopo.problem import MopoProblem
+from evoray.prompts.mopo.problem import MopoProblem, text_tokens
 from evoray.report.progress import Progress
 from evoray.runs.folder import RunFolder
-from evoray.runs.result import Member
+from evoray.runs.result import Member, Template
 from evoray.search.interfaces import Candidate, Generation
 from evoray.search.loop import ADAPT, Search
 from evoray.spec.mopo import MopoSpec
@@ -24,13 +26,11 @@ WRITTEN_TOGETHER = 100
 """Texts in one call to an actor: about what one batch holds, and what a kill can lose."""
 
 
-class MopoRun(Run):
+class MopoRun(CappedRun):
     spec: MopoSpec
-    cure = "Try another operator.name, or a higher operator.max_tokens."
 
     def __init__(self, folder: RunFolder, spec: MopoSpec, sets: Mapping[str, Dataset], progress: Progress) -> None:
-        super().__init__(folder, sets, progress)
-        self.spec, self.gateway = spec, Gateway(self.journal, progress.say)
+        super().__init__(folder, spec, sets, progress)
         self.scored = {each.id: each for past in self.past for each in past.children if not each.score.error}
         self.standing = standing(finalists_of(list(self.scored.values()), spec), spec)
 
@@ -51,10 +51,20 @@ class MopoRun(Run):
             "objectives": objectives_of(spec),
             "baseline": self._member(self.scored[now.baseline]) if now.baseline else None,
             "front": [self._member(self.scored[name]) for name in now.front],
+            "decoding": settings(spec.model, self.gateway, text_tokens(spec), temperature=spec.model.temperature),
             "baselines": {},
             "classifiers": self.journal.fact("classifiers", {}),
             "layer2": self.past[-1].state if self.past else [],
         }
+
+    def final_spend(self) -> Spend:
+        """Two fresh samples of each finalist, and the ratings of quality."""
+        spec = self.spec
+        texts = 2 * len(spec.conditions) * spec.final_texts + spec.quality * len(QUALITY)
+        return self.average("rows_scored") * texts * len(finalists_of(list(self.scored.values()), spec))
+
+    def fit_generation(self, children: float) -> bool:
+        return children >= (self.spec.offspring or 0)
 
     def _prepare(self) -> tuple[Callable[[], object], float]:
         """Training comes last, after all that could be refused."""
@@ -90,9 +100,11 @@ class MopoRun(Run):
             if not generation.number and spec.texts > 1 and all(map(_repeats_itself, generation.children)):
                 self.progress.say("Note: the model gave each prompt one text over and over. Does its server sample?")
 
-        await search.evolve(list(self.past), spec.generations, record)
-        self.progress.say("Sampling fresh texts for the last selection, and then for the test.")
-        self.standing = await conclude(list(self.scored.values()), problem, self.progress)
+        await self.evolve(search, record)
+        if self.past:
+            self.progress.say("Sampling fresh texts for the last selection, and then for the test.")
+            async with self.capped():
+                self.standing = await conclude(list(self.scored.values()), problem, self.progress)
 
     def _member(self, candidate: Candidate) -> Member:
         fresh = {split: each[candidate.id] for split, each in self.standing.scores.items() if candidate.id in each}
@@ -102,6 +114,7 @@ class MopoRun(Run):
         return Member(
             id=candidate.id,
             text=candidate.genome["text"],
+            template=Template(content=candidate.genome["text"], placeholders={"condition": self.spec.placeholder}),
             objectives={name: (values["validation"] or values["train"])[name] for name in self.spec.objectives},
             train=values["train"],
             validation=values["validation"],

@@ -9,6 +9,7 @@ from typing import Any
 from evoray.data.dataset import SPLITS, Dataset
 from evoray.driver.events import EventLoop
 from evoray.errors import InputError, RunError
+from evoray.llm.budget import Exhausted
 from evoray.report.progress import Progress
 from evoray.runs.folder import RunFolder
 from evoray.runs.result import Result, Status, Usage
@@ -22,6 +23,8 @@ class Run(ABC):
     spec: Spec
     cure = ""
     """What to try when the operators make no valid child."""
+    cap: str | None = None
+    """The key of the budget that has ended the work."""
 
     def __init__(self, folder: RunFolder, sets: Mapping[str, Dataset], progress: Progress) -> None:
         self.folder, self.journal, self.sets, self.progress = folder, folder.journal, sets, progress
@@ -41,7 +44,10 @@ class Run(ABC):
         try:
             with EventLoop() as loop:
                 self.search(loop)
-            return self.publish("finished")
+            return self.publish("stopped" if self.cap else "finished")
+        except Exhausted as exhausted:
+            self.cap = str(exhausted)
+            return self.publish("stopped")
         except Stalled as stalled:
             self.journal.forget_dead_ends("operator" if isinstance(stalled, Barren) else None)
             message = f"{stalled} {self.cure}" if isinstance(stalled, Barren) else str(stalled)
@@ -65,12 +71,13 @@ class Run(ABC):
     def publish(self, status: Status, error: str | None = None) -> Result:
         seconds, findings = round(time.monotonic() - self._began, 1), self.findings()
         findings.setdefault("rows", {split: sum(len(d.splits[split]) for d in self.sets.values()) for split in SPLITS})
+        findings.setdefault("recommended", findings["front"][0].id if findings["front"] else None)
         result = Result(
             status=status,
             error=error,
+            cap=self.cap,
             method=self.spec.method,
             generations=max(0, len(self.past) - 1),
-            recommended=findings["front"][0].id if findings["front"] else None,
             rejected=dict(self.rejected.most_common()),
             usage=Usage(**self.journal.usage(), seconds=seconds),
             **findings,

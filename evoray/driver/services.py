@@ -9,7 +9,7 @@ from typing import Any
 from evoray.driver.events import EventLoop
 from evoray.llm.chat import Ask
 from evoray.llm.gateway import Gateway
-from evoray.spec.prompts import Model, TextSpec
+from evoray.spec.text import Model, TextSpec
 
 Prepare = Callable[[], tuple[Callable[[], object], float]]
 """Fetches the individuals' models. It returns what builds the object that each hosts, and the bytes that this needs."""

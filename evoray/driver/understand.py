@@ -6,14 +6,22 @@ from collections.abc import Mapping
 
 from evoray.data.dataset import Dataset
 from evoray.data.splits import read_dataset
+from evoray.driver import estimates
 from evoray.errors import InputError
-from evoray.prompts import problem as prompts
+from evoray.prompts.frugal import task as frugal
+from evoray.prompts.frugal.grading import functions_of
+from evoray.prompts.instoptima import problem as instoptima
 from evoray.prompts.instruction import SLOT, Instruction, render
 from evoray.report.progress import Progress
+from evoray.search.custom import parents_of
 from evoray.search.loop import ATTEMPTS, tally
 from evoray.spec.common import Data
+from evoray.spec.custom import CustomSpec
+from evoray.spec.functions import imported
+from evoray.spec.instoptima import InstOptimaSpec
 from evoray.spec.mopo import MopoSpec
-from evoray.spec.prompts import PromptSpec, TextSpec
+from evoray.spec.prompt import PromptSpec
+from evoray.spec.text import TaskSpec, TextSpec
 from evoray.spec.weights import EgaSpec, WeightsSpec
 from evoray.specfile import RunSpec
 from evoray.weights import problem as weights
@@ -24,9 +32,14 @@ CLASSIFIER_SEED = 0
 
 def understand(spec: RunSpec, progress: Progress) -> tuple[RunSpec, dict[str, Dataset]]:
     """The data sets go by name, and that of `data.path` has the empty one."""
+    if isinstance(spec, CustomSpec):
+        return _custom(spec, progress), {}
     if isinstance(spec, PromptSpec):
         sets = read_sets({"": spec.data}, spec.seed, progress)
-        return _prompts(prompts.resolve(spec, sets[""]), sets[""], progress), sets
+        return _prompt(frugal.resolve(spec, sets[""]), sets[""], progress), sets
+    if isinstance(spec, InstOptimaSpec):
+        sets = read_sets({"": spec.data}, spec.seed, progress)
+        return _instoptima(instoptima.resolve(spec, sets[""]), sets[""], progress), sets
     if isinstance(spec, MopoSpec):
         sets = read_sets(spec.data_sets(), CLASSIFIER_SEED, progress)
         return _mopo(spec, sets, progress), sets
@@ -50,24 +63,42 @@ def preview(spec: RunSpec, sets: Mapping[str, Dataset], progress: Progress) -> N
         progress.say(f"{role.title()}: {model.name}, {f'at {model.base_url}' if model.base_url else 'embedded'}.")
     if isinstance(spec, MopoSpec):
         progress.say(f"A prompt:\n\n{spec.instructions[0].replace(spec.placeholder, spec.conditions[0])}")
-    if isinstance(spec, PromptSpec):
+    if isinstance(spec, TaskSpec) and "model" in spec.roles():
         row = sets[""].splits["train"][0]
         progress.say(f"A prompt:\n\n{render(Instruction(spec.instructions[0]), row, sets[''])}")
 
 
-def _prompts(spec: PromptSpec, data: Dataset, progress: Progress) -> PromptSpec:
+def _starts(spec: TaskSpec, data: Dataset, progress: Progress) -> None:
     if data.labels and all(label.isdigit() for label in data.labels):
         progress.say("Note: the labels are numbers, and a model does better with words: see data.labels.")
     for text in spec.instructions:
         progress.say(f"Start: {textwrap.shorten(text, 200, placeholder=' ...')}")
     for slot in sorted({slot for text in spec.instructions for slot in SLOT.findall(text)}.difference(data.inputs)):
         progress.say(f"Note: {{{slot}}} in the instructions names no input column, so it stays as written.")
+
+
+def _prompt(spec: PromptSpec, data: Dataset, progress: Progress) -> PromptSpec:
+    _starts(spec, data, progress)
+    functions_of(spec, data)
+    if spec.pipeline:
+        imported(spec.pipeline, "pipeline")
+    if leaks := len(data.splits["train"]) - len(frugal.teaching(data).splits["train"]):
+        progress.say(f"Note: {leaks} train rows are also in validation or test, and so enter no prompt.")
+    matched = f" Answers are matched by {spec.match}." if spec.match and "accuracy" in spec.measured() else ""
+    progress.say(f"Objectives: {', '.join(spec.objectives)}.{matched}")
+    progress.say(estimates.told(estimates.of_prompt(spec, data), spec))
+    return spec
+
+
+def _instoptima(spec: InstOptimaSpec, data: Dataset, progress: Progress) -> InstOptimaSpec:
+    _starts(spec, data, progress)
     candidates = spec.population * (spec.generations + 1)
     rows = f"{candidates * len(data.splits['validation']):,} rows to score"
     how = f"each one call to {spec.model.base_url}" if spec.model.base_url else f"finetune={spec.finetune}"
     progress.say(f"Search: about {candidates:,} candidates and {rows}, {how}.")
     tested = "the front, the start and the baselines" if spec.baselines else "the front and the start"
     progress.say(f"Test: {len(data.splits['test']):,} more rows for each member of {tested}.")
+    progress.say(estimates.told(estimates.of_instoptima(spec, data), spec))
     return spec
 
 
@@ -92,6 +123,22 @@ def _mopo(spec: MopoSpec, sets: Mapping[str, Dataset], progress: Progress) -> Mo
     rubrics = len(set(spec.rubrics).intersection(spec.objectives))
     if ratings := texts * rubrics + finalists * spec.quality * len(problem.QUALITY):
         progress.say(f"Judge: up to {ratings:,} calls.")
+    progress.say(estimates.told(estimates.of_mopo(spec, finalists, problem.text_tokens(spec)), spec))
+    return spec
+
+
+def _custom(spec: CustomSpec, progress: Progress) -> CustomSpec:
+    problem = imported(spec.problem, "problem")
+    aims = getattr(problem, "objectives", None)
+    if not (isinstance(aims, Mapping) and aims and set(aims.values()) <= {"max", "min"} and hasattr(problem, "score")):
+        raise InputError('problem: expected a class with score(genome), and objectives = {NAME: "max" or "min"}.')
+    parents = [parents_of(imported(name, "variation")) for name in spec.variation]
+    if not {0} < set(parents) <= {0, 1, 2}:
+        raise InputError(
+            "variation: expected a function (rng) that makes a founder, and functions (parent, rng) or "
+            f"(first, second, rng) that make a child. These take {[each + 1 for each in parents]} arguments."
+        )
+    progress.say(f"Search: about {spec.population * (spec.generations + 1):,} candidates for {', '.join(aims)}.")
     return spec
 
 

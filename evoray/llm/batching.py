@@ -23,7 +23,7 @@ def together(
 
     async def call(item: Item) -> Answer:
         nonlocal gathering, sending
-        if len(gathering) in (0, most):
+        if len(gathering) in (0, most) or sending.done():
             gathering = []
             sending = asyncio.create_task(close(gathering))
         place = len(gathering)

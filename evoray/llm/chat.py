@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 TOO_LONG = "too long for the model"
 NO_ROOM = "cut off before any answer (raise max_tokens)"
+MIN_P = 0.1
+"""Embedded sampling ignores tokens below this share of the likeliest one's probability. The tail is nonsense."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,11 @@ class Request:
             {"role": "assistant" if place % 2 else "user", "content": turn} for place, turn in enumerate(self.turns)
         ]
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(len(turn.encode(errors="replace")) for turn in self.turns)
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -30,6 +37,11 @@ class Reply:
     """Why the model gave no answer at all."""
     input_tokens: int = 0
     output_tokens: int = 0
+
+
+def rough_tokens(text: str) -> int:
+    """Where no tokenizer is at hand."""
+    return len(text.encode(errors="replace")) // 4 + 1
 
 
 Ask = Callable[[Request], Coroutine[None, None, Reply]]

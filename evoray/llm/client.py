@@ -3,16 +3,16 @@
 import json
 import os
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import openai
 from pydantic import BaseModel, Field
 
 from evoray.errors import InputError, RunError
-from evoray.llm.chat import NO_ROOM, TOO_LONG, Reply, Request
-from evoray.spec.prompts import Model
+from evoray.llm.chat import NO_ROOM, TOO_LONG, Reply, Request, rough_tokens
+from evoray.spec.text import Model
 
 T = TypeVar("T")
 OPTIONAL = ("temperature", "seed")
@@ -21,13 +21,15 @@ OPTIONAL = ("temperature", "seed")
 
 @dataclass
 class Fault(Exception):
-    kind: Literal["busy", "broken", "refused", "absent"]
-    """A rate limit; a fault that may pass; a request that will never be taken; a wrong path or model."""
+    kind: Literal["busy", "broken", "refused", "absent", "adapted"]
+    """A rate limit; a fault that may pass; a request that will never be taken; a wrong path or model; a refused
+    parameter, which the client sends no more."""
     reason: str
     """A few words, under which it is counted."""
     detail: str = ""
     retry_after: float = 0
-    billed: Reply | None = None
+    billed: Sequence[Reply] | None = (Reply(),)
+    """By default a call without tokens. None where the server may have answered, and nobody knows what that cost."""
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}" if self.detail else self.reason
@@ -79,18 +81,12 @@ class Client:
 
     async def send(self, request: Request) -> Reply:
         optional = {name: getattr(request, name) for name in OPTIONAL if name not in self.dropped}
-        messages: Any = request.messages
-        call = self._api.chat.completions.with_raw_response.create(
-            model=self.model.name,
-            messages=messages,
-            max_completion_tokens=request.max_tokens,
-            extra_body=self.model.extra_body,
-            **optional,
-        )
+        body = {"model": self.model.name, "messages": request.messages, "max_completion_tokens": request.max_tokens}
+        call = self._api.post("/chat/completions", body=body | optional | self.model.extra_body, cast_to=bytes)
         try:
-            return _reply(_Completion.model_validate(json.loads((await self._sorted(call)).content)))
+            return _reply(_Completion.model_validate(json.loads(await self._sorted(call))), request)
         except ValueError:
-            raise Fault("broken", "malformed reply") from None
+            raise Fault("broken", "malformed reply", billed=None) from None
         except Fault as fault:
             unwanted = {
                 name for name in optional if fault.kind == "refused" and re.search(rf"\b{name}\b", fault.detail)
@@ -98,7 +94,7 @@ class Client:
             if not unwanted:
                 raise
             self.dropped |= unwanted
-            return await self.send(request)
+            raise Fault("adapted", fault.reason) from None
 
     async def close(self) -> None:
         await self._api.close()
@@ -108,9 +104,10 @@ class Client:
         try:
             return await call
         except openai.APITimeoutError:
-            raise Fault("broken", "timeout") from None
+            raise Fault("broken", "timeout", billed=None) from None
         except openai.APIConnectionError as error:
-            raise Fault("broken", "no connection", self._safe(str(error.__cause__ or ""))) from None
+            detail, unsent = self._safe(str(error.__cause__ or "")), type(error.__cause__).__name__ == "ConnectError"
+            raise Fault("broken", "no connection", detail, billed=() if unsent else None) from None
         except openai.APIStatusError as error:
             raise self._status_fault(error) from None
 
@@ -127,7 +124,7 @@ class Client:
             return RunError(f"The quota at {self.url} is used up: {detail}")
         if status == 429:
             wait = error.response.headers.get("retry-after", "")
-            return Fault("busy", "rate limit", detail, float(wait) if re.fullmatch(r"\d+(\.\d+)?", wait) else 0)
+            return Fault("busy", "rate limit", detail, float(wait) if re.fullmatch(r"\d+(\.\d+)?", wait) else 0, ())
         if status >= 500 or status in (408, 409):
             return Fault("broken", f"HTTP {status}", detail)
         if status in (404, 405):
@@ -139,7 +136,7 @@ class Client:
         return " ".join((text.replace(self._key, "***") if self._key else text).split())[:300]
 
 
-def _reply(completion: _Completion) -> Reply:
+def _reply(completion: _Completion, request: Request) -> Reply:
     choice, usage = completion.choices[0], completion.usage or _Usage()
     text, cut_off = choice.message.content, choice.finish_reason == "length"
     if isinstance(text, list):
@@ -154,9 +151,9 @@ def _reply(completion: _Completion) -> Reply:
         (text or "").encode(errors="replace").decode(),
         cut_off,
         failure,
-        usage.prompt_tokens or 0,
-        usage.completion_tokens or 0,
+        usage.prompt_tokens or sum(map(rough_tokens, request.turns)),
+        usage.completion_tokens or (rough_tokens(text) if text else 0),
     )
     if text is None and not failure:
-        raise Fault("broken", "null reply", billed=reply)
+        raise Fault("broken", "null reply", billed=[reply])
     return reply

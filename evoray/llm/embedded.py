@@ -11,7 +11,7 @@ from torch import Tensor
 
 from evoray.llm import hub
 from evoray.llm.cache import closing_gaps
-from evoray.llm.chat import TOO_LONG, Reply, Request
+from evoray.llm.chat import MIN_P, TOO_LONG, Reply, Request
 from evoray.llm.decoding import DecoderOnly, Decoding, EncoderDecoder, padded, read_prefix
 from evoray.llm.kernels import speed_up
 from evoray.llm.tokens import Codec, Prompt, Tokens, batches, share_prefix
@@ -22,8 +22,6 @@ CACHE_TOKENS = 8192
 """Tokens in the key-value cache of one batch, shared prefixes included."""
 WRITING_TOKENS = 12_288
 """The same for a batch that writes, with its answers. Each step reads all weights, so more rows are cheaper."""
-MIN_P = 0.1
-"""Sampling ignores tokens below this share of the likeliest one's probability. A small model's tail is nonsense."""
 
 
 def load(name: str, dtype: torch.dtype) -> transformers.PreTrainedModel:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from evoray.errors import InputError, RunError
 from evoray.llm.chat import Reply, Request
 from evoray.llm.client import Client, Fault
+from evoray.llm.meter import Meter
 
 ATTEMPTS = 5
 """How often a call may fail while the endpoint answers others. Outages and rate limits use up no attempts."""
@@ -15,11 +16,8 @@ PROBE = Request(("Say OK.",), max_tokens=16)
 
 
 class Endpoint:
-    def __init__(
-        self, client: Client, slots: asyncio.Semaphore, spend: Callable[[Reply], None], say: Callable[[str], None]
-    ) -> None:
-        """`spend` is told of replies that were billed but answer nothing: probes and null replies."""
-        self.client, self.slots, self.spend, self.say = client, slots, spend, say
+    def __init__(self, client: Client, slots: asyncio.Semaphore, meter: Meter, say: Callable[[str], None]) -> None:
+        self.client, self.slots, self.meter, self.say = client, slots, meter, say
         self.patience = client.model.patience
         self._answered = 0.0
         self._probing = asyncio.Lock()
@@ -41,7 +39,7 @@ class Endpoint:
         if client.model.name in served:
             return
         try:
-            self.spend(await client.send(PROBE))
+            await self._send(PROBE)
         except Fault as fault:
             if fault.kind in ("refused", "absent") or fault.reason == "malformed reply":
                 cure = (
@@ -75,7 +73,7 @@ class Endpoint:
             pauses = self._pauses()
             while self._answered < failed:
                 try:
-                    self.spend(await self._send(PROBE))
+                    await self._send(PROBE)
                 except Fault as fault:
                     if fault.kind == "refused":
                         raise RunError(f"{self.client.url} refuses even the simplest call ({fault}).") from None
@@ -90,16 +88,24 @@ class Endpoint:
         await asyncio.sleep(max(pause, fault.retry_after))
 
     async def _send(self, request: Request) -> Reply:
-        try:
-            reply = await self.client.send(request)
-        except Fault as fault:
-            if fault.billed:
-                self.spend(fault.billed)
-            raise
-        self._answered = time.monotonic()
-        for name in self.client.dropped:
-            self._say_once(f"{self.client.model.name} takes no {name}, so none is sent.")
-        return reply
+        while True:
+            async with self.meter.calls([request]) as bill:
+                try:
+                    reply = await self.client.send(request)
+                except RunError:
+                    bill(())
+                    raise
+                except Fault as fault:
+                    if fault.billed is not None:
+                        bill(fault.billed)
+                    if fault.kind != "adapted":
+                        raise
+                    for name in sorted(self.client.dropped):
+                        self._say_once(f"{self.client.model.name} takes no {name}, so none is sent.")
+                    continue
+                bill([reply])
+            self._answered = time.monotonic()
+            return reply
 
     def _pauses(self) -> Iterator[float]:
         """Doubling up to a tenth of the patience: from 0.5 s to 30 s by default."""

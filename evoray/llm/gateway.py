@@ -1,46 +1,54 @@
-"""The one way to a model that answers requests: each finished call is recorded, and none is made twice."""
+"""The one way to a model that answers requests: each call is within the budget and recorded, and none is made twice."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Protocol
 
 from evoray.llm.batching import together
+from evoray.llm.budget import Budget, Facts
 from evoray.llm.chat import Ask, Reply, Request
 from evoray.llm.client import Client
 from evoray.llm.endpoint import Endpoint
+from evoray.llm.meter import Limiter, Meter
 from evoray.search.interfaces import digest
-from evoray.spec.prompts import Model
+from evoray.spec.text import Model
 
 REPLY_TOKENS = {"operator": 500, "model": 0, "judge": 64}
 """The least that an endpoint's reply may take. The operator's is InstOptima's, and leaves room for preambles."""
 
 
-class Record(Protocol):
+class Record(Facts, Protocol):
     def reply(self, key: str) -> Reply | None: ...
 
-    def add_calls(self, role: str, calls: Sequence[tuple[str | None, Reply]]) -> None:
-        """Record all of the calls or none. One without a key only counts as spent."""
+    def add_calls(self, role: str, calls: Mapping[str, Reply]) -> None:
+        """Record all of the calls or none."""
 
 
 class Gateway:
-    def __init__(self, record: Record, say: Callable[[str], None]) -> None:
-        self.record, self.say = record, say
-        self._endpoints: list[Endpoint] = []
+    def __init__(self, record: Record, say: Callable[[str], None], caps: Mapping[str, float] | None = None) -> None:
+        self.record, self.say, self.budget = record, say, Budget(caps or {}, record)
+        self._endpoints: dict[str, Endpoint] = {}
+        self._limiters: dict[tuple[object, ...], Limiter] = {}
+
+    def meter(self, model: Model) -> Meter:
+        """Roles with one model at one URL share its limits. The first, which is the task's, sets them."""
+        key = (model.base_url, model.name)
+        if key not in self._limiters:
+            self._limiters[key] = Limiter(model, self.budget.last_call)
+        return Meter(model, self.budget, self._limiters[key])
 
     async def endpoint(self, role: str, model: Model) -> Ask:
         """Check an endpoint, and return the way to ask it. Two roles at one URL share its concurrency."""
-        twin = next((each for each in self._endpoints if each.client.url == model.base_url), None)
+        twin = next((each for each in self._endpoints.values() if each.client.url == model.base_url), None)
         shared = twin and twin.client.model.concurrency == model.concurrency
         slots = twin.slots if twin and shared else asyncio.Semaphore(model.concurrency)
-        endpoint = Endpoint(Client(model, role), slots, partial(self._spend, role), self.say)
-        self._endpoints.append(endpoint)
+        endpoint = self._endpoints[role] = Endpoint(Client(model, role), slots, self.meter(model), self.say)
         await endpoint.check()
 
         async def call(key: str, request: Request) -> Reply:
             reply = await endpoint.complete(request)
-            self.record.add_calls(role, [(key, reply)])
+            self.record.add_calls(role, {key: reply})
             return reply
 
         return self._remembering(role, model, REPLY_TOKENS[role], call)
@@ -52,18 +60,27 @@ class Gateway:
 
         A batch is recorded whole, so a resumed run forms the same batches, whose rounding is then the same too.
         """
+        meter = self.meter(model)
 
-        async def send(calls: list[tuple[str, Request]]) -> list[Reply]:
+        async def send(calls: Sequence[tuple[str, Request]]) -> list[Reply]:
             batch = dict(calls)
-            replies = dict(zip(batch, await complete(list(batch.values())), strict=True))
-            self.record.add_calls(role, list(replies.items()))
+            async with meter.calls(list(batch.values())) as bill:
+                replies = dict(zip(batch, await complete(list(batch.values())), strict=True))
+                bill(list(replies.values()))
+            self.record.add_calls(role, replies)
             return [replies[key] for key, _ in calls]
 
         call = together(send, most)
         return self._remembering(role, model, 0, lambda key, request: call((key, request)))
 
+    def unsent(self, role: str) -> set[str]:
+        """The parameters that a role's endpoint has refused, in this process or an earlier one."""
+        now = self._endpoints[role].client.dropped if role in self._endpoints else set()
+        self.record.set_fact(f"unsent to {role}", sorted(ever := now.union(self.record.fact(f"unsent to {role}", ()))))
+        return ever
+
     async def close(self) -> None:
-        for endpoint in self._endpoints:
+        for endpoint in self._endpoints.values():
             await endpoint.client.close()
 
     def _remembering(
@@ -75,6 +92,3 @@ class Gateway:
             return self.record.reply(key) or await call(key, request)
 
         return ask
-
-    def _spend(self, role: str, reply: Reply) -> None:
-        self.record.add_calls(role, [(None, reply)])

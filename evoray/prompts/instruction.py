@@ -37,6 +37,11 @@ def placeholders(definition: str, inputs: Sequence[str]) -> set[str]:
     return {column for column in inputs if f"{{{column}}}" in definition}
 
 
+def slots_in(definition: str, data: Dataset) -> set[str]:
+    """Its placeholders, and all else that looks like one."""
+    return placeholders(definition, data.inputs).union(SLOT.findall(definition))
+
+
 def text_of(instruction: Instruction, data: Dataset) -> str:
     """The instruction without a row: what `length` and `perplexity` measure."""
     return _join(_blocks(instruction, instruction.definition, data))
@@ -50,6 +55,15 @@ def render(instruction: Instruction, row: Row, data: Dataset) -> str:
     placed = placeholders(instruction.definition, data.inputs)
     question = fields(row, (column for column in data.inputs if column not in placed))
     return _join([*_blocks(instruction, definition, data), f"{question}\n{heading(data.target)}:".lstrip()])
+
+
+def template_of(instruction: Instruction, data: Dataset) -> tuple[str, dict[str, str]]:
+    """The whole prompt, and each input's placeholder in it. These have as many braces as makes them unique."""
+    blank = render(instruction, dict.fromkeys(data.inputs, "\0"), data)
+    slots = {column: f"{{{column}}}" for column in data.inputs}
+    while any(slot in blank for slot in slots.values()):
+        slots = {column: f"{{{slot}}}" for column, slot in slots.items()}
+    return render(instruction, slots, data), slots
 
 
 def describe_task(data: Dataset) -> str:

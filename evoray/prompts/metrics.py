@@ -33,7 +33,7 @@ def judge(replies: Sequence[Reply], data: Dataset, split: str, caveats: Mapping[
 
     Leaving it out would let an instruction win on the few rows that it does get answered.
     """
-    replies = [_unless_empty(reply, data) for reply in replies]
+    replies = [unless_empty(reply, data) for reply in replies]
     counts = Counter(caveats) + Counter(f"unanswered: {reply.failure}" for reply in replies if reply.failure)
     if all(reply.failure for reply in replies):
         return Score(error=f"no row was answered: {mode(reply.failure for reply in replies)}")
@@ -46,12 +46,13 @@ def judge(replies: Sequence[Reply], data: Dataset, split: str, caveats: Mapping[
         values = label_metrics(truth, answers)
     else:
         counts["answer cut off"] = sum(reply.cut_off and not reply.failure for reply in replies)
-        values = _rouge(truth, answers)
+        rows = list(map(rouge, truth, answers))
+        values = {name: fmean(row[name] for row in rows) for name in TEXT_METRICS}
     # InstOptima, section 2.2.2: the reciprocal of the metrics' sum, so lower is better.
     return Score(values | {"performance": 1 / max(sum(values.values()), LEAST_SUM)}, len(truth), dict(+counts))
 
 
-def _unless_empty(reply: Reply, data: Dataset) -> Reply:
+def unless_empty(reply: Reply, data: Dataset) -> Reply:
     """Among labels, an empty answer is counted with the others that name none."""
     if without_thoughts(reply.text):
         return reply
@@ -60,9 +61,9 @@ def _unless_empty(reply: Reply, data: Dataset) -> Reply:
     return reply if data.labels else Reply(failure=reply.failure or "empty reply")
 
 
-def _rouge(truth: Sequence[str], answers: Sequence[str]) -> dict[str, float]:
+def rouge(truth: str, answer: str) -> dict[str, float]:
     from rouge_score.rouge_scorer import RougeScorer
 
-    scorer = RougeScorer(TEXT_METRICS, tokenizer=WORDS)
-    scores = [scorer.score(expected, answer) for expected, answer in zip(truth, answers, strict=True)]
-    return {name: fmean(score[name].fmeasure for score in scores) for name in TEXT_METRICS}
+    return {
+        name: each.fmeasure for name, each in RougeScorer(TEXT_METRICS, tokenizer=WORDS).score(truth, answer).items()
+    }

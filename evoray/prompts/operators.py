@@ -26,19 +26,19 @@ class Operators:
         self.ask, self.data = ask, data
         self.temperature, self.guidance, self.most_examples = temperature, guidance, most_examples
         # Every example is paid for with every row, so they come from the shorter half of the train split.
-        by_length = sorted(data.splits["train"], key=lambda row: len(self._written(row)))
+        by_length = sorted(data.splits["train"], key=lambda row: len(self.written(row)))
         self.pool = by_length[: (len(by_length) + 1) // 2]
         self.worked = self._alike_pairs()
 
     async def mutate_definition(self, instruction: Instruction, scores: str, rng: Generator) -> Instruction:
         parent = Parent(instruction.definition, scores)
         turns = requests.mutate_definition(parent, pick(requests.DIRECTIONS, rng))
-        return replace(instruction, definition=await self._definition(turns, [parent.text], rng))
+        return replace(instruction, definition=await self.definition(turns, [parent.text], rng))
 
     async def cross_definitions(self, first: Candidate, second: Candidate, rng: Generator) -> Instruction:
         one, other = (Parent(parent.genome["definition"], self.scores(parent)) for parent in (first, second))
         turns = requests.cross_definitions(one, other)
-        definition = await self._definition(turns, [one.text, other.text], rng)
+        definition = await self.definition(turns, [one.text, other.text], rng)
         return replace(Instruction.of(first.genome), definition=definition)
 
     async def mutate_examples(self, instruction: Instruction, scores: str, rng: Generator) -> Instruction:
@@ -48,7 +48,7 @@ class Operators:
         move = pick(moves, rng)
         model = pick(self.pool, rng) if move == "add" else examples.pop(rng.integers(len(examples)))
         if move != "delete":
-            written = self._written(model)
+            written = self.written(model)
             turns = requests.mutate_example(Parent(written, scores), self.worked, bool(self.data.labels))
             example = replies.example_in(await self._reply(turns, len(written), rng), self.data)
             if example in examples:
@@ -59,7 +59,7 @@ class Operators:
     async def cross_examples(self, first: Candidate, second: Candidate, rng: Generator) -> Instruction:
         """The model chooses among both parents' examples, by number, so that none is changed on the way."""
         offered = {
-            self._written(example): (example, self.scores(parent))
+            self.written(example): (example, self.scores(parent))
             for parent in (second, first)
             for example in parent.genome["examples"]
         }
@@ -70,8 +70,8 @@ class Operators:
 
     async def invent(self, task: str, rng: Generator) -> Instruction:
         """A new instruction that descends from no member of the population."""
-        turns = requests.invent_definition(task, self._written(pick(self.pool, rng)))
-        return Instruction(await self._definition(turns, [task], rng), self.draw_examples(rng))
+        turns = requests.invent_definition(task, self.written(pick(self.pool, rng)))
+        return Instruction(await self.definition(turns, [task], rng), self.draw_examples(rng))
 
     def draw_examples(self, rng: Generator) -> tuple[Row, ...]:
         count = min(int(rng.integers(self.most_examples + 1)), len(self.pool))
@@ -90,8 +90,9 @@ class Operators:
         }
         return ", ".join(form.format(values[name]) for name, form in forms.items() if name in values)
 
-    async def _definition(self, turns: tuple[str, ...], parents: Sequence[str], rng: Generator) -> str:
-        reply = await self._reply(turns, max(map(len, parents)), rng)
+    async def definition(self, turns: tuple[str, ...], parents: Sequence[str], rng: Generator, grow: int = 0) -> str:
+        """The checked reply to a request for a definition, which may be `grow` characters longer than usual."""
+        reply = await self._reply(turns, max(map(len, parents)) + grow, rng)
         text = replies.definition_in(reply, parents, self.data)
         topic = " ".join([turns[-1], *self.data.inputs, self.data.target, *self.data.labels]).casefold()
         if any(word in text.casefold() and word not in topic for word in requests.WORKED_ONLY):
@@ -104,7 +105,7 @@ class Operators:
         """The limit leaves room for about twice the parent's length."""
         return await self.ask(Request(turns, 16 + characters // 2, self.temperature, int(rng.integers(2**31))))
 
-    def _written(self, row: Row) -> str:
+    def written(self, row: Row) -> str:
         return fields(row, [*self.data.inputs, self.data.target])
 
     def _alike_pairs(self) -> list[tuple[str, str]]:
@@ -115,4 +116,4 @@ class Operators:
 
         groups = [list(rows) for _, rows in groupby(sorted(self.pool, key=kind), key=kind)]
         middles = [rows[len(rows) // 2 :][:2] for rows in groups]
-        return [(self._written(rows[1]), self._written(rows[0])) for rows in middles if len(rows) == 2][:2]
+        return [(self.written(rows[1]), self.written(rows[0])) for rows in middles if len(rows) == 2][:2]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from evoray.data.dataset import Dataset, Row
 from evoray.llm.chat import NO_ROOM, Reply
-from evoray.prompts.instruction import SLOT, heading, placeholders
+from evoray.prompts.instruction import SLOT, heading, slots_in
 from evoray.search.interfaces import Rejected
 
 
@@ -69,8 +69,10 @@ def visible(reply: Reply) -> Reply:
 
 def match_label(answer: str, labels: Sequence[str]) -> str | None:
     """The label that an answer is, or else the only one that it names without denying it."""
-    text = answer.casefold()
-    known = {label.casefold(): label for label in sorted(labels, key=len, reverse=True)}
+    text = answer.casefold().replace("_", " ")
+    known = {
+        label.casefold().replace("_", " ").strip() or label: label for label in sorted(labels, key=len, reverse=True)
+    }
     if exact := known.get(text.partition("\n")[0].strip(" .!*\"'`")):
         return exact
     mentions = re.finditer(rf"(?<!\w)(?:{'|'.join(map(re.escape, known))})(?!\w)", text)
@@ -114,8 +116,8 @@ def definition_in(reply: Reply, parents: Sequence[str], data: Dataset) -> str:
     text = instruction_in(reply, parents)
     if data.labels and is_new(REWRITING, text, parents):
         raise Rejected("commentary")
-    slots = placeholders(text, data.inputs).union(SLOT.findall(text))
-    if parents and not slots >= placeholders(parents[0], data.inputs).union(SLOT.findall(parents[0])):
+    slots = slots_in(text, data)
+    if parents and not slots >= slots_in(parents[0], data):
         raise Rejected("lost placeholder")
     if slots.difference(data.inputs, *(SLOT.findall(parent) for parent in parents)):
         raise Rejected("unknown placeholder")

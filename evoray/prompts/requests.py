@@ -105,6 +105,44 @@ def cross_examples(examples: Sequence[Parent], most: int) -> tuple[str, ...]:
     )
 
 
+def shorten(text: str) -> tuple[str, ...]:
+    def turn(text: str) -> str:
+        return f"Instruction:\n{text}\nShorten it."
+
+    return (
+        "You shorten instructions for a language model. Keep what decides the answer, and cut the rest. "
+        "Reply with the new instruction alone.\n\n"
+        + turn("Please read the email below with care, and then decide whether it is spam or a wanted message."),
+        "Is the email spam or wanted?",
+        turn("Your task is to translate the following sentence into good French."),
+        "Translate into French.",
+        turn(text) + _keep_slots(text),
+    )
+
+
+def reflect(text: str, mistakes: Sequence[str], whole: bool) -> tuple[str, ...]:
+    """Asks for a `whole` new instruction, or else for one sentence to add."""
+    wish = "Write a better instruction." if whole else "Write one sentence to add to the instruction."
+
+    def turn(text: str, mistakes: Sequence[str]) -> str:
+        listed = "\n".join(f"Mistake {number}:\n{each}" for number, each in enumerate(mistakes, start=1))
+        return f"Instruction:\n{text}\n{listed}\n{wish}"
+
+    spam, title = "Classify the email as spam or wanted.", "Write the title for the recipe."
+    rules = ("Offers of prizes or easy money are spam.", "Name the dish in two or three words.")
+    better = (f"Is this email spam or wanted? {rules[0]}", "Name the dish of this recipe in two or three words.")
+    replies = better if whole else rules
+    return (
+        "You improve instructions for a language model from the mistakes that it made. Find what the mistakes have in "
+        "common, and state it as a general rule that copies none of them. Reply with the new text alone, in one "
+        "paragraph.\n\n" + turn(spam, ["Email: You have won a cruise!\nThe model said: wanted\nRight: spam"]),
+        replies[0],
+        turn(title, ["Recipe: Boil lentils.\nThe model said: A way to cook lentils at home\nRight: Lentil soup"]),
+        replies[1],
+        turn(text, mistakes) + _keep_slots(text) * whole,
+    )
+
+
 def _brief(job: str, parent: Parent) -> str:
     return f"{job} {AIM}\n\n" if parent.scores else f"{job}\n\n"
 

@@ -1,5 +1,12 @@
 """The module that presents each method's front. All have `table`, `verdict` and `best_values`."""
 
-from evoray.report import instructions, models, texts
+from evoray.report import genomes, instructions, models, prices, texts
 
-KINDS = {"instoptima": instructions, "mopo": texts, "ega": models, "weights": models}
+KINDS = {
+    "prompt": prices,
+    "instoptima": instructions,
+    "mopo": texts,
+    "ega": models,
+    "weights": models,
+    "custom": genomes,
+}

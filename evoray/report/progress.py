@@ -10,7 +10,7 @@ from rich.progress import Progress as Bar
 
 from evoray.data.dataset import Dataset
 from evoray.report.kinds import KINDS
-from evoray.report.text import console, duration, printable
+from evoray.report.text import console, dollars, duration, printable
 from evoray.runs.result import Result
 from evoray.search.interfaces import Generation
 from evoray.search.loop import tally
@@ -63,8 +63,12 @@ class Progress:
         parts = [
             f"generation {generation.number}/{last}",
             f"{result.usage.candidates} candidates, {len(result.front)} on the front",
-            f"best {KINDS[result.method].best_values(result)}",
+            f"best {KINDS[result.method].best_values(result)}" if result.front else "none within the constraints",
         ]
+        if dropped := sum(child.score.dropped for child in generation.children):
+            parts.append(f"{dropped} of {len(generation.children)} dropped in the race")
+        if result.usage.usd:
+            parts.append(f"{dollars(result.usage.usd)} spent")
         if generation.rejections:
             parts.append(f"rejected {tally(generation.rejections)}")
         if failed := Counter(child.score.error for child in generation.children if child.score.error):

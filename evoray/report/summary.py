@@ -1,7 +1,7 @@
 """The front beside the start, as `run`, `resume` and `show` print it."""
 
 from evoray.report.kinds import KINDS
-from evoray.report.text import console, duration, printable
+from evoray.report.text import console, dollars, duration, printable
 from evoray.runs.result import Result
 from evoray.search.loop import tally
 
@@ -9,9 +9,11 @@ from evoray.search.loop import tally
 def show(result: Result) -> None:
     screen = console()
     lines = [f"Status: {result.status} after {result.generations} generations."]
-    if result.status != "finished":
+    if result.cap:
+        lines.append(f"budget.{result.cap} ended it. `evoray resume DIR budget.{result.cap}=...` goes on with more.")
+    elif result.status != "finished":
         lines.append(f"{result.error or ''} Unless it is still going, `evoray resume` continues it.".lstrip())
-    if result.baseline:
+    if result.baseline and result.front:
         rows = [("* " + m.id if m.id == result.recommended else m.id, m) for m in result.front]
         rows = [("start", result.baseline), *rows, *result.baselines.items()]
         kind = KINDS[result.method]
@@ -23,6 +25,7 @@ def show(result: Result) -> None:
         lines.append(f"Rejected: {tally(result.rejected)}.")
     usage = result.usage
     calls = f"{usage.calls:,} calls with {usage.tokens:,} tokens, " if usage.calls else ""
+    calls += f"{dollars(usage.usd)}, " if usage.usd else ""
     lines.append(
         f"Used: {usage.candidates:,} candidates, {usage.rows_scored:,} rows scored, {calls}{duration(usage.seconds)}."
     )

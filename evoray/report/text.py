@@ -1,5 +1,6 @@
 """Values and users' text, made fit for a terminal."""
 
+import math
 import re
 
 from rich import box
@@ -34,6 +35,11 @@ def number(name: str, value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:.{0 if name == 'length' else 1 if name == 'perplexity' else 3}f}"
+
+
+def dollars(amount: float) -> str:
+    """With two digits that say something."""
+    return f"${amount:,.{max(2, 1 - math.floor(math.log10(amount))) if amount > 0 else 2}f}"
 
 
 def duration(seconds: float) -> str:

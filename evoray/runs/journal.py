@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,7 @@ CREATE TABLE IF NOT EXISTS generations (number INTEGER PRIMARY KEY, population T
 CREATE TABLE IF NOT EXISTS candidates (
     id TEXT PRIMARY KEY, generation INTEGER, operator TEXT, parents TEXT, genome TEXT, score TEXT);
 CREATE TABLE IF NOT EXISTS scores (key TEXT PRIMARY KEY, rows INTEGER, score TEXT);
-CREATE TABLE IF NOT EXISTS calls (key TEXT, role TEXT, tokens INTEGER, reply TEXT);
-CREATE INDEX IF NOT EXISTS calls_by_key ON calls (key);
+CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, role TEXT, reply TEXT);
 """
 
 
@@ -88,20 +87,20 @@ class Journal:
         row = self._db.execute("SELECT reply FROM calls WHERE key = ?", [key]).fetchone()
         return Reply(**json.loads(row[0])) if row else None
 
-    def add_calls(self, role: str, calls: Sequence[tuple[str | None, Reply]]) -> None:
-        rows = [(key, role, each.input_tokens + each.output_tokens, json.dumps(asdict(each))) for key, each in calls]
+    def add_calls(self, role: str, calls: Mapping[str, Reply]) -> None:
+        rows = [(key, role, json.dumps(asdict(reply))) for key, reply in calls.items()]
         with self._db:
-            self._db.executemany("INSERT INTO calls VALUES (?, ?, ?, ?)", rows)
+            self._db.executemany("REPLACE INTO calls VALUES (?, ?, ?)", rows)
 
     def forget_dead_ends(self, role: str | None) -> None:
         """Let a resumed run ask again where it got no answer, and ask `role` anew. The calls still count as spent."""
         with self._db:
-            self._db.execute(
-                "UPDATE calls SET key = NULL WHERE role = ? OR json_extract(reply, '$.failure') IS NOT NULL", [role]
-            )
+            self._db.execute("DELETE FROM calls WHERE role = ? OR json_extract(reply, '$.failure') IS NOT NULL", [role])
 
-    def usage(self) -> dict[str, int]:
-        calls, tokens = self._db.execute("SELECT count(*), total(tokens) FROM calls").fetchone()
+    def usage(self) -> dict[str, Any]:
+        spent = self.fact("spent", {})
         (candidates,) = self._db.execute("SELECT count(*) FROM candidates").fetchone()
         (rows,) = self._db.execute("SELECT total(rows) FROM scores").fetchone()
-        return {"calls": calls, "tokens": int(tokens), "candidates": candidates, "rows_scored": int(rows)}
+        counts = {unit: round(spent.get(unit, 0)) for unit in ("calls", "tokens")}
+        usd = round(spent.get("usd", 0), 9) or None
+        return counts | {"usd": usd, "candidates": candidates, "rows_scored": int(rows)}

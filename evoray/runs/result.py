@@ -20,9 +20,28 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class Template(Frozen):
+    content: str
+    """The one user message."""
+    placeholders: dict[str, str]
+    """For each input, what stands in its place."""
+
+
+class Gain(Frozen):
+    """The recommended member less the start, paired by test row, with a 95% interval."""
+
+    metric: str
+    mean: float
+    low: float
+    high: float
+    within_noise: bool
+
+
 class Member(Frozen):
     id: str
     text: str | None = _if_given()
+    template: Template | None = _if_given()
+    genome: Any = _if_given()
     path: str | None = _if_given()
     """The folder of its evolved tensors, within the run folder."""
     objectives: dict[str, float]
@@ -32,6 +51,10 @@ class Member(Frozen):
     """Every metric on the validation split."""
     test: dict[str, float]
     """Empty until the run has finished."""
+    intervals: dict[str, tuple[float, float]] | None = _if_given()
+    """Of 95%, for the objectives on test."""
+    unmatched: dict[str, int] | None = _if_given()
+    """The commonest answers with no label or no number."""
     conditions: dict[str, dict[str, dict[str, float]]] | None = _if_given()
     """For each split and condition, the value of each objective."""
     texts: dict[str, list[str]] | None = _if_given()
@@ -52,6 +75,7 @@ class Member(Frozen):
 class Usage(Frozen):
     calls: int
     tokens: int
+    usd: float | None = _if_given()
     candidates: int
     rows_scored: int
     seconds: float
@@ -61,6 +85,8 @@ class Result(Frozen):
     format: int = FORMAT
     status: Status
     error: str | None = None
+    cap: str | None = _if_given()
+    """The key of `budget` that stopped the run."""
     method: str
     generations: int
     """Those finished after the founders."""
@@ -71,10 +97,15 @@ class Result(Frozen):
     baseline: Member | None
     front: list[Member]
     recommended: str | None
+    gain: Gain | None = _if_given()
+    unit: str | None = _if_given()
+    """Of `cost`: tokens or usd."""
+    decoding: dict[str, Any] | None = _if_given()
     baselines: dict[str, Member]
     rejected: dict[str, int]
     """Operator replies that became no individual, and children that could not be scored, by reason."""
     usage: Usage
+    operators: dict[str, dict[str, int]] | None = _if_given()
     history: list[dict[str, dict[str, dict[str, float]]]] | None = _if_given()
     """For each generation, split and objective, the population's `mean`, `deviation` and `best`."""
     classifiers: dict[str, dict[str, float]] | None = _if_given()

@@ -13,12 +13,14 @@ import ray
 from ray import cloudpickle
 from ray.exceptions import GetTimeoutError, RayActorError, RayError, RayTaskError
 
-from evoray.errors import RunError
+from evoray.errors import InputError, RunError
 from evoray.runtime.placement import Share
 from evoray.runtime.store import Lost, Stored
 
 READY_SECONDS = 900
 RESTARTS = 3
+USER_CODE_BYTES = 0.3 * 2**30
+"""A guess, since evoray cannot know what the user's code loads. `actors` overrides what follows from it."""
 
 
 class Individual:
@@ -103,10 +105,18 @@ class Pool:
 
 def carry_code(functions: Iterable[Callable[..., object]]) -> None:
     """Send the user's own functions to the actors as code, since those may not have their files."""
+    functions = list(functions)
     for module in filter(None, (inspect.getmodule(getattr(function, "func", function)) for function in functions)):
         standard = module.__name__.partition(".")[0] in sys.stdlib_module_names
         if not standard and "site-packages" not in getattr(module, "__file__", "site-packages"):
             cloudpickle.register_pickle_by_value(module)
+    try:
+        cloudpickle.dumps(functions)
+    except Exception as error:
+        raise InputError(
+            f"Your code cannot be sent to the actors: {error}\n"
+            "It uses an object such as a client, a lock or an open file. Make that inside the function."
+        ) from error
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from numpy.random import Generator
 
 Genome = Mapping[str, Any]
 """Plain JSON, so that the journal can hold it. Equal genomes are one candidate."""
+Limits = Mapping[str, tuple[float, float]]
+"""The least and the most that a value may be."""
 GIVEN = "given"
 """The operator of a starting point. A search whose starting point cannot be scored stops at once."""
 
@@ -36,6 +38,8 @@ class Score:
     """Why there are no values. Such a candidate ranks last."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """What the values were computed from, as JSON."""
+    dropped: bool = False
+    """It lost a race, and so has no values: those of its few rows could not be compared with others."""
 
 
 @dataclass(frozen=True)

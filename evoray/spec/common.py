@@ -57,8 +57,8 @@ class Reading(Section):
 class Data(Reading):
     path: Location
     """A file, a folder of train, validation and test files, or a hub id."""
-    task: Literal["classification", "summarization"] | None = None
-    """Inferred from how often the target's values repeat."""
+    task: Literal["classification", "text", "summarization"] | None = None
+    """Inferred from how often the target's values repeat. The last two are the same: any free-text answer."""
 
 
 class Ray(Section):

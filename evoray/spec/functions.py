@@ -1,21 +1,51 @@
-"""The user's own functions, which a spec names as `module:function`."""
+"""The user's own functions and classes, which a spec names as `module:function`."""
 
 import os
 import pkgutil
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from evoray.errors import InputError
+from evoray.spec.common import Text
+
+_handed_over: dict[str, Callable[..., Any]] = {}
+"""From Python, a function may stand in place of its name. A notebook's or a local one could not be imported again."""
 
 
-def tried(name: str, trial: Callable[[Any], object], expected: str) -> Callable[..., float]:
-    """Import a function, and give it a trial before anything costly starts."""
+def name_of(value: Any) -> Any:
+    if not callable(value):
+        return value
+    named = getattr(value, "func", value)
+    name = f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', type(named).__qualname__)}"
+    _handed_over[name] = value
+    return name
+
+
+Function = Annotated[Text, BeforeValidator(name_of)]
+
+
+def imported(name: str, key: str) -> Callable[..., Any]:
     # A command, unlike a script, does not look for modules where it was started.
     if os.getcwd() not in sys.path:  # noqa: PTH109
         sys.path.append(os.getcwd())  # noqa: PTH109
     try:
-        function = pkgutil.resolve_name(name)
+        return _handed_over[name] if name in _handed_over else pkgutil.resolve_name(name)
+    except Exception as error:
+        cure = (
+            f"Pass it again, as in evoray.resume(DIR, {{{key!r}: ...}})." if "__main__" in name or "<" in name else ""
+        )
+        raise InputError(
+            f"{key}: {name} failed with {type(error).__name__}: {error}\n{cure or 'Expected module:function.'}"
+        ) from error
+
+
+def tried(name: str, trial: Callable[[Any], object], expected: str) -> Callable[..., float]:
+    """Import an objective, and give it a trial before anything costly starts."""
+    function = imported(name, "objectives")
+    try:
         trial(function)
     except Exception as error:
         raise InputError(

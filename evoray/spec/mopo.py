@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from evoray.spec.common import Data, Location, OneOrMore, Section, Text, Word, check_distinct, local_path
-from evoray.spec.prompts import Model, SampledModel, TextSpec, reach
+from evoray.spec.text import Model, SampledModel, TextSpec
 from evoray.spec.weights import DataSet, Epochs, JustAPath
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -81,12 +81,7 @@ class MopoSpec(TextSpec):
     @model_validator(mode="before")
     @classmethod
     def _default_helpers(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """A judge with no name of its own is the operator."""
-        values = cls.with_operator(values)
-        operator, judge = values.get("operator"), values.get("judge", {})
-        if isinstance(operator, dict) and isinstance(judge, dict) and not {"name", "base_url"} & judge.keys():
-            return values | {"judge": reach(operator) | judge}
-        return values
+        return cls.with_judge(values)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

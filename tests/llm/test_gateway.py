@@ -9,7 +9,7 @@ from evoray.errors import InputError, RunError
 from evoray.llm.chat import NO_ROOM, TOO_LONG, Reply, Request
 from evoray.llm.gateway import Gateway
 from evoray.runs.journal import Journal
-from evoray.spec.prompts import Model
+from evoray.spec.text import Model
 from tests.support import KEY, completion, error, is_probe, last_turn, steady
 
 

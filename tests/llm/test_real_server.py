@@ -14,7 +14,7 @@ import evoray
 from evoray.llm import hub
 from evoray.llm.chat import Request
 from evoray.llm.client import Client
-from evoray.spec.prompts import Model
+from evoray.spec.text import Model
 from tests.support import CHAT
 
 SAMPLING = {"generation_config": '{"do_sample": true}'}

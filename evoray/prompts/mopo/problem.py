@@ -11,8 +11,8 @@ from evoray.data.columns import listed
 from evoray.errors import InputError, RunError
 from evoray.llm.batching import together
 from evoray.llm.chat import Ask, Request
+from evoray.prompts.judge import QUALITY, rate
 from evoray.prompts.mopo.fitness import Text, is_echo, masked, score_of
-from evoray.prompts.mopo.judge import QUALITY, rate
 from evoray.prompts.replies import visible
 from evoray.search.interfaces import Genome, Score, digest
 from evoray.spec.functions import tried
@@ -30,6 +30,10 @@ def resolve(spec: MopoSpec) -> MopoSpec:
         "offspring": max(9, 2 * spec.population),
     }
     return spec.model_copy(update={key: value for key, value in inferred.items() if not getattr(spec, key)})
+
+
+def text_tokens(spec: MopoSpec) -> int:
+    return spec.model.max_tokens or (ENDPOINT_TOKENS if spec.model.base_url else EMBEDDED_TOKENS)
 
 
 def columns_for(spec: MopoSpec, name: str, labels: Sequence[str]) -> dict[str, list[int]]:
@@ -86,7 +90,7 @@ class MopoProblem:
         spec = self.spec
         wanted = spec.conditions * (spec.texts if split == "train" else spec.final_texts)
         filled = [prompt.replace(spec.placeholder, condition) for condition in wanted]
-        limit = ENDPOINT_TOKENS if spec.model.base_url else EMBEDDED_TOKENS
+        limit = text_tokens(spec)
         # A call for each text, with a seed of its own, since some servers ignore `n`.
         seeds = (int(digest(spec.seed, split, prompt, place)[:7], 16) for place in range(len(filled)))
         requests = (

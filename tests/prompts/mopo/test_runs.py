@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import evoray
-from evoray.prompts.mopo.judge import QUALITY
+from evoray.prompts.judge import QUALITY
 from tests.processes import start, stop_when
 from tests.prompts.mopo.support import BRISK, HERE, TASK, WARM, writer
 from tests.support import arguments, completion, error, is_operator, last_turn, outcome

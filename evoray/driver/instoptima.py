@@ -5,37 +5,39 @@ from functools import partial
 from typing import Any
 
 from evoray.data.dataset import Dataset
+from evoray.driver.answers import decoding
+from evoray.driver.capped import CappedRun
 from evoray.driver.events import EventLoop
-from evoray.driver.run import Run
 from evoray.driver.services import Services, services
-from evoray.llm.gateway import Gateway
-from evoray.prompts.finals import Standing, conclude, standing
-from evoray.prompts.instoptima import InstOptima
-from evoray.prompts.instruction import Instruction, text_of
+from evoray.llm.budget import Spend
+from evoray.prompts.instoptima.finals import Standing, conclude, standing
+from evoray.prompts.instoptima.method import RANDOM_INSTRUCTIONS, InstOptima
+from evoray.prompts.instoptima.problem import InstOptimaProblem, objectives_of
+from evoray.prompts.instruction import Instruction, template_of, text_of
 from evoray.prompts.operators import Operators
-from evoray.prompts.problem import PromptProblem, objectives_of
 from evoray.report.progress import Progress
 from evoray.runs.files import write_files
 from evoray.runs.folder import RunFolder
-from evoray.runs.result import Member
+from evoray.runs.result import Member, Template
 from evoray.search.interfaces import Candidate, Generation, Score
 from evoray.search.loop import Search
-from evoray.spec.prompts import PromptSpec
+from evoray.spec.instoptima import InstOptimaSpec
 
 
-class PromptRun(Run):
-    spec: PromptSpec
-    cure = "Try another operator.name, or a higher operator.max_tokens."
+class InstOptimaRun(CappedRun):
+    spec: InstOptimaSpec
 
-    def __init__(self, folder: RunFolder, spec: PromptSpec, sets: Mapping[str, Dataset], progress: Progress) -> None:
-        super().__init__(folder, sets, progress)
-        self.spec, self.data = spec, sets[""]
+    def __init__(
+        self, folder: RunFolder, spec: InstOptimaSpec, sets: Mapping[str, Dataset], progress: Progress
+    ) -> None:
+        super().__init__(folder, spec, sets, progress)
+        self.data = sets[""]
         self.standing = self._standing()
 
     def search(self, loop: EventLoop) -> None:
-        spec, gateway = self.spec, Gateway(self.journal, self.progress.say)
+        spec = self.spec
         loads = not spec.model.base_url or "perplexity" in spec.objectives
-        with services(spec, spec.roles(), self._prepare if loads else None, gateway, loop) as up:
+        with services(spec, spec.roles(), self._prepare if loads else None, self.gateway, loop) as up:
             self.publish("running")
             loop.run(self._search(up))
 
@@ -45,30 +47,46 @@ class PromptRun(Run):
             "objectives": objectives_of(self.spec),
             "scoring": self.spec.scoring,
             "finetune": self.spec.finetune,
+            "decoding": decoding(self.spec, self.data, self.gateway),
             "baseline": self._member(now.baseline) if now.baseline else None,
             "front": [self._member(candidate) for candidate in now.front],
             "baselines": {name: self._member(candidate) for name, candidate in now.baselines.items()},
         }
 
-    def _prepare(self) -> tuple[Callable[[], object], float]:
-        from evoray.prompts.scorer import Scorer, prepare
+    def final_spend(self) -> Spend:
+        """The baselines' candidates, and the test of the front, the start, the baselines and two more members."""
+        rows, baselines = {split: len(each) for split, each in self.data.splits.items()}, self.spec.baselines
+        tested = (len(self.standing.front) + len(baselines) + 3) * rows["test"]
+        return self.average("rows_scored") * (tested + RANDOM_INSTRUCTIONS * len(baselines) * rows["validation"])
 
-        return partial(Scorer, self.spec, self.data), prepare(self.spec, self.data)
+    def _prepare(self) -> tuple[Callable[[], object], float]:
+        from evoray.prompts.instoptima.scorer import Scorer, prepare
+        from evoray.prompts.prompter import Prompter
+
+        memory = prepare(self.spec, self.data)
+        if not self.spec.model.base_url:
+            self.journal.set_fact("max_tokens", Prompter(self.spec, self.data).max_tokens)
+        return partial(Scorer, self.spec, self.data), memory
 
     async def _search(self, up: Services) -> None:
         spec = self.spec
-        problem = PromptProblem(spec, self.data, up.asks.get("model"), up.scorer, self.journal.once)
+        problem = InstOptimaProblem(spec, self.data, up.asks.get("model"), up.scorer, self.journal.once)
         method = InstOptima(
             spec, Operators(up.asks["operator"], self.data, spec.operator.temperature, spec.guidance, spec.examples)
         )
         search = Search(problem, method, spec.seed, self.progress, up.overlap)
-        await search.evolve(list(self.past), spec.generations, self._record)
+        await self.evolve(search, self._record)
+        if self.past:
+            async with self.capped():
+                await self._conclude(search, method, problem)
+
+    async def _conclude(self, search: Search, method: InstOptima, problem: InstOptimaProblem) -> None:
         self.progress.say(f"Scoring the front of {len(self.standing.front)} and the start on the test split.")
         self.standing = await conclude(
             self.standing, search, method, problem, lambda name, files: write_files(self.folder.path / name, files)
         )
         self.rejected.update(self.standing.rejected)
-        for name in set(spec.baselines).difference(self.standing.baselines):
+        for name in set(self.spec.baselines).difference(self.standing.baselines):
             self.progress.say(f"Note: {name} is left out, because it gave no instruction that could be scored.")
 
     async def _record(self, generation: Generation) -> None:
@@ -81,9 +99,11 @@ class PromptRun(Run):
     def _member(self, candidate: Candidate) -> Member:
         values, test = candidate.score.values, self.standing.tests.get(candidate.id, Score())
         caveats = {"validation": candidate.score.caveats, "test": test.caveats}
+        content, slots = template_of(Instruction.of(candidate.genome), self.data)
         return Member(
             id=candidate.id,
             text=text_of(Instruction.of(candidate.genome), self.data),
+            template=Template(content=content, placeholders=slots),
             objectives={name: values[name] for name in self.spec.objectives if name in values},
             validation={name: value for name, value in values.items() if name not in ("length", "perplexity")},
             test=dict(test.values),

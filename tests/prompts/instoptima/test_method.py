@@ -5,8 +5,8 @@ import pytest
 from numpy.random import default_rng
 
 from evoray.llm.chat import Reply
-from evoray.prompts.finals import standing
-from evoray.prompts.instoptima import NEWCOMER, InstOptima
+from evoray.prompts.instoptima.finals import standing
+from evoray.prompts.instoptima.method import NEWCOMER, InstOptima
 from evoray.prompts.instruction import Instruction
 from evoray.prompts.operators import Operators
 from evoray.search.interfaces import Candidate, Rejected, Score

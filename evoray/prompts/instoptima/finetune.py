@@ -10,7 +10,7 @@ from torch.nn import functional
 from evoray.llm import embedded, hub
 from evoray.llm.decoding import padded
 from evoray.llm.tokens import Tokens, batches
-from evoray.spec.prompts import Training
+from evoray.spec.instoptima import Training
 
 Pair = tuple[Tokens, Tokens]
 IGNORED = -100

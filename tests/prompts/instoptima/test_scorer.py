@@ -6,10 +6,11 @@ import torch
 from evoray.errors import InputError
 from evoray.llm import embedded
 from evoray.llm.chat import TOO_LONG, Request
-from evoray.prompts.finetune import accumulate
+from evoray.prompts.instoptima.finetune import accumulate
+from evoray.prompts.instoptima.problem import resolve
+from evoray.prompts.instoptima.scorer import Scorer, prepare
 from evoray.prompts.instruction import Instruction
-from evoray.prompts.problem import resolve
-from evoray.prompts.scorer import Prompter, Scorer, prepare
+from evoray.prompts.prompter import Prompter
 from evoray.specfile import read_spec
 from tests.support import CHAT, T5, tickets
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from evoray.prompts.instoptima import InstOptima
-from evoray.prompts.problem import PromptProblem, objectives_of
+from evoray.prompts.instoptima.method import InstOptima
+from evoray.prompts.instoptima.problem import InstOptimaProblem, objectives_of
 from evoray.search import pareto
 from evoray.search.interfaces import GIVEN, Candidate, Objective, Score, Stalled, digest
 from evoray.search.loop import PROPOSE, Search
-from evoray.spec.prompts import PromptSpec
+from evoray.spec.instoptima import InstOptimaSpec
 
 APART = {"RanInstruct": 2**31, "NoInstruct": 2**31 + 1}
 """Numbers that no generation has, so that the baselines have randomness of their own."""
@@ -28,7 +28,7 @@ class Standing:
     models: Mapping[str, str] = field(default_factory=dict)
 
 
-def best_first(candidates: Sequence[Candidate], spec: PromptSpec) -> list[Candidate]:
+def best_first(candidates: Sequence[Candidate], spec: InstOptimaSpec) -> list[Candidate]:
     """On validation, by the first objective that judges answers. Ties go to the shorter, then the older."""
     judging = (each for each in objectives_of(spec) if each.name not in ("length", "perplexity"))
     objective = next(judging, Objective("performance", maximize=False))
@@ -36,7 +36,7 @@ def best_first(candidates: Sequence[Candidate], spec: PromptSpec) -> list[Candid
     return sorted(candidates, key=lambda each: (sign * each.score.values[objective.name], each.score.values["length"]))
 
 
-def standing(candidates: Sequence[Candidate], spec: PromptSpec) -> Standing:
+def standing(candidates: Sequence[Candidate], spec: InstOptimaSpec) -> Standing:
     """The front over every candidate so far, whether or not it still breeds."""
     if not candidates:
         return Standing()
@@ -48,7 +48,7 @@ async def conclude(
     before: Standing,
     search: Search,
     method: InstOptima,
-    problem: PromptProblem,
+    problem: InstOptimaProblem,
     write_files: Callable[[str, Mapping[str, bytes]], None],
 ) -> Standing:
     """Run the baselines, then test everyone. The recommended member is settled by now, and its model is kept."""

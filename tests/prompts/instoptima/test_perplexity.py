@@ -4,7 +4,7 @@ import pytest
 import torch
 from scipy.stats import spearmanr
 
-from evoray.prompts.perplexity import PASSES, PseudoPerplexity
+from evoray.prompts.instoptima.perplexity import PASSES, PseudoPerplexity
 from tests.support import ROBERTA
 
 TEXTS = [

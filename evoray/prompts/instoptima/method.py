@@ -6,12 +6,12 @@ from functools import partial
 
 from numpy.random import Generator
 
+from evoray.prompts.instoptima.problem import objectives_of
 from evoray.prompts.instruction import Instruction
 from evoray.prompts.operators import Operators, pick
-from evoray.prompts.problem import objectives_of
 from evoray.search import pareto
 from evoray.search.interfaces import GIVEN, Birth, Candidate, Genome
-from evoray.spec.prompts import PromptSpec
+from evoray.spec.instoptima import InstOptimaSpec
 
 NEWCOMER = "newcomer"
 RANDOM_INSTRUCTIONS = 5
@@ -20,7 +20,7 @@ RANDOM_INSTRUCTIONS = 5
 
 @dataclass(frozen=True)
 class InstOptima:
-    spec: PromptSpec
+    spec: InstOptimaSpec
     operators: Operators
 
     def found(self, rng: Generator) -> list[Birth]:

@@ -1,14 +1,45 @@
-"""The spec of a search for instructions."""
+"""What the specs of all searches for prompts have: models, prices and a budget."""
 
 import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from evoray.spec.common import Data, Location, OneOrMore, Section, Spec, Text, absolute_if_local, check_distinct
+from evoray.spec.common import Data, OneOrMore, Section, Spec, Text, absolute_if_local, check_distinct
 
 DEFAULT_OPERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+class Price(Section):
+    """Dollars for a million tokens."""
+
+    input: NonNegativeFloat | None = None
+    output: NonNegativeFloat | None = None
+
+    @model_validator(mode="after")
+    def _both(self) -> Self:
+        if (self.input is None) != (self.output is None):
+            raise ValueError("expected both input and output, in dollars for a million tokens")
+        return self
+
+
+class Caps(Section):
+    calls: PositiveInt | None = None
+    tokens: PositiveInt | None = None
+    usd: PositiveFloat | None = None
+    minutes: PositiveFloat | None = None
+
+    def given(self) -> dict[str, float]:
+        return self.model_dump(exclude_none=True)
 
 
 class Model(Section):
@@ -25,6 +56,9 @@ class Model(Section):
     """The limit of a reply. By default it follows from what is asked."""
     extra_body: dict[str, Any] = {}
     """Sent to the endpoint with every call."""
+    price: Price = Price()
+    requests_per_minute: PositiveInt | None = None
+    tokens_per_minute: PositiveInt | None = None
 
     @field_validator("name")
     @classmethod
@@ -64,6 +98,7 @@ class TextSpec(Spec):
     model: Model
     operator: SampledModel
     instructions: Annotated[list[Text], OneOrMore] = []
+    budget: Caps = Caps()
 
     def roles(self) -> dict[str, Model]:
         """The language models that this run asks."""
@@ -78,49 +113,37 @@ class TextSpec(Spec):
         shared = reach(model) if isinstance(model, dict) and model.get("base_url") else {"name": DEFAULT_OPERATOR}
         return values | {"operator": shared | operator}
 
-
-class Training(Section):
-    """InstOptima, appendix A.1.3."""
-
-    epochs: PositiveInt = 3
-    learning_rate: PositiveFloat = 5e-5
-    batch_size: PositiveInt = 16
-    weight_decay: Annotated[float, Field(ge=0)] = 0.01
-
-
-class Perplexity(Section):
-    model: Location = "FacebookAI/roberta-base"
-
-
-class PromptSpec(TextSpec):
-    method: Literal["instoptima"] = "instoptima"
-    data: Data
-    objectives: Annotated[list[Text], OneOrMore, Field(min_length=1)] = ["performance", "length", "perplexity"]
-    scoring: Literal["labels", "generate"] | None = None
-    """By default `labels` where an embedded model classifies, and else `generate`."""
-    examples: NonNegativeInt = 2
-    """The most examples that an instruction may have."""
-    guidance: bool = True
-    """Show the operator its parents' scores. Without, this is the paper's InstOptima-N."""
-    replacement: Annotated[float, Field(ge=0, le=1)] = 0.1
-    """The share of the front that new instructions replace in each generation, on average."""
-    finetune: Literal["none", "finalists", "every"] = "none"
-    training: Training = Training()
-    baselines: Annotated[list[Literal["RanInstruct", "NoInstruct"]], OneOrMore] = []
-    perplexity: Perplexity = Perplexity()
-
-    @model_validator(mode="before")
     @classmethod
-    def _default_operator(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return cls.with_operator(values)
+    def with_judge(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A judge with no name of its own is the operator."""
+        values = cls.with_operator(values)
+        operator, judge = values.get("operator"), values.get("judge", {})
+        if isinstance(operator, dict) and isinstance(judge, dict) and not {"name", "base_url"} & judge.keys():
+            return values | {"judge": reach(operator) | judge}
+        return values
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.model.base_url and self.finetune != "none":
-            raise ValueError(f"finetune={self.finetune} needs the weights, which an endpoint keeps. Set finetune=none")
+    def _priced(self) -> Self:
+        for role, model in self.roles().items():
+            if self.budget.usd and model.base_url and model.price.input is None:
+                raise ValueError(f"budget.usd needs {role}.price.input and {role}.price.output, in dollars a million")
+            if not model.base_url and (model.requests_per_minute or model.tokens_per_minute):
+                raise ValueError(f"{role} has a limit per minute, which is for an endpoint, and no {role}.base_url")
+        return self
+
+
+class TaskSpec(TextSpec):
+    """What the searches for an instruction over a table of examples have."""
+
+    data: Data
+    scoring: Literal["labels", "generate"] | None = None
+    """By default `labels` where an embedded model classifies, and else `generate`."""
+
+    @model_validator(mode="after")
+    def _can_start(self) -> Self:
         if self.model.base_url and self.scoring == "labels":
             raise ValueError("scoring=labels needs an embedded model. Set scoring=generate for an endpoint")
         if len(self.instructions) > self.population:
             raise ValueError(f"{len(self.instructions)} instructions do not fit a population of {self.population}")
-        check_distinct(self, "instructions", "objectives", "baselines")
+        check_distinct(self, "instructions")
         return self

@@ -12,14 +12,14 @@ from evoray.llm.chat import Ask, Request
 from evoray.prompts.instruction import Instruction, describe_task, render, text_of
 from evoray.prompts.metrics import answer_tokens, judge, metric_names
 from evoray.search.interfaces import Genome, Objective, Score, digest
-from evoray.spec.prompts import PromptSpec
+from evoray.spec.instoptima import InstOptimaSpec
 
 MINIMIZED = ("performance", "length", "perplexity")
 WAITING_CALLS = 4096
 """About how many rows may queue for an endpoint. Beyond that, candidates wait their turn."""
 
 
-def resolve(spec: PromptSpec, data: Dataset) -> PromptSpec:
+def resolve(spec: InstOptimaSpec, data: Dataset) -> InstOptimaSpec:
     """Check the spec against its data, and write down what was left to be inferred."""
     known = (*MINIMIZED, *metric_names(data))
     task = "classification" if data.labels else "summarization"
@@ -36,14 +36,14 @@ def resolve(spec: PromptSpec, data: Dataset) -> PromptSpec:
     )
 
 
-def objectives_of(spec: PromptSpec) -> list[Objective]:
+def objectives_of(spec: InstOptimaSpec) -> list[Objective]:
     return [Objective(name, maximize=name not in MINIMIZED) for name in spec.objectives]
 
 
-class PromptProblem:
+class InstOptimaProblem:
     def __init__(
         self,
-        spec: PromptSpec,
+        spec: InstOptimaSpec,
         data: Dataset,
         endpoint: Ask | None,
         scorer: Callable[..., Awaitable[Any]],

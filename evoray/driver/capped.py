@@ -1,0 +1,101 @@
+"""A run whose calls go through the gateway, and which keeps to a budget with room for its final test."""
+
+import asyncio
+import math
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from evoray.data.dataset import Dataset
+from evoray.driver.events import first_of
+from evoray.driver.run import Run
+from evoray.llm.budget import Exhausted, Spend
+from evoray.llm.gateway import Gateway
+from evoray.report.progress import Progress
+from evoray.runs.folder import RunFolder
+from evoray.search.interfaces import Generation
+from evoray.search.loop import Search
+from evoray.spec.text import TextSpec
+
+MARGIN = Spend(calls=1.03, tokens=1.15, usd=1.15, minutes=1.3)
+"""Over what the test is expected to take: calls may be repeated, and its rows may be longer and slower."""
+CLOSING_MINUTES = 0.05
+"""For stopping Ray and writing the result."""
+
+
+class CappedRun(Run):
+    spec: TextSpec
+    cure = "Try another operator.name, or a higher operator.max_tokens."
+
+    def __init__(self, folder: RunFolder, spec: TextSpec, sets: Mapping[str, Dataset], progress: Progress) -> None:
+        super().__init__(folder, sets, progress)
+        self.spec, self.gateway = spec, Gateway(self.journal, progress.say, spec.budget.given())
+        self.budget = self.gateway.budget
+        self._before = self.budget.spent.minutes
+        self._start_up = 0.0
+
+    @abstractmethod
+    def final_spend(self) -> Spend:
+        """What the end of the run is expected to take, if the front grows a little."""
+
+    def child_spend(self) -> Spend:
+        return self.average("candidates")
+
+    def fit_generation(self, children: float) -> bool:
+        """Whether another generation begins, where the budget has room for about so many children."""
+        return children >= self.spec.population
+
+    async def evolve(self, search: Search, record: Callable[[Generation], Awaitable[None]]) -> None:
+        """Until the last generation, or until only the room for the test is left."""
+        self._start_up = self.budget.spent.minutes - self._before
+        async with self.capped() as clock:
+
+            def plan() -> None:
+                if not self.budget.caps or not 0 < len(self.past) <= self.spec.generations:
+                    return
+                self.budget.keep(with_margin(self.final_spend()) + self.budget.largest)
+                clock.reschedule(self._deadline())
+                child = self.child_spend()
+                room = {unit: self.budget.left(unit) / (getattr(child, unit) or 1e-12) for unit in self.budget.caps}
+                if not self.fit_generation(min(room.values())):
+                    raise Exhausted(min(room, key=room.__getitem__))
+
+            async def record_and_plan(generation: Generation) -> None:
+                await record(generation)
+                plan()
+
+            plan()
+            await search.evolve(list(self.past), self.spec.generations, record_and_plan)
+        if self.cap:
+            self.progress.say(f"The search stops here, to stay within budget.{self.cap}.")
+
+    def average(self, over: str) -> Spend:
+        """What was spent for each of the `candidates` or `rows_scored`."""
+        return (self.budget.spent - Spend(minutes=self._start_up)) * (1 / max(1, self.journal.usage()[over]))
+
+    @asynccontextmanager
+    async def capped(self) -> AsyncIterator[asyncio.Timeout]:
+        """Work that ends quietly at a cap, which `cap` then names."""
+        self.budget.keep(Spend())
+        try:
+            async with asyncio.timeout_at(self._deadline()) as clock:
+                yield clock
+        except* Exhausted as group:
+            self.cap = str(first_of(group))
+        except* TimeoutError:
+            if not clock.expired():
+                raise
+            self.cap = "minutes"
+        # What was left waiting would spend the room of the test.
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+        self.budget.keep(Spend())
+
+    def _deadline(self) -> float | None:
+        minutes = self.budget.left("minutes") - min(CLOSING_MINUTES, self.budget.caps.get("minutes", 0) / 20)
+        return asyncio.get_running_loop().time() + 60 * minutes if minutes < math.inf else None
+
+
+def with_margin(spend: Spend) -> Spend:
+    return replace(spend, **{unit: value * getattr(MARGIN, unit) for unit, value in vars(spend).items()})

@@ -1,0 +1,197 @@
+"""A run of the `prompt` recipe."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from evoray.data.dataset import Dataset
+from evoray.driver.answers import decoding, grader, prepare
+from evoray.driver.capped import CappedRun, with_margin
+from evoray.driver.estimates import judging, operating
+from evoray.driver.events import EventLoop
+from evoray.driver.services import Services, services
+from evoray.llm.budget import Spend
+from evoray.prompts.frugal.finals import best_first, gain, metric_of, recommended
+from evoray.prompts.frugal.method import method_of
+from evoray.prompts.frugal.problem import LESSON_ROWS, FrugalProblem, block_key
+from evoray.prompts.frugal.rewriting import Rewriter
+from evoray.prompts.frugal.task import objectives_of, teaching
+from evoray.prompts.instruction import Instruction, template_of, text_of
+from evoray.prompts.operators import Operators
+from evoray.report.progress import Progress
+from evoray.runs.folder import RunFolder
+from evoray.runs.result import Gain, Member, Template
+from evoray.search.adaptive import excess, front_of
+from evoray.search.evidence import interval
+from evoray.search.interfaces import GIVEN, Candidate, Generation, Score, Stalled
+from evoray.search.loop import ATTEMPTS, Search
+from evoray.search.racing import blocks_of
+from evoray.spec.prompt import PromptSpec
+
+
+class PromptRun(CappedRun):
+    spec: PromptSpec
+
+    def __init__(self, folder: RunFolder, spec: PromptSpec, sets: Mapping[str, Dataset], progress: Progress) -> None:
+        super().__init__(folder, spec, sets, progress)
+        self.data = teaching(sets[""])
+        self.front = self._front_with([child for generation in self.past for child in generation.children])
+        self.tests: dict[str, Score] = {}
+        self.chosen: Candidate | None = None
+        """The recommended member, once the budget for the test has had its say."""
+
+    def search(self, loop: EventLoop) -> None:
+        spec = self.spec
+        loads = partial(prepare, spec, self.data, self.journal) if spec.pipeline or not spec.model.base_url else None
+        with services(spec, spec.roles(), loads, self.gateway, loop) as up:
+            self.publish("running")
+            loop.run(self._search(up))
+
+    def findings(self) -> dict[str, Any]:
+        spec, start = self.spec, self._start()
+        chosen = self.chosen or (recommended(self.front, spec) if self.front else None)
+        tested = chosen and start and {chosen.id, start.id} <= self.tests.keys()
+        return {
+            "objectives": objectives_of(spec),
+            "scoring": spec.scoring,
+            "baseline": start and self._member(start),
+            "front": [self._member(each) for each in best_first(self.front, spec)],
+            "recommended": chosen and chosen.id,
+            "baselines": {},
+            "gain": self._gain(chosen, start) if chosen and start and tested else None,
+            "unit": "tokens" if spec.model.price.input is None else "usd",
+            "operators": self.past[-1].state if self.past else {},
+            "decoding": None if spec.pipeline else decoding(spec, self.data, self.gateway),
+        }
+
+    def final_spend(self) -> Spend:
+        """The front, the start, and two more members like the dearest."""
+        spends = [self._test_spend(each) for each in {c.id: c for c in (*self.front, self._start()) if c}.values()]
+        return sum(spends, max(spends, key=lambda each: each.tokens) * 2)
+
+    def child_spend(self) -> Spend:
+        """As if it won its race, since a generation that the budget cuts short adds nothing to the front."""
+        row = max(
+            (self._row_spend(each) for each in (*self.front, *self.past[0].children)), key=lambda each: each.tokens
+        )
+        longer = replace(row, tokens=row.tokens * 1.5, usd=row.usd * 1.5)
+        return longer * (len(self.data.splits["validation"]) + LESSON_ROWS) + operating(self.spec) * ATTEMPTS
+
+    def fit_generation(self, children: float) -> bool:
+        self.method.offspring = int(min(children, self.spec.population))
+        return children >= 1
+
+    async def _search(self, up: Services) -> None:
+        spec = self.spec
+        problem = FrugalProblem(spec, self.data, grader(spec, self.data, up, self.gateway), self.journal.once)
+        writer = Operators(up.asks["operator"], self.data, spec.operator.temperature, False, spec.examples)
+        self.method = method_of(
+            spec, Rewriter(writer, spec.frozen, problem.mistakes), self.past and self.past[-1].state
+        )
+
+        async def record(generation: Generation) -> None:
+            self.front = self._front_with([*self.front, *generation.children])
+            self.commit(self.method.credit(generation))
+            await problem.race_against(self.front, len(self.past))
+
+        await problem.race_against(self.front, len(self.past))
+        await self.evolve(Search(problem, self.method, spec.seed, self.progress, up.overlap), record)
+        if not (start := self._start()):
+            return
+        if not self.front:
+            nearest = min(self.past[-1].population, key=lambda each: excess(each.score.values, spec.limits()))
+            values = ", ".join(f"{name} {nearest.score.values[name]:g}" for name in spec.constraints)
+            raise Stalled(f"No prompt meets the constraints. The nearest has {values}. Relax them, or add generations.")
+        async with self.capped():
+            await self._conclude(start, problem.test)
+        if self.tests and self.chosen and self.chosen.id in self.tests:
+            if untested := [each.id for each in self.front if each.id not in self.tests]:
+                self.progress.say(f"Note: the budget cannot test {', '.join(untested)}, so the front is without them.")
+            self.front = [each for each in self.front if each.id in self.tests]
+
+    async def _conclude(self, start: Candidate, test: Callable[[Mapping[str, Any]], Awaitable[Score]]) -> None:
+        """The recommended member and the start go first. The others follow, the best first, as the budget allows."""
+
+        async def one(candidate: Candidate) -> None:
+            score = await test(candidate.genome)
+            if score.error:
+                raise Stalled(f"{candidate.id} cannot be scored on the test split: {score.error}.")
+            self.tests[candidate.id] = score
+            self.progress.advance()
+
+        async def all_of(candidates: Sequence[Candidate]) -> None:
+            self.progress.expect("test split", len(candidates))
+            async with asyncio.TaskGroup() as tasks:
+                for candidate in {each.id: each for each in candidates}.values():
+                    tasks.create_task(one(candidate))
+
+        self.progress.say(f"Scoring the front of {len(self.front)} and the start on the test split.")
+        affordable = [each for each in self.front if each is start or not self._lacks([start, each])]
+        self.chosen = recommended(self.front, self.spec)
+        if self.chosen not in affordable and affordable:
+            self.cap, self.chosen = self._lacks([start, self.chosen]), recommended(affordable, self.spec)
+        await all_of([self.chosen, start])
+        others: list[Candidate] = []
+        for candidate in best_first([each for each in self.front if each.id not in self.tests], self.spec):
+            if unit := self._lacks([*others, candidate]):
+                self.cap = self.cap or unit
+            else:
+                others.append(candidate)
+        await all_of(others)
+
+    def _lacks(self, candidates: Sequence[Candidate]) -> str | None:
+        due = [self._test_spend(each) * self._untested(each) for each in candidates]
+        return (
+            self.budget.lacks(with_margin(sum(due, Spend())) + self.budget.largest)
+            if any(each != Spend() for each in due)
+            else None
+        )
+
+    def _untested(self, candidate: Candidate) -> float:
+        """The share of the test split that is still to pay for."""
+        blocks = blocks_of(len(self.data.splits["test"]))
+        return fmean(not self.journal.score(block_key(candidate.genome, "test", block)) for block in blocks)
+
+    def _test_spend(self, candidate: Candidate) -> Spend:
+        return self._row_spend(candidate) * len(self.data.splits["test"])
+
+    def _row_spend(self, candidate: Candidate) -> Spend:
+        spec, values = self.spec, candidate.score.values
+        row = Spend(minutes=self.average("rows_scored").minutes)
+        if not spec.pipeline:
+            usd = 0 if spec.model.price.input is None else values["cost"]
+            row += Spend(1, values["tokens"], usd) + judging(spec, values["tokens"])
+        return row
+
+    def _front_with(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        return front_of(candidates, objectives_of(self.spec), self.spec.limits())
+
+    def _start(self) -> Candidate | None:
+        given = [each for generation in self.past[:1] for each in generation.children if each.operator == GIVEN]
+        return best_first(given, self.spec)[0] if given else None
+
+    def _gain(self, chosen: Candidate, start: Candidate) -> Gain:
+        paired = gain(self.tests[chosen.id], self.tests[start.id], self.spec)
+        return Gain(metric=metric_of(self.spec), within_noise=paired.low <= 0 <= paired.high, **asdict(paired))
+
+    def _member(self, candidate: Candidate) -> Member:
+        instruction, test = Instruction.of(candidate.genome), self.tests.get(candidate.id, Score())
+        content, slots = template_of(instruction, self.data)
+        scores = {"validation": candidate.score, "test": test}
+        return Member(
+            id=candidate.id,
+            text=text_of(instruction, self.data),
+            template=None if self.spec.pipeline else Template(content=content, placeholders=slots),
+            objectives={name: candidate.score.values[name] for name in self.spec.objectives},
+            validation=dict(candidate.score.values),
+            test=dict(test.values),
+            intervals={name: interval(column) for name, column in test.details.get("columns", {}).items()},
+            caveats={split: dict(score.caveats) for split, score in scores.items() if score.caveats},
+            unmatched=(test.details or candidate.score.details)["unmatched"] or None,
+            generation=candidate.generation,
+            operator=candidate.operator,
+            parents=list(candidate.parents),
+        )

@@ -1,0 +1,1 @@
+"""The `prompt` recipe: the best accuracy for the money."""

@@ -1,0 +1,67 @@
+"""The search of the `prompt` recipe: its founders, and which operator suits which parents."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from numpy.random import Generator
+
+from evoray.prompts.frugal.editing import Editor
+from evoray.prompts.frugal.rewriting import Rewriter
+from evoray.prompts.frugal.task import objectives_of
+from evoray.prompts.instruction import Instruction
+from evoray.search.adaptive import Adaptive, Operator
+from evoray.search.interfaces import GIVEN, Birth, Candidate, Genome
+from evoray.spec.prompt import PromptSpec
+
+FOCUS = 0.5
+"""Half of all parents are among the most accurate, since that end of the front is the hard one."""
+
+
+def method_of(spec: PromptSpec, rewriter: Rewriter, record: Any) -> Adaptive:
+    async def given(text: str, rng: Generator) -> Genome:
+        return Instruction(text).genome
+
+    founders = [Birth(GIVEN, (), partial(given, text)) for text in spec.instructions]
+    operators, size = operators_of(spec, rewriter), spec.population
+    return Adaptive(founders, operators, objectives_of(spec), size, size, record or {}, spec.limits(), FOCUS)
+
+
+def operators_of(spec: PromptSpec, rewriter: Rewriter) -> list[Operator]:
+    data = rewriter.writer.data
+    editor = Editor(data, rewriter.writer.pool, spec.examples, spec.frozen)
+
+    def edit(
+        name: str, change: Callable[[Genome, Generator], Genome], suits: Callable[[Candidate], object]
+    ) -> Operator:
+        async def make(parent: Candidate, rng: Generator) -> Genome:
+            return change(parent.genome, rng)
+
+        return Operator(name, make, 1, suits)
+
+    async def mistake_as_example(parent: Candidate, rng: Generator) -> Genome:
+        wrong = [row for row, _ in await rewriter.wrong_rows(parent, rng)]
+        return editor.with_example(parent.genome, min(wrong, key=lambda row: len(rewriter.writer.written(row))))
+
+    async def exchange(first: Candidate, second: Candidate, rng: Generator) -> Genome:
+        return {"definition": first.genome["definition"], "examples": second.genome["examples"]}
+
+    def differ_in_both(first: Candidate, second: Candidate) -> bool:
+        return all(first.genome[key] != second.genome[key] for key in first.genome)
+
+    return [
+        Operator("reflection", partial(rewriter.reflect, True), 1, rewriter.parts),
+        Operator("added rule", partial(rewriter.reflect, False), 1, rewriter.parts),
+        Operator("rephrasing", rewriter.rephrase, 1, rewriter.parts),
+        Operator("new wording", rewriter.invent, 1, rewriter.parts),
+        Operator("shortening", rewriter.shorten, 1, rewriter.parts),
+        Operator("crossover", rewriter.cross, 2, rewriter.pairs),
+        Operator("exchange", exchange, 2, differ_in_both),
+        Operator("mistake as example", mistake_as_example, 1, lambda parent: spec.examples),
+        edit("more examples", editor.add_examples, lambda parent: len(parent.genome["examples"]) < spec.examples),
+        edit("other example", editor.swap_example, lambda parent: parent.genome["examples"]),
+        edit("fewer examples", editor.drop_examples, lambda parent: parent.genome["examples"]),
+        edit("cut", editor.cut, rewriter.parts),
+        edit("label list", editor.list_labels, lambda parent: data.labels),
+        edit("row order", editor.move_row, lambda parent: not spec.pipeline and editor.can_move_row(parent.genome)),
+    ]

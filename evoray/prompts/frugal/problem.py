@@ -1,0 +1,122 @@
+"""A prompt's objectives, block by block, in a race against the front."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from numpy.random import default_rng
+
+from evoray.data.dataset import Dataset, Row
+from evoray.prompts.frugal.grading import UNMATCHED, Unscorable
+from evoray.prompts.frugal.outcomes import Outcome, columns
+from evoray.prompts.frugal.task import objectives_of
+from evoray.prompts.instruction import Instruction, text_of
+from evoray.search import racing
+from evoray.search.interfaces import Candidate, Genome, Score, digest
+from evoray.spec.prompt import PromptSpec
+
+WAITING_BLOCKS = 128
+"""How many may queue for the model. Beyond that, candidates wait their turn."""
+LESSON_ROWS = 16
+"""Train rows in which a reflection looks for mistakes."""
+
+
+def block_key(genome: Genome, split: str, block: range) -> str:
+    return digest(genome, split, block.start)
+
+
+class FrugalProblem:
+    def __init__(
+        self,
+        spec: PromptSpec,
+        data: Dataset,
+        grade: Callable[[Instruction, Sequence[Row]], Awaitable[list[Outcome]]],
+        once: Callable[[str, Callable[[], Awaitable[Score]]], Awaitable[Score]],
+    ) -> None:
+        """`once` keeps a block from being scored twice."""
+        self.spec, self.data, self.grade, self.once = spec, data, grade, once
+        self.objectives = objectives_of(spec)
+        self.names = list(dict.fromkeys((self.objectives[0].name, *spec.measured())))
+        self.order = racing.blocks_of(len(data.splits["validation"]))
+        self._rivals: list[tuple[racing.Columns, list[Outcome]]] = []
+        self._turns, self._scoring = asyncio.Semaphore(WAITING_BLOCKS), defaultdict[str, asyncio.Lock](asyncio.Lock)
+
+    async def race_against(self, front: Sequence[Candidate], generation: int) -> None:
+        """The blocks take turns at coming first, so that no few rows decide every race."""
+        blocks = racing.blocks_of(len(self.data.splits["validation"]))
+        self.order = [blocks[place] for place in default_rng([self.spec.seed, generation]).permutation(len(blocks))]
+        known = [await self._outcomes(each.genome, "validation", self.order) for each in front if self.spec.racing]
+        self._rivals = [(columns(outcomes, self.names), outcomes) for outcomes in known]
+
+    async def score(self, genome: Genome) -> Score:
+        """Without a race too the first block comes alone, so that a prompt that gets no answers costs little."""
+        seen: list[Outcome] = []
+        try:
+            for blocks in racing.rounds(self.order) if self._rivals else (self.order[:1], self.order[1:]):
+                if seen and self._is_hopeless(seen):
+                    return Score(rows=len(seen), dropped=True)
+                seen += await self._outcomes(genome, "validation", blocks)
+        except Unscorable as unscorable:
+            return Score(error=str(unscorable))
+        places = [place for block in self.order for place in block]
+        return self._summary([seen[at] for at in sorted(range(len(seen)), key=places.__getitem__)])
+
+    async def test(self, genome: Genome) -> Score:
+        try:
+            return self._summary(await self._outcomes(genome, "test", racing.blocks_of(len(self.data.splits["test"]))))
+        except Unscorable as unscorable:
+            return Score(error=str(unscorable))
+
+    async def mistakes(self, genome: Genome, lesson: int) -> list[tuple[Row, Outcome]]:
+        """The rows of one of a prompt's blocks of the train split that it did worst on, unless it did them right."""
+        rows, metric = self.data.splits["train"], self.names[0]
+        blocks = racing.blocks_of(len(rows), LESSON_ROWS)
+        block = blocks[(int(digest(genome), 16) + lesson) % len(blocks)]
+        outcomes = await self._outcomes(genome, "train", [block])
+        marks = [each.values.get(metric, each.values.get("accuracy", 0)) for each in outcomes]
+        middle = sum(marks) / len(marks)
+        wrong = (mark < middle or (mark == middle != 1) for mark in marks)
+        return [(rows[place], each) for place, each, bad in zip(block, outcomes, wrong, strict=True) if bad]
+
+    def _is_hopeless(self, seen: Sequence[Outcome]) -> bool:
+        rivals = [racing.Rival(whole, columns(theirs[: len(seen)], self.names)) for whole, theirs in self._rivals]
+        return racing.is_hopeless(columns(seen, self.names), rivals, self.objectives, self.spec.limits())
+
+    def _summary(self, outcomes: Sequence[Outcome]) -> Score:
+        table = columns(outcomes, list(dict.fromkeys((*self.names, *outcomes[0].values))))
+        unmatched = Counter(each.answer[:80] for each in outcomes if set(each.caveats) & set(UNMATCHED.values()))
+        return Score(
+            # Rounded, so that equal scores tie whatever the order of their sums.
+            {name: float(f"{column.mean():.12g}") for name, column in table.items()},
+            len(outcomes),
+            dict(Counter(caveat for each in outcomes for caveat in each.caveats)),
+            details={
+                "columns": {name: table[name].tolist() for name in self.names if name != "length"},
+                "unmatched": dict(unmatched.most_common(3)),
+            },
+        )
+
+    async def _outcomes(self, genome: Genome, split: str, blocks: Sequence[range]) -> list[Outcome]:
+        async with asyncio.TaskGroup() as tasks:
+            scoring = [tasks.create_task(self._block(genome, split, block)) for block in blocks]
+        if errors := [task.result().error for task in scoring if task.result().error]:
+            raise Unscorable(errors[0])
+        return [Outcome(**each) for task in scoring for each in task.result().details["outcomes"]]
+
+    async def _block(self, genome: Genome, split: str, block: range) -> Score:
+        instruction, key = Instruction.of(genome), block_key(genome, split, block)
+
+        async def compute() -> Score:
+            async with self._turns:
+                try:
+                    outcomes = await self.grade(instruction, self.data.splits[split][block.start : block.stop])
+                except Unscorable as unscorable:
+                    return Score(error=str(unscorable))
+            length = {"length": len(text_of(instruction, self.data))}
+            sized = [vars(replace(each, values={**each.values, **length})) for each in outcomes]
+            return Score(rows=len(block), details={"outcomes": sized})
+
+        # Two reflections may want the same block at once.
+        async with self._scoring[key] if split == "train" else asyncio.Lock():
+            return await self.once(key, compute)

@@ -1,0 +1,96 @@
+"""An embedded model's answers to an instruction and rows."""
+
+import math
+from collections.abc import Sequence
+
+from evoray.data.dataset import Dataset, Row
+from evoray.errors import InputError
+from evoray.llm import hub
+from evoray.llm.chat import TOO_LONG, Reply, Request
+from evoray.llm.embedded import EmbeddedModel
+from evoray.llm.tokens import Codec, Tokens, share_prefix
+from evoray.prompts.instruction import Instruction, render
+from evoray.prompts.metrics import answer_tokens
+from evoray.spec.text import TaskSpec
+
+LEAST_INPUT = 32
+"""An instruction has to leave this many tokens for the row."""
+OVERFLOW = Reply(failure="the model overflowed")
+
+
+class Prompter:
+    """Prompts that fit the model. The instruction is never cut, and a row that is cut is counted."""
+
+    def __init__(self, spec: TaskSpec, data: Dataset) -> None:
+        self.codec, self.data, self.scoring = Codec(spec.model.name), data, spec.scoring
+        self.max_tokens = spec.model.max_tokens or min(answer_tokens(data), self.codec.context // 2)
+        self.room = self.codec.room(self.max_tokens)
+
+    def size(self, instruction: Instruction) -> int:
+        """The tokens that an instruction needs at the least."""
+        return len(self._tokens(instruction, dict.fromkeys(self.data.inputs, ""))) + LEAST_INPUT
+
+    def prompts(self, instruction: Instruction, rows: Sequence[Row]) -> tuple[list[Tokens], int]:
+        prompts, shortened = [], 0
+        for row in rows:
+            tokens = self._tokens(instruction, row)
+            shortened += len(tokens) > self.room
+            while len(tokens) > self.room:
+                _, column = max((len(row[name]), name) for name in self.data.inputs)
+                keep = int(len(row[column]) * self.room / len(tokens)) - 4
+                row = {**row, column: row[column][: max(0, keep)]}
+                tokens = self._tokens(instruction, row)
+            prompts.append(tokens)
+        return prompts, shortened
+
+    def answer(self, model: EmbeddedModel, instruction: Instruction, rows: Sequence[Row]) -> tuple[list[Reply], int]:
+        """The replies, and how many rows were shortened."""
+        sequences, shortened = self.prompts(instruction, rows)
+        prompts = share_prefix(sequences)
+        if self.scoring != "labels":
+            return model.generate(prompts, [Request((), self.max_tokens)] * len(prompts)), shortened
+        labels = [self.codec.answer(label) for label in self.data.labels]
+        return [
+            Reply(self.data.labels[choice], False, None, len(tokens), len(labels[choice]))
+            if math.isfinite(value)
+            else OVERFLOW
+            for tokens, (choice, value) in zip(sequences, model.likeliest(prompts, labels), strict=True)
+        ], shortened
+
+    def _tokens(self, instruction: Instruction, row: Row) -> Tokens:
+        return self.codec.prompt(Request((render(instruction, row, self.data),), self.max_tokens))
+
+
+class Answerer:
+    """What an actor hosts where the driver judges the answers."""
+
+    def __init__(self, spec: TaskSpec, data: Dataset) -> None:
+        self.prompter, self.model = Prompter(spec, data), EmbeddedModel(spec.model.name, spec.precision)
+
+    def answer(self, instruction: Instruction, rows: Sequence[Row]) -> tuple[list[Reply], int]:
+        if self.prompter.size(instruction) > self.prompter.room:
+            return [Reply(failure=TOO_LONG)] * len(rows), 0
+        return self.prompter.answer(self.model, instruction, rows)
+
+
+def fetch(spec: TaskSpec, data: Dataset, trained: bool = False) -> float:
+    """Fetch the task's model, check that it can do the job, and estimate the bytes that it needs."""
+    memory = hub.memory(hub.fetch(spec.model.name, "model.name"), spec.precision, trained)
+    _check_fit(Prompter(spec, data), spec)
+    return memory
+
+
+def _check_fit(prompter: Prompter, spec: TaskSpec) -> None:
+    for number, text in enumerate(spec.instructions, start=1):
+        if (size := prompter.size(Instruction(text))) > prompter.room:
+            raise InputError(
+                f"Instruction {number} needs {size} tokens with a short row, and {spec.model.name} takes "
+                f"{prompter.room}. Shorten it, or choose a model with a longer context."
+            )
+    seen: dict[Tokens, str] = {}
+    for label in prompter.data.labels:
+        if (twin := seen.setdefault(prompter.codec.answer(label), label)) != label:
+            raise InputError(
+                f"{spec.model.name} cannot tell the labels {twin!r} and {label!r} apart: its vocabulary lacks their "
+                "characters. Give them other words with data.labels."
+            )

@@ -1,0 +1,24 @@
+# The best accuracy for the money: the front of a metric against the cost of a row. It needs data.path.
+method: prompt
+population: 12
+generations: 10
+# objectives: [accuracy, cost]       # the default; also f1, rougeL, length, a rubric's name, or module:function
+# constraints: {tokens: {max: 300}}
+
+data:
+  # path: tickets.csv                # a file, a folder of train/validation/test files, or a hub id
+  limit: {train: 1000, validation: 300, test: 300}
+
+# instructions: ["Route the ticket. Reply with the team alone."]    # else one is written from the columns and labels
+# frozen: ["Reply with the team alone."]                            # parts that no operator may change
+examples: 8                          # the most train rows that a prompt may show
+racing: true                         # drop a hopeless child after a few rows
+
+model:
+  name: google/flan-t5-small         # with base_url, an endpoint's model, which is then the operator too
+  # base_url: https://api.openai.com/v1
+  # price: {input: 0.4, output: 1.6} # dollars for a million tokens
+  # requests_per_minute: 500
+  # tokens_per_minute: 200000
+
+# budget: {calls: 10000, usd: 5, minutes: 60}    # hard caps, with the final test

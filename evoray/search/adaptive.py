@@ -1,0 +1,102 @@
+"""NSGA-II with limits on the values, in which operators whose children reach the front are chosen more often."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+from evoray.search import pareto
+from evoray.search.interfaces import Birth, Candidate, Generation, Genome, Limits, Objective
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    make: Callable[..., Awaitable[Genome]]
+    """From its parents, as candidates, and a generator."""
+    parents: int = 1
+    suits: Callable[..., object] = lambda *parents: True
+
+
+def excess(values: Mapping[str, float], limits: Limits) -> float:
+    """How far values break their limits, each as a share of its limit. 0 where all hold."""
+    gaps = (
+        (max(low - values[name], values[name] - high), min(abs(low), abs(high))) for name, (low, high) in limits.items()
+    )
+    return sum(gap / (size or 1) for gap, size in gaps if gap > 0)
+
+
+def front_of(candidates: Sequence[Candidate], objectives: Sequence[Objective], limits: Limits) -> list[Candidate]:
+    """Of candidates with equal values, only the first."""
+    front = pareto.front(
+        [each for each in candidates if each.score.values and not excess(each.score.values, limits)], objectives
+    )
+    first = {tuple(each.score.values[o.name] for o in objectives): each.id for each in reversed(front)}
+    kept = set(first.values())
+    return [each for each in front if each.id in kept]
+
+
+@dataclass
+class Adaptive:
+    founders: Sequence[Birth]
+    operators: Sequence[Operator]
+    objectives: Sequence[Objective]
+    population: int
+    offspring: int
+    record: Mapping[str, Mapping[str, int]]
+    """The `births` that were asked of each operator, and its `survivors`."""
+    limits: Limits = field(default_factory=dict)
+    focus: float = 0.0
+    """The share of parents that are chosen by the first objective alone."""
+    _asked: Counter[str] = field(default_factory=Counter)
+
+    def found(self, rng: Generator) -> list[Birth]:
+        return list(self.founders)
+
+    def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
+        births = [birth for _ in range(self.offspring) if (birth := self._birth(population, rng))]
+        self._asked = Counter(birth.operator for birth in births)
+        return births
+
+    def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
+        """Those within the limits come first, and then those nearest to them (Deb's constrained domination)."""
+        scored = [each for each in (*parents, *children) if not each.score.dropped]
+        over = {each.id: excess(each.score.values, self.limits) for each in scored}
+        kept = pareto.survivors([each for each in scored if not over[each.id]], self.objectives, self.population)
+        rest = sorted((each for each in scored if over[each.id]), key=lambda each: over[each.id])
+        return [*kept, *rest][: self.population]
+
+    def credit(self, generation: Generation) -> Generation:
+        """Add a generation to the record, which becomes its state."""
+        leaders = front_of(generation.population, self.objectives, self.limits) or generation.population[:1]
+        survivors = Counter(each.operator for each in leaders if each.generation == generation.number)
+        self.record = {
+            name: {"births": old["births"] + self._asked[name], "survivors": old["survivors"] + survivors[name]}
+            for name, old in ((operator.name, self._past(operator)) for operator in self.operators)
+        }
+        return replace(generation, state=self.record)
+
+    def _birth(self, population: Sequence[Candidate], rng: Generator) -> Birth | None:
+        first = self._parent(population, rng)
+        others = [each for each in population if each is not first]
+        family = (first, self._parent(others, rng)) if others else (first,)
+        fit = [each for each in self.operators if each.parents <= len(family) and each.suits(*family[: each.parents])]
+        if not fit:
+            return None
+        # The share of survivors, with a prior that keeps each operator in play.
+        chances = np.array([(past["survivors"] + 0.5) / (past["births"] + 3) for past in map(self._past, fit)])
+        operator = fit[rng.choice(len(fit), p=chances / chances.sum())]
+        return Birth(operator.name, family[: operator.parents], partial(operator.make, *family[: operator.parents]))
+
+    def _parent(self, population: Sequence[Candidate], rng: Generator) -> Candidate:
+        """The population comes best first, so the earlier of two wins a tournament."""
+        if rng.random() >= self.focus:
+            return population[rng.integers(len(population), size=2).min()]
+        within = [each for each in population if not excess(each.score.values, self.limits)] or population[:1]
+        return pareto.survivors(within, self.objectives[:1], 3)[min(rng.geometric(0.7), len(within), 3) - 1]
+
+    def _past(self, operator: Operator) -> Mapping[str, int]:
+        return self.record.get(operator.name, {"births": 0, "survivors": 0})

@@ -1,0 +1,49 @@
+"""How sure a mean over rows is, and a difference between two candidates on the same rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
+
+Z = 1.959964
+"""All intervals are of 95%."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    mean: float
+    low: float
+    high: float
+
+
+def interval(values: ArrayLike) -> tuple[float, float]:
+    """Wilson's for rows that are right or wrong, and else Student's."""
+    rows = np.asarray(values, dtype=float)
+    if not _right_or_wrong(rows):
+        return _student(rows, 0.975)
+    centre = (rows.sum() + Z**2 / 2) / (len(rows) + Z**2)
+    half = Z * np.sqrt(len(rows) * rows.var() + Z**2 / 4) / (len(rows) + Z**2)
+    return float(max(0, centre - half)), float(min(1, centre + half))
+
+
+def difference(first: ArrayLike, second: ArrayLike, *, level: float = 0.975) -> Difference:
+    """First less second, paired by row. Each bound holds with the probability `level`."""
+    one, other = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
+    gaps = one - other
+    if not (_right_or_wrong(one) and _right_or_wrong(other)):
+        return Difference(float(gaps.mean()), *_student(gaps, level))
+    # Agresti and Min (2005): half a row more in each of the four cells, so that a few disagreements prove little.
+    count = len(gaps) + 2
+    centre = gaps.sum() / count
+    half = stdtrit(np.inf, level) * np.sqrt((np.abs(gaps).sum() + 1) / count - centre**2) / np.sqrt(count)
+    return Difference(float(gaps.mean()), float(centre - half), float(centre + half))
+
+
+def _student(rows: NDArray[np.float64], level: float) -> tuple[float, float]:
+    half = stdtrit(len(rows) - 1, level) * rows.std(ddof=1) / np.sqrt(len(rows))
+    return float(rows.mean() - half), float(rows.mean() + half)
+
+
+def _right_or_wrong(rows: NDArray[np.float64]) -> bool:
+    return bool(np.isin(rows, (0, 1)).all())

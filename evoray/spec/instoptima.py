@@ -1,0 +1,48 @@
+"""The spec of InstOptima."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from evoray.spec.common import Location, OneOrMore, Section, Text, check_distinct
+from evoray.spec.text import TaskSpec
+
+
+class Training(Section):
+    """InstOptima, appendix A.1.3."""
+
+    epochs: PositiveInt = 3
+    learning_rate: PositiveFloat = 5e-5
+    batch_size: PositiveInt = 16
+    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+
+
+class Perplexity(Section):
+    model: Location = "FacebookAI/roberta-base"
+
+
+class InstOptimaSpec(TaskSpec):
+    method: Literal["instoptima"] = "instoptima"
+    objectives: Annotated[list[Text], OneOrMore, Field(min_length=1)] = ["performance", "length", "perplexity"]
+    examples: NonNegativeInt = 2
+    """The most examples that an instruction may have."""
+    guidance: bool = True
+    """Show the operator its parents' scores. Without, this is the paper's InstOptima-N."""
+    replacement: Annotated[float, Field(ge=0, le=1)] = 0.1
+    """The share of the front that new instructions replace in each generation, on average."""
+    finetune: Literal["none", "finalists", "every"] = "none"
+    training: Training = Training()
+    baselines: Annotated[list[Literal["RanInstruct", "NoInstruct"]], OneOrMore] = []
+    perplexity: Perplexity = Perplexity()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_operator(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return cls.with_operator(values)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.model.base_url and self.finetune != "none":
+            raise ValueError(f"finetune={self.finetune} needs the weights, which an endpoint keeps. Set finetune=none")
+        check_distinct(self, "objectives", "baselines")
+        return self
