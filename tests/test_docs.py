@@ -10,15 +10,19 @@ from evoray.specfile import METHODS, keys, read_spec
 DOCS = Path(__file__).parents[1] / "docs"
 
 
+def first_cells(text):
+    return set(re.findall(r"`(.*?)`", "".join(re.findall(r"(?m)^\| (`.*?) \|", text))))
+
+
 def listed(*pages):
-    first_cells = re.findall(r"(?m)^\| (`.*?) \|", "".join((DOCS / f"{page}.md").read_text() for page in pages))
-    return set(re.findall(r"`(.*?)`", "".join(first_cells)))
+    return first_cells("".join((DOCS / f"{page}.md").read_text() for page in pages))
 
 
 def test_the_pages_list_exactly_the_specs_keys():
     assert listed("spec") == set(keys(InstOptimaSpec))
     every = {key for kind in (*METHODS.values(), PretrainSpec) for key in keys(kind)}
-    assert listed("spec", "mopo", "weights", "ega") - set(SUMMARIES) == every
+    own = (DOCS / "prompt.md").read_text().split("\n## ")[1]
+    assert (listed("spec", "mopo", "weights", "ega", "python") | first_cells(own)) - set(SUMMARIES) == every
 
 
 def test_the_ega_levels_have_the_papers_settings_and_numbers_of_founders():

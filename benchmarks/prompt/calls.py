@@ -1,6 +1,6 @@
 """Calls a second over a whole search of the `prompt` recipe, against a simulated endpoint that only waits.
 
-    python benchmarks/calls.py DATA/isear
+    python benchmarks/prompt/calls.py DATA/isear
 
 The endpoint is another process. It takes 200 ms a call, so 32 calls in flight allow 160 a second.
 """
@@ -48,9 +48,8 @@ def serve(listener: socket.socket, truth: dict[str, str]) -> None:
                 await asyncio.sleep(due + LATENCY - time.monotonic())
                 times.append(time.monotonic())
             text = json.dumps(reply)
-            writer.write(
-                f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(text)}\r\n\r\n{text}".encode()
-            )
+            headers = f"Content-Type: application/json\r\nContent-Length: {len(text)}"
+            writer.write(f"HTTP/1.1 200 OK\r\n{headers}\r\n\r\n{text}".encode())
 
     async def forever() -> None:
         await (await asyncio.start_server(connection, sock=listener)).serve_forever()
