@@ -58,7 +58,8 @@ def resume(out: Folder, overrides: Overrides = None, *, quiet: bool = False) -> 
         done = len(resumed.past) - 1
         if spec.generations < done:
             raise InputError(f"generations={spec.generations}, but {done} are finished already.")
-        if spec.generations == done and (path / folders.RESULT).exists():
+        same_limits = recorded.get("constraints") == spec.model_dump().get("constraints")
+        if spec.generations == done and same_limits and (path / folders.RESULT).exists():
             before = load(path)
             if before.status == "finished" and before.generations == done:
                 return before

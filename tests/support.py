@@ -94,6 +94,8 @@ def arguments(spec):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
     def do_GET(self):
         self._send(*self.server.listing if self.path == "/v1/models" else error(404))
 
@@ -110,6 +112,8 @@ class _Handler(BaseHTTPRequestHandler):
             server.in_flight -= 1
         if response:
             self._send(*response)
+        else:
+            self.close_connection = True
 
     def _send(self, status, body, headers=None):
         content = (body if isinstance(body, str) else json.dumps(body)).encode()

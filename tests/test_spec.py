@@ -1,8 +1,11 @@
+from functools import partial
+
 import pytest
 
 from evoray import recipes
 from evoray.driver.changes import changed_spec, check_comparable
 from evoray.errors import InputError
+from evoray.spec.functions import imported
 from evoray.spec.text import DEFAULT_OPERATOR
 from evoray.specfile import parse_overrides, read_spec
 
@@ -24,6 +27,12 @@ def test_the_instoptima_recipe_has_the_papers_settings():
     spec = read_spec("instoptima", {"data.path": "x"})
     assert (spec.population, spec.generations, spec.finetune, spec.operator.temperature) == (100, 10, "every", 1)
     assert spec.training.model_dump() == {"epochs": 3, "learning_rate": 5e-5, "batch_size": 16, "weight_decay": 0.01}
+
+
+def test_lambdas_and_partials_get_names_of_their_own_that_show_no_argument():
+    variation = [lambda rng: 1, lambda rng: 2, partial(max, key="secret"), partial(max, key="other")]
+    spec = read_spec({"method": "custom", "problem": dict, "variation": variation})
+    assert [imported(name, "variation") for name in spec.variation] == variation and "secret" not in str(spec)
 
 
 def test_overrides_are_yaml_and_keep_their_neighbours():

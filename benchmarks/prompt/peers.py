@@ -31,16 +31,15 @@ INSTOPTIMA = {"finetune": "none", "objectives": ["accuracy", "length"], "populat
 Peer = Generator[list[tuple[str, int]], list[str], None]
 
 
-def front_of_run(recipe: str, settings: dict, folder: Path) -> tuple[list[Instruction], int]:
-    """With the recommended member first, and the calls of the search. The test is left to the common scorer."""
+def candidates_of(recipe: str, settings: dict, folder: Path) -> tuple[list[Instruction], int]:
+    """The candidates and the calls of its search. The `prompt` recipe gets only its front, the recommended first."""
     result = bench.run(recipe, settings | {"data.limit": LIMIT | {"test": 2}}, folder)
-    genomes = {
-        each.id: each.genome for past in Journal(folder / "journal.sqlite").generations() for each in past.children
-    }
+    born = [each for past in Journal(folder / "journal.sqlite").generations() for each in past.children]
+    genomes = {each.id: Instruction.of(each.genome) for each in born if each.score.values}
+    names = [each.id for each in (result.best, *result.front)] if recipe == "prompt" else genomes
     tested = 2 * len({member.id for member in (*result.front, result.baseline)})
-    return [
-        Instruction.of(genomes[each.id]) for each in (result.best, *result.front)
-    ], result.usage.rows_scored - tested
+    print(f"{folder.name}: {result.usage.rows_scored - tested} calls in the search", flush=True)
+    return [genomes[name] for name in names], result.usage.rows_scored - tested
 
 
 def peer(python: Path, task: dict, scorer: Scorer, calls: int, evaluated: list[Instruction], log: Path) -> Peer:
@@ -93,10 +92,10 @@ if __name__ == "__main__":
     for name, seed in cases:
         settings = {"data.path": arguments.data / name, "seed": seed}
         ours = settings | {"generations": 100, "budget.calls": arguments.calls}
-        found["prompt", name, seed], calls[name, seed] = front_of_run("prompt", ours, out / f"prompt-{name}-{seed}")
+        found["prompt", name, seed], calls[name, seed] = candidates_of("prompt", ours, out / f"prompt-{name}-{seed}")
         generations = math.ceil(calls[name, seed] / LIMIT["validation"] / INSTOPTIMA["population"]) - 1
         theirs = settings | INSTOPTIMA | {"generations": generations}
-        found["instoptima", name, seed], _ = front_of_run("instoptima", theirs, out / f"instoptima-{name}-{seed}")
+        found["instoptima", name, seed], _ = candidates_of("instoptima", theirs, out / f"instoptima-{name}-{seed}")
     models, scorers, peers = Models(out), {}, []
     for name, seed in cases:
         data = read_dataset(Data(path=str(arguments.data / name), limit=LIMIT), seed)
@@ -117,4 +116,6 @@ if __name__ == "__main__":
         print(
             f"| {name} | {method} | {accuracy:.3f} | {tokens:.0f} | {volume:.3f} | {rows[:, 0].round(3)} |", flush=True
         )
-    print(f"Calls to the task's model in each search: {sorted(calls.values())}")
+    print(
+        f"The peers had the calls of `prompt`. {np.mean(models.cut_off):.0%} of their operator's replies were cut off."
+    )

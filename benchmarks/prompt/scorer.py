@@ -21,6 +21,7 @@ OPERATOR_TOKENS = 200
 class Models:
     def __init__(self, folder: Path) -> None:
         self.journal = Journal(folder / "answers.sqlite")
+        self.cut_off: list[bool] = []
         self.task, self.operator = EmbeddedModel(bench.MODEL, "auto"), EmbeddedModel(bench.OPERATOR, "auto", True)
 
     def write(self, prompts: list[tuple[str, int]]) -> list[str]:
@@ -28,7 +29,9 @@ class Models:
         new = {digest(*pair): Request((pair[0],), OPERATOR_TOKENS, 1.0, pair[1]) for pair in prompts}
         new = {key: request for key, request in new.items() if not self.journal.reply(key)}
         self.journal.add_calls("operator", dict(zip(new, self.operator.complete(list(new.values())), strict=True)))
-        return [self.journal.reply(digest(*pair)).text for pair in prompts]
+        replies = [self.journal.reply(digest(*pair)) for pair in prompts]
+        self.cut_off += [reply.cut_off for reply in replies]
+        return [reply.text for reply in replies]
 
 
 class Scorer:

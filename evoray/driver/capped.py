@@ -8,10 +8,11 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from evoray.data.dataset import Dataset
-from evoray.driver.events import first_of
 from evoray.driver.run import Run
-from evoray.llm.budget import Exhausted, Spend
+from evoray.errors import first_of
+from evoray.llm.budget import UNITS, Exhausted, Spend
 from evoray.llm.gateway import Gateway
+from evoray.llm.meter import least_minutes
 from evoray.report.progress import Progress
 from evoray.runs.folder import RunFolder
 from evoray.search.interfaces import Generation
@@ -54,8 +55,11 @@ class CappedRun(Run):
             def plan() -> None:
                 if not self.budget.caps or not 0 < len(self.past) <= self.spec.generations:
                     return
-                self.budget.keep(with_margin(self.final_spend()) + self.budget.largest)
+                room_for_test = self.with_margin(self.final_spend())
+                self.budget.keep(room_for_test)
                 clock.reschedule(self._deadline())
+                # No call begins in the last stretch before that deadline, so that those in flight can end.
+                self.budget.keep(room_for_test + Spend(minutes=min(1, self.budget.caps.get("minutes", 0) / 8)))
                 child = self.child_spend()
                 room = {unit: self.budget.left(unit) / (getattr(child, unit) or 1e-12) for unit in self.budget.caps}
                 if not self.fit_generation(min(room.values())):
@@ -69,6 +73,13 @@ class CappedRun(Run):
             await search.evolve(list(self.past), self.spec.generations, record_and_plan)
         if self.cap:
             self.progress.say(f"The search stops here, to stay within budget.{self.cap}.")
+
+    def with_margin(self, spend: Spend) -> Spend:
+        """The search may have used up the tokens of the minute in which the test begins."""
+        model, room = self.spec.model, Spend(**{unit: getattr(spend, unit) * getattr(MARGIN, unit) for unit in UNITS})
+        limit = model.tokens_per_minute or math.inf
+        used = Spend(tokens=2 * limit if self.budget.spent.tokens + room.tokens > limit else 0)
+        return replace(room, minutes=max(room.minutes, least_minutes(model, room + used))) + self.budget.largest
 
     def average(self, over: str) -> Spend:
         """What was spent for each of the `candidates` or `rows_scored`."""
@@ -95,7 +106,3 @@ class CappedRun(Run):
     def _deadline(self) -> float | None:
         minutes = self.budget.left("minutes") - min(CLOSING_MINUTES, self.budget.caps.get("minutes", 0) / 20)
         return asyncio.get_running_loop().time() + 60 * minutes if minutes < math.inf else None
-
-
-def with_margin(spend: Spend) -> Spend:
-    return replace(spend, **{unit: value * getattr(MARGIN, unit) for unit, value in vars(spend).items()})

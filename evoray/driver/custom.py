@@ -30,7 +30,7 @@ class CustomRun(Run):
         super().__init__(folder, sets, progress)
         self.spec, self.problem = spec, imported(spec.problem, "problem")
         self.objectives = objectives_of(self.problem)
-        self.operators = [operator_of(imported(name, "variation")) for name in spec.variation]
+        self.operators = [operator_of(name.partition(":")[2], imported(name, "variation")) for name in spec.variation]
         self.front = front_of([child for each in self.past for child in each.children], self.objectives, {})
         self.tests: dict[str, Score] = {}
 

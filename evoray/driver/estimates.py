@@ -1,5 +1,6 @@
 """What a run is likely to spend, before its first call, and whether its budget is enough to begin."""
 
+import math
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -7,7 +8,8 @@ from evoray.data.dataset import Dataset
 from evoray.errors import InputError
 from evoray.llm.budget import Spend
 from evoray.llm.chat import rough_tokens
-from evoray.llm.meter import cost
+from evoray.llm.meter import cost, least_minutes
+from evoray.prompts.frugal.task import WORKING_TOKENS
 from evoray.prompts.instruction import Instruction, render
 from evoray.report.text import dollars
 from evoray.search.racing import BLOCK_ROWS
@@ -78,9 +80,10 @@ def of_mopo(spec: MopoSpec, finalists: int, limit: int) -> Estimate:
 def told(estimate: Estimate, spec: TextSpec) -> str:
     """The estimate in words, unless the budget is too small."""
     least, low, high, caps = estimate.least, estimate.low, estimate.high, spec.budget.given()
+    least += Spend(minutes=least_minutes(spec.model, least))
     for unit, cap in caps.items():
         if (needed := getattr(least, unit)) > cap:
-            amount = dollars(needed) if unit == "usd" else f"{needed:,.0f} {unit}"
+            amount = dollars(needed) if unit == "usd" else f"{math.ceil(needed):,} {unit}"
             raise InputError(
                 f"budget.{unit}={cap:g} is too small: the start, one generation and the final test need about "
                 f"{amount}.\nRaise it, or lower population or the rows that are scored (data.limit)."
@@ -96,9 +99,9 @@ def told(estimate: Estimate, spec: TextSpec) -> str:
 def _row(spec: TaskSpec, data: Dataset) -> Spend:
     rows, start = data.splits["validation"][:200], Instruction(spec.instructions[0])
     answer = fmean(rough_tokens(row[data.target]) for row in rows) + 1
-    working = (spec.model.max_tokens or 0) / 3
+    working = WORKING_TOKENS / 4 if isinstance(spec, PromptSpec) and spec.match == "number" else 0
     read = fmean(rough_tokens(render(start, row, data)) for row in rows) + CHAT_TOKENS
-    return cost(spec.model, read, max(answer, working))
+    return cost(spec.model, read, min(max(answer, working), spec.model.max_tokens or math.inf))
 
 
 def operating(spec: TextSpec) -> Spend:

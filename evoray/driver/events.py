@@ -5,6 +5,8 @@ from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
+from evoray.errors import first_of
+
 T = TypeVar("T")
 
 
@@ -29,7 +31,3 @@ class EventLoop:
         finally:
             loop.call_soon_threadsafe(task.cancel)
             self._thread.submit(lambda: None).result()
-
-
-def first_of(error: BaseException) -> BaseException:
-    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -9,10 +9,11 @@ from typing import Any
 
 from evoray.data.dataset import Dataset
 from evoray.driver.answers import decoding, grader, prepare
-from evoray.driver.capped import CappedRun, with_margin
+from evoray.driver.capped import CappedRun
 from evoray.driver.estimates import judging, operating
 from evoray.driver.events import EventLoop
 from evoray.driver.services import Services, services
+from evoray.errors import InputError
 from evoray.llm.budget import Spend
 from evoray.prompts.frugal.finals import best_first, gain, metric_of, recommended
 from evoray.prompts.frugal.method import method_of
@@ -38,6 +39,12 @@ class PromptRun(CappedRun):
     def __init__(self, folder: RunFolder, spec: PromptSpec, sets: Mapping[str, Dataset], progress: Progress) -> None:
         super().__init__(folder, spec, sets, progress)
         self.data = teaching(sets[""])
+        if (start := self._start()) and (
+            unknown := [name for name in spec.constraints if name not in start.score.values]
+        ):
+            raise InputError(
+                f"constraints: this run has measured {', '.join(start.score.values)}, and no {unknown[0]}."
+            )
         self.front = self._front_with([child for generation in self.past for child in generation.children])
         self.tests: dict[str, Score] = {}
         self.chosen: Candidate | None = None
@@ -62,7 +69,7 @@ class PromptRun(CappedRun):
             "recommended": chosen and chosen.id,
             "baselines": {},
             "gain": self._gain(chosen, start) if chosen and start and tested else None,
-            "unit": "tokens" if spec.model.price.input is None else "usd",
+            "unit": "usd" if spec.model.price.paid else "tokens",
             "operators": self.past[-1].state if self.past else {},
             "decoding": None if spec.pipeline else decoding(spec, self.data, self.gateway),
         }
@@ -73,7 +80,7 @@ class PromptRun(CappedRun):
         return sum(spends, max(spends, key=lambda each: each.tokens) * 2)
 
     def child_spend(self) -> Spend:
-        """As if it won its race, since a generation that the budget cuts short adds nothing to the front."""
+        """As if it won its race."""
         row = max(
             (self._row_spend(each) for each in (*self.front, *self.past[0].children)), key=lambda each: each.tokens
         )
@@ -81,12 +88,16 @@ class PromptRun(CappedRun):
         return longer * (len(self.data.splits["validation"]) + LESSON_ROWS) + operating(self.spec) * ATTEMPTS
 
     def fit_generation(self, children: float) -> bool:
-        self.method.offspring = int(min(children, self.spec.population))
+        """Most children lose their race, so twice as many begin as could win it."""
+        self.method.offspring = int(min(2 * children, self.spec.population))
+        self.problem.one_by_one = children < 4 * self.spec.population
         return children >= 1
 
     async def _search(self, up: Services) -> None:
         spec = self.spec
-        problem = FrugalProblem(spec, self.data, grader(spec, self.data, up, self.gateway), self.journal.once)
+        problem = self.problem = FrugalProblem(
+            spec, self.data, grader(spec, self.data, up, self.gateway), self.journal.once
+        )
         writer = Operators(up.asks["operator"], self.data, spec.operator.temperature, False, spec.examples)
         self.method = method_of(
             spec, Rewriter(writer, spec.frozen, problem.mistakes), self.past and self.past[-1].state
@@ -95,9 +106,9 @@ class PromptRun(CappedRun):
         async def record(generation: Generation) -> None:
             self.front = self._front_with([*self.front, *generation.children])
             self.commit(self.method.credit(generation))
-            await problem.race_against(self.front, len(self.past))
+            await problem.race_against(self.front, generation.population[:1], len(self.past))
 
-        await problem.race_against(self.front, len(self.past))
+        await problem.race_against(self.front, self.past[-1].population[:1] if self.past else (), len(self.past))
         await self.evolve(Search(problem, self.method, spec.seed, self.progress, up.overlap), record)
         if not (start := self._start()):
             return
@@ -109,7 +120,7 @@ class PromptRun(CappedRun):
             await self._conclude(start, problem.test)
         if self.tests and self.chosen and self.chosen.id in self.tests:
             if untested := [each.id for each in self.front if each.id not in self.tests]:
-                self.progress.say(f"Note: the budget cannot test {', '.join(untested)}, so the front is without them.")
+                self.progress.say(f"Note: the front is without {', '.join(untested)}, for want of a test.")
             self.front = [each for each in self.front if each.id in self.tests]
 
     async def _conclude(self, start: Candidate, test: Callable[[Mapping[str, Any]], Awaitable[Score]]) -> None:
@@ -117,9 +128,13 @@ class PromptRun(CappedRun):
 
         async def one(candidate: Candidate) -> None:
             score = await test(candidate.genome)
-            if score.error:
-                raise Stalled(f"{candidate.id} cannot be scored on the test split: {score.error}.")
-            self.tests[candidate.id] = score
+            failure = f"{candidate.id} cannot be scored on the test split: {score.error}."
+            if not score.error:
+                self.tests[candidate.id] = score
+            elif candidate in (start, self.chosen):
+                raise Stalled(failure)
+            else:
+                self.progress.say(f"Note: {failure}")
             self.progress.advance()
 
         async def all_of(candidates: Sequence[Candidate]) -> None:
@@ -144,11 +159,7 @@ class PromptRun(CappedRun):
 
     def _lacks(self, candidates: Sequence[Candidate]) -> str | None:
         due = [self._test_spend(each) * self._untested(each) for each in candidates]
-        return (
-            self.budget.lacks(with_margin(sum(due, Spend())) + self.budget.largest)
-            if any(each != Spend() for each in due)
-            else None
-        )
+        return self.budget.lacks(self.with_margin(sum(due, Spend()))) if any(each != Spend() for each in due) else None
 
     def _untested(self, candidate: Candidate) -> float:
         """The share of the test split that is still to pay for."""
@@ -162,7 +173,7 @@ class PromptRun(CappedRun):
         spec, values = self.spec, candidate.score.values
         row = Spend(minutes=self.average("rows_scored").minutes)
         if not spec.pipeline:
-            usd = 0 if spec.model.price.input is None else values["cost"]
+            usd = values["cost"] if spec.model.price.paid else 0
             row += Spend(1, values["tokens"], usd) + judging(spec, values["tokens"])
         return row
 

@@ -52,6 +52,8 @@ class _Choice(BaseModel):
 class _Usage(BaseModel):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: int | None = None
+    """Some servers count a model's thoughts only here."""
 
 
 class _Completion(BaseModel):
@@ -146,13 +148,14 @@ def _reply(completion: _Completion, request: Request) -> Reply:
         failure = "refusal"
     elif cut_off and not text:
         failure = NO_ROOM
+    hidden = (usage.total_tokens or 0) - usage.prompt_tokens if usage.prompt_tokens else 0
     # A reply may end in half an emoji, which is no valid text for a tokenizer.
     reply = Reply(
         (text or "").encode(errors="replace").decode(),
         cut_off,
         failure,
         usage.prompt_tokens or sum(map(rough_tokens, request.turns)),
-        usage.completion_tokens or (rough_tokens(text) if text else 0),
+        max(usage.completion_tokens or 0, hidden) or (rough_tokens(text) if text else 0),
     )
     if text is None and not failure:
         raise Fault("broken", "null reply", billed=[reply])

@@ -21,6 +21,7 @@ class Endpoint:
         self.patience = client.model.patience
         self._answered = 0.0
         self._probing = asyncio.Lock()
+        self._opening, self._opened = asyncio.Lock(), False
         self._said: set[str] = set()
 
     async def check(self) -> None:
@@ -50,6 +51,15 @@ class Endpoint:
                 ) from None
 
     async def complete(self, request: Request) -> Reply:
+        """Under a cap on tokens the first call goes alone, since it shows whether the server keeps to their limit."""
+        if self.meter.budget.caps.keys() & {"tokens", "usd"}:
+            async with self._opening:
+                if not self._opened:
+                    self._opened = True
+                    return await self._complete(request)
+        return await self._complete(request)
+
+    async def _complete(self, request: Request) -> Reply:
         async with self.slots:
             began, pauses, failures = time.monotonic(), self._pauses(), 0
             while True:

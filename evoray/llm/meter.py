@@ -24,6 +24,12 @@ def cost(model: Model, input_tokens: float, output_tokens: float) -> Spend:
     return Spend(1, input_tokens + output_tokens, usd)
 
 
+def least_minutes(model: Model, spend: Spend) -> float:
+    """What the model's limits make of so many calls and tokens. A minute's tokens may be used at once."""
+    by_tokens = spend.tokens / (model.tokens_per_minute or math.inf) - 1
+    return MINUTE / 60 * max(spend.calls / (model.requests_per_minute or math.inf), by_tokens)
+
+
 @dataclass
 class Entry:
     at: float
@@ -62,11 +68,17 @@ class Meter:
     def __init__(self, model: Model, budget: Budget, limiter: Limiter) -> None:
         self.model, self.budget, self.limiter = model, budget, limiter
         self._template = TEMPLATE_TOKENS
+        given = (model.extra_body.get(key) for key in ("max_tokens", "max_completion_tokens"))
+        self._output = max((limit for limit in given if isinstance(limit, int)), default=0)
+        """A reply's tokens, where the request's own limit does not hold."""
 
     @asynccontextmanager
     async def calls(self, requests: Sequence[Request]) -> AsyncIterator[Callable[[Sequence[Reply]], None]]:
         """Yields the way to tell the replies that were billed. No tokenizer makes more than a token of a byte."""
-        worst = sum((cost(self.model, each.size + self._template, each.max_tokens) for each in requests), Spend())
+        worst = sum(
+            (cost(self.model, each.size + self._template, max(each.max_tokens, self._output)) for each in requests),
+            Spend(),
+        )
         async with self.budget.hold(worst) as settle:
             try:
                 entry = await self.limiter.admit(worst.tokens)
@@ -80,5 +92,7 @@ class Meter:
                 settle(billed)
                 for request, reply in zip(requests, replies, strict=False):
                     self._template = max(self._template, reply.input_tokens - request.size // 8)
+                    if reply.output_tokens > max(request.max_tokens, self._output):
+                        self._output = 2 * reply.output_tokens
 
             yield bill

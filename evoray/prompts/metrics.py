@@ -9,7 +9,8 @@ from types import SimpleNamespace
 from evoray.data.dataset import Dataset
 from evoray.data.metrics import LABEL_METRICS, label_metrics
 from evoray.llm.chat import NO_ROOM, Reply
-from evoray.prompts.replies import match_label, without_thoughts
+from evoray.prompts.matching import match_label
+from evoray.prompts.replies import without_thoughts
 from evoray.search.interfaces import Score
 
 TEXT_METRICS = ("rouge1", "rouge2", "rougeL")

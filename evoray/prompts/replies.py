@@ -7,6 +7,7 @@ from dataclasses import replace
 from evoray.data.dataset import Dataset, Row
 from evoray.llm.chat import NO_ROOM, Reply
 from evoray.prompts.instruction import SLOT, heading, slots_in
+from evoray.prompts.matching import match_label
 from evoray.search.interfaces import Rejected
 
 
@@ -37,10 +38,6 @@ WRAPPING = [
     _pattern(r"(?m)^```\w*$|</?(?:instruction|prompt|answer)>"),
 ]
 QUOTED = re.compile(r'(?s)"([^"]*)"|\u201c([^\u201c]*)\u201d|`([^`]*)`|\*\*([^*]*)\*\*|\'([^\']*)\'')
-NEGATION = re.compile(r"(?:\b(?:not|no|non|never|neither|nor)|n['\u2019]t)[ -](?:(?!but )\w+ ){0,2}$")
-EVERYDAY = re.compile(r"(?:a|i|no) \w")
-"""Labels that are also words of any sentence, as in "there is no way to tell"."""
-
 FLAWS = {
     "reasoning": _pattern(
         r"\A(?:so,? )?(?:let me|let's (?:see|think)|hmm|the user|(?:first, )?(?:i|we) (?:need|should))\b"
@@ -65,20 +62,6 @@ def visible(reply: Reply) -> Reply:
     """Without its thoughts. A reply that was cut off among them has failed."""
     text = without_thoughts(reply.text)
     return replace(reply, text=text, failure=reply.failure or (NO_ROOM if reply.cut_off and not text else None))
-
-
-def match_label(answer: str, labels: Sequence[str]) -> str | None:
-    """The label that an answer is, or else the only one that it names without denying it."""
-    text = answer.casefold().replace("_", " ")
-    known = {
-        label.casefold().replace("_", " ").strip() or label: label for label in sorted(labels, key=len, reverse=True)
-    }
-    if exact := known.get(text.partition("\n")[0].strip(" .!*\"'`")):
-        return exact
-    mentions = re.finditer(rf"(?<!\w)(?:{'|'.join(map(re.escape, known))})(?!\w)", text)
-    meant = (each for each in mentions if " " in each[0] or not EVERYDAY.match(text, each.start()))
-    named = {known[each[0]] for each in meant if not NEGATION.search(text, 0, each.start())}
-    return named.pop() if len(named) == 1 else None
 
 
 def clean(reply: Reply, parents: Sequence[str] = ()) -> str:

@@ -45,9 +45,7 @@ def parents_of(function: Callable[..., Any]) -> int:
     return sum(each.default is each.empty for each in inspect.signature(function).parameters.values()) - 1
 
 
-def operator_of(function: Callable[..., Any]) -> Operator:
-    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
-
+def operator_of(name: str, function: Callable[..., Any]) -> Operator:
     async def make(*arguments: Any) -> Genome:
         *parents, rng = arguments
         try:

@@ -62,7 +62,7 @@ def is_hopeless(child: Columns, rivals: Sequence[Rival], objectives: Sequence[Ob
         if value + lead(rival, name, 1) < low or value - lead(rival, name, -1) > high:
             return True
     # What is minimised is a cost, which differs by nearly the same on every row.
-    return any(
+    return bool(objectives) and any(
         all(lead(rival, each.name, 1 if each.maximize else -1, each.maximize) <= 0 for each in objectives)
         for rival in rivals
     )

@@ -4,11 +4,14 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable
+from functools import partial
+from inspect import iscode
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
 from evoray.errors import InputError
+from evoray.search.interfaces import digest
 from evoray.spec.common import Text
 
 _handed_over: dict[str, Callable[..., Any]] = {}
@@ -20,6 +23,12 @@ def name_of(value: Any) -> Any:
         return value
     named = getattr(value, "func", value)
     name = f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', type(named).__qualname__)}"
+    # Lambdas share a name, as do partials of one function. A digest tells them apart, and shows no argument.
+    if isinstance(value, partial):
+        name += f"<{digest(repr(value.args), repr(value.keywords))[:6]}>"
+    elif name.endswith("<lambda>"):
+        code = value.__code__
+        name += digest(code.co_code.hex(), code.co_names, [repr(c) for c in code.co_consts if not iscode(c)])[:6]
     _handed_over[name] = value
     return name
 

@@ -50,6 +50,8 @@ class PromptSpec(TaskSpec):
     def _default_helpers(cls, values: dict[str, Any]) -> dict[str, Any]:
         if "pipeline" in values and not values.get("model"):
             values = values | {"model": {"name": name_of(values["pipeline"])}}
+        if values.get("match") in ("number", "exact") and isinstance(values.get("data"), dict):
+            values = values | {"data": {"task": "text"} | values["data"]}
         return cls.with_judge(values)
 
     @model_validator(mode="after")

@@ -25,6 +25,10 @@ class Price(Section):
     input: NonNegativeFloat | None = None
     output: NonNegativeFloat | None = None
 
+    @property
+    def paid(self) -> bool:
+        return bool(self.input or self.output)
+
     @model_validator(mode="after")
     def _both(self) -> Self:
         if (self.input is None) != (self.output is None):
@@ -74,6 +78,13 @@ class Model(Section):
         if parts.username or parts.password or parts.query:
             raise ValueError("a URL is saved with the run, so it may hold no password or query; use api_key_env")
         return url and url.rstrip("/")
+
+    @field_validator("extra_body")
+    @classmethod
+    def _one_whole_reply(cls, body: dict[str, Any]) -> dict[str, Any]:
+        if body.get("n", 1) != 1 or body.get("stream"):
+            raise ValueError("evoray reads one whole reply a call, so n and stream cannot be set")
+        return body
 
     @field_validator("api_key_env")
     @classmethod

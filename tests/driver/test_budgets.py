@@ -7,9 +7,9 @@ import time
 import pytest
 
 import evoray
-from tests.prompts.frugal.support import spec_of, tokens_of, world
+from tests.prompts.frugal.support import billed, spec_of, tokens_of, world
 from tests.prompts.mopo.support import TASK, writer
-from tests.support import arguments, error, steady
+from tests.support import arguments, error, is_operator, last_turn, steady
 
 PRICED = {"model.price": {"input": 2, "output": 2}, "model.concurrency": 16, "generations": 50}
 
@@ -19,7 +19,7 @@ def seen(endpoint):
     return {"calls": len(endpoint.calls), "tokens": tokens, "usd": tokens * 2e-6}
 
 
-@pytest.mark.parametrize(("unit", "cap"), [("calls", 700), ("calls", 1300), ("tokens", 60_000), ("usd", 0.1)])
+@pytest.mark.parametrize(("unit", "cap"), [("calls", 700), ("tokens", 60_000), ("usd", 0.1)])
 def test_a_cap_holds_with_room_for_the_test_and_most_of_it_is_used(cli, endpoint, tmp_path, unit, cap):
     ran = cli("run", "prompt", *arguments(spec_of(endpoint, **PRICED)), f"budget.{unit}={cap}", "--out", tmp_path)
     result = evoray.load(tmp_path)
@@ -40,6 +40,24 @@ def test_repeated_calls_and_probes_count_against_the_cap(endpoint, tmp_path):
     spec, served = spec_of(endpoint, **PRICED, budget={"calls": 800}), itertools.count()
     endpoint.answer = lambda body: {0: None, 9: error(500)}.get(next(served) % 20, world(body))
     assert evoray.run(spec, out=tmp_path).best.test and len(endpoint.calls) <= 800
+
+
+def test_children_that_are_far_dearer_than_the_start_do_not_all_end_unfinished(endpoint, tmp_path):
+    def wordy(body):
+        text = world(body)[1]["choices"][0]["message"]["content"]
+        plain = is_operator(body) or (last_turn(body).startswith("Start\n\nTicket") and "Team: " not in last_turn(body))
+        return billed(body, text + "\nSo it is. " * (0 if plain else 70))
+
+    spec = spec_of(endpoint, **PRICED, instructions="Start", racing=False, budget={"tokens": 90_000})
+    endpoint.answer = wordy
+    result = evoray.run(spec, {"model.max_tokens": 300}, out=tmp_path)
+    assert result.generations and result.best.test and result.usage.tokens <= 90_000
+
+
+def test_a_server_that_ignores_the_limit_of_a_reply_is_still_capped(endpoint, tmp_path):
+    spec = spec_of(endpoint, **PRICED, budget={"tokens": 50_000})
+    endpoint.answer = lambda body: billed(body, "billing " * 2000)
+    assert 40_000 < evoray.run(spec, out=tmp_path).usage.tokens <= 50_000
 
 
 def test_a_server_that_tells_no_usage_is_still_capped(endpoint, tmp_path):

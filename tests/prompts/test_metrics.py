@@ -2,7 +2,8 @@ import pytest
 
 from evoray.data.dataset import Dataset
 from evoray.llm.chat import Reply
-from evoray.prompts.metrics import judge, match_label
+from evoray.prompts.matching import match_label
+from evoray.prompts.metrics import judge
 
 
 def scored(truth, replies, labels=("a", "b")):
@@ -57,15 +58,29 @@ def test_summaries_are_scored_by_rouge_in_any_alphabet():
         ("This is not a very positive review", None),
         ("positive or negative", None),
         ("positively", None),
+        ("not **positive**", None),
+        ("It is not 'positive'", None),
+        ("It cannot be positive", None),
+        ("I would not say it is positive", None),
+        ("Mood: negative\nThe start was positive.", "negative"),
+        ("Negative. Only the start was positive.", "negative"),
+        ("Paid twice", "paid_twice?"),
     ],
 )
 def test_free_text_is_matched_to_a_label(answer, label):
-    assert match_label(answer, ["positive", "very positive", "negative", "c++"]) == label
+    assert match_label(answer, ["positive", "very positive", "negative", "c++", "paid_twice?"]) == label
 
 
 @pytest.mark.parametrize(
     ("answer", "label"),
-    [("I cannot give a class", None), ("There is no way to tell", None), ("No, it is off.", "no"), ("It is (A).", "A")],
+    [
+        ("I cannot give a class", None),
+        ("There is no way to tell", None),
+        ("No, it is off.", "no"),
+        ("It is (A).", "A"),
+        ("The answer is A because of this", "A"),
+        ("No it does not", "no"),
+    ],
 )
 def test_a_word_of_the_sentence_is_no_label(answer, label):
     assert match_label(answer, ["A", "B", "yes", "no"]) == label

@@ -11,12 +11,12 @@ from typing import Any
 from evoray.data.dataset import Dataset, Row
 from evoray.llm.chat import Ask, Reply
 from evoray.llm.meter import cost
-from evoray.prompts.frugal.matching import number_in, plain
 from evoray.prompts.frugal.outcomes import Outcome
 from evoray.prompts.instruction import Instruction, fields
 from evoray.prompts.judge import rate
+from evoray.prompts.matching import match_label, number_in, plain
 from evoray.prompts.metrics import TEXT_METRICS, rouge, unless_empty
-from evoray.prompts.replies import match_label, without_thoughts
+from evoray.prompts.replies import without_thoughts
 from evoray.spec.functions import tried
 from evoray.spec.prompt import PromptSpec
 
@@ -70,7 +70,7 @@ class Grader:
 
     def _costs(self, reply: Reply) -> dict[str, float]:
         spend = cost(self.spec.model, reply.input_tokens, reply.output_tokens)
-        return {"tokens": spend.tokens, "cost": spend.tokens if self.spec.model.price.input is None else spend.usd}
+        return {"tokens": spend.tokens, "cost": spend.usd if self.spec.model.price.paid else spend.tokens}
 
     async def _graded(self, reply: Reply, row: Row) -> Outcome:
         spec, truth = self.spec, row[self.data.target]

@@ -1,17 +1,19 @@
 """The search of the `prompt` recipe: its founders, and which operator suits which parents."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from numpy.random import Generator
 
+from evoray.llm.budget import Exhausted
 from evoray.prompts.frugal.editing import Editor
 from evoray.prompts.frugal.rewriting import Rewriter
 from evoray.prompts.frugal.task import objectives_of
 from evoray.prompts.instruction import Instruction
 from evoray.search.adaptive import Adaptive, Operator
-from evoray.search.interfaces import GIVEN, Birth, Candidate, Genome
+from evoray.search.interfaces import GIVEN, Birth, Candidate, Genome, Rejected
 from evoray.spec.prompt import PromptSpec
 
 FOCUS = 0.5
@@ -23,8 +25,17 @@ def method_of(spec: PromptSpec, rewriter: Rewriter, record: Any) -> Adaptive:
         return Instruction(text).genome
 
     founders = [Birth(GIVEN, (), partial(given, text)) for text in spec.instructions]
-    operators, size = operators_of(spec, rewriter), spec.population
+    operators = [replace(each, make=partial(_if_affordable, each.make)) for each in operators_of(spec, rewriter)]
+    size = spec.population
     return Adaptive(founders, operators, objectives_of(spec), size, size, record or {}, spec.limits(), FOCUS)
+
+
+async def _if_affordable(make: Callable[..., Awaitable[Genome]], *arguments: object) -> Genome:
+    """The generation's other children may be finished, and are worth keeping."""
+    try:
+        return await make(*arguments)
+    except Exhausted:
+        raise Rejected("over the budget") from None
 
 
 def operators_of(spec: PromptSpec, rewriter: Rewriter) -> list[Operator]:

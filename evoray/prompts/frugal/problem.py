@@ -3,11 +3,14 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from numpy.random import default_rng
 
 from evoray.data.dataset import Dataset, Row
+from evoray.errors import first_of
+from evoray.llm.budget import Exhausted
 from evoray.prompts.frugal.grading import UNMATCHED, Unscorable
 from evoray.prompts.frugal.outcomes import Outcome, columns
 from evoray.prompts.frugal.task import objectives_of
@@ -40,25 +43,42 @@ class FrugalProblem:
         self.names = list(dict.fromkeys((self.objectives[0].name, *spec.measured())))
         self.order = racing.blocks_of(len(data.splits["validation"]))
         self._rivals: list[tuple[racing.Columns, list[Outcome]]] = []
+        self.one_by_one = False
+        """Near a cap the children finish in turn, or it would stop them all just short of their ends."""
+        self._finishing = asyncio.Lock()
         self._turns, self._scoring = asyncio.Semaphore(WAITING_BLOCKS), defaultdict[str, asyncio.Lock](asyncio.Lock)
 
-    async def race_against(self, front: Sequence[Candidate], generation: int) -> None:
-        """The blocks take turns at coming first, so that no few rows decide every race."""
+    async def race_against(self, front: Sequence[Candidate], nearest: Sequence[Candidate], generation: int) -> None:
+        """While none meets the constraints, the race is for coming nearer to them than the `nearest`.
+
+        The blocks take turns at coming first, so that no few rows decide every race.
+        """
         blocks = racing.blocks_of(len(self.data.splits["validation"]))
         self.order = [blocks[place] for place in default_rng([self.spec.seed, generation]).permutation(len(blocks))]
-        known = [await self._outcomes(each.genome, "validation", self.order) for each in front if self.spec.racing]
+        rivals, limits = (front or nearest) if self.spec.racing else (), self.spec.limits()
+        for values in (each.score.values for each in rivals):
+            limits = {name: (min(low, values[name]), max(high, values[name])) for name, (low, high) in limits.items()}
+        known = [await self._outcomes(each.genome, "validation", self.order) for each in rivals]
         self._rivals = [(columns(outcomes, self.names), outcomes) for outcomes in known]
+        self._rules, self._founding = (self.objectives if front else [], limits), not generation
 
     async def score(self, genome: Genome) -> Score:
         """Without a race too the first block comes alone, so that a prompt that gets no answers costs little."""
+        first, *later = racing.rounds(self.order) if self._rivals else (self.order[:1], self.order[1:])
         seen: list[Outcome] = []
         try:
-            for blocks in racing.rounds(self.order) if self._rivals else (self.order[:1], self.order[1:]):
-                if seen and self._is_hopeless(seen):
-                    return Score(rows=len(seen), dropped=True)
-                seen += await self._outcomes(genome, "validation", blocks)
+            seen += await self._outcomes(genome, "validation", first)
+            async with self._finishing if self.one_by_one else nullcontext():
+                for blocks in filter(None, later):
+                    if self._is_hopeless(seen):
+                        return Score(rows=len(seen), dropped=True)
+                    seen += await self._outcomes(genome, "validation", blocks)
         except Unscorable as unscorable:
             return Score(error=str(unscorable))
+        except Exhausted:
+            if self._founding:
+                raise
+            return Score(rows=len(seen), dropped=True)
         places = [place for block in self.order for place in block]
         return self._summary([seen[at] for at in sorted(range(len(seen)), key=places.__getitem__)])
 
@@ -81,7 +101,7 @@ class FrugalProblem:
 
     def _is_hopeless(self, seen: Sequence[Outcome]) -> bool:
         rivals = [racing.Rival(whole, columns(theirs[: len(seen)], self.names)) for whole, theirs in self._rivals]
-        return racing.is_hopeless(columns(seen, self.names), rivals, self.objectives, self.spec.limits())
+        return racing.is_hopeless(columns(seen, self.names), rivals, *self._rules)
 
     def _summary(self, outcomes: Sequence[Outcome]) -> Score:
         table = columns(outcomes, list(dict.fromkeys((*self.names, *outcomes[0].values))))
@@ -98,8 +118,11 @@ class FrugalProblem:
         )
 
     async def _outcomes(self, genome: Genome, split: str, blocks: Sequence[range]) -> list[Outcome]:
-        async with asyncio.TaskGroup() as tasks:
-            scoring = [tasks.create_task(self._block(genome, split, block)) for block in blocks]
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                scoring = [tasks.create_task(self._block(genome, split, block)) for block in blocks]
+        except* Exhausted as group:
+            raise first_of(group) from None
         if errors := [task.result().error for task in scoring if task.result().error]:
             raise Unscorable(errors[0])
         return [Outcome(**each) for task in scoring for each in task.result().details["outcomes"]]
@@ -118,5 +141,5 @@ class FrugalProblem:
             return Score(rows=len(block), details={"outcomes": sized})
 
         # Two reflections may want the same block at once.
-        async with self._scoring[key] if split == "train" else asyncio.Lock():
+        async with self._scoring[key] if split == "train" else nullcontext():
             return await self.once(key, compute)

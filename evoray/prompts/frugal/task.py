@@ -7,9 +7,9 @@ from evoray.data.columns import listed
 from evoray.data.dataset import Dataset, Row
 from evoray.data.metrics import LABEL_METRICS
 from evoray.errors import InputError
-from evoray.prompts.frugal.matching import is_number
 from evoray.prompts.frugal.parts import label_list
 from evoray.prompts.instruction import describe_task
+from evoray.prompts.matching import is_number
 from evoray.prompts.metrics import TEXT_METRICS
 from evoray.search.interfaces import Objective
 from evoray.spec.prompt import PromptSpec

@@ -18,7 +18,7 @@ def run(endpoint, tmp_path):
     folders = itertools.count()
 
     def start(answer=None, **overrides):
-        spec = spec_of(endpoint, **overrides)
+        spec = spec_of(endpoint, **{"data.limit": {"validation": 34, "test": 40}} | overrides)
         endpoint.answer = answer or world
         endpoint.calls.clear()
         return evoray.run(spec, out=tmp_path / str(next(folders)), quiet=True)
@@ -33,7 +33,7 @@ def table(path, rows):
 
 
 def test_it_finds_the_better_prompt_and_says_that_the_gain_is_real(run, capsys):
-    result = run(generations=4)
+    result = run(generations=4, **{"model.price": {"input": 0, "output": 0}})
     assert "carefully" in result.best.text and result.status == "finished"
     assert result.gain.mean == pytest.approx(result.best.test["accuracy"] - result.baseline.test["accuracy"])
     assert 0 < result.gain.low < result.gain.mean and not result.gain.within_noise
@@ -60,12 +60,12 @@ def test_racing_scores_fewer_rows_and_reports_only_full_scores(run, endpoint):
     assert raced.usage.rows_scored < plain.usage.rows_scored and raced.usage.calls == len(endpoint.calls)
     asked = {last_turn(body) for body in endpoint.calls}
     for member in raced.front:
-        rows = tickets(validation=80).splits["validation"]
+        rows = tickets(validation=34).splits["validation"]
         assert all(member.template.content.replace("{ticket}", row["ticket"]) in asked for row in rows)
 
 
 def test_held_out_rows_enter_no_prompt_even_where_train_has_them_too(run, endpoint, tmp_path):
-    splits = tickets().splits
+    splits = tickets(train=12, validation=16, test=8).splits
     for name, rows in (splits | {"train": [*splits["train"], *splits["validation"], *splits["test"]]}).items():
         table(tmp_path / f"{name}.csv", [("ticket", "team"), *(row.values() for row in rows)])
     result = run(generations=5, **{"data.path": tmp_path, "data.limit": None})
@@ -88,15 +88,21 @@ def test_frozen_parts_and_the_rows_place_survive_every_operator(run, endpoint):
 
 def test_constraints_bound_the_front_and_can_be_relaxed_when_nothing_meets_them(run, tmp_path):
     assert all(each.validation["tokens"] <= 24 for each in run(constraints={"tokens": {"max": 24}}).front)
+    assert all(
+        each.validation["tokens"] <= 22 for each in evoray.resume(tmp_path / "0", {"constraints.tokens.max": 22}).front
+    )
+    with pytest.raises(evoray.InputError, match="and no f1"):
+        evoray.resume(tmp_path / "0", {"constraints.f1.min": 0.1})
     with pytest.raises(evoray.RunError, match=r"No prompt meets the constraints. The nearest has tokens \d"):
         run(constraints={"tokens": {"max": 2}})
+    assert evoray.load(tmp_path / "1").usage.rows_scored < 34 * evoray.load(tmp_path / "1").usage.candidates
     assert evoray.resume(tmp_path / "1", {"constraints.tokens.max": 50}).best.test
 
 
 def test_a_failed_run_resumes_to_the_same_result_and_pays_for_nothing_twice(run, endpoint, tmp_path):
     unbroken, served = run(generations=3), itertools.count()
     with pytest.raises(evoray.RunError):
-        run(lambda body: world(body) if next(served) < 500 else error(401), generations=3)
+        run(lambda body: world(body) if next(served) < 250 else error(401), generations=3)
     endpoint.answer = world
     assert outcome(evoray.resume(tmp_path / "1")) == outcome(unbroken)
     assert len(endpoint.calls) <= unbroken.usage.calls + 12
@@ -184,6 +190,7 @@ def test_long_answers_are_scored_by_rouge(run, tmp_path):
         ("frozen=Hello", "has to stand in each of the instructions"),
         ("match=number", "Numbers are expected"),
         ("pipeline=nowhere:score", "No module named 'nowhere'"),
+        ("model.extra_body={n: 3}", "n and stream cannot be set"),
         ("budget.usd=1", "needs model.price.input"),
         ("model.price.input=1", "expected both input and output"),
         ("budget.calls=300", "budget.calls=300 is too small"),

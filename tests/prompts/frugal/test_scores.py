@@ -7,8 +7,8 @@ from numpy.random import default_rng
 from evoray.data.columns import holds_labels
 from evoray.data.metrics import label_metrics
 from evoray.prompts.frugal.finals import recommended
-from evoray.prompts.frugal.matching import is_number, number_in, plain
 from evoray.prompts.frugal.outcomes import Outcome, columns
+from evoray.prompts.matching import is_number, number_in, plain
 from evoray.search.interfaces import Candidate, Score
 from evoray.specfile import read_spec
 
@@ -27,6 +27,12 @@ from evoray.specfile import read_spec
         ("pages 3-4", 4),
         ("about .5 or 3/4", Fraction(3, 4)),
         ("1,2,3", 3),
+        ("Here is the answer:\n\n1. Add 9 and 9.\nSo she makes $18.", 18),
+        ("Answer: 18\n- 16 eggs are laid\n- 9 are sold", 18),
+        ("Answer: 16 eggs minus 7 is 9, so she makes $18.", 18),
+        ("She makes **$18** from 9 eggs.", 18),
+        ("\\boxed{\\frac{1}{2}}", Fraction(1, 2)),
+        ("The answer is $-5$ after 3 days", -5),
         ("I do not know...", None),
     ],
 )
