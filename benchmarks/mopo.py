@@ -13,8 +13,8 @@ import evoray
 SETS = ("isear", "tec", "affective_text")
 WHOLE_ENCODER = {"evolve": "all", "training": {"epochs": 8, "learning_rate": 2e-4}}
 """For affective_text, where it has a better F1 on validation than the head that so few rows get by default."""
-SHORT = {"model.max_tokens": 20}
-SMALL = SHORT | {"population": 4, "generations": 4}
+
+SMALL = {"model.max_tokens": 20, "population": 4, "generations": 4}
 COMPARISONS = {
     "all": {},
     "no-combine": {"variation": ["sentence", "word"]},
@@ -24,7 +24,7 @@ COMPARISONS = {
 }
 EXPERIMENTS = {
     "full": {"full": {}},
-    "short": {"short": SHORT | {"offspring": 30}},
+    "short": {"short": SMALL | {"generations": 10}},
     "comparisons": {name: SMALL | each for name, each in COMPARISONS.items()},
 }
 

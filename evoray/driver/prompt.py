@@ -2,22 +2,21 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
-from statistics import fmean
 from typing import Any
 
 from evoray.data.dataset import Dataset
 from evoray.driver.answers import decoding, grader, prepare
 from evoray.driver.capped import CappedRun
-from evoray.driver.estimates import judging, operating
 from evoray.driver.events import EventLoop
+from evoray.driver.forecast import Forecast
 from evoray.driver.services import Services, services
 from evoray.errors import InputError
 from evoray.llm.budget import Spend
 from evoray.prompts.frugal.finals import best_first, gain, metric_of, recommended
 from evoray.prompts.frugal.method import method_of
-from evoray.prompts.frugal.problem import LESSON_ROWS, FrugalProblem, block_key
+from evoray.prompts.frugal.problem import FrugalProblem
 from evoray.prompts.frugal.rewriting import Rewriter
 from evoray.prompts.frugal.task import objectives_of, teaching
 from evoray.prompts.instruction import Instruction, template_of, text_of
@@ -25,11 +24,10 @@ from evoray.prompts.operators import Operators
 from evoray.report.progress import Progress
 from evoray.runs.folder import RunFolder
 from evoray.runs.result import Gain, Member, Template
-from evoray.search.adaptive import excess, front_of
+from evoray.search.adaptive import front_of
 from evoray.search.evidence import interval
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Score, Stalled
-from evoray.search.loop import ATTEMPTS, Search
-from evoray.search.racing import blocks_of
+from evoray.search.loop import Search
 from evoray.spec.prompt import PromptSpec
 
 
@@ -39,12 +37,10 @@ class PromptRun(CappedRun):
     def __init__(self, folder: RunFolder, spec: PromptSpec, sets: Mapping[str, Dataset], progress: Progress) -> None:
         super().__init__(folder, spec, sets, progress)
         self.data = teaching(sets[""])
-        if (start := self._start()) and (
-            unknown := [name for name in spec.constraints if name not in start.score.values]
-        ):
-            raise InputError(
-                f"constraints: this run has measured {', '.join(start.score.values)}, and no {unknown[0]}."
-            )
+        self.forecast = Forecast(self, spec, self.data)
+        measured = start.score.values if (start := self._start()) else spec.constraints
+        if unknown := [name for name in spec.constraints if name not in measured]:
+            raise InputError(f"constraints: this run has measured {', '.join(measured)}, and no {unknown[0]}.")
         self.front = self._front_with([child for generation in self.past for child in generation.children])
         self.tests: dict[str, Score] = {}
         self.chosen: Candidate | None = None
@@ -75,17 +71,10 @@ class PromptRun(CappedRun):
         }
 
     def final_spend(self) -> Spend:
-        """The front, the start, and two more members like the dearest."""
-        spends = [self._test_spend(each) for each in {c.id: c for c in (*self.front, self._start()) if c}.values()]
-        return sum(spends, max(spends, key=lambda each: each.tokens) * 2)
+        return self.forecast.final(self._reported())
 
     def child_spend(self) -> Spend:
-        """As if it won its race."""
-        row = max(
-            (self._row_spend(each) for each in (*self.front, *self.past[0].children)), key=lambda each: each.tokens
-        )
-        longer = replace(row, tokens=row.tokens * 1.5, usd=row.usd * 1.5)
-        return longer * (len(self.data.splits["validation"]) + LESSON_ROWS) + operating(self.spec) * ATTEMPTS
+        return self.forecast.child(self._reported())
 
     def fit_generation(self, children: float) -> bool:
         """Most children lose their race, so twice as many begin as could win it."""
@@ -95,13 +84,10 @@ class PromptRun(CappedRun):
 
     async def _search(self, up: Services) -> None:
         spec = self.spec
-        problem = self.problem = FrugalProblem(
-            spec, self.data, grader(spec, self.data, up, self.gateway), self.journal.once
-        )
+        grade, record_so_far = grader(spec, self.data, up, self.gateway), self.past[-1].state if self.past else {}
+        problem = self.problem = FrugalProblem(spec, self.data, grade, self.journal.once)
         writer = Operators(up.asks["operator"], self.data, spec.operator.temperature, False, spec.examples)
-        self.method = method_of(
-            spec, Rewriter(writer, spec.frozen, problem.mistakes), self.past and self.past[-1].state
-        )
+        self.method = method_of(spec, Rewriter(writer, spec.frozen, problem.mistakes), record_so_far)
 
         async def record(generation: Generation) -> None:
             self.front = self._front_with([*self.front, *generation.children])
@@ -113,12 +99,12 @@ class PromptRun(CappedRun):
         if not (start := self._start()):
             return
         if not self.front:
-            nearest = min(self.past[-1].population, key=lambda each: excess(each.score.values, spec.limits()))
+            nearest = self.past[-1].population[0]
             values = ", ".join(f"{name} {nearest.score.values[name]:g}" for name in spec.constraints)
             raise Stalled(f"No prompt meets the constraints. The nearest has {values}. Relax them, or add generations.")
         async with self.capped():
             await self._conclude(start, problem.test)
-        if self.tests and self.chosen and self.chosen.id in self.tests:
+        if self.chosen and self.chosen.id in self.tests:
             if untested := [each.id for each in self.front if each.id not in self.tests]:
                 self.progress.say(f"Note: the front is without {', '.join(untested)}, for want of a test.")
             self.front = [each for each in self.front if each.id in self.tests]
@@ -144,38 +130,18 @@ class PromptRun(CappedRun):
                     tasks.create_task(one(candidate))
 
         self.progress.say(f"Scoring the front of {len(self.front)} and the start on the test split.")
-        affordable = [each for each in self.front if each is start or not self._lacks([start, each])]
+        affordable = [each for each in self.front if each is start or not self.forecast.lacks([start, each])]
         self.chosen = recommended(self.front, self.spec)
         if self.chosen not in affordable and affordable:
-            self.cap, self.chosen = self._lacks([start, self.chosen]), recommended(affordable, self.spec)
+            self.cap, self.chosen = self.forecast.lacks([start, self.chosen]), recommended(affordable, self.spec)
         await all_of([self.chosen, start])
         others: list[Candidate] = []
         for candidate in best_first([each for each in self.front if each.id not in self.tests], self.spec):
-            if unit := self._lacks([*others, candidate]):
+            if unit := self.forecast.lacks([*others, candidate]):
                 self.cap = self.cap or unit
             else:
                 others.append(candidate)
         await all_of(others)
-
-    def _lacks(self, candidates: Sequence[Candidate]) -> str | None:
-        due = [self._test_spend(each) * self._untested(each) for each in candidates]
-        return self.budget.lacks(self.with_margin(sum(due, Spend()))) if any(each != Spend() for each in due) else None
-
-    def _untested(self, candidate: Candidate) -> float:
-        """The share of the test split that is still to pay for."""
-        blocks = blocks_of(len(self.data.splits["test"]))
-        return fmean(not self.journal.score(block_key(candidate.genome, "test", block)) for block in blocks)
-
-    def _test_spend(self, candidate: Candidate) -> Spend:
-        return self._row_spend(candidate) * len(self.data.splits["test"])
-
-    def _row_spend(self, candidate: Candidate) -> Spend:
-        spec, values = self.spec, candidate.score.values
-        row = Spend(minutes=self.average("rows_scored").minutes)
-        if not spec.pipeline:
-            usd = values["cost"] if spec.model.price.paid else 0
-            row += Spend(1, values["tokens"], usd) + judging(spec, values["tokens"])
-        return row
 
     def _front_with(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         return front_of(candidates, objectives_of(self.spec), self.spec.limits())
@@ -183,6 +149,9 @@ class PromptRun(CappedRun):
     def _start(self) -> Candidate | None:
         given = [each for generation in self.past[:1] for each in generation.children if each.operator == GIVEN]
         return best_first(given, self.spec)[0] if given else None
+
+    def _reported(self) -> list[Candidate]:
+        return list({each.id: each for each in (*self.front, self._start()) if each}.values())
 
     def _gain(self, chosen: Candidate, start: Candidate) -> Gain:
         paired = gain(self.tests[chosen.id], self.tests[start.id], self.spec)

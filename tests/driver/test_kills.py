@@ -10,6 +10,7 @@ import pytest
 
 import evoray
 from tests.processes import recorded, start, stop_when
+from tests.prompts.frugal.support import spec_of
 from tests.support import CHAT, outcome
 
 pytestmark = pytest.mark.long
@@ -33,6 +34,17 @@ def test_many_kills_repeat_only_the_calls_in_flight_and_change_nothing(endpoint,
     made = Counter(map(json.dumps, endpoint.calls))
     assert made.keys() == needed.keys()
     assert made.total() - needed.total() <= len(moments) * spec["model"]["concurrency"]
+
+
+def test_a_cap_holds_across_kills_with_calls_in_flight(endpoint, tmp_path):
+    spec = spec_of(endpoint, generations=50, budget={"calls": 700}, **{"model.concurrency": 16})
+    endpoint.delay = 0.05
+    for moment in (50, 150, 300):
+        stop_when(
+            start(tmp_path / "run", spec, "prompt"), lambda moment=moment: len(endpoint.calls) >= moment, signal.SIGKILL
+        )
+    result = evoray.resume(tmp_path / "run")
+    assert result.best.test and len(endpoint.calls) <= result.usage.calls <= 700
 
 
 def test_a_kill_while_the_folder_is_being_made_loses_nothing(endpoint, tmp_path):

@@ -9,8 +9,9 @@ import transformers
 
 import evoray
 from evoray.prompts.instruction import Instruction, render
+from evoray.prompts.matching import match_label
 from evoray.runtime.cluster import connected
-from tests.support import CHAT, EVORAY, T5, arguments, outcome, tickets
+from tests.support import CHAT, EVORAY, T5, TEAMS, arguments, outcome, tickets
 
 SMALL = {"population": 3, "generations": 1, "data.limit": {"train": 8, "validation": 6, "test": 6}, "precision": "fp32"}
 
@@ -31,7 +32,9 @@ def test_a_small_demo_runs_from_the_command_line_with_no_library_noise(tmp_path)
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     beginnings = " ".join(line.split()[0] for line in ran.stderr.splitlines())
-    assert beginnings == "Data: Labels Start: Search: Test: Preparing Placement: generation generation Scoring"
+    assert (
+        beginnings == "Data: Labels Start: Search: Test: Estimate: Preparing Placement: generation generation Scoring"
+    )
     result = evoray.load(tmp_path / "run")
     assert result.usage.candidates > 3 and result.baseline.text[:40] in ran.stdout
     assert all(member.objectives["perplexity"] > 1 and member.test for member in result.front)
@@ -76,6 +79,39 @@ def test_the_kept_model_gives_the_reported_test_score_in_plain_transformers(mock
     answers = tokenizer.batch_decode(written, skip_special_tokens=True)
     right = [answer.lower() == row["team"] for answer, row in zip(answers, data.splits["test"], strict=True)]
     assert result.best.test["accuracy"] == pytest.approx(sum(right) / 6)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("name", "scoring"), [(T5, "generate"), (CHAT, "generate"), (T5, "labels")])
+def test_an_exported_prompt_gives_its_test_score_and_tokens_in_plain_transformers(
+    mocked_operator, tmp_path, name, scoring
+):
+    settings = mocked_operator | {"objectives": None, "model.name": name, "scoring": scoring, "generations": 2}
+    result = evoray.run("prompt", settings, out=tmp_path / "run")
+    saved = json.loads((evoray.export(tmp_path / "run", to=tmp_path / "out") / "prompt.json").read_text())
+    loader = transformers.AutoModelForSeq2SeqLM if name == T5 else transformers.AutoModelForCausalLM
+    model = loader.from_pretrained(saved["model"], dtype=torch.float32)
+    tokenizer, right, tokens = transformers.AutoTokenizer.from_pretrained(saved["model"]), 0, 0
+    for row in tickets(test=6).splits["test"]:
+        content = saved["messages"][0]["content"].replace(saved["placeholders"]["ticket"], row["ticket"])
+        chat = [{"role": "user", "content": content}]
+        ids = torch.tensor(
+            [
+                (
+                    tokenizer(content)
+                    if name == T5
+                    else tokenizer.apply_chat_template(chat, add_generation_prompt=True)
+                ).input_ids
+            ]
+        )
+        if scoring == "labels":
+            options = [tokenizer(label, return_tensors="pt").input_ids for label in saved["likeliest_of"]]
+            answer = min(options, key=lambda each: model(ids, labels=each).loss * each.shape[1])[0]
+        else:
+            answer = model.generate(ids, **saved["generate"])[0, 1 if name == T5 else ids.shape[1] :]
+        right += match_label(tokenizer.decode(answer, skip_special_tokens=True), TEAMS) == row["team"]
+        tokens += ids.shape[1] + len(answer)
+    assert (result.best.test["accuracy"], result.best.test["tokens"]) == pytest.approx((right / 6, tokens / 6))
 
 
 def test_a_request_that_cannot_fit_is_refused_and_leaves_no_folder(mocked_operator, tmp_path):

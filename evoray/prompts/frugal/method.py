@@ -27,7 +27,7 @@ def method_of(spec: PromptSpec, rewriter: Rewriter, record: Any) -> Adaptive:
     founders = [Birth(GIVEN, (), partial(given, text)) for text in spec.instructions]
     operators = [replace(each, make=partial(_if_affordable, each.make)) for each in operators_of(spec, rewriter)]
     size = spec.population
-    return Adaptive(founders, operators, objectives_of(spec), size, size, record or {}, spec.limits(), FOCUS)
+    return Adaptive(founders, operators, objectives_of(spec), size, size, record, spec.limits(), FOCUS)
 
 
 async def _if_affordable(make: Callable[..., Awaitable[Genome]], *arguments: object) -> Genome:
