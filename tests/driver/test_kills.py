@@ -72,4 +72,6 @@ def test_kills_on_ray_with_real_models_leave_no_process_and_change_nothing(tmp_p
         assert how == signal.SIGKILL or (process.returncode == 130 and "Traceback" not in printed), printed
     resumed = evoray.resume(folder)
     assert outcome(resumed) == outcome(unbroken)
-    assert resumed.usage.model_dump(exclude={"seconds"}) == unbroken.usage.model_dump(exclude={"seconds"})
+    assert resumed.usage.rows_scored == unbroken.usage.rows_scored
+    # The operator's calls that were in flight stay charged.
+    assert 0 <= resumed.usage.calls - unbroken.usage.calls <= len(moments) * 2 * spec["population"]

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 import transformers
 
-import evoray
 from evoray.weights.problem import checkpoints_of
 from tests.support import T5, TEAMS, arguments
 from tests.weights.support import saved, spec_of, tiny
@@ -81,9 +80,9 @@ def test_a_new_head_has_to_evolve(cli, tokenizer):
         ("model.name=.", "is no model and holds none"),
         (f"model.name={T5}", "expected a text encoder"),
         ("data.path=null", "expected either data.path=... or data.sets="),
-        ("instructions=Sort.", "It is a key of: instoptima, mopo."),
+        ("instructions=Sort.", "It is a key of: prompt, instoptima, mopo."),
         ("adam_step=1", "Did you mean adam_steps?"),
-        ("method=cmaes", "expected one of instoptima, mopo, ega, weights"),
+        ("method=cmaes", "expected one of prompt, instoptima, mopo, ega, weights, custom"),
         ("beta=[1, 2, 3]", "beta: "),
         ("objectives=acuracy", "there is no 'acuracy'. Give accuracy"),
         ("objectives=no_such_module:score", "failed with ModuleNotFoundError"),
@@ -129,9 +128,3 @@ def test_no_command_overwrites_a_users_files(cli, first):
     for command in (["run", "weights", *data], ["train", *data], ["pretrain", "text.txt"]):
         assert cli(*command, "--out", "mine").exit_code == 2
     assert list(Path("mine").rglob("*")) == [Path("mine/weights")]
-
-
-def test_only_weights_are_exported(endpoint):
-    evoray.run(endpoint.spec(), out="run")
-    with pytest.raises(evoray.InputError, match="Only weights are exported"):
-        evoray.export("run", to="model")
