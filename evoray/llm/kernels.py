@@ -6,7 +6,7 @@ from transformers.activations import NewGELUActivation
 
 
 class PackedLinear(nn.Module):
-    """Weights laid out once for oneDNN. MKL lays them out on every call, which dominates when a call has few rows."""
+    """Weights laid out once for oneDNN. Laying them out on every call dominates when a call has few rows."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
@@ -18,9 +18,13 @@ class PackedLinear(nn.Module):
 
 
 def speed_up(model: nn.Module, few_rows: bool) -> None:
-    """`few_rows` suits a model that mostly writes, a token for each of up to a hundred texts at a time."""
+    """`few_rows` suits a model that mostly writes, a token for each of up to a hundred texts at a time.
+
+    In bf16 every model gains, since oneDNN does its products anyway.
+    """
     weight = next(model.parameters())
-    pack = few_rows and weight.is_cpu and weight.dtype == torch.float32 and torch.backends.mkl.is_available()
+    pack = weight.is_cpu and torch.backends.mkl.is_available()
+    pack = pack and (few_rows if weight.dtype == torch.float32 else torch.ops.mkldnn._is_mkldnn_bf16_supported())
     for parent in [module for module in model.modules() if next(module.children(), None) is not None]:
         for name, layer in list(parent.named_children()):
             if isinstance(layer, NewGELUActivation):

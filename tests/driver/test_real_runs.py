@@ -86,8 +86,8 @@ def test_the_kept_model_gives_the_reported_test_score_in_plain_transformers(mock
 def test_an_exported_prompt_gives_its_test_score_and_tokens_in_plain_transformers(
     mocked_operator, tmp_path, name, scoring
 ):
-    settings = mocked_operator | {"objectives": None, "model.name": name, "scoring": scoring, "generations": 2}
-    result = evoray.run("prompt", settings, out=tmp_path / "run")
+    settings = {"data.path": "recipe:tickets", "model.name": name, "scoring": scoring, "generations": 2}
+    result = evoray.run("prompt", mocked_operator | settings | {"objectives": []}, out=tmp_path / "run")
     saved = json.loads((evoray.export(tmp_path / "run", to=tmp_path / "out") / "prompt.json").read_text())
     loader = transformers.AutoModelForSeq2SeqLM if name == T5 else transformers.AutoModelForCausalLM
     model = loader.from_pretrained(saved["model"], dtype=torch.float32)
