@@ -12,11 +12,11 @@ REFERENCE = (0.0, 512.0)
 """No row right, and a prompt that fills the model's context."""
 
 
-def parser(description: str) -> argparse.ArgumentParser:
+def parser(description: str, sets: list[str]) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     made.add_argument("data", type=Path)
     made.add_argument("out", type=Path)
-    made.add_argument("--sets", nargs="+", default=["isear", "trec", "agnews"])
+    made.add_argument("--sets", nargs="+", default=sets)
     made.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     return made
 

@@ -24,7 +24,7 @@ from evoray.runs.journal import Journal
 from evoray.search.interfaces import digest
 from evoray.spec.common import Data
 
-LIMIT = {"train": 1000, "validation": 210, "test": 500}
+LIMIT = {"train": 1000, "validation": 150, "test": 400}
 METHODS = ("prompt", "instoptima", "gepa", "capo")
 INSTOPTIMA = {"finetune": "none", "objectives": ["accuracy", "length"], "population": 5}
 
@@ -74,8 +74,21 @@ def side_by_side(peers: list[Peer], models: Models) -> None:
                 del waiting[each]
 
 
+def contenders(candidates: list[Instruction], scorer: Scorer) -> list[Instruction]:
+    """All but those that fall two standard errors behind a shorter one, on the validation rows so far."""
+    best, *others = sorted(candidates, key=scorer.prompter.size)
+    kept, rows = [best], scorer.data.splits["validation"]
+    for each in others:
+        leads = (scorer.hits(each, rows[:end]) - scorer.hits(best, rows[:end]) for end in range(30, len(rows), 30))
+        if all(gaps.mean() + 2 * gaps.std() / len(gaps) ** 0.5 >= 0 for gaps in leads):
+            kept.append(each)
+            best = max(best, each, key=lambda one: scorer.hits(one, rows).sum())
+    return kept
+
+
 def measured(candidates: list[Instruction], scorer: Scorer) -> list[float]:
     """The test accuracy and tokens of the best on validation, and the test hypervolume of the front on validation."""
+    candidates = contenders(candidates, scorer)
     points = [scorer.point(each, "validation") for each in candidates]
     kept = np.flatnonzero(moocore.is_nondominated(points, maximise=[True, False]))
     tests = [scorer.point(candidates[row], "test") for row in sorted(kept, key=lambda row: -points[row][0])]
@@ -83,9 +96,9 @@ def measured(candidates: list[Instruction], scorer: Scorer) -> list[float]:
 
 
 if __name__ == "__main__":
-    parser = bench.parser(__doc__)
+    parser = bench.parser(__doc__, ["isear", "trec", "agnews"])
     parser.add_argument("--python", type=Path, required=True)
-    parser.add_argument("--calls", type=int, default=4000)
+    parser.add_argument("--calls", type=int, default=2000)
     arguments = parser.parse_args()
     out, cases = arguments.out, list(product(arguments.sets, arguments.seeds))
     found, calls = {}, {}

@@ -10,10 +10,10 @@ from itertools import product
 import bench
 import numpy as np
 
-SIZE = {"population": 8, "generations": 6, "data.limit": {"train": 1000, "validation": 320, "test": 500}}
+SIZE = {"population": 6, "generations": 8, "data.limit": {"train": 1000, "validation": 320, "test": 400}}
 
 if __name__ == "__main__":
-    arguments = bench.parser(__doc__).parse_args()
+    arguments = bench.parser(__doc__, ["isear", "trec", "sst2"]).parse_args()
     figures: dict[tuple[str, bool], list[list[float]]] = {}
     for seed, name, racing in product(arguments.seeds, arguments.sets, (False, True)):
         settings = SIZE | {"data.path": arguments.data / name, "seed": seed, "racing": racing}

@@ -55,9 +55,13 @@ class Scorer:
             r.text for prompt, rows in groups for r in self.answer(Instruction(prompt), [{"text": t} for _, t in rows])
         ]
 
+    def hits(self, instruction: Instruction, rows: list[Row]) -> np.ndarray:
+        return np.array(
+            [r.text == row["label"] for r, row in zip(self.answer(instruction, rows), rows, strict=True)], int
+        )
+
     def point(self, instruction: Instruction, split: str) -> tuple[float, float]:
         """Its accuracy, and its tokens a row."""
         rows = self.data.splits[split]
-        pairs = zip(self.answer(instruction, rows), rows, strict=True)
-        figures = [(reply.text == row["label"], reply.input_tokens + reply.output_tokens) for reply, row in pairs]
-        return tuple(np.mean(figures, axis=0).tolist())
+        tokens = [reply.input_tokens + reply.output_tokens for reply in self.answer(instruction, rows)]
+        return self.hits(instruction, rows).mean(), np.mean(tokens)

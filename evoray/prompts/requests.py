@@ -23,7 +23,7 @@ DIRECTIONS = (
     "with only its main point",
     "as a direct command",
 )
-WORKED_ONLY = ("spam", "french", "recipe")
+WORKED_ONLY = ("spam", "french", "translate", "recipe")
 """Words of the worked turns. A child that newly has one answered those instead of its own."""
 
 
