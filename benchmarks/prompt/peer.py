@@ -53,7 +53,12 @@ def run_capo(task: dict) -> None:
 
     class Operator(BaseLLM):
         def _get_response(self, prompts: list[str], system_prompts: list[str]) -> list[str]:
-            return call(operator=prompts)
+            """A small model forgets the tags, without which the package would take an empty instruction."""
+            replies = call(operator=prompts)
+            tagged = re.compile(r"(?s)<prompt>.*</prompt>")
+            return [
+                each if tagged.search(each) else f"<prompt>{each.split('<prompt>')[-1]}</prompt>" for each in replies
+            ]
 
     class Predictor(FirstOccurrencePredictor):
         """Examples get the layout of the row that follows them. The package's own matching cannot read `sci/tech`."""

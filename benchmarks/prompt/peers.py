@@ -24,7 +24,7 @@ from evoray.runs.journal import Journal
 from evoray.search.interfaces import digest
 from evoray.spec.common import Data
 
-LIMIT = {"train": 1000, "validation": 150, "test": 400}
+LIMIT = {"train": 1000, "validation": 150, "test": 300}
 METHODS = ("prompt", "instoptima", "gepa", "capo")
 INSTOPTIMA = {"finetune": "none", "objectives": ["accuracy", "length"], "population": 5}
 

@@ -15,7 +15,7 @@ from evoray.runs.journal import Journal
 from evoray.search.interfaces import digest
 from evoray.specfile import read_spec
 
-OPERATOR_TOKENS = 200
+OPERATOR_TOKENS = 128
 
 
 class Models:
