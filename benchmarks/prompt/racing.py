@@ -10,14 +10,14 @@ from itertools import product
 import bench
 import numpy as np
 
-SIZE = {"population": 6, "generations": 8, "data.limit": {"train": 1000, "validation": 320, "test": 300}}
-OPERATOR = {"operator.name": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+LIMIT = {"train": 1000, "validation": 320, "test": 300}
+SIZE = {"population": 6, "generations": 8, "examples": 2, "data.limit": LIMIT}
 
 if __name__ == "__main__":
     arguments = bench.parser(__doc__, ["isear", "trec", "sst2"]).parse_args()
     figures: dict[tuple[str, bool], list[list[float]]] = {}
     for seed, name, racing in product(arguments.seeds, arguments.sets, (False, True)):
-        settings = SIZE | OPERATOR | {"data.path": arguments.data / name, "seed": seed, "racing": racing}
+        settings = SIZE | {"data.path": arguments.data / name, "seed": seed, "racing": racing}
         result = bench.run("prompt", settings, arguments.out / f"{name}-{seed}-{'raced' if racing else 'plain'}")
         tested = len({member.id for member in (*result.front, result.baseline)}) * result.rows["test"]
         volume = bench.hypervolume([(member.test["accuracy"], member.test["tokens"]) for member in result.front])
