@@ -20,17 +20,17 @@ from evoray.spec.prompt import PromptSpec
 from evoray.spec.text import Model, TaskSpec
 
 
-def prepare(spec: PromptSpec, data: Dataset, journal: Journal) -> tuple[Callable[[], object], float]:
+def prepare(spec: PromptSpec, data: Dataset, journal: Journal) -> Callable[[], object]:
     if spec.pipeline:
-        from evoray.runtime.actors import USER_CODE_BYTES, carry_code
+        from evoray.runtime.code import carry_code
 
         carry_code([function := imported(spec.pipeline, "pipeline")])
-        return partial(Pipeline, function, [name for name in spec.measured() if name != "length"]), USER_CODE_BYTES
+        return partial(Pipeline, function, [name for name in spec.measured() if name != "length"])
     from evoray.prompts.prompter import Answerer, Prompter, fetch
 
-    memory = fetch(spec, data)
+    fetch(spec, data)
     journal.set_fact("max_tokens", Prompter(spec, data).max_tokens)
-    return partial(Answerer, spec, data), memory
+    return partial(Answerer, spec, data)
 
 
 def grader(
@@ -61,7 +61,7 @@ def grader(
 
     if spec.pipeline:
         return pipeline
-    return Grader(spec, data, endpoint if spec.model.base_url else embedded, up.asks.get("judge", up.asks["operator"]))
+    return Grader(spec, data, embedded if spec.model.embedded else endpoint, up.asks.get("judge", up.asks["operator"]))
 
 
 def decoding(spec: TaskSpec, data: Dataset, gateway: Gateway) -> dict[str, Any]:
@@ -75,7 +75,7 @@ def decoding(spec: TaskSpec, data: Dataset, gateway: Gateway) -> dict[str, Any]:
 def settings(model: Model, gateway: Gateway, limit: int, **sampling: float) -> dict[str, Any]:
     """The body of an endpoint's request without its messages, or the arguments of transformers' `generate`."""
     limit = model.max_tokens or limit
-    if model.base_url:
+    if not model.embedded:
         sent = {name: value for name, value in sampling.items() if name not in gateway.unsent("model")}
         body = {"model": model.name, "max_completion_tokens": limit} | sent | model.extra_body
         return {"base_url": model.base_url, "request": body}

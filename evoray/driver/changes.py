@@ -44,9 +44,11 @@ def check_comparable(first: RunSpec, now: RunSpec, scored: bool) -> None:
             sections = first.model_dump() if isinstance(first, TextSpec) else MAY_CHANGE[:3]
             free = (name for name in MAY_CHANGE if name.partition(".")[0] in sections)
             raise InputError(f"{key} cannot change in a run that has begun. These can: {', '.join(free)}.")
-    for key in ("model.base_url", "judge.base_url"):
-        if bool(before.get(key)) != bool(after.get(key)):
-            raise InputError(f"{key}: a run that has begun cannot move between an endpoint and an embedded model.")
+    for role in ("model", "judge"):
+        if len({bool(each.get(f"{role}.base_url") or each.get(f"{role}.serve")) for each in (before, after)}) > 1:
+            raise InputError(
+                f"{role}.base_url: a run that has begun cannot move between an endpoint and an embedded model."
+            )
 
 
 def _among(key: str, sections: Sequence[str]) -> bool:

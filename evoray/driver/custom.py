@@ -7,13 +7,14 @@ from typing import Any
 
 from evoray.data.dataset import Dataset
 from evoray.driver.events import EventLoop
+from evoray.driver.needs import demand_of
 from evoray.driver.run import Run
+from evoray.driver.site import placed
 from evoray.report.progress import Progress
 from evoray.runs.folder import RunFolder
 from evoray.runs.result import Member
-from evoray.runtime.actors import USER_CODE_BYTES, carry_code, pool
-from evoray.runtime.cluster import connected, free_nodes
-from evoray.runtime.placement import Demand, place
+from evoray.runtime.actors import pool
+from evoray.runtime.code import carry_code
 from evoray.search import pareto
 from evoray.search.adaptive import Adaptive, front_of
 from evoray.search.custom import Hosted, objectives_of, operator_of
@@ -35,14 +36,14 @@ class CustomRun(Run):
         self.tests: dict[str, Score] = {}
 
     def search(self, loop: EventLoop) -> None:
-        spec = self.spec
+        spec, say = self.spec, self.progress.say
         carry_code([self.problem])
-        with connected(spec.ray.address):
-            placement = place(Demand(spec.population, spec.actors, USER_CODE_BYTES, 0), free_nodes())
-            self.progress.say(f"Placement: {placement.reason}")
-            with pool(partial(Hosted, self.problem), placement.actors, placement.individual) as self.actors:
-                self.actors.wait_until_ready()
-                loop.run(self._search())
+        with (
+            placed(demand_of(spec), spec.ray, say, self.site) as placement,
+            pool(partial(Hosted, self.problem), placement.actors, placement.individual, spec.ray, say) as self.actors,
+        ):
+            self.actors.wait_until_ready()
+            loop.run(self._search())
 
     def findings(self) -> dict[str, Any]:
         return {

@@ -57,7 +57,7 @@ def of_prompt(spec: PromptSpec, data: Dataset) -> Estimate:
 
 def of_instoptima(spec: InstOptimaSpec, data: Dataset) -> Estimate:
     validation, test = (len(data.splits[split]) for split in ("validation", "test"))
-    row = _row(spec, data) if spec.model.base_url else Spend()
+    row = Spend() if spec.model.embedded else _row(spec, data)
     generation = (row * validation + operating(spec)) * spec.population
     whole = generation * (spec.generations + 1) + row * test * (1 + min(FRONT, spec.population))
     high = Spend(whole.calls * 1.2, whole.tokens * GROWTH, whole.usd * GROWTH)

@@ -36,8 +36,8 @@ class InstOptimaRun(CappedRun):
 
     def search(self, loop: EventLoop) -> None:
         spec = self.spec
-        loads = not spec.model.base_url or "perplexity" in spec.objectives
-        with services(spec, spec.roles(), self._prepare if loads else None, self.gateway, loop) as up:
+        loads = spec.model.embedded or "perplexity" in spec.objectives
+        with services(self, self._prepare if loads else None, loop) as up:
             self.publish("running")
             loop.run(self._search(up))
 
@@ -59,14 +59,14 @@ class InstOptimaRun(CappedRun):
         tested = (len(self.standing.front) + len(baselines) + 3) * rows["test"]
         return self.average("rows_scored") * (tested + RANDOM_INSTRUCTIONS * len(baselines) * rows["validation"])
 
-    def _prepare(self) -> tuple[Callable[[], object], float]:
+    def _prepare(self) -> Callable[[], object]:
         from evoray.prompts.instoptima.scorer import Scorer, prepare
         from evoray.prompts.prompter import Prompter
 
-        memory = prepare(self.spec, self.data)
-        if not self.spec.model.base_url:
+        prepare(self.spec, self.data)
+        if self.spec.model.embedded:
             self.journal.set_fact("max_tokens", Prompter(self.spec, self.data).max_tokens)
-        return partial(Scorer, self.spec, self.data), memory
+        return partial(Scorer, self.spec, self.data)
 
     async def _search(self, up: Services) -> None:
         spec = self.spec

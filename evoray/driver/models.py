@@ -12,6 +12,8 @@ import yaml
 from evoray.data.corpus import read_lines
 from evoray.data.dataset import Dataset
 from evoray.driver.events import EventLoop
+from evoray.driver.needs import of_parameters
+from evoray.driver.site import placed
 from evoray.errors import InputError, RunError
 from evoray.llm import hub
 from evoray.report.progress import Progress
@@ -19,9 +21,8 @@ from evoray.runs import weights as disk
 from evoray.runs.files import check_empty, write_files, write_folder
 from evoray.runs.result import Member
 from evoray.runtime.actors import Pool, pool
-from evoray.runtime.cluster import connected, free_nodes
-from evoray.runtime.placement import Demand, place
-from evoray.search.interfaces import digest
+from evoray.runtime.placement import Demand
+from evoray.search.interfaces import Crashed, digest
 from evoray.spec.weights import PretrainSpec, TrainSpec
 from evoray.weights import models
 from evoray.weights import train as adam_baseline
@@ -63,19 +64,24 @@ def pretrain(corpora: Sequence[str], spec: PretrainSpec, seeds: int, out: Path, 
             raise InputError("The text has no tokens.")
         progress.say(f"Text: {len(trainer.corpus):,} sequences with {len(trainer.corpus.tokens):,} tokens.")
         progress.say(f"Pretraining {len(missing)} of {seeds} encoders, {trainer.steps:,} steps each.")
-        with connected(spec.ray.address), EventLoop() as loop:
-            memory = hub.memory(PAPER_PARAMETERS, "fp32", trained=True)
-            placement = place(Demand(len(missing), spec.actors, memory, 0), free_nodes())
-            progress.say(f"Placement: {placement.reason}")
+        demand = Demand(len(missing), spec.actors, of_parameters(PAPER_PARAMETERS, "fp32", trained=True).total, 0)
+        # A seed is one call, and may take many hours.
+        untimed = spec.ray.model_copy(update={"timeout": None})
+        with placed(demand, spec.ray, progress.say) as placement, EventLoop() as loop:
             write_files(out, {PRETRAINING: yaml.safe_dump(settings).encode()})
-            with pool(partial(Pretrainer, **vars(trainer)), placement.actors, placement.individual) as actors:
+            with pool(
+                partial(Pretrainer, **vars(trainer)), placement.actors, placement.individual, untimed, progress.say
+            ) as actors:
                 loop.run(_pretrain(actors, missing, progress))
     return list(folders.values())
 
 
 async def _pretrain(actors: Pool, folders: Mapping[int, Path], progress: Progress) -> None:
     async def one(seed: int) -> None:
-        files, loss = await actors.call("pretrain", seed)
+        try:
+            files, loss = await actors.call("pretrain", seed)
+        except Crashed as crashed:
+            raise RunError(f"Seed {seed} {crashed}.") from crashed
         if loss != loss:
             raise RunError(f"Seed {seed} overflowed. Lower training.learning_rate.")
         write_folder(folders[seed], files)

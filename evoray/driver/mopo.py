@@ -36,9 +36,9 @@ class MopoRun(CappedRun):
 
     def search(self, loop: EventLoop) -> None:
         spec = self.spec
-        self.hosted = {role: m for role, m in spec.roles().items() if role != "operator" and not m.base_url}
+        self.hosted = {role: m for role, m in spec.roles().items() if role != "operator" and m.embedded}
         loads = self.hosted or spec.classifiers or "word" in spec.variation
-        with services(spec, spec.roles(), self._prepare if loads else None, self.gateway, loop) as up:
+        with services(self, self._prepare if loads else None, loop) as up:
             self.publish("running")
             loop.run(self._search(up))
 
@@ -66,19 +66,20 @@ class MopoRun(CappedRun):
     def fit_generation(self, children: float) -> bool:
         return children >= (self.spec.offspring or 0)
 
-    def _prepare(self) -> tuple[Callable[[], object], float]:
+    def _prepare(self) -> Callable[[], object]:
         """Training comes last, after all that could be refused."""
         from evoray.driver.classifiers import trained
         from evoray.prompts.mopo import critic
 
         spec, scores = self.spec, {}
-        memory, sources = critic.prepare(spec), {name: each.model for name, each in spec.classifiers.items()}
+        critic.prepare(spec)
+        sources = {name: each.model for name, each in spec.classifiers.items()}
         for name, data in self.sets.items():
             folder, scores[name] = trained(spec, name, data, self.progress)
             sources[name] = str(folder)
-            memory += critic.fetch_classifier(spec, name, sources[name])
+            critic.fetch_classifier(spec, name, sources[name])
         self.journal.set_fact("classifiers", scores)
-        return partial(critic.Critic, spec, sources), memory
+        return partial(critic.Critic, spec, sources)
 
     async def _search(self, up: Services) -> None:
         spec, asks = self.spec, dict(up.asks)

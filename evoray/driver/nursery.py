@@ -8,7 +8,7 @@ from evoray.runs import weights as disk
 from evoray.runs.folder import RunFolder
 from evoray.runtime.actors import Pool
 from evoray.runtime.store import Lost, Stored, store
-from evoray.search.interfaces import Genome, Score, digest
+from evoray.search.interfaces import Crashed, Genome, Score, digest
 from evoray.weights.problem import Plan, key_of
 
 T = TypeVar("T")
@@ -33,7 +33,10 @@ class Nursery:
 
     async def examine(self, genome: Genome, split: str) -> Score:
         async def compute() -> Score:
-            return await self.actors.call("score", await self._weights(genome), split)
+            try:
+                return await self.actors.call("score", await self._weights(genome), split)
+            except Crashed as crashed:
+                return Score(error=str(crashed))
 
         return await self._once(genome, split, compute)
 

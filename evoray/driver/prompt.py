@@ -48,8 +48,8 @@ class PromptRun(CappedRun):
 
     def search(self, loop: EventLoop) -> None:
         spec = self.spec
-        loads = partial(prepare, spec, self.data, self.journal) if spec.pipeline or not spec.model.base_url else None
-        with services(spec, spec.roles(), loads, self.gateway, loop) as up:
+        loads = partial(prepare, spec, self.data, self.journal) if spec.pipeline or spec.model.embedded else None
+        with services(self, loads, loop) as up:
             self.publish("running")
             loop.run(self._search(up))
 

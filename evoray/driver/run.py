@@ -1,10 +1,12 @@
 """One sitting of a run, new or resumed: the same steps either way, with finished work read from the journal."""
 
+import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from evoray.data.dataset import SPLITS, Dataset
 from evoray.driver.events import EventLoop
@@ -13,8 +15,11 @@ from evoray.llm.budget import Exhausted
 from evoray.report.progress import Progress
 from evoray.runs.folder import RunFolder
 from evoray.runs.result import Result, Status, Usage
-from evoray.search.interfaces import Barren, Generation, Stalled
+from evoray.search.interfaces import Barren, Crashed, Generation, Stalled
 from evoray.spec.common import Spec
+
+if TYPE_CHECKING:
+    from evoray.driver.site import Site
 
 
 class Run(ABC):
@@ -25,6 +30,8 @@ class Run(ABC):
     """What to try when the operators make no valid child."""
     cap: str | None = None
     """The key of the budget that has ended the work."""
+    site: "Site | None" = None
+    """What a sweep has arranged."""
 
     def __init__(self, folder: RunFolder, sets: Mapping[str, Dataset], progress: Progress) -> None:
         self.folder, self.journal, self.sets, self.progress = folder, folder.journal, sets, progress
@@ -50,13 +57,16 @@ class Run(ABC):
             return self.publish("stopped")
         except Stalled as stalled:
             self.journal.forget_dead_ends("operator" if isinstance(stalled, Barren) else None)
-            message = f"{stalled} {self.cure}" if isinstance(stalled, Barren) else str(stalled)
+            forms = {Barren: f"{stalled} {self.cure}", Crashed: f"A call that the run needs {stalled}."}
+            message = forms.get(type(stalled), str(stalled))
             self.publish("failed", message)
             raise RunError(message) from None
         except InputError:
             raise
         except Exception as error:
-            self.publish("failed", str(error) if isinstance(error, RunError) else repr(error))
+            # On a full disk the last result stays, and the first error is the one to tell.
+            with suppress(RunError, sqlite3.OperationalError):
+                self.publish("failed", str(error) if isinstance(error, RunError) else repr(error))
             raise
         except BaseException:
             self.publish("stopped")

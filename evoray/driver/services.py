@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from evoray.driver.capped import CappedRun
 from evoray.driver.events import EventLoop
 from evoray.llm.chat import Ask
-from evoray.llm.gateway import Gateway
-from evoray.spec.text import Model, TextSpec
+from evoray.llm.server import executable
 
-Prepare = Callable[[], tuple[Callable[[], object], float]]
-"""Fetches the individuals' models. It returns what builds the object that each hosts, and the bytes that this needs."""
+Prepare = Callable[[], Callable[[], object]]
+"""Fetches the individuals' models, and returns what builds the object that each hosts."""
 
 
 async def _no_actors(method: str, *arguments: object) -> Any:
@@ -22,46 +22,56 @@ async def _no_actors(method: str, *arguments: object) -> Any:
 @dataclass(frozen=True)
 class Services:
     asks: Mapping[str, Ask]
-    """By role: the endpoints, and the embedded operator."""
+    """By role: the endpoints, the served models and the embedded operator."""
     scorer: Callable[..., Awaitable[Any]] = _no_actors
     overlap: bool = True
 
 
 @contextmanager
-def services(
-    spec: TextSpec, roles: Mapping[str, Model], prepare: Prepare | None, gateway: Gateway, loop: EventLoop
-) -> Iterator[Services]:
+def services(run: CappedRun, prepare: Prepare | None, loop: EventLoop) -> Iterator[Services]:
     """Without `prepare`, scoring loads no model."""
+    spec, gateway, roles, say = run.spec, run.gateway, run.spec.roles(), run.progress.say
     with ExitStack() as stack:
         stack.callback(lambda: loop.run(gateway.close()))
         asks = {role: loop.run(gateway.endpoint(role, model)) for role, model in roles.items() if model.base_url}
-        embedded = "operator" in roles and "operator" not in asks
-        if not (embedded or prepare):
-            gateway.say("Placement: No actors, since no model is loaded here.")
+        if roles.keys() == asks.keys() and not prepare:
+            say("Placement: No actors, since no model is loaded here.")
             yield Services(asks)
             return
 
-        from evoray.llm import hub
-        from evoray.llm.embedded import EmbeddedModel
+        from evoray.driver.needs import demand_of, served
+        from evoray.driver.site import placed, serving
         from evoray.runtime.actors import pool
-        from evoray.runtime.cluster import connected, free_nodes
-        from evoray.runtime.placement import Demand, place
 
-        gateway.say("Preparing the models. Any that is not here yet is downloaded.")
-        operator = hub.memory(hub.fetch(spec.operator.name, "operator.name"), spec.precision) if embedded else 0
-        build, individual = prepare() if prepare else (object, 0)
-        stack.enter_context(connected(spec.ray.address))
-        placement = place(Demand(spec.population, spec.actors, individual, operator), free_nodes())
-        gateway.say(f"Placement: {placement.reason}")
+        for role, model in served(spec).values():
+            executable(model, role)
+        say("Preparing the models. Any that is not here yet is downloaded.")
+        embedded = "operator" in roles and spec.operator.embedded
+        build_writer = _prepare_writer(spec.operator.name, spec.precision) if embedded else object
+        build = prepare() if prepare else object
+        placement = stack.enter_context(placed(demand_of(spec), spec.ray, say, run.site))
+        starting = serving(served(spec), placement.servers, spec.ray, run.folder.path, say)
+        servers = run.site.servers if run.site else stack.enter_context(starting)
+        for role, model in roles.items():
+            if model.serve:
+                server = servers[model.name]
+                asks[role] = loop.run(gateway.endpoint(role, server.endpoint(model), server.check_alive))
 
         # The operator starts first, because its larger share would not fit between scattered small ones.
-        build_writer = partial(EmbeddedModel, spec.operator.name, spec.precision, few_rows=True)
-        writer = stack.enter_context(pool(build_writer, int(embedded), placement.operator))
+        writer = stack.enter_context(pool(build_writer, int(embedded), placement.operator, spec.ray, say))
         if placement.operator.gpus:
             writer.wait_until_ready()
-        scorers = stack.enter_context(pool(build, placement.actors, placement.individual))
+        scorers = stack.enter_context(pool(build, placement.actors, placement.individual, spec.ray, say))
         writer.wait_until_ready()
         scorers.wait_until_ready()
         if embedded:
             asks["operator"] = gateway.embedded("operator", spec.operator, partial(writer.call, "complete"))
         yield Services(asks, scorers.call, placement.overlap)
+
+
+def _prepare_writer(name: str, precision: str) -> Callable[[], object]:
+    from evoray.llm import hub
+    from evoray.llm.embedded import EmbeddedModel
+
+    hub.fetch(name, "operator.name")
+    return partial(EmbeddedModel, name, precision, few_rows=True)

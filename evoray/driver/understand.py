@@ -21,7 +21,7 @@ from evoray.spec.functions import imported
 from evoray.spec.instoptima import InstOptimaSpec
 from evoray.spec.mopo import MopoSpec
 from evoray.spec.prompt import PromptSpec
-from evoray.spec.text import TaskSpec, TextSpec
+from evoray.spec.text import Model, TaskSpec, TextSpec
 from evoray.spec.weights import EgaSpec, WeightsSpec
 from evoray.specfile import RunSpec
 from evoray.weights import problem as weights
@@ -60,12 +60,16 @@ def read_sets(specs: Mapping[str, Data], seed: int, progress: Progress) -> dict[
 
 def preview(spec: RunSpec, sets: Mapping[str, Dataset], progress: Progress) -> None:
     for role, model in spec.roles().items() if isinstance(spec, TextSpec) else ():
-        progress.say(f"{role.title()}: {model.name}, {f'at {model.base_url}' if model.base_url else 'embedded'}.")
+        progress.say(f"{role.title()}: {model.name}, {'embedded' if model.embedded else f'at {_url(model)}'}.")
     if isinstance(spec, MopoSpec):
         progress.say(f"A prompt:\n\n{spec.instructions[0].replace(spec.placeholder, spec.conditions[0])}")
     if isinstance(spec, TaskSpec) and "model" in spec.roles():
         row = sets[""].splits["train"][0]
         progress.say(f"A prompt:\n\n{render(Instruction(spec.instructions[0]), row, sets[''])}")
+
+
+def _url(model: Model) -> str:
+    return model.base_url or f"a {model.serve} server that evoray starts"
 
 
 def _starts(spec: TaskSpec, data: Dataset, progress: Progress) -> None:
@@ -94,7 +98,7 @@ def _instoptima(spec: InstOptimaSpec, data: Dataset, progress: Progress) -> Inst
     _starts(spec, data, progress)
     candidates = spec.population * (spec.generations + 1)
     rows = f"{candidates * len(data.splits['validation']):,} rows to score"
-    how = f"each one call to {spec.model.base_url}" if spec.model.base_url else f"finetune={spec.finetune}"
+    how = f"finetune={spec.finetune}" if spec.model.embedded else f"each one call to {_url(spec.model)}"
     progress.say(f"Search: about {candidates:,} candidates and {rows}, {how}.")
     tested = "the front, the start and the baselines" if spec.baselines else "the front and the start"
     progress.say(f"Test: {len(data.splits['test']):,} more rows for each member of {tested}.")
@@ -115,7 +119,7 @@ def _mopo(spec: MopoSpec, sets: Mapping[str, Dataset], progress: Progress) -> Mo
     candidates = len(spec.instructions) + (spec.offspring or 0) * spec.generations
     finalists = spec.population + len(spec.objectives) + 2 * finals.LEADERS
     texts = len(spec.conditions) * (candidates * spec.texts + 2 * finalists * spec.final_texts)
-    how = f", each one call to {spec.model.base_url}" if spec.model.base_url else ""
+    how = "" if spec.model.embedded else f", each one call to {_url(spec.model)}"
     progress.say(f"Search: up to {candidates:,} prompts and, with the fresh samples, {texts:,} texts{how}.")
     if "operator" in spec.roles():
         calls = ATTEMPTS * (candidates - len(spec.instructions) + len(requests.LAYER_2) * spec.generations)

@@ -8,17 +8,19 @@ from typing import Any
 
 from evoray.data.dataset import Dataset
 from evoray.driver.events import EventLoop
+from evoray.driver.needs import of_encoder
 from evoray.driver.nursery import Nursery, score_key
 from evoray.driver.run import Run
-from evoray.llm import hub
+from evoray.driver.site import placed
 from evoray.report.progress import Progress
 from evoray.runs import weights as disk
 from evoray.runs.files import read_files, write_files
 from evoray.runs.folder import RunFolder
 from evoray.runs.result import Member
-from evoray.runtime.actors import Pool, carry_code, pool
-from evoray.runtime.cluster import connected, free_nodes
-from evoray.runtime.placement import Demand, place
+from evoray.runtime.actors import Pool, pool
+from evoray.runtime.code import carry_code
+from evoray.runtime.placement import Demand
+from evoray.runtime.store import Lost
 from evoray.search.interfaces import Candidate, Generation, Score, Stalled
 from evoray.search.loop import Search
 from evoray.spec.weights import EgaSpec, WeightsSpec
@@ -29,6 +31,8 @@ from evoray.weights.hall import Hall
 from evoray.weights.judging import OVERFLOW, judge_for
 from evoray.weights.problem import Stock, checkpoints_of, key_of, labels_of, objectives_of
 from evoray.weights.rows import encode, shortened
+
+STARTS = 5
 
 
 class WeightRun(Run):
@@ -55,15 +59,22 @@ class WeightRun(Run):
         judge_for(spec.objectives, labels_of(self.sets))
         stock = self._stock()
         self.progress.say(f"Evolving {stock.weights:,} of {stock.parameters:,} weights: {', '.join(spec.evolve)}.")
-        # A random founder is drawn in a second model.
-        memory = hub.memory(stock.parameters * (1 + isinstance(spec, EgaSpec)), "fp32", bool(spec.adam_steps))
-        with connected(spec.ray.address):
-            placement = place(Demand(spec.population, spec.actors, memory, 0), free_nodes())
-            self.progress.say(f"Placement: {placement.reason}")
-            with pool(self._breeder(stock), placement.actors, placement.individual) as actors:
-                actors.wait_until_ready()
-                self.publish("running")
-                loop.run(self._search(stock, actors))
+        demand = Demand(spec.population, spec.actors, of_encoder(spec, stock.parameters).total, 0)
+        build = self._breeder(stock)
+        for starts_left in reversed(range(STARTS)):
+            try:
+                with (
+                    placed(demand, spec.ray, self.progress.say, self.site) as placement,
+                    pool(build, placement.actors, placement.individual, spec.ray, self.progress.say) as actors,
+                ):
+                    actors.wait_until_ready()
+                    self.publish("running")
+                    loop.run(self._search(stock, actors))
+                    return
+            except Lost:
+                if not starts_left:
+                    raise
+                self.progress.say("A machine was lost with what the frozen layers had computed. The actors start anew.")
 
     def findings(self) -> dict[str, Any]:
         hall = self.hall

@@ -98,7 +98,7 @@ class EncoderDecoder:
         self.model = model
         self.cache = transformers.EncoderDecoderCache(transformers.DynamicCache(), transformers.DynamicCache())
         tokens, self.mask = padded([prompt.tokens for prompt in prompts], model.device)
-        lengths, states = [len(prompt.tokens) for prompt in prompts], {}
+        lengths, states = [len(prompt.tokens) for prompt in prompts], dict[int, Tensor]()
         for rows in batches(lengths, ENCODER_TOKENS[model.device.type]):
             width = lengths[rows[0]]
             read = model.get_encoder()(input_ids=tokens[rows, :width], attention_mask=self.mask[rows, :width])

@@ -14,10 +14,10 @@ from evoray.llm.cache import closing_gaps
 from evoray.llm.chat import MIN_P, TOO_LONG, Reply, Request
 from evoray.llm.decoding import DecoderOnly, Decoding, EncoderDecoder, padded, read_prefix
 from evoray.llm.kernels import speed_up
+from evoray.llm.memory import BATCH_TOKENS, allowed
+from evoray.llm.places import located
 from evoray.llm.tokens import Codec, Prompt, Tokens, batches, share_prefix
 
-BATCH_TOKENS = {"cpu": 1536, "cuda": 8192}
-"""Padded tokens in one forward pass. On a CPU, larger batches fall out of its caches and run slower."""
 CACHE_TOKENS = 8192
 """Tokens in the key-value cache of one batch, shared prefixes included."""
 WRITING_TOKENS = 12_288
@@ -26,7 +26,7 @@ WRITING_TOKENS = 12_288
 
 def load(name: str, dtype: torch.dtype) -> transformers.PreTrainedModel:
     hub.silence()
-    loader = hub.generator_class(transformers.AutoConfig.from_pretrained(name))
+    loader = hub.generator_class(transformers.AutoConfig.from_pretrained(name := located(name)))
     return loader.from_pretrained(name, dtype=dtype).to(hub.device()).eval()
 
 
@@ -58,7 +58,7 @@ class EmbeddedModel:
         """Continue each prompt with its request's limit, temperature and seed."""
         replies = [Reply()] * len(prompts)
         lengths = [len(prompt.tokens) + request.max_tokens for prompt, request in zip(prompts, requests, strict=True)]
-        for batch in batches(lengths, WRITING_TOKENS):
+        for batch in batches(lengths, allowed(WRITING_TOKENS)):
             answers = self._write([prompts[row] for row in batch], [requests[row] for row in batch])
             for row, answer in zip(batch, answers, strict=True):
                 ended = answer[-1] in self._ends
@@ -75,7 +75,7 @@ class EmbeddedModel:
             len(each.tokens) if self.codec.seq2seq else max(len(each.rest), len(each.tokens) * budget // CACHE_TOKENS)
             for each in prompts
         ]
-        for batch in batches(lengths, budget):
+        for batch in batches(lengths, allowed(budget)):
             best = self._choose(self._start([prompts[row] for row in batch]), answers)
             for row, choice, value in zip(batch, best.indices.tolist(), best.values.tolist(), strict=True):
                 results[row] = (choice, value)

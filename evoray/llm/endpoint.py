@@ -16,8 +16,16 @@ PROBE = Request(("Say OK.",), max_tokens=16)
 
 
 class Endpoint:
-    def __init__(self, client: Client, slots: asyncio.Semaphore, meter: Meter, say: Callable[[str], None]) -> None:
-        self.client, self.slots, self.meter, self.say = client, slots, meter, say
+    def __init__(
+        self,
+        client: Client,
+        slots: asyncio.Semaphore,
+        meter: Meter,
+        say: Callable[[str], None],
+        check_alive: Callable[[], None],
+    ) -> None:
+        """`check_alive` raises where the server is known to have ended, so that nobody waits for it."""
+        self.client, self.slots, self.meter, self.say, self.check_alive = client, slots, meter, say, check_alive
         self.patience = client.model.patience
         self._answered = 0.0
         self._probing = asyncio.Lock()
@@ -90,6 +98,7 @@ class Endpoint:
                     await self._wait_out(fault, failed, next(pauses))
 
     async def _wait_out(self, fault: Fault, since: float, pause: float) -> None:
+        self.check_alive()
         if time.monotonic() + fault.retry_after - since > self.patience:
             raise RunError(
                 f"{self.client.url} stays unavailable ({fault}). {self.client.role}.patience is {self.patience:g} s."

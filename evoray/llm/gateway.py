@@ -38,12 +38,14 @@ class Gateway:
             self._limiters[key] = Limiter(model, self.budget.last_call)
         return Meter(model, self.budget, self._limiters[key])
 
-    async def endpoint(self, role: str, model: Model) -> Ask:
+    async def endpoint(self, role: str, model: Model, check_alive: Callable[[], None] = lambda: None) -> Ask:
         """Check an endpoint, and return the way to ask it. Two roles at one URL share its concurrency."""
         twin = next((each for each in self._endpoints.values() if each.client.url == model.base_url), None)
         shared = twin and twin.client.model.concurrency == model.concurrency
         slots = twin.slots if twin and shared else asyncio.Semaphore(model.concurrency)
-        endpoint = self._endpoints[role] = Endpoint(Client(model, role), slots, self.meter(model), self.say)
+        endpoint = self._endpoints[role] = Endpoint(
+            Client(model, role), slots, self.meter(model), self.say, check_alive
+        )
         await endpoint.check()
 
         async def call(key: str, request: Request) -> Reply:

@@ -16,8 +16,6 @@ from safetensors import SafetensorError
 from evoray.errors import InputError
 
 FILES = ["model*.safetensors", "*.json", "*.jinja", "*.model", "*.txt"]
-ACTIVATIONS = 0.3 * 2**30
-"""A rough allowance for one batch, beside the part that grows with the model."""
 
 
 def silence() -> None:
@@ -46,11 +44,21 @@ def generator_class(config: transformers.PretrainedConfig) -> Any:
     return transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
 
 
-def fetch(name: str, setting: str, masked: bool = False) -> int:
-    """Download a model unless it is here, check that it is of the needed kind, and count its parameters."""
+def read_config(name: str, setting: str) -> transformers.PretrainedConfig:
     silence()
     with explained(name, setting, " A model behind an endpoint needs its base_url too."):
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+
+
+def size(config: transformers.PretrainedConfig) -> int:
+    """The parameters, without the head's."""
+    with init_empty_weights():
+        return transformers.AutoModel.from_config(config).num_parameters()
+
+
+def fetch(name: str, setting: str, masked: bool = False) -> None:
+    """Download a model unless it is here, and check that it is of the needed kind."""
+    config = read_config(name, setting)
     if masked:
         kind, suits = "masked language model", type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
     else:
@@ -59,9 +67,6 @@ def fetch(name: str, setting: str, masked: bool = False) -> int:
     if not suits:
         raise InputError(f"{setting}: expected a {kind}, but {name!r} is a {config.model_type} model that is none.")
     download(name, setting)
-    with explained(name, setting), init_empty_weights():
-        model = (transformers.AutoModelForMaskedLM if masked else generator_class(config)).from_config(config)
-    return model.num_parameters()
 
 
 def download(name: str, setting: str) -> None:
@@ -79,11 +84,3 @@ def explained(name: str, setting: str, hint: str = "") -> Iterator[None]:
             f"{setting}: cannot load {name!r}. {str(error).splitlines()[0]}\n"
             f"Give a Hugging Face id or a model's folder.{hint}"
         ) from error
-
-
-def memory(parameters: int, precision: str, trained: bool = False) -> float:
-    """Estimated bytes. `auto` counts as fp32 unless this machine's own GPU has bf16, since the actors' may lack it."""
-    half = precision == "bf16" or (torch.cuda.is_available() and dtype(precision) == torch.bfloat16)
-    inference = 1.2 * parameters * (2 if half else 4) + ACTIVATIONS
-    # Weights, gradients and Adam's two moments, all in fp32, and the activations kept for the backward pass.
-    return inference + (16 * parameters + 3 * ACTIVATIONS if trained else 0)

@@ -9,6 +9,7 @@ from itertools import takewhile
 import transformers
 
 from evoray.llm.chat import Request
+from evoray.llm.places import located
 
 Tokens = tuple[int, ...]
 
@@ -56,7 +57,7 @@ class Codec:
     """One model's way of writing prompts and answers as tokens."""
 
     def __init__(self, name: str) -> None:
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name := located(name))
         config = transformers.AutoConfig.from_pretrained(name)
         self.seq2seq = bool(config.is_encoder_decoder)
         self.chat = bool(self.tokenizer.chat_template) and not self.seq2seq

@@ -73,11 +73,10 @@ class Answerer:
         return self.prompter.answer(self.model, instruction, rows)
 
 
-def fetch(spec: TaskSpec, data: Dataset, trained: bool = False) -> float:
-    """Fetch the task's model, check that it can do the job, and estimate the bytes that it needs."""
-    memory = hub.memory(hub.fetch(spec.model.name, "model.name"), spec.precision, trained)
+def fetch(spec: TaskSpec, data: Dataset) -> None:
+    """Fetch the task's model, and check that it can do the job."""
+    hub.fetch(spec.model.name, "model.name")
     _check_fit(Prompter(spec, data), spec)
-    return memory
 
 
 def _check_fit(prompter: Prompter, spec: TaskSpec) -> None:

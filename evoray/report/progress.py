@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from statistics import fmean
-from typing import Self
+from typing import IO, Self
 
 from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
@@ -20,8 +20,8 @@ QUIET_SECONDS = 120
 
 
 class Progress:
-    def __init__(self, quiet: bool = False) -> None:
-        self.console = console(stderr=True, quiet=quiet)
+    def __init__(self, quiet: bool = False, log: IO[str] | None = None) -> None:
+        self.console = console(stderr=True, quiet=quiet, file=log)
         columns = (SpinnerColumn(), "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
         self._bar = Bar(*columns, console=self.console, transient=True, disable=quiet or not self.console.is_terminal)
         self._task = self._bar.add_task("starting", total=None)

@@ -2,15 +2,16 @@
 
 import math
 import re
+from typing import IO
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 
-def console(stderr: bool = False, quiet: bool = False) -> Console:
+def console(stderr: bool = False, quiet: bool = False, file: IO[str] | None = None) -> Console:
     """A console that reads no markup, so that brackets and colons in a prompt stay what they are."""
-    screen = Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
+    screen = Console(file=file, stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
     if not screen.is_terminal:
         screen.width = 120
     return screen

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from evoray.errors import InputError, RunError
@@ -19,6 +20,9 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
                 os.fsync(file.fileno())
             draft.replace(folder / name)
     except OSError as error:
+        with suppress(OSError):
+            for name in files:
+                (folder / f"{name}.part").unlink(missing_ok=True)
         raise RunError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 

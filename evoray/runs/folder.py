@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 import yaml
 
-from evoray.errors import InputError
+from evoray.errors import InputError, RunError
 from evoray.runs.files import write_files
 from evoray.runs.journal import Journal
 from evoray.runs.result import FORMAT, Result
@@ -100,4 +100,7 @@ def _opened(path: Path) -> Iterator[RunFolder]:
             raise InputError(f"Another process is running in {path}. `evoray show` reads it meanwhile.") from None
         except (OSError, sqlite3.Error) as error:
             raise InputError(f"Cannot use {path} as a run folder: {error}") from error
-        yield RunFolder(path, journal)
+        try:
+            yield RunFolder(path, journal)
+        except sqlite3.OperationalError as error:
+            raise RunError(f"Cannot write to {path / JOURNAL}: {error}.") from error

@@ -1,128 +1,152 @@
-"""Actors that host plain objects for the whole run, and hold nothing that a restart would lose."""
+"""A pool of actors, in which one that dies or hangs is replaced, and its call is made again."""
 
 import asyncio
-import inspect
 import os
-import sys
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from operator import methodcaller
-from typing import Any
+from typing import Any, TypeVar
 
 import ray
-from ray import cloudpickle
-from ray.exceptions import GetTimeoutError, RayActorError, RayError, RayTaskError
+from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from evoray.errors import InputError, RunError
+from evoray.runtime.individual import Individual
 from evoray.runtime.placement import Share
 from evoray.runtime.store import Lost, Stored
+from evoray.search.interfaces import Crashed
+from evoray.spec.common import Ray
 
-READY_SECONDS = 900
-RESTARTS = 3
-USER_CODE_BYTES = 0.3 * 2**30
-"""A guess, since evoray cannot know what the user's code loads. `actors` overrides what follows from it."""
-
-
-class Individual:
-    """Scores whichever genome a call carries, on its share of a GPU or of the cores.
-
-    Each call also carries references to the steps that set the actor up, so that a restarted one can take them again.
-    They come inside a list, where Ray does not fetch them. The first builds what it hosts, and the others act on that.
-    """
-
-    def __init__(self, threads: int) -> None:
-        # Huge pages, or large tensors spend longer on page faults than on arithmetic.
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-        import torch
-
-        torch.set_num_threads(threads)
-        self.hosted: object = None
-        self.steps_taken = 0
-
-    def load(self, steps: list[ray.ObjectRef]) -> None:
-        for step in steps[self.steps_taken :]:
-            if self.steps_taken:
-                ray.get(step)(self.hosted)
-            else:
-                self.hosted = ray.get(step)()
-            self.steps_taken += 1
-
-    def call(self, steps: list[ray.ObjectRef], method: str, *arguments: object) -> Any:
-        self.load(steps)
-        return getattr(self.hosted, method)(*arguments)
+T = TypeVar("T")
+Say = Callable[[str], None]
+STRIKES = 3
+"""The deaths after which a call is taken to be their cause. A timeout counts twice."""
+STILLBIRTHS = 5
+"""New actors in a row, for each place, that may die before they take a call."""
 
 
 class Pool:
     """Actors that each host `build()`. A call goes to the one that has been idle longest."""
 
-    def __init__(self, build: Callable[[], object], count: int, share: Share) -> None:
-        kind = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_restarts=RESTARTS, max_task_retries=RESTARTS)
-        self.actors: list[Any] = [kind(Individual).remote(share.threads) for _ in range(count)]
+    def __init__(self, build: Callable[[], object], count: int, share: Share, settings: Ray, say: Say) -> None:
+        self.share, self.settings, self.say = share, settings, say
         self._steps: list[ray.ObjectRef] = [ray.put(build)]
+        self.actors: list[Any] = [self._start(place) for place in range(count)]
         self._loading = [actor.load.remote(self._steps) for actor in self.actors]
-        self._idle: asyncio.Queue[Any] = asyncio.Queue()
-        for actor in self.actors:
-            self._idle.put_nowait(actor)
+        self._idle: asyncio.Queue[int] = asyncio.Queue()
+        for place in range(count):
+            self._idle.put_nowait(place)
+        self._working = self._stillborn = 0
 
     def wait_until_ready(self) -> None:
-        with _explained():
-            ray.get(self._loading, timeout=READY_SECONDS)
+        """An actor that dies meanwhile is replaced when its turn comes."""
+        for loading in self._loading:
+            try:
+                ray.get(loading, timeout=self.settings.patience)
+            except GetTimeoutError:
+                raise self._unready() from None
+            except RayTaskError as error:
+                raise _explained(error, "An actor could not start:") from error
+            except RayError:
+                continue
+
+    def ask(self, method: str) -> Any:
+        """One call to the first actor, for as long as it takes, and with no second try."""
+        self.wait_until_ready()
+        try:
+            return ray.get(self.actors[0].call.remote(self._steps, method))
+        except RayTaskError as error:
+            raise _explained(error, "An actor failed with") from error
+        except RayError as error:
+            raise RunError("A server's actor died.") from error
 
     def tell_all(self, method: str, *arguments: object) -> None:
-        """Each actor makes this call before its next one, and again after a restart."""
+        """Each actor makes this call before its next one, and so does each that replaces one."""
         self._steps = [*self._steps, ray.put(methodcaller(method, *arguments))]
 
     async def call(self, method: str, *arguments: object) -> Any:
-        async with self._turn() as actor:
-            return await actor.call.remote(self._steps, method, *arguments)
+        return await self._until_done(lambda actor: actor.call.remote(self._steps, method, *arguments))
 
     async def produce(self, count: int, method: str, *arguments: object) -> tuple[Any, Stored]:
         """The first value that the method returns, and `count` more that stay in the object store.
 
-        As results of a call they belong to the driver, and outlive the actor. Ray may not repeat the call itself:
-        it would keep every individual's ancestry, and replay all of that for one lost value.
+        As results of a call they belong to the driver, and outlive the actor.
         """
-        async with self._turn() as actor:
-            call, retries = actor.call.options(num_returns=1 + count, max_task_retries=0), RESTARTS
-            while True:
-                first, *rest = call.remote(self._steps, method, *arguments)
-                try:
-                    return await first, Stored(rest)
-                except RayActorError:
-                    if (retries := retries - 1) < 0:
-                        raise
-                    await actor.load.remote(self._steps)
 
-    @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[Any]:
-        actor = await self._idle.get()
-        try:
-            with _explained():
-                yield actor
-        finally:
-            self._idle.put_nowait(actor)
+        async def send(actor: Any) -> tuple[Any, Stored]:
+            first, *rest = actor.call.options(num_returns=1 + count).remote(self._steps, method, *arguments)
+            return await first, Stored(rest)
 
+        return await self._until_done(send)
 
-def carry_code(functions: Iterable[Callable[..., object]]) -> None:
-    """Send the user's own functions to the actors as code, since those may not have their files."""
-    functions = list(functions)
-    for module in filter(None, (inspect.getmodule(getattr(function, "func", function)) for function in functions)):
-        standard = module.__name__.partition(".")[0] in sys.stdlib_module_names
-        if not standard and "site-packages" not in getattr(module, "__file__", "site-packages"):
-            cloudpickle.register_pickle_by_value(module)
-    try:
-        cloudpickle.dumps(functions)
-    except Exception as error:
-        raise InputError(
-            f"Your code cannot be sent to the actors: {error}\n"
-            "It uses an object such as a client, a lock or an open file. Make that inside the function."
-        ) from error
+    async def _until_done(self, send: Callable[[Any], Awaitable[T]]) -> T:
+        """Ray repeats nothing itself: it would wait for a lost node, and replay a whole ancestry for a lost value."""
+        strikes = 0
+        while True:
+            place, begun = await self._take(), not strikes
+            self._working += 1
+            try:
+                async with asyncio.timeout(self.settings.timeout):
+                    if not begun:
+                        # A death before this returns is none of the call's doing.
+                        await self.actors[place].load.remote(self._steps)
+                        begun, self._stillborn = True, 0
+                    return await send(self.actors[place])
+            except RayTaskError as error:
+                raise _explained(error, "failed with", Crashed) from error
+            except (RayError, TimeoutError) as error:
+                self._replace(place)
+                hung, place = isinstance(error, TimeoutError), -1
+                self.say(f"Note: an actor {'hung' if hung else 'died'}. Another will take its place, if there is room.")
+                strikes, self._stillborn = strikes + begun * (1 + hung), self._stillborn + (not begun)
+                if self._stillborn > STILLBIRTHS * len(self.actors):
+                    raise RunError("The actors keep dying as they load. Is memory short? Lower `actors`.") from error
+                if strikes >= STRIKES:
+                    late = f"took over {self.settings.timeout:g} s, which is ray.timeout"
+                    raise Crashed(late if hung else "crashed its actor") from error
+            finally:
+                self._working -= 1
+                if place >= 0:
+                    self._idle.put_nowait(place)
+
+    async def _take(self) -> int:
+        """The others go on while a place is empty, as after a lost node. The wait ends only if all stay empty."""
+        while True:
+            deserted = not self._working
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self.settings.patience):
+                    return await self._idle.get()
+            if deserted and not self._working and self._idle.empty():
+                raise self._unready()
+
+    def _replace(self, place: int) -> None:
+        def ready(_: object) -> None:
+            with suppress(RuntimeError):  # The run may have ended, and its loop with it.
+                loop.call_soon_threadsafe(self._idle.put_nowait, place)
+
+        ray.kill(self.actors[place])
+        loop, self.actors[place] = asyncio.get_running_loop(), self._start(place)
+        self.actors[place].load.remote(self._steps).future().add_done_callback(ready)
+
+    def _start(self, place: int) -> Any:
+        share, node = self.share, ray.get_runtime_context().get_node_id()
+        strategy: Any = NodeAffinitySchedulingStrategy(node, soft=False) if share.here else None
+        if share.bundle is not None and (group := ray.util.get_current_placement_group()):
+            strategy = PlacementGroupSchedulingStrategy(group, share.bundle + place)
+        variables = {name: os.environ[name] for name in ("HF_TOKEN", *self.settings.env) if name in os.environ}
+        kind = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, scheduling_strategy=strategy)(Individual)
+        return kind.remote(share, node, variables)
+
+    def _unready(self) -> RunError:
+        seconds = self.settings.patience
+        return RunError(f"The actors were not ready after {seconds:g} s, which is ray.patience. Is the cluster busy?")
 
 
 @contextmanager
-def pool(build: Callable[[], object], count: int, share: Share) -> Iterator[Pool]:
+def pool(build: Callable[[], object], count: int, share: Share, settings: Ray, say: Say) -> Iterator[Pool]:
     """Start the actors, which load side by side, and end them on every way out."""
-    started = Pool(build, count, share)
+    started = Pool(build, count, share, settings, say)
     try:
         yield started
     finally:
@@ -130,15 +154,8 @@ def pool(build: Callable[[], object], count: int, share: Share) -> Iterator[Pool
             ray.kill(actor)
 
 
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except RayTaskError as error:
-        if isinstance(error.cause, Lost):
-            raise Lost(*error.cause.args) from error
-        raise RunError(f"An actor failed with {type(error.cause).__name__}: {error.cause}") from error
-    except GetTimeoutError:
-        raise RunError(f"The actors were not ready after {READY_SECONDS} s. Is the cluster busy?") from None
-    except RayError as error:
-        raise RunError(f"An actor died and could not be replaced: {str(error).strip().splitlines()[-1]}") from error
+def _explained(error: RayTaskError, opening: str, kind: type[Exception] = RunError) -> BaseException:
+    cause = error.cause
+    if type(cause) in (Lost, RunError, InputError):
+        return type(cause)(*cause.args)
+    return kind(f"{opening} {type(cause).__name__}: {str(cause)[:300]}")

@@ -6,7 +6,7 @@ import secrets
 import socket
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,8 +19,9 @@ from ray._private.state import available_resources_per_node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from evoray.errors import InputError
-from evoray.runtime.placement import Node
+from evoray.errors import InputError, RunError
+from evoray.runtime.placement import GIB, Node
+from evoray.spec.common import Ray
 
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -30,10 +31,13 @@ PRIVATE = {
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[None]:
-    """Use the caller's own connection, else the given or the job's cluster, else a private Ray that ends with us."""
+def connected(address: str | None) -> Iterator[bool]:
+    """Use the caller's own connection, else the given or the job's cluster, else a private Ray that ends with us.
+
+    Yields whether it is a private one.
+    """
     if ray.is_initialized():
-        yield
+        yield False
         return
     address = address or os.environ.get("RAY_ADDRESS") or "local"
     if address.startswith("ray://"):
@@ -53,7 +57,7 @@ def connected(address: str | None) -> Iterator[None]:
                 ray.init(address, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
         except (OSError, ValueError) as error:
             raise InputError(f"ray.address: cannot use Ray at {address}: {error}") from error
-        yield
+        yield address == "local"
 
 
 @contextmanager
@@ -77,7 +81,31 @@ def private_settings() -> Iterator[None]:
         yield
 
 
-def free_nodes() -> list[Node]:
+def nodes_for(settings: Ray, private: bool, say: Callable[[str], None]) -> list[Node]:
+    """What is free, once that is what the run waits for. A private Ray will never have more."""
+    nodes = free_nodes(settings.gpu_memory)
+    gpus, cores = sum(node.gpus for node in nodes), sum(node.cores for node in nodes)
+    if private or ((gpus or cores) and gpus >= settings.gpus and cores >= settings.cores):
+        return nodes
+    wanted = {"GPU": settings.gpus, "CPU": settings.cores or int(not settings.gpus)}
+    words = " and ".join(f"{count} {name}(s)" for name, count in wanted.items() if count)
+    say(f"Waiting up to {settings.patience:g} s for {words}. The cluster has {gpus} GPU(s) and {cores} CPU(s) free.")
+    # The autoscaler sees a group that is pending, and Ray drops it with this job, also after a kill.
+    group = ray.util.placement_group([{name: 1} for name, count in wanted.items() for _ in range(count)])
+    try:
+        deadline = time.monotonic() + settings.patience
+        while not group.wait(1):
+            if time.monotonic() > deadline:
+                raise RunError(
+                    f"The cluster did not have {words} free after {settings.patience:g} s. "
+                    "Raise ray.patience, or lower ray.gpus or ray.cores."
+                )
+    finally:
+        ray.util.remove_placement_group(group)
+    return free_nodes(settings.gpu_memory)
+
+
+def free_nodes(assumed_gib: float | None = None) -> list[Node]:
     # Ray frees the shares of a run that has just ended a moment later.
     deadline = time.monotonic() + 3
     while time.monotonic() < deadline and _in_use():
@@ -88,9 +116,10 @@ def free_nodes() -> list[Node]:
         if gpus:
             here = NodeAffinitySchedulingStrategy(name, soft=False)
             memory = ray.get(_free_gpu_memory.options(num_gpus=gpus, scheduling_strategy=here).remote(), timeout=120)
+            memory = memory or (assumed_gib and assumed_gib * GIB)
         # The object store's part is only reserved, and takes no RAM until it is filled.
         ram = free.get("memory", 0) + free.get("object_store_memory", 0)
-        nodes.append(Node(int(free.get("CPU", 0)), ram, gpus, memory))
+        nodes.append(Node(int(free.get("CPU", 0)), ram, gpus, memory, name == ray.get_runtime_context().get_node_id()))
     return nodes
 
 

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from evoray.errors import InputError
@@ -26,6 +26,8 @@ class Node:
     gpus: int = 0
     gpu_memory: float | None = None
     """Free on its fullest GPU. None where the GPUs are only logical, so that models run on the CPU."""
+    here: bool = True
+    """Whether the driver runs on it."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Demand:
     """Bytes for an individual's models and activations, or 0 where scoring loads no model."""
     operator: float
     """The same for the embedded operator."""
+    servers: Sequence[float] = ()
+    """The GPU memory of each served model."""
+    runs: int = 1
+    """How many such runs go side by side, with the same servers."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,12 @@ class Share:
     threads: int
     cpus: float = 0
     gpus: float = 0
+    memory: float | None = None
+    """The bytes of its GPU that the actor's allocator may take."""
+    here: bool = False
+    """On the driver's node."""
+    bundle: int | None = None
+    """In a trial of Ray Tune, the first of the reserved places that are meant for these actors."""
 
 
 @dataclass(frozen=True)
@@ -53,17 +65,23 @@ class Placement:
     reason: str
     overlap: bool
     """False where the operator and the individuals would compete for cores. They then take turns with all of them."""
+    servers: Sequence[Share] = ()
 
 
 def place(demand: Demand, nodes: Sequence[Node]) -> Placement:
     """The placement, or an error with demand and supply: Ray would wait for ever for an actor that cannot fit."""
     nodes = [node for node in nodes if node.gpus] or [node for node in nodes if node.cores]
+    nodes.sort(key=lambda node: not node.here)
     if not nodes:
         raise InputError(
             "The run needs 1 core or more, and the Ray cluster has 0 free. Wait for its other jobs to end."
         )
     on_gpu = bool(nodes[0].gpus)
-    wanted = demand.population if on_gpu else min(demand.population, sum(node.cores for node in nodes))
+    wanted = (
+        demand.population
+        if on_gpu
+        else min(demand.population, max(1, sum(node.cores for node in nodes) // demand.runs))
+    )
     counts = range(wanted, 0, -1) if demand.actors == "auto" else [demand.actors]
     for count in counts if demand.individual else [0]:
         if placement := (_on_gpus if on_gpu else _on_cores)(count, demand, nodes):
@@ -72,46 +90,68 @@ def place(demand: Demand, nodes: Sequence[Node]) -> Placement:
 
 
 def _on_gpus(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | None:
-    """The operator takes the share that its memory needs, and the individuals the largest that leaves each a place.
+    """Servers and operators take what their memory needs, and individuals the largest share that leaves each a place.
 
     Ray packs shares, so smaller ones would crowd one GPU and leave another idle.
     """
-    gpus, memory = sum(node.gpus for node in nodes), _gpu_memory(nodes)
-    taken = math.ceil(STEP * (demand.operator + CUDA_CONTEXT) / memory) if memory and demand.operator else 0
-    steps = bisect_left(range(1, STEP + 1), True, key=lambda s: (STEP - taken) // s + STEP // s * (gpus - 1) < count)
-    if taken > STEP or not steps or (memory and count and demand.individual + CUDA_CONTEXT > memory * steps / STEP):
+    memory, total = _gpu_memory(nodes), count * demand.runs
+    local = nodes[0].gpus * nodes[0].here
+
+    def steps_for(need: float) -> int:
+        return math.ceil(STEP * (need + CUDA_CONTEXT) / memory) if memory and need else 0
+
+    def share_of(steps: int) -> Share:
+        return Share(threads, gpus=steps / STEP, memory=memory and memory * steps / STEP - CUDA_CONTEXT)
+
+    served, taken = [steps_for(each) * bool(local) for each in demand.servers], steps_for(demand.operator)
+    free = [STEP] * sum(node.gpus for node in nodes)
+    if not (_fit(served, free, local) and _fit([taken] * demand.runs, free, len(free))):
         return None
-    held = {node: min(count, STEP // steps * node.gpus) for node in nodes}
+    steps = bisect_left(range(1, STEP + 1), True, key=lambda s: sum(left // s for left in free) < total)
+    if not steps or (count and steps < steps_for(demand.individual)):
+        return None
+    held = {node: min(total, STEP // steps * node.gpus) for node in nodes}
     if any(_ram(actors, demand, bool(memory)) > node.ram for node, actors in held.items()):
         return None
     threads = max(1, min(node.cores // (actors + bool(taken) or 1) for node, actors in held.items()))
-    share = f"{steps / STEP:g}" if taken else f"1/{STEP // steps}"
+    share = f"{steps / STEP:g}" if taken or any(served) else f"1/{STEP // steps}"
     reason = _reason(count, f"{share} of a {'GPU' if memory else 'logical GPU'}", demand, "as many as fit in memory")
-    individual = Share(threads, gpus=steps / STEP)
+    reason += "".join(f" A server gets {each / STEP:g} of a GPU." for each in served if each)
+    servers = [Share(max(1, nodes[0].cores), gpus=each / STEP, here=True) for each in served]
     if not taken:
-        return _taking_turns(count, individual, reason, demand, nodes)
+        return replace(_taking_turns(count, share_of(steps), reason, demand, nodes), servers=servers)
     reason += f" The operator gets {taken / STEP:g} of a GPU."
-    return Placement(count, individual, Share(threads, gpus=taken / STEP), reason, overlap=True)
+    return Placement(count, share_of(steps), share_of(taken), reason, True, servers)
+
+
+def _fit(needs: Sequence[int], free: list[int], gpus: int) -> bool:
+    """Take each need from the first of so many GPUs that has room."""
+    for need in filter(None, needs):
+        if (gpu := next((gpu for gpu in range(gpus) if free[gpu] >= need), None)) is None:
+            return False
+        free[gpu] -= need
+    return True
 
 
 def _on_cores(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | None:
-    cores = sum(node.cores for node in nodes)
-    crowd = max(1, math.ceil(count / cores))
-    fitting = (t for t in range(1, _fewest_cores(nodes) + 1) if sum(node.cores // t for node in nodes) >= count)
+    cores, total = sum(node.cores for node in nodes), count * demand.runs
+    crowd = max(1, math.ceil(total / cores))
+    fitting = (t for t in range(1, _fewest_cores(nodes) + 1) if sum(node.cores // t for node in nodes) >= total)
     threads = max(fitting, default=1)
-    if any(_ram(min(count, crowd * node.cores // threads), demand, False) > node.ram for node in nodes):
+    if any(_ram(min(total, crowd * node.cores // threads), demand, False) > node.ram for node in nodes):
         return None
-    limit = "no GPU is free, so one a core" if count == cores else "as many as fit in RAM"
+    limit = "no GPU is free, so one a core" if total + demand.runs > cores else "as many as fit in RAM"
     reason = _reason(count, f"{threads if crowd == 1 else f'1/{crowd}'} of {cores} cores", demand, limit)
     return _taking_turns(count, Share(threads, cpus=threads * (STEP // crowd) / STEP), reason, demand, nodes)
 
 
 def _taking_turns(count: int, individual: Share, reason: str, demand: Demand, nodes: Sequence[Node]) -> Placement:
     """An operator on the CPU gets a node's cores, and the individuals wait meanwhile."""
-    threads = max(1, _fewest_cores(nodes))
+    threads = max(1, _fewest_cores(nodes) // demand.runs)
     if demand.operator:
         reason += f" The operator takes its turns with {threads} cores."
-    return Placement(count, individual, Share(threads), reason, overlap=not (demand.operator and count))
+    servers = [Share(max(1, nodes[0].cores), here=True)] * len(demand.servers)
+    return Placement(count, individual, Share(threads), reason, not (demand.operator and count), servers)
 
 
 def _reason(count: int, share: str, demand: Demand, limit: str) -> str:
@@ -126,7 +166,7 @@ def _reason(count: int, share: str, demand: Demand, limit: str) -> str:
 
 def _ram(actors: int, demand: Demand, cuda: bool) -> float:
     """On any one node. Each has to have room for the operator, since Ray chooses where it goes."""
-    needs = [demand.individual] * actors + [demand.operator] * bool(demand.operator)
+    needs = [demand.individual] * actors + [demand.operator] * bool(demand.operator) * demand.runs
     return CUDA_PROCESS * len(needs) if cuda else sum(needs) + PROCESS * len(needs)
 
 
@@ -144,13 +184,16 @@ def _actors(count: int) -> str:
 
 def _shortage(count: int, demand: Demand, nodes: Sequence[Node]) -> str:
     memory = _gpu_memory(nodes)
-    need = f"{_ram(count, demand, bool(memory)) / GIB:.1f} GiB of RAM"
+    need = f"{_ram(count * demand.runs, demand, bool(memory)) / GIB:.1f} GiB of RAM"
     have = f"{sum(node.ram for node in nodes) / GIB:.1f} GiB of RAM on {len(nodes)} node(s)"
     if memory:
         total = count * (demand.individual + CUDA_CONTEXT) + (demand.operator and demand.operator + CUDA_CONTEXT)
+        total = total * demand.runs + sum(each + CUDA_CONTEXT for each in demand.servers)
         need += f" and {total / GIB:.1f} GiB of GPU memory"
         have += f" and {sum(node.gpus for node in nodes)} GPU(s) with {memory / GIB:.1f} GiB each"
     who = _actors(count) + (" and the embedded operator" if demand.operator else "")
-    cures = ["fewer actors"] * (count > 1) + ["precision=bf16", "a smaller model", "an endpoint"]
+    who += f" in each of {demand.runs} trials" * (demand.runs > 1) + ", with the servers" * bool(demand.servers)
+    cures = ["a lower --parallel"] * (demand.runs > 1) + ["less server.memory"] * bool(demand.servers and memory)
+    cures += ["fewer actors"] * (count > 1) + ["precision=bf16", "a smaller model", "an endpoint"]
     cures += ["the CPU (set CUDA_VISIBLE_DEVICES to nothing)"] * bool(memory)
     return f"Demand: {need}, for {who}.\nSupply: {have}.\nTry {', '.join(cures[:-1])} or {cures[-1]}."

@@ -83,6 +83,10 @@ class Barren(Stalled):
     """The operators made no valid child."""
 
 
+class Crashed(Stalled):
+    """Work that fails whenever it is tried. A child that it was for is recorded as failed, and the search goes on."""
+
+
 class Problem(Protocol):
     async def score(self, genome: Genome) -> Score: ...
 

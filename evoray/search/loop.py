@@ -12,11 +12,13 @@ from evoray.search.interfaces import (
     Barren,
     Birth,
     Candidate,
+    Crashed,
     Generation,
     Genome,
     Method,
     Problem,
     Rejected,
+    Score,
     Stalled,
     Watcher,
     digest,
@@ -27,6 +29,8 @@ ATTEMPTS = 3
 """How often a birth is tried before the generation goes on without it."""
 FAIR_TRIAL = 16
 """A generation with no child yet keeps trying until this many rejections, so that bad luck ends no small run."""
+BROKEN = 4
+"""Where so many children crash and no other is scored, the fault is not theirs, and the run stops."""
 
 
 @dataclass(frozen=True)
@@ -60,12 +64,17 @@ class Search:
         """Make and score the births, and add their genomes to `seen`."""
         rejections: Counter[str] = Counter()
         scoring: dict[int, asyncio.Task[Candidate]] = {}
-        may_score = asyncio.Event()
+        may_score, crashes = asyncio.Event(), list[str]()
 
         async def score(index: int, genome: Genome) -> Candidate:
             if not self.overlap:
                 await may_score.wait()
-            birth, result = births[index], await self.problem.score(genome)
+            birth = births[index]
+            try:
+                result = await self.problem.score(genome)
+            except* Crashed as group:
+                crashes.append(reason := _first(group))
+                result = Score(error=reason)
             if birth.operator == GIVEN and result.error:
                 raise Stalled(f"The starting point cannot be scored: {result.error}.")
             self.watcher.advance()
@@ -76,6 +85,8 @@ class Search:
             async for index, genome in self._make(births, number, seen, rejections, tasks):
                 scoring[index] = tasks.create_task(score(index, genome))
             may_score.set()
+        if len(crashes) == len(scoring) >= BROKEN:
+            raise Stalled(f"No child of generation {number} could be scored: {tally(Counter(crashes))}.")
         return [scoring[index].result() for index in sorted(scoring)], rejections
 
     async def _make(
@@ -106,8 +117,13 @@ class Search:
 async def _attempt(birth: Birth, rng: Generator) -> Genome | Rejected:
     try:
         return await birth.make(rng)
-    except Rejected as rejected:
-        return rejected
+    except* (Rejected, Crashed) as group:
+        rejected = Rejected(_first(group))
+    return rejected
+
+
+def _first(error: BaseException) -> str:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error)
 
 
 def tally(counts: Mapping[str, int]) -> str:

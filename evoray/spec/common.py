@@ -1,6 +1,7 @@
 """What the specs of all methods have."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     StringConstraints,
 )
@@ -31,7 +33,14 @@ def absolute_if_local(name: str) -> str:
     return str(path.absolute()) if path.exists() else name
 
 
+def _not_the_key_itself(name: str) -> str:
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", name):
+        raise ValueError("expected the name of an environment variable, such as OPENAI_API_KEY, and not a key")
+    return name
+
+
 Location = Annotated[Text, AfterValidator(absolute_if_local)]
+Variable = Annotated[Text, AfterValidator(_not_the_key_itself)]
 
 
 class Section(BaseModel):
@@ -63,6 +72,17 @@ class Data(Reading):
 
 class Ray(Section):
     address: Text | None = None
+    gpus: NonNegativeInt = 0
+    cores: NonNegativeInt = 0
+    """With `gpus`, what a cluster has to have free before the actors are placed. Its autoscaler is asked for them."""
+    patience: PositiveFloat = 1200.0
+    """Seconds to wait for those, and for an actor to load its models."""
+    timeout: PositiveFloat | None = 3600.0
+    """Seconds for one call to an actor."""
+    gpu_memory: PositiveFloat | None = None
+    """GiB to plan with where no GPU can be measured, as in a dry run on another machine."""
+    env: Annotated[list[Variable], OneOrMore] = []
+    """Environment variables that the actors get from the driver."""
 
 
 class Spec(Section):

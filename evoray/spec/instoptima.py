@@ -42,7 +42,7 @@ class InstOptimaSpec(TaskSpec):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.model.base_url and self.finetune != "none":
+        if not self.model.embedded and self.finetune != "none":
             raise ValueError(f"finetune={self.finetune} needs the weights, which an endpoint keeps. Set finetune=none")
         check_distinct(self, "objectives", "baselines")
         return self

@@ -65,7 +65,7 @@ class PromptSpec(TaskSpec):
                 raise ValueError(f"constraints.{name}: min is above max")
         if self.pipeline and self.rubrics:
             raise ValueError("rubrics rate the answers of `model`. A pipeline returns its own scores")
-        is_operator = not self.operator.base_url and self.judge.name == self.operator.name
-        if "judge" in self.roles() and not (self.judge.base_url or is_operator):
+        is_operator = self.operator.embedded and self.judge.name == self.operator.name
+        if "judge" in self.roles() and self.judge.embedded and not is_operator:
             raise ValueError("judge: expected an endpoint, with judge.base_url, or else the embedded operator")
         return self

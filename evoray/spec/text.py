@@ -1,6 +1,5 @@
 """What the specs of all searches for prompts have: models, prices and a budget."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -14,7 +13,17 @@ from pydantic import (
     model_validator,
 )
 
-from evoray.spec.common import Data, OneOrMore, Section, Spec, Text, absolute_if_local, check_distinct
+from evoray.spec.common import (
+    Data,
+    Location,
+    OneOrMore,
+    Section,
+    Spec,
+    Text,
+    Variable,
+    absolute_if_local,
+    check_distinct,
+)
 
 DEFAULT_OPERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -46,11 +55,32 @@ class Caps(Section):
         return self.model_dump(exclude_none=True)
 
 
+class Server(Section):
+    executable: Location | None = None
+    memory: PositiveFloat = 11.0
+    """GiB of its GPU."""
+    context: PositiveInt = 4096
+    """Tokens of a prompt and its reply."""
+    arguments: list[Text] = []
+    patience: PositiveFloat = 1800.0
+    """Seconds for it to download its model and start."""
+
+    @field_validator("arguments")
+    @classmethod
+    def _not_ours(cls, words: list[str]) -> list[str]:
+        ours = {"--host", "--port", "--uds", "--api-key", "--hf-token", "--gpu-memory-utilization"}
+        if taken := ours.intersection(word.partition("=")[0].replace("_", "-") for word in words):
+            raise ValueError(f"evoray sets {min(taken)} itself")
+        return words
+
+
 class Model(Section):
     base_url: Text | None = None
-    """With it the model is an endpoint. Without, it runs embedded."""
+    """With it the model is an endpoint, as with `serve`. Without either, it runs embedded."""
+    serve: Literal["vllm", "transformers"] | None = None
+    server: Server = Server()
     name: Text
-    api_key_env: Text = "OPENAI_API_KEY"
+    api_key_env: Variable = "OPENAI_API_KEY"
     concurrency: PositiveInt = 16
     timeout: PositiveFloat = 120.0
     """Seconds for one call."""
@@ -63,6 +93,10 @@ class Model(Section):
     price: Price = Price()
     requests_per_minute: PositiveInt | None = None
     tokens_per_minute: PositiveInt | None = None
+
+    @property
+    def embedded(self) -> bool:
+        return not (self.base_url or self.serve)
 
     @field_validator("name")
     @classmethod
@@ -86,12 +120,11 @@ class Model(Section):
             raise ValueError("evoray reads one whole reply a call, so n and stream cannot be set")
         return body
 
-    @field_validator("api_key_env")
-    @classmethod
-    def _not_the_key_itself(cls, name: str) -> str:
-        if not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", name):
-            raise ValueError("expected the name of an environment variable, such as OPENAI_API_KEY, and not a key")
-        return name
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.serve and self.base_url:
+            raise ValueError("serve starts a server, and base_url names one that runs. Set one of them to null")
+        return self
 
 
 class SampledModel(Model):
@@ -121,7 +154,8 @@ class TextSpec(Spec):
         model, operator = values.get("model"), values.get("operator", {})
         if not isinstance(operator, dict) or {"name", "base_url"} & operator.keys():
             return values
-        shared = reach(model) if isinstance(model, dict) and model.get("base_url") else {"name": DEFAULT_OPERATOR}
+        shares = isinstance(model, dict) and (model.get("serve") or (model.get("base_url") and "serve" not in operator))
+        shared = reach(model) if isinstance(model, dict) and shares else {"name": DEFAULT_OPERATOR}
         return values | {"operator": shared | operator}
 
     @classmethod
@@ -138,7 +172,7 @@ class TextSpec(Spec):
         for role, model in self.roles().items():
             if self.budget.usd and model.base_url and model.price.input is None:
                 raise ValueError(f"budget.usd needs {role}.price.input and {role}.price.output, in dollars a million")
-            if not model.base_url and (model.requests_per_minute or model.tokens_per_minute):
+            if model.embedded and (model.requests_per_minute or model.tokens_per_minute):
                 raise ValueError(f"{role} has a limit per minute, which is for an endpoint, and no {role}.base_url")
         return self
 
@@ -152,7 +186,7 @@ class TaskSpec(TextSpec):
 
     @model_validator(mode="after")
     def _can_start(self) -> Self:
-        if self.model.base_url and self.scoring == "labels":
+        if not self.model.embedded and self.scoring == "labels":
             raise ValueError("scoring=labels needs an embedded model. Set scoring=generate for an endpoint")
         if len(self.instructions) > self.population:
             raise ValueError(f"{len(self.instructions)} instructions do not fit a population of {self.population}")

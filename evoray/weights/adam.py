@@ -27,6 +27,8 @@ def descend(
     trained = [tensor for tensor in model.parameters() if tensor.requires_grad]
     optimizer = accelerator.prepare(torch.optim.AdamW(trained, weight_decay=weight_decay, fused=True))
     torch.manual_seed(seed)
+    # An earlier descent may have run out of memory halfway through a step.
+    optimizer.zero_grad()
     for number, losses in enumerate(steps, start=1):
         model.train()
         for loss in losses:

@@ -13,7 +13,7 @@ from evoray.spec.weights import EgaSpec, WeightsSpec
 from evoray.weights import adam, heads, models, operators
 from evoray.weights.genome import Layer, Weights, output_layer, view
 from evoray.weights.judging import OVERFLOW, Judge
-from evoray.weights.network import Network
+from evoray.weights.network import Below, Network
 from evoray.weights.problem import Plan
 from evoray.weights.rows import Part, Rows
 
@@ -31,10 +31,10 @@ class Breeder:
         self.network = Network(models.unpack(base), evolving, rows, spec.precision)
         self._features: dict[tuple[str, ...], Tensor] = {}
 
-    def below(self, splits: Sequence[str], share: int, shares: int) -> tuple[None, Mapping[Part, Layer]]:
+    def below(self, splits: Sequence[str], share: int, shares: int) -> tuple[None, Below]:
         return None, self.network.below(splits, share, shares)
 
-    def keep(self, shares: Sequence[Sequence[Mapping[Part, Layer]]]) -> None:
+    def keep(self, shares: Sequence[Sequence[Below]]) -> None:
         self.network.keep(share for [share] in shares)
 
     def make(self, plan: Plan, parents: Sequence[Weights], scored: bool) -> tuple[Score | Layer, ...]:

@@ -5,15 +5,19 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from evoray.llm import hub
-from evoray.llm.embedded import BATCH_TOKENS
+from evoray.llm.memory import BATCH_TOKENS, allowed
 from evoray.weights.cut import Inputs, find_cut, input_of
-from evoray.weights.genome import Genes, Layer, output_layer, view
+from evoray.weights.genome import Genes, output_layer, view
 from evoray.weights.rows import Index, Part, Rows
+
+Below = Mapping[Part, Sequence[tuple[Index, NDArray[np.float32]]]]
+"""Batches of rows, each with what the frozen part makes of it."""
 
 
 class Network:
@@ -30,26 +34,26 @@ class Network:
         self._below: dict[Part, Tensor | list[Tensor]] = {}
 
     @torch.no_grad()
-    def below(self, splits: Sequence[str], share: int = 0, shares: int = 1) -> dict[Part, Layer]:
+    def below(self, splits: Sequence[str], share: int = 0, shares: int = 1) -> Below:
         """The frozen part's output for one share of the batches. The batches are the same however they are shared."""
         return {
-            part: {
-                str(number): self._frozen(part, batch).float().cpu().numpy()
-                for number, batch in enumerate(rows.batches(self.batch_tokens))
-                if number % shares == share
-            }
+            part: [
+                (batch, self._frozen(part, batch).float().cpu().numpy())
+                for whole in rows.batches(self.batch_tokens)[share::shares]
+                for batch in rows.batches(allowed(self.batch_tokens), whole)
+            ]
             for part, rows in self.rows.items()
             if self.cut and part[1] in splits
         }
 
-    def keep(self, shares: Iterable[Mapping[Part, Layer]]) -> None:
+    def keep(self, shares: Iterable[Below]) -> None:
         """Take all shares of `below`. Rows that are still tokens stay where they are, in the object store."""
         kept: dict[Part, dict[int, Tensor]] = {}
         for share in shares:
             for part, outputs in share.items():
-                rows, batches = self.rows[part], self.rows[part].batches(self.batch_tokens)
-                for number, output in outputs.items():
-                    for row, hidden in zip(batches[int(number)], view(output), strict=True):
+                rows = self.rows[part]
+                for batch, output in outputs:
+                    for row, hidden in zip(batch, view(output), strict=True):
                         kept.setdefault(part, {})[row] = hidden if hidden.ndim == 1 else hidden[: rows.lengths[row]]
         for part, by_row in kept.items():
             ordered = [by_row[row] for row in range(len(by_row))]
@@ -57,7 +61,7 @@ class Network:
 
     def batches(self, part: Part, among: Index) -> list[Index]:
         pooled = isinstance(self._below.get(part), Tensor)
-        return [among] if pooled else self.rows[part].batches(self.batch_tokens, among)
+        return [among] if pooled else self.rows[part].batches(allowed(self.batch_tokens), among)
 
     def logits(self, part: Part, batch: Index) -> Tensor:
         below = self._below.get(part)

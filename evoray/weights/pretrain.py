@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from evoray.llm import hub
 from evoray.llm.decoding import padded
-from evoray.llm.embedded import BATCH_TOKENS
+from evoray.llm.memory import batch_tokens
 from evoray.llm.tokens import as_plain_text, batches
 from evoray.spec.weights import PretrainSpec
 from evoray.weights import adam, models
@@ -94,7 +94,7 @@ class Pretrainer:
         rate, bf16 = self.spec.training.mask_rate, hub.dtype(self.spec.precision) == torch.bfloat16
         expected = rate * sum(len(sequence) - 2 for sequence in batch)
         log.append(0.0)
-        for part in batches([len(sequence) for sequence in batch], BATCH_TOKENS[model.device.type]):
+        for part in batches([len(sequence) for sequence in batch], batch_tokens(model.device.type)):
             ids, mask = padded([batch[number] for number in part], model.device)
             corrupted, struck = masked(ids, mask, rate, self.tokenizer.mask_token_id, model.config.vocab_size)
             with torch.autocast(model.device.type, torch.bfloat16, enabled=bf16):

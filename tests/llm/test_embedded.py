@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from evoray.llm import embedded, hub
+from evoray.llm import embedded, hub, memory
 from evoray.llm.chat import TOO_LONG, Request
 from evoray.llm.embedded import EmbeddedModel
 from evoray.llm.tokens import Prompt, batches, share_prefix
@@ -57,7 +57,7 @@ def test_batching_changes_no_score(models, name, monkeypatch):
     model = models[name]
     answers = [model.codec.answer(label) for label in LABELS]
     together = model.likeliest(prompts_of(model), answers)
-    monkeypatch.setitem(embedded.BATCH_TOKENS, model.model.device.type, 1)
+    monkeypatch.setitem(memory.BATCH_TOKENS, model.model.device.type, 1)
     alone = model.likeliest(prompts_of(model), answers)
     torch.testing.assert_close(torch.tensor(together), torch.tensor(alone), atol=1e-3, rtol=0)
 

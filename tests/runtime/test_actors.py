@@ -12,6 +12,8 @@ from evoray.errors import RunError
 from evoray.runtime.actors import pool
 from evoray.runtime.cluster import connected, free_nodes, private_settings
 from evoray.runtime.placement import GIB, Demand, Node, Share, place
+from evoray.search.interfaces import Crashed
+from evoray.spec.common import Ray
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -54,7 +56,7 @@ def ask_all(actors, count):
 
 def test_six_individuals_get_a_third_of_a_gpu_each_and_give_it_back():
     placement = place(Demand(6, "auto", GIB / 10, 0), free_nodes())
-    with pool(probe(), placement.actors, placement.individual) as actors:
+    with pool(probe(), placement.actors, placement.individual, Ray(), print) as actors:
         places = set(ask_all(actors, 12))
     assert Counter(place[1:] for place in places) == {("0", 0.3333, 1): 3, ("1", 0.3333, 1): 3}
     assert free_nodes()[0].gpus == 2
@@ -62,30 +64,32 @@ def test_six_individuals_get_a_third_of_a_gpu_each_and_give_it_back():
 
 def test_the_operator_fits_beside_the_individuals():
     placement = place(Demand(3, "auto", GIB, 12 * GIB), [Node(2, 64 * GIB, 2, 24 * GIB)])
-    with pool(probe(), 1, placement.operator) as operator:
+    with pool(probe(), 1, placement.operator, Ray(), print) as operator:
         [(_, gpu, share, _)] = ask_all(operator, 1)
-        with pool(probe(), placement.actors, placement.individual) as actors:
+        with pool(probe(), placement.actors, placement.individual, Ray(), print) as actors:
             gpus = [place[1] for place in ask_all(actors, 3)]
     assert share * 24 >= 12.5
     assert share + gpus.count(gpu) * placement.individual.gpus <= 1
 
 
 def test_an_actor_has_its_threads_outlives_errors_and_is_replaced_when_killed(tmp_path):
-    with pool(probe(), 1, Share(threads=2, cpus=2)) as actors:
+    with pool(probe(), 1, Share(threads=2, cpus=2), Ray(), print) as actors:
         assert ask_all(actors, 1)[0][3] == 2
-        with pytest.raises(RunError, match="no luck"):
+        with pytest.raises(Crashed, match="no luck"):
             asyncio.run(actors.call("fail"))
         assert asyncio.run(actors.call("die_once", tmp_path / "mark")) == "redone"
 
 
 def test_an_actor_that_cannot_start_says_why():
-    with pool(lambda: 1 / 0, 1, Share(1)) as actors, pytest.raises(RunError, match="ZeroDivisionError"):
+    with pool(lambda: 1 / 0, 1, Share(1), Ray(), print) as actors, pytest.raises(RunError, match="ZeroDivisionError"):
         actors.wait_until_ready()
 
 
-def test_an_actor_that_never_fits_does_not_hang(monkeypatch):
-    monkeypatch.setattr("evoray.runtime.actors.READY_SECONDS", 1)
-    with pool(probe(), 1, Share(1, gpus=3)) as actors, pytest.raises(RunError, match="not ready after 1 s"):
+def test_an_actor_that_never_fits_does_not_hang():
+    with (
+        pool(probe(), 1, Share(1, gpus=3), Ray(patience=1), print) as actors,
+        pytest.raises(RunError, match="not ready after 1 s"),
+    ):
         actors.wait_until_ready()
 
 

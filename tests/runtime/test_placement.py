@@ -24,12 +24,33 @@ def test_individuals_take_turns_where_it_does_not():
     assert "take turns" in placement.reason
 
 
+@pytest.mark.parametrize(
+    ("population", "servers", "actors"), [(20, [], 20), (100, [], 24), (20, [10.5], 13), (100, [10.5], 13)]
+)
+def test_individuals_divide_what_vllm_leaves_of_24_gb(population, servers, actors):
+    wanted = Demand(population, "auto", 0.48 * GIB, 0, [each * GIB for each in servers])
+    placement = place(wanted, [Node(16, 64 * GIB, 1, 24 * GIB)])
+    served = [share.gpus * 24 for share in placement.servers]
+    assert placement.actors == actors and served == pytest.approx([each + 0.5 for each in servers], abs=0.01)
+    assert placement.individual.memory >= 0.48 * GIB
+    assert actors * (placement.individual.memory + CUDA_CONTEXT) / GIB + sum(served) == pytest.approx(24, abs=0.05)
+
+
+def test_a_server_needs_a_gpu_of_the_drivers_node():
+    wanted, away = Demand(4, "auto", GIB, 0, [20 * GIB] * 2), Node(16, 64 * GIB, 4, 24 * GIB, here=False)
+    with pytest.raises(InputError, match=r"less server\.memory"):
+        place(wanted, [away, RTX_3090])
+    assert [share.gpus for share in place(wanted, [away, LAPTOP]).servers] == [0, 0]
+
+
 def test_ram_limits_the_actors_of_a_gpu_too():
     assert place(demand(100), [Node(16, 15 * GIB, 1, 23.5 * GIB)]).actors == 10
 
 
 def test_shares_are_as_large_as_they_can_be_because_ray_packs_small_ones_onto_one_gpu():
-    assert place(demand(4), [Node(16, 64 * GIB, 2, 23.5 * GIB), LAPTOP]).individual == Share(threads=4, gpus=0.5)
+    assert place(demand(4), [Node(16, 64 * GIB, 2, 23.5 * GIB), LAPTOP]).individual == Share(
+        4, gpus=0.5, memory=11.25 * GIB
+    )
 
 
 def test_the_embedded_operator_gets_the_memory_it_needs():

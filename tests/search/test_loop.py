@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from evoray.search.interfaces import Barren, Birth, Objective, Rejected, Score
+from evoray.search.interfaces import Barren, Birth, Crashed, Objective, Rejected, Score, Stalled
 from evoray.search.loop import Search
 from evoray.search.pareto import survivors
 
@@ -93,3 +93,23 @@ def test_operators_that_never_make_a_child_end_the_search_with_their_reasons():
     numbers.propose = lambda population, rng: [Birth("step", (), refuse)] * 2
     with pytest.raises(Barren, match="no valid child: 16 empty"):
         evolve(numbers)
+
+
+def test_a_crashing_child_is_recorded_and_a_generation_of_nothing_else_stops_the_search():
+    class Brittle(Numbers):
+        async def score(self, genome):
+            if self.breaks(genome["x"]):
+                raise ExceptionGroup("its blocks", [Crashed("crashed its actor")])
+            return await super().score(genome)
+
+        def found(self, rng):
+            return [self.birth(10 * place) for place in range(8)]
+
+    (some := Brittle()).breaks, (every := Brittle()).breaks = lambda x: x % 3 == 0, lambda x: True
+    children = [child for generation in evolve(some, 3) for child in generation.children]
+    assert {(child.genome["x"] % 3 == 0, child.score.error) for child in children} == {
+        (True, "crashed its actor"),
+        (False, None),
+    }
+    with pytest.raises(Stalled, match=r"No child of generation 0 could be scored: \d crashed its actor"):
+        evolve(every)

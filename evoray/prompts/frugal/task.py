@@ -33,7 +33,7 @@ def resolve(spec: PromptSpec, data: Dataset) -> PromptSpec:
         return _checked(spec.model_copy(update=inferred | {"instructions": start, "objectives": objectives}))
     answers = [row[data.target] for row in data.splits["train"]]
     match = spec.match or ("label" if data.labels else "number" if all(map(is_number, answers)) else "exact")
-    scoring = spec.scoring or ("labels" if match == "label" and not spec.model.base_url else "generate")
+    scoring = spec.scoring or ("labels" if match == "label" and spec.model.embedded else "generate")
     if not data.labels and (match == "label" or scoring == "labels"):
         raise InputError(f"Labels are expected, but {data.target!r} holds free text. Set data.task=classification.")
     if match == "number" and (

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from evoray.llm import embedded, hub
 from evoray.llm.decoding import padded
+from evoray.llm.memory import batch_tokens
 from evoray.llm.tokens import Tokens, batches
 from evoray.spec.instoptima import Training
 
@@ -45,7 +46,7 @@ def accumulate(model: transformers.PreTrainedModel, batch: Sequence[Pair], bf16:
     """The gradient of the mean loss on the answer tokens, summed over parts of like length to bound the memory."""
     tokens = sum(len(answer) for _, answer in batch)
     lengths = [len(prompt) + len(answer) for prompt, answer in batch]
-    for part in batches(lengths, embedded.BATCH_TOKENS[model.device.type] // 2):
+    for part in batches(lengths, batch_tokens(model.device.type) // 2):
         with torch.autocast(model.device.type, torch.bfloat16, enabled=bf16):
             loss = _summed_loss(model, [batch[row] for row in part])
         (loss / tokens).backward()

@@ -8,7 +8,8 @@ import transformers
 from torch.nn import functional
 
 from evoray.llm import hub
-from evoray.llm.embedded import BATCH_TOKENS
+from evoray.llm.memory import batch_tokens
+from evoray.llm.places import located
 from evoray.llm.tokens import as_plain_text
 
 PASSES = 8
@@ -19,7 +20,7 @@ LONGEST_WINDOW = 512
 class PseudoPerplexity:
     def __init__(self, name: str, precision: str) -> None:
         hub.silence()
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name := located(name))
         model = transformers.AutoModelForMaskedLM.from_pretrained(name, dtype=hub.dtype(precision))
         self.model = model.to(hub.device()).eval()
 
@@ -38,7 +39,7 @@ class PseudoPerplexity:
     def _losses(self, ids: torch.Tensor, passes: int) -> torch.Tensor:
         inner = torch.arange(len(ids) - 2, device=ids.device)
         hidden = functional.pad(inner % passes == inner[:passes, None], (1, 1))
-        rows = max(1, BATCH_TOKENS[ids.device.type] // len(ids))
+        rows = max(1, batch_tokens(ids.device.type) // len(ids))
         return torch.cat([self._predict(ids.expand_as(part), part) for part in hidden.split(rows)])
 
     def _predict(self, ids: torch.Tensor, hidden: torch.Tensor) -> torch.Tensor:

@@ -31,7 +31,7 @@ def resolve(spec: InstOptimaSpec, data: Dataset) -> InstOptimaSpec:
         update={
             "data": spec.data.model_copy(update={"inputs": list(data.inputs), "target": data.target, "task": task}),
             "instructions": spec.instructions or [describe_task(data)],
-            "scoring": spec.scoring or ("labels" if data.labels and not spec.model.base_url else "generate"),
+            "scoring": spec.scoring or ("labels" if data.labels and spec.model.embedded else "generate"),
         }
     )
 

@@ -19,7 +19,7 @@ from evoray.spec.instoptima import InstOptimaSpec
 class Scorer:
     def __init__(self, spec: InstOptimaSpec, data: Dataset) -> None:
         self.spec, self.data = spec, data
-        if not spec.model.base_url:
+        if spec.model.embedded:
             self.prompter = Prompter(spec, data)
             self.base = EmbeddedModel(spec.model.name, spec.precision) if spec.finetune != "every" else None
         if "perplexity" in spec.objectives:
@@ -50,9 +50,9 @@ class Scorer:
         return judge(replies, self.data, split, caveats | {"input shortened to fit": shortened})
 
 
-def prepare(spec: InstOptimaSpec, data: Dataset) -> float:
-    """Fetch and check the models that a `Scorer` loads, and estimate the bytes that it needs."""
-    memory = 0.0 if spec.model.base_url else fetch(spec, data, spec.finetune != "none")
+def prepare(spec: InstOptimaSpec, data: Dataset) -> None:
+    """Fetch and check the models that a `Scorer` loads."""
+    if spec.model.embedded:
+        fetch(spec, data)
     if "perplexity" in spec.objectives:
-        memory += hub.memory(hub.fetch(spec.perplexity.model, "perplexity.model", masked=True), spec.precision)
-    return memory
+        hub.fetch(spec.perplexity.model, "perplexity.model", masked=True)

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import torch
 import transformers
-from accelerate import init_empty_weights
 
 from evoray.errors import InputError
 from evoray.llm import hub
 from evoray.llm.chat import Reply, Request
-from evoray.llm.embedded import BATCH_TOKENS, EmbeddedModel
+from evoray.llm.embedded import EmbeddedModel
+from evoray.llm.memory import batch_tokens
+from evoray.llm.places import located
 from evoray.llm.tokens import as_plain_text, batches
 from evoray.prompts.mopo.problem import columns_for
 from evoray.spec.mopo import MopoSpec
@@ -33,7 +34,7 @@ class TextClassifier:
         texts = [as_plain_text(text, self.tokenizer) for text, _ in pairs]
         rows = self.tokenizer(texts, truncation=True, max_length=min(self.tokenizer.model_max_length, LONGEST))
         results = [0.0] * len(pairs)
-        for batch in batches(list(map(len, rows.input_ids)), BATCH_TOKENS[self.model.device.type]):
+        for batch in batches(list(map(len, rows.input_ids)), batch_tokens(self.model.device.type)):
             inputs = self.tokenizer.pad({key: [rows[key][row] for row in batch] for key in rows}, return_tensors="pt")
             logits = self.model(**inputs.to(self.model.device)).logits.cpu()
             for row, chances in zip(batch, logits.sigmoid() if self.independent else logits.softmax(-1), strict=True):
@@ -46,10 +47,10 @@ class Critic:
         """`sources` has the model of each classifier."""
         hub.silence()
         self.writers = {name: EmbeddedModel(name, spec.precision, few_rows=True) for name in _writers(spec)}
-        self.classifiers = {name: TextClassifier(spec, name, source) for name, source in sources.items()}
+        self.classifiers = {name: TextClassifier(spec, name, located(source)) for name, source in sources.items()}
         if "word" in spec.variation:
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(spec.word_model)
-            model = transformers.AutoModelForMaskedLM.from_pretrained(spec.word_model, dtype=hub.dtype(spec.precision))
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(source := located(spec.word_model))
+            model = transformers.AutoModelForMaskedLM.from_pretrained(source, dtype=hub.dtype(spec.precision))
             self.masked = model.to(hub.device()).eval()
 
     def complete(self, name: str, requests: Sequence[Request]) -> list[Reply]:
@@ -71,17 +72,18 @@ class Critic:
         return [tokenizer.decode([token]).strip() for token in best.tolist()]
 
 
-def prepare(spec: MopoSpec) -> float:
-    """Fetch and check a `Critic`'s models, apart from classifiers that are trained, and estimate their bytes."""
-    ready = {name: each.model for name, each in spec.classifiers.items() if not each.data}
-    memory = sum(fetch_classifier(spec, name, source) for name, source in ready.items())
-    memory += sum(hub.memory(hub.fetch(name, key), spec.precision) for name, key in _writers(spec).items())
+def prepare(spec: MopoSpec) -> None:
+    """Fetch and check a `Critic`'s models, apart from classifiers that are trained."""
+    for name, each in spec.classifiers.items():
+        if not each.data:
+            fetch_classifier(spec, name, each.model)
+    for name, key in _writers(spec).items():
+        hub.fetch(name, key)
     if "word" in spec.variation:
-        memory += hub.memory(hub.fetch(spec.word_model, "word_model", masked=True), spec.precision)
-    return memory
+        hub.fetch(spec.word_model, "word_model", masked=True)
 
 
-def fetch_classifier(spec: MopoSpec, name: str, source: str) -> float:
+def fetch_classifier(spec: MopoSpec, name: str, source: str) -> None:
     hub.silence()
     setting, cure = f"classifiers.{name}", f" For a data set of the hub, write classifiers.{name}.data=ID."
     with hub.explained(source, setting, cure):
@@ -90,8 +92,6 @@ def fetch_classifier(spec: MopoSpec, name: str, source: str) -> float:
         raise InputError(f"{setting}: {source!r} is no text classifier. To train one from it, add {setting}.data=...")
     columns_for(spec, name, _labels(config))
     hub.download(source, setting)
-    with init_empty_weights():
-        return hub.memory(transformers.AutoModelForSequenceClassification.from_config(config).num_parameters(), "fp32")
 
 
 def _labels(config: transformers.PretrainedConfig) -> list[str]:
@@ -101,4 +101,4 @@ def _labels(config: transformers.PretrainedConfig) -> list[str]:
 def _writers(spec: MopoSpec) -> dict[str, str]:
     """The embedded generator and judge, which may be one model, and the keys that name them."""
     roles = spec.roles().items()
-    return {model.name: f"{role}.name" for role, model in roles if role != "operator" and not model.base_url}
+    return {model.name: f"{role}.name" for role, model in roles if role != "operator" and model.embedded}

@@ -33,7 +33,7 @@ def resolve(spec: MopoSpec) -> MopoSpec:
 
 
 def text_tokens(spec: MopoSpec) -> int:
-    return spec.model.max_tokens or (ENDPOINT_TOKENS if spec.model.base_url else EMBEDDED_TOKENS)
+    return spec.model.max_tokens or (EMBEDDED_TOKENS if spec.model.embedded else ENDPOINT_TOKENS)
 
 
 def columns_for(spec: MopoSpec, name: str, labels: Sequence[str]) -> dict[str, list[int]]:

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from evoray.errors import InputError
-from evoray.llm import embedded
+from evoray.llm import embedded, memory
 from evoray.llm.chat import TOO_LONG, Request
 from evoray.prompts.instoptima.finetune import accumulate
 from evoray.prompts.instoptima.problem import resolve
@@ -81,6 +81,6 @@ def test_the_gradient_over_sorted_parts_is_that_of_the_plain_batch(models, name,
     weight = model.get_input_embeddings().weight
     plain = weight.grad.clone()
     model.zero_grad()
-    monkeypatch.setitem(embedded.BATCH_TOKENS, "cpu", 4 * max(len(prompt + answer) for prompt, answer in pairs))
+    monkeypatch.setitem(memory.BATCH_TOKENS, "cpu", 4 * max(len(prompt + answer) for prompt, answer in pairs))
     accumulate(model, pairs, bf16=False)
     torch.testing.assert_close(weight.grad, plain, atol=1e-3, rtol=1e-3)

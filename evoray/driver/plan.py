@@ -1,0 +1,48 @@
+"""How a run would divide a GPU's memory, for a dry run. It starts no Ray."""
+
+import os
+
+import psutil
+
+from evoray.driver.needs import Need, demand_of, of_individual, of_operator, served
+from evoray.runtime.placement import CUDA_CONTEXT, GIB, Node, place
+from evoray.specfile import RunSpec
+
+
+def memory_plan(spec: RunSpec) -> str:
+    node = _this_machine(spec.ray.gpu_memory)
+    placement = place(demand_of(spec), [node])
+    lines = [f"Placement, with this machine's cores and RAM: {placement.reason}"]
+    if not node.gpu_memory:
+        return f"{lines[0]}\nThere is no GPU here. Set ray.gpu_memory=GIB to plan for one."
+    lines.append(f"Memory plan for {node.gpus} GPU(s) of {node.gpu_memory / GIB:.1f} GiB:")
+    for name, (_, model) in served(spec).items():
+        lines.append(
+            f"  {model.serve} for {name}: {model.server.memory:.1f} GiB, and {_gib(CUDA_CONTEXT)} of CUDA context"
+        )
+    if (operator := of_operator(spec)).total:
+        lines.append(f"  the operator: {_parts(operator, placement.operator.memory)}")
+    if placement.actors:
+        lines.append(
+            f"  each of {placement.actors} actor(s): {_parts(of_individual(spec), placement.individual.memory)}"
+        )
+    return "\n".join(lines)
+
+
+def _this_machine(assumed_gib: float | None) -> Node:
+    import torch
+
+    free: list[float] = [torch.cuda.mem_get_info(gpu)[0] for gpu in range(torch.cuda.device_count())]
+    free = free or ([assumed_gib * GIB] if assumed_gib else [])
+    return Node(os.cpu_count() or 1, psutil.virtual_memory().available, len(free), min(free, default=None))
+
+
+def _parts(need: Need, cap: float | None) -> str:
+    return (
+        f"{_gib(CUDA_CONTEXT)} of CUDA context, {_gib(need.models)} of models and {_gib(need.activations)} of "
+        f"activations; its allocator is capped at {_gib(cap or 0)}"
+    )
+
+
+def _gib(size: float) -> str:
+    return f"{size / GIB:.2f} GiB"

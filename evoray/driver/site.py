@@ -1,0 +1,54 @@
+"""Where a run's actors and servers go: on what it finds free in Ray, or on what a sweep has arranged for it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from evoray.errors import RunError
+from evoray.llm.server import Served, Server, executable
+from evoray.runtime.actors import Pool, Say, pool
+from evoray.runtime.cluster import connected, nodes_for
+from evoray.runtime.placement import Demand, Placement, Share, place
+from evoray.spec.common import Ray
+from evoray.spec.text import Model
+
+
+@dataclass(frozen=True)
+class Site:
+    placement: Placement
+    servers: Mapping[str, Served] = field(default_factory=dict)
+    """By the name of their model."""
+
+
+@contextmanager
+def placed(demand: Demand, settings: Ray, say: Say, arranged: Site | None = None) -> Iterator[Placement]:
+    with connected(settings.address) as private:
+        placement = arranged.placement if arranged else place(demand, nodes_for(settings, private, say))
+        say(f"Placement: {placement.reason}")
+        yield placement
+
+
+@contextmanager
+def serving(
+    models: Mapping[str, tuple[str, Model]], shares: Sequence[Share], settings: Ray, folder: Path, say: Say
+) -> Iterator[dict[str, Served]]:
+    """One after another, and before any other actor: vLLM measures its GPU as it starts."""
+    with ExitStack() as stack:
+        servers = {}
+        for (name, (role, model)), share in zip(models.items(), shares, strict=True):
+            log = folder.absolute() / f"server-{re.sub(r'[^A-Za-z0-9.]+', '-', name).strip('-')}.log"
+            say(f"Starting {model.serve} for {name}. Its log is {log}.")
+            build = partial(Server, model, executable(model, role), log)
+            host = stack.enter_context(pool(build, 1, share, settings, say))
+            servers[name] = host.ask("healthy")
+            stack.callback(_stop, host)
+        yield servers
+
+
+def _stop(host: Pool) -> None:
+    """A server whose actor is gone has stopped itself."""
+    with suppress(RunError):
+        host.ask("stop")

@@ -1,0 +1,56 @@
+"""The actor: it hosts a plain object for the whole run, and holds nothing that a restart would lose."""
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import ray
+
+from evoray.llm import memory, places
+from evoray.runtime import folders
+from evoray.runtime.placement import Share
+
+
+class Individual:
+    """Scores whichever genome a call carries, on its share of a GPU or of the cores.
+
+    Each call also carries references to the steps that set the actor up, so that a new one can take them too.
+    They come inside a list, where Ray does not fetch them. The first builds what it hosts, and the others act on that.
+    """
+
+    def __init__(self, share: Share, driver_node: str, variables: Mapping[str, str]) -> None:
+        os.environ.update(variables, OMP_NUM_THREADS=str(share.threads), MKL_NUM_THREADS=str(share.threads))
+        # Huge pages, or large tensors spend longer on page faults than on arithmetic.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+        places.courier = partial(folders.from_node, driver_node)
+        if share.memory:
+            cap_allocator(share.memory)
+        self.hosted: object = None
+        self.steps_taken = 0
+
+    def load(self, steps: list[ray.ObjectRef]) -> None:
+        for step in steps[self.steps_taken :]:
+            if self.steps_taken:
+                memory.within_memory(partial(ray.get(step), self.hosted))
+            else:
+                self.hosted = memory.within_memory(ray.get(step))
+            self.steps_taken += 1
+
+    def call(self, steps: list[ray.ObjectRef], method: str, *arguments: object) -> Any:
+        self.load(steps)
+        try:
+            return memory.within_memory(partial(getattr(self.hosted, method), *arguments))
+        except RuntimeError as error:
+            # After a CUDA error every further call of the process would fail.
+            if type(error).__name__ == "AcceleratorError":
+                ray.actor.exit_actor()
+            raise
+
+
+def cap_allocator(size: float) -> None:
+    """Ray's shares are bookkeeping. With a cap, an actor that needs too much fails alone, and not its neighbours."""
+    import torch
+
+    if torch.cuda.is_available():
+        torch.cuda.set_per_process_memory_fraction(min(1.0, size / torch.cuda.get_device_properties(0).total_memory))

@@ -1,0 +1,87 @@
+"""A real cluster of three nodes on this machine: a head without cores, and two workers."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import ray
+from ray.cluster_utils import Cluster
+
+import evoray
+from evoray.driver.nursery import Nursery
+from evoray.driver.weights import WeightRun
+from evoray.runtime import folders
+from evoray.runtime.cluster import private_settings
+from evoray.weights.problem import key_of
+from tests.support import outcome
+from tests.toys import spec_of
+
+pytestmark = pytest.mark.long
+HEAD = {"num_cpus": 0, "object_store_memory": 10**9, "include_dashboard": False}
+WORKER = {"num_cpus": 1, "object_store_memory": 10**9}
+
+
+@pytest.fixture
+def cluster():
+    with private_settings():
+        nodes = Cluster(initialize_head=True, head_node_args=HEAD)
+        try:
+            ray.init(nodes.address, log_to_driver=False)
+            yield nodes
+        finally:
+            ray.shutdown()
+            nodes.shutdown()
+
+
+def holders(stored):
+    return set(ray.experimental.get_object_locations(stored.references[:1])[stored.references[0]]["node_ids"])
+
+
+def test_parents_on_two_nodes_are_crossed_and_a_lost_node_changes_nothing(cluster, tmp_path, monkeypatch, capsys):
+    workers = [cluster.add_node(**WORKER) for _ in range(2)]
+    spec = {"data.path": "recipe:tickets", "data.limit": {"validation": 20, "test": 20}, "precision": "fp32"}
+    spec |= {"population": 4, "generations": 4, "objectives": "loss"}
+    undisturbed = evoray.run("ega", spec, out=tmp_path / "undisturbed")
+    make, record, born, apart, read_again, lost = Nursery._make, WeightRun._record, {}, [], set(), []
+
+    async def watched(nursery, genome, scored):
+        apart.append(len({born[key] for key in genome["parents"]}) == 2)
+        read_again.update(key for key in genome["parents"] if key not in nursery._held)
+        score = await make(nursery, genome, scored)
+        [born[key_of(genome)]] = holders(nursery._held[key_of(genome)])
+        return score
+
+    async def lose_the_only_copy_of_a_new_parent(run, nursery, generation):
+        if generation.number >= 2 and not lost and (new := run.hall.unseen(generation)):
+            [node] = holders(nursery._held[key_of(new[0].genome)])
+            lost.append(next(each for each in workers if each.node_id == node))
+            cluster.remove_node(lost[0], allow_graceful=False)
+        await record(run, nursery, generation)
+
+    monkeypatch.setattr(Nursery, "_make", watched)
+    monkeypatch.setattr(WeightRun, "_record", lose_the_only_copy_of_a_new_parent)
+    assert outcome(evoray.run("ega", spec, out=tmp_path / "disturbed")) == outcome(undisturbed)
+    assert any(apart) and lost and read_again and "an actor died" in capsys.readouterr().err
+
+
+def test_nodes_are_waited_for_within_a_limit_and_get_the_drivers_folders(cluster, tmp_path, capsys, monkeypatch):
+    with pytest.raises(evoray.RunError, match=r"did not have 2 CPU\(s\) free after 1 s"):
+        evoray.run(spec_of(ray={"cores": 2, "patience": 1}), out=tmp_path / "run")
+    with ThreadPoolExecutor() as threads:
+        resumed = threads.submit(evoray.resume, tmp_path / "run", {"ray.patience": 120})
+        while "PENDING" not in {group["state"] for group in ray.util.placement_group_table().values()}:
+            assert not resumed.done()
+        for _ in range(2):
+            cluster.add_node(**WORKER)
+        assert resumed.result().status == "finished"
+    said = capsys.readouterr().err
+    assert "Waiting up to 120 s for 2 CPU(s)" in said and "Placement: 2 actors" in said
+    assert {group["state"] for group in ray.util.placement_group_table().values()} == {"REMOVED"}
+
+    (model := tmp_path / "model").mkdir()
+    (model / "weights").write_bytes(content := bytes(range(250)))
+    monkeypatch.setattr(folders, "CHUNK", 100)
+    worker = next(iter(cluster.worker_nodes)).node_id
+    assert folders.from_node(worker, str(model)) == str(model)
+    monkeypatch.setattr("huggingface_hub.cached_assets_path", lambda *_: model)
+    assert Path(folders.copy(worker, str(model), folders._listing(str(model))), "weights").read_bytes() == content
