@@ -53,25 +53,53 @@ def run(
             print(f"Saved in {out}.")
 
 
+@app.command(epilog="Example: evoray sweep weights.yaml --grid 'population=[10, 40]' --seeds 3 --out runs/sizes")
+def sweep(
+    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A recipe or a YAML file.")],
+    out: NewFolder,
+    settings: Settings = None,
+    grid: Annotated[list[str] | None, typer.Option(metavar="KEY=[A,B]", help="A key's values. Repeat it.")] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Runs of each setting.")] = 1,
+    parallel: Annotated[int, typer.Option(metavar="N", min=1, help="Trials that share the hardware at once.")] = 1,
+) -> None:
+    """Run seeds and settings as Ray Tune trials, and print their mean and spread."""
+    from evoray.driver import sweeps
+    from evoray.specfile import parse_overrides
+
+    with _explained(out):
+        sweeps.begin(spec, parse_overrides(settings or []), parse_overrides(grid or []), seeds, parallel, out)
+
+
 @app.command(epilog="Example: evoray resume runs/tickets generations=20")
 def resume(directory: Directory, settings: Settings = None) -> None:
-    """Continue a run. Generations, budget, actors and endpoints may change."""
+    """Continue a run or a sweep. Generations, budget, actors and endpoints may change."""
     from evoray import api
     from evoray.report.summary import show
+    from evoray.runs.sweep import is_sweep
     from evoray.specfile import parse_overrides
 
     with _explained(directory):
-        show(api.resume(directory, parse_overrides(settings or [])))
+        if is_sweep(directory):
+            from evoray.driver import sweeps
+
+            sweeps.go_on(directory, parse_overrides(settings or []))
+        else:
+            show(api.resume(directory, parse_overrides(settings or [])))
 
 
 @app.command("show", epilog="Example: evoray show runs/tickets")
 def show_run(directory: Directory) -> None:
-    """Print a run's front beside its start."""
+    """Print a run's front beside its start, or a sweep's table."""
     from evoray.report.summary import show
+    from evoray.report.sweeps import show_sweep
     from evoray.runs.folder import read_result
+    from evoray.runs.sweep import is_sweep, read_sweep
 
     with _explained():
-        show(read_result(directory))
+        if is_sweep(directory):
+            show_sweep(read_sweep(directory), directory)
+        else:
+            show(read_result(directory))
 
 
 @app.command(epilog="Example: evoray export runs/reviews --to models/reviews")
@@ -133,7 +161,7 @@ def _explained(run: Path | None = None) -> Iterator[None]:
     """Turn the errors that are no bugs into a few lines and an exit status."""
 
     def leave(message: str, status: int) -> NoReturn:
-        if status != 2 and run and (run / "spec.yaml").exists():
+        if status != 2 and run and any((run / name).exists() for name in ("spec.yaml", "sweep.json")):
             message += f"\nFinished work is kept. Continue with: evoray resume {shlex.quote(str(run))}"
         print(printable(message), file=sys.stderr)
         raise typer.Exit(status)

@@ -1,0 +1,199 @@
+"""Seeds and grids of settings as Ray Tune trials. Each is an ordinary run, with an equal part of the budget."""
+
+import json
+import math
+import os
+import re
+import traceback
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from evoray.driver import sittings
+from evoray.driver.changes import changed_spec, check_comparable
+from evoray.driver.needs import demand_of, served
+from evoray.driver.site import Site, serving
+from evoray.driver.understand import understand
+from evoray.errors import InputError, RunError
+from evoray.llm.server import Served, executable
+from evoray.report.progress import Progress
+from evoray.report.sweeps import show_sweep, summary_of
+from evoray.runs.files import check_empty, write_files
+from evoray.runs.folder import SPEC
+from evoray.runs.result import Result
+from evoray.runs.sweep import SUMMARY, TRIALS, Entry, Sweep, alone_in, is_sweep, read_sweep
+from evoray.runtime.cluster import connected, nodes_for
+from evoray.runtime.placement import Placement, place
+from evoray.runtime.tune import Report, Trial, check_on_head, run_trials
+from evoray.search.interfaces import Generation
+from evoray.spec.common import local_path
+from evoray.spec.text import TextSpec
+from evoray.specfile import RunSpec, Source, read_spec
+
+Values = Mapping[str, Any]
+MOST_TRIALS = 1000
+RATES = ("concurrency", "requests_per_minute", "tokens_per_minute")
+
+
+def begin(source: Source, overrides: Values, grid: Values, seeds: int, parallel: int, out: Path) -> None:
+    path = local_path(out)
+    if is_sweep(path):
+        raise InputError(f"{path} already holds a sweep. Continue it with `evoray resume`, or choose another --out.")
+    check_empty(path)
+    points = _points(source, overrides, grid, seeds)
+    parallel, trials, progress = min(parallel, len(points)), {}, Progress()
+    for number, settings in enumerate(points, start=1):
+        name = re.sub(r"[^\w.=,-]+", "_", ",".join(f"{key}={value}" for key, value in settings.items()))
+        name, whole = f"{number}-{name[-80:]}", read_spec(source, {**overrides, **settings})
+        try:
+            # The first is said aloud, and all are checked before any begins.
+            resolved, _ = understand(part_of(whole, len(points), parallel), Progress(quiet=number > 1))
+        except InputError as error:
+            shared = " Each trial has an equal part of the budget." * ("budget." in str(error))
+            raise InputError(f"In the trial {name} of {len(points)}: {error}{shared}") from None
+        trials[name] = Entry(settings=settings, spec=read_spec(resolved.model_dump(), _shared(whole)).model_dump())
+    _sit(Sweep(parallel=parallel, trials=trials), path, progress)
+
+
+def go_on(out: Path, overrides: Values) -> None:
+    sweep, trials = read_sweep(out), {}
+    if fixed := [key for trial in sweep.trials.values() for key in trial.settings if key in overrides]:
+        raise InputError(f"{fixed[0]} is a key of the sweep's grid, and cannot change.")
+    for name, trial in sweep.trials.items():
+        spec = changed_spec(saved := read_spec(trial.spec), overrides)
+        check_comparable(saved, spec, scored=False)
+        trials[name] = Entry(settings=trial.settings, spec=spec.model_dump())
+    _sit(Sweep(parallel=sweep.parallel, trials=trials), out, Progress())
+
+
+def part_of(spec: RunSpec, trials: int, parallel: int) -> RunSpec:
+    """Equal parts keep the trials comparable, and each cap hard. Those that run at once share the rates."""
+    parts = {}
+    for key, value in _shared(spec).items():
+        ways = parallel if key.endswith(RATES) else math.ceil(trials / parallel) if key == "budget.minutes" else trials
+        parts[key] = max(1, value // ways) if isinstance(value, int) else value / ways
+    return read_spec(spec.model_dump(), parts)
+
+
+def _shared(spec: RunSpec) -> dict[str, float]:
+    if not isinstance(spec, TextSpec):
+        return {}
+    rates = {f"{role}.{key}": getattr(model, key) for role, model in spec.roles().items() for key in RATES}
+    caps = {f"budget.{unit}": cap for unit, cap in spec.budget.given().items()}
+    return {key: value for key, value in (rates | caps).items() if value}
+
+
+def _points(source: Source, overrides: Values, grid: Values, seeds: int) -> list[dict[str, Any]]:
+    for key, values in grid.items():
+        if not (isinstance(values, list) and values) or len({json.dumps(each) for each in values}) < len(values):
+            raise InputError(f"--grid {key}: expected a list of different values, as in {key}=[A,B].")
+        if re.match(r"(budget|ray)\b|\w+\.server\b", key):
+            raise InputError(f"--grid {key}: all trials share that. Give it once, as {key}=VALUE.")
+    if "seed" in grid and seeds > 1:
+        raise InputError("Give either --seeds or --grid seed=[...].")
+    if (count := seeds * math.prod(map(len, grid.values()))) > MOST_TRIALS:
+        raise InputError(f"The sweep has {count:,} trials, and may have {MOST_TRIALS:,}.")
+    first = read_spec(source, {**overrides, **{key: values[0] for key, values in grid.items()}}).seed
+    # Seeds change slowest, so that a sweep that is cut short has tried every setting.
+    grid = {"seed": range(first, first + seeds), **grid}
+    return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+
+
+def _sit(sweep: Sweep, path: Path, progress: Progress) -> None:
+    whole = {name: read_spec(trial.spec) for name, trial in sweep.trials.items()}
+    specs = {name: part_of(spec, len(whole), sweep.parallel) for name, spec in whole.items()}
+    for name, result in sweep.results(path).items():
+        saved = read_spec(path / TRIALS / name / SPEC)
+        if (result.status == "finished" or result.cap) and saved == specs[name]:
+            del specs[name]
+    progress.say(f"Sweep: {len(specs)} of {len(whole)} trials to run, {sweep.parallel} at a time.")
+    if specs:
+        _run(
+            sweep, specs, {name: each for spec in whole.values() for name, each in served(spec).items()}, path, progress
+        )
+    write_files(path, {SUMMARY: json.dumps(summary_of(sweep, path), indent=1).encode()})
+    show_sweep(sweep, path)
+    ended = [each for each in sweep.results(path).values() if each.status == "finished" or each.cap]
+    if len(ended) < len(whole):
+        raise RunError(
+            f"{len(whole) - len(ended)} of {len(whole)} trials did not end. Their logs are in {path / TRIALS}."
+        )
+
+
+def _run(sweep: Sweep, specs: Mapping[str, RunSpec], models: Values, path: Path, progress: Progress) -> None:
+    for role, model in models.values():
+        executable(model, role)
+    settings, memories = next(iter(specs.values())).ray, [each.server.memory * 2**30 for _, each in models.values()]
+    demands = {name: replace(demand_of(spec), servers=memories, runs=sweep.parallel) for name, spec in specs.items()}
+    with connected(settings.address) as private:
+        check_on_head()
+        nodes = nodes_for(settings, private, progress.say)
+        placements = {name: place(demand, nodes) for name, demand in demands.items()}
+        first = next(iter(placements.values()))
+        progress.say(f"Placement of the first: {first.reason}")
+        with alone_in(path):
+            sweep.write(path)
+            with serving(models, first.servers, settings, path, progress.say) as servers:
+                trials = []
+                for name, spec in specs.items():
+                    folder = path.absolute() / TRIALS / name
+                    work = partial(_trial, spec, folder, servers, Path.cwd(), _variables(spec))
+                    trials.append(Trial(name, sweep.trials[name].settings, placements[name], work))
+                run_trials(trials, sweep.parallel, path / "tune", partial(_tell, progress))
+
+
+def _variables(spec: RunSpec) -> dict[str, str]:
+    keys = (
+        [model.api_key_env for model in spec.roles().values() if model.base_url] if isinstance(spec, TextSpec) else []
+    )
+    return {name: os.environ[name] for name in ("HF_TOKEN", *keys, *spec.ray.env) if name in os.environ}
+
+
+def _tell(progress: Progress, name: str, figures: Values) -> None:
+    best = ", ".join(f"{key} {value:.4g}" for key, value in figures.get("best", {}).items())
+    progress.say(f"{name} | " + (figures.get("ended") or f"generation {figures['generation']} | best {best}"))
+
+
+class _Reporting(Progress):
+    report: Report
+
+    def generation(self, generation: Generation, last: int, result: Result) -> None:
+        super().generation(generation, last, result)
+        self.report(_figures(result))
+
+
+def _figures(result: Result) -> dict[str, Any]:
+    columns = {each: [member.objectives[each.name] for member in result.front] for each in result.objectives}
+    best = {each.name: (max if each.maximize else min)(values) for each, values in columns.items() if values}
+    return {"generation": result.generations, "front": len(result.front), "best": best, **result.usage.model_dump()}
+
+
+def _trial(
+    spec: RunSpec,
+    folder: Path,
+    servers: Mapping[str, Served],
+    home: Path,
+    variables: Mapping[str, str],
+    placement: Placement,
+    report: Report,
+) -> None:
+    """In the trial's own process. `home` is where the sweep was started, and so where the user's modules are."""
+    os.chdir(home)
+    os.environ.update(variables)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "log.txt").open("a") as log:
+        progress, site = _Reporting(log=log), Site(placement, servers)
+        progress.report = report
+        try:
+            if (folder / SPEC).exists():
+                result = sittings.go_on(lambda _: spec, folder, progress, site)
+            else:
+                result = sittings.begin(spec, folder, progress, site)
+            report(_figures(result) | {"ended": result.status, "test": result.best.test if result.front else {}})
+        except Exception as error:
+            message = str(error) if isinstance(error, InputError | RunError) else traceback.format_exc()
+            progress.say(message)
+            report({"ended": f"failed: {message}"})

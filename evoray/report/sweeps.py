@@ -1,0 +1,75 @@
+"""A sweep's table: for each setting, the mean and spread over its seeds."""
+
+import json
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from evoray.report.text import console, dollars, number, plain_table, printable
+from evoray.runs.result import Member, Result
+from evoray.runs.sweep import Sweep
+
+
+def is_tested(result: Result) -> bool:
+    return bool(result.front and result.best.test)
+
+
+def summary_of(sweep: Sweep, path: Path) -> list[dict[str, Any]]:
+    results, groups = sweep.results(path), dict[str, list[str]]()
+    for name, trial in sweep.trials.items():
+        settings = {key: value for key, value in trial.settings.items() if key != "seed"}
+        groups.setdefault(json.dumps(settings), []).append(name)
+    rows = []
+    for key, names in groups.items():
+        tested = {name: results[name] for name in names if name in results and is_tested(results[name])}
+        members: dict[str, list[Member]] = {}
+        for result in tested.values():
+            start = {"start": result.baseline} if result.baseline else {}
+            for title, member in (start | result.baselines | {"recommended": result.best}).items():
+                members.setdefault(title, []).append(member)
+        spreads = {title: _spreads(each) for title, each in members.items()}
+        rows.append({"settings": json.loads(key), "trials": list(tested), "members": spreads})
+    return rows
+
+
+def show_sweep(sweep: Sweep, path: Path) -> None:
+    screen, results = console(), sweep.results(path)
+    tested = [each for each in results.values() if is_tested(each)]
+    names = [objective.name for each in tested for objective in each.objectives]
+    names = list(dict.fromkeys([*names, *("accuracy" for each in tested if "accuracy" in each.best.test)]))
+    table = plain_table(["runs", *names], "setting")
+    for row in summary_of(sweep, path):
+        setting = printable(
+            " ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in row["settings"].items())
+        )
+        for title, spreads in row["members"].items():
+            table.add_row(title, str(len(row["trials"])), *(_cell(name, spreads.get(name)) for name in names), setting)
+            setting = ""
+    screen.print(table)
+    lines = ["Mean ± standard deviation over the seeds, on the test split."]
+    for name in sweep.trials:
+        if not (result := results.get(name)):
+            lines.append(f"{name}: not begun.")
+        elif result.status != "finished":
+            why = f"by its part of budget.{result.cap}" if result.cap else result.error or "unless it is still going"
+            lines.append(f"{name}: {result.status} after {result.generations} generations ({why}).")
+    calls, tokens, usd = (
+        sum(getattr(each.usage, unit) or 0 for each in results.values()) for unit in ("calls", "tokens", "usd")
+    )
+    if calls:
+        lines.append(f"Used: {calls:,} calls with {tokens:,} tokens{f', {dollars(usd)}' if usd else ''}.")
+    screen.print(printable("\n".join(lines)), soft_wrap=True)
+
+
+def _spreads(members: list[Member]) -> dict[str, dict[str, float | None]]:
+    """An objective that needs no rows, such as length, has no test value of its own."""
+    values = [each.objectives | each.test for each in members if each.test]
+    columns = {name: [each[name] for each in values if name in each] for one in values for name in one}
+    return {name: {"mean": fmean(v), "deviation": stdev(v) if len(v) > 1 else None} for name, v in columns.items()}
+
+
+def _cell(name: str, spread: dict[str, float] | None) -> str:
+    if not spread:
+        return "-"
+    form = dollars if name == "cost" and spread["mean"] < 1 else lambda value: number(name, value)
+    return " ± ".join(form(value) for value in spread.values() if value is not None)

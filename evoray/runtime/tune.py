@@ -1,0 +1,107 @@
+"""Functions as Ray Tune trials. Each runs on the head node, and has its actors' shares reserved beside it."""
+
+import logging
+import os
+import secrets
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray import cloudpickle, tune
+
+from evoray.errors import InputError
+from evoray.runtime.placement import Placement
+
+HEAD = {"node:__internal_head__": 0.001}
+Report = Callable[[dict[str, Any]], None]
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    settings: Mapping[str, Any]
+    """For Tune's own logs."""
+    placement: Placement
+    work: Callable[[Placement, Report], None]
+
+
+class Keeper:
+    """Tune writes its function and settings to disk, and a trial's work holds keys. So it is fetched from here."""
+
+    def __init__(self, works: Mapping[str, bytes]) -> None:
+        self.works = works
+
+    def get(self, name: str) -> bytes:
+        return self.works[name]
+
+
+class Listener(tune.Callback):
+    def __init__(self, heard: Callable[[str, dict[str, Any]], None]) -> None:
+        self.heard = heard
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune saves its callbacks, for a way to resume that is not ours."""
+        return {}
+
+    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any) -> None:
+        self.heard(trial.config["trial"]["name"], result)
+
+
+def check_on_head() -> None:
+    here = ray.get_runtime_context().get_node_id()
+    if not any(node["NodeID"] == here and HEAD.keys() <= node["Resources"].keys() for node in ray.nodes()):
+        raise InputError("A sweep has to start on the cluster's head node, where its trials write their folders.")
+
+
+def run_trials(
+    trials: Sequence[Trial], parallel: int, logs: Path, heard: Callable[[str, dict[str, Any]], None]
+) -> None:
+    address = f"evoray-{secrets.token_hex(8)}"
+    works = {each.name: cloudpickle.dumps((each.work, _in_bundles(each.placement))) for each in trials}
+    keeper: Any = ray.remote(Keeper).options(num_cpus=0, resources=HEAD, name=address, max_restarts=-1).remote(works)
+    groups = {each.name: tune.PlacementGroupFactory(_bundles(each.placement)) for each in trials}
+    quiet = {"TUNE_DISABLE_SIGINT_HANDLER": "1", "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1"}
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    try:
+        with patch.dict(os.environ, quiet), warnings.catch_warnings(action="ignore"):
+            tune.Tuner(
+                tune.with_resources(_trainable, lambda config: groups[config["trial"]["name"]]),
+                param_space={
+                    "keeper": address,
+                    "trial": tune.grid_search([{"name": each.name, **each.settings} for each in trials]),
+                },
+                tune_config=tune.TuneConfig(
+                    max_concurrent_trials=parallel, trial_dirname_creator=lambda trial: trial.config["trial"]["name"]
+                ),
+                run_config=tune.RunConfig(
+                    storage_path=str(logs.absolute()),
+                    verbose=0,
+                    callbacks=[Listener(heard)],
+                    failure_config=tune.FailureConfig(max_failures=2),
+                ),
+            ).fit()
+    finally:
+        ray.kill(keeper)
+
+
+def _trainable(config: dict[str, Any]) -> None:
+    kept: Any = ray.get(ray.get_actor(config["keeper"]).get.remote(config["trial"]["name"]))
+    work, placement = cloudpickle.loads(kept)
+    work(placement, tune.report)
+
+
+def _bundles(placement: Placement) -> list[dict[str, float]]:
+    """The trial's own, the operator's if it needs a GPU, and then the individuals'."""
+    shares = [placement.operator] * bool(placement.operator.gpus) + [placement.individual] * placement.actors
+    return [HEAD, *({"GPU": share.gpus} if share.gpus else {"CPU": share.cpus} for share in shares)]
+
+
+def _in_bundles(placement: Placement) -> Placement:
+    """An operator on the CPU takes turns with the individuals, on the first one's node."""
+    operator = replace(placement.operator, bundle=int(len(_bundles(placement)) > 1))
+    individual = replace(placement.individual, bundle=1 + bool(operator.gpus))
+    return replace(placement, operator=operator, individual=individual)

@@ -1,0 +1,57 @@
+"""Runs, a served model and a sweep on one logical GPU."""
+
+import json
+import os
+from collections import Counter
+
+import psutil
+import pytest
+import ray
+
+import evoray
+from evoray.driver.run import Run
+from evoray.runtime.cluster import free_nodes, private_settings
+from tests.llm.support import fake_vllm
+from tests.toys import spec_of
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_gpu():
+    with private_settings():
+        ray.init("local", num_cpus=2, num_gpus=1, include_dashboard=False, log_to_driver=False)
+        yield
+        ray.shutdown()
+
+
+@pytest.fixture
+def marks(tmp_path, monkeypatch):
+    (tmp_path / "marks").mkdir()
+    monkeypatch.setenv("MARKS", str(tmp_path / "marks"))
+    return lambda: Counter(path.read_text() for path in (tmp_path / "marks").iterdir())
+
+
+def test_eight_individuals_get_an_eighth_each(tmp_path, marks, capsys):
+    evoray.run(spec_of("Located", population=8, actors=8, ray={"env": "MARKS"}), out=tmp_path / "run")
+    assert marks() == {"0.125 of 0": 8} and "8 actors with 1/8 of a logical GPU each" in capsys.readouterr().err
+    assert free_nodes()[0].gpus == 1
+
+
+@pytest.mark.long
+def test_two_trials_at_once_divide_the_gpu(cli, tmp_path, marks):
+    (tmp_path / "spec.yaml").write_text(json.dumps(spec_of("Located", population=2, ray={"env": "MARKS"})))
+    ran = cli("sweep", tmp_path / "spec.yaml", "--seeds", 2, "--parallel", 2, "--out", tmp_path / "out")
+    assert ran.exit_code == 0 and marks() == {"0.25 of 0": 4}, ran.output
+
+
+def test_one_server_takes_both_roles_on_its_share_with_a_key_of_its_own(endpoint, tmp_path, monkeypatch):
+    model = {"name": "mock", "serve": "vllm", "server": {"executable": fake_vllm(tmp_path), "memory": 11.5}}
+    monkeypatch.setattr(Run, "commit", free_then(Run.commit, free := []))
+    result = evoray.run("demo", endpoint.spec(model=model, ray={"gpu_memory": 24}), out=tmp_path / "run")
+    [start] = map(json.loads, (tmp_path / "starts").read_text().splitlines())
+    assert result.status == "finished" and set(free) == {0.5} and start["gpus"] == "0"
+    assert start["key"] != os.environ["OPENAI_API_KEY"] and not psutil.pid_exists(start["pid"])
+    assert not any(start["key"].encode() in path.read_bytes() for path in (tmp_path / "run").iterdir())
+
+
+def free_then(commit, free):
+    return lambda *arguments: (free.append(ray.available_resources()["GPU"]), commit(*arguments))
