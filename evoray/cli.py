@@ -71,7 +71,11 @@ def sweep(
 
 
 @app.command(epilog="Example: evoray resume runs/tickets generations=20")
-def resume(directory: Directory, settings: Settings = None) -> None:
+def resume(
+    directory: Directory,
+    settings: Settings = None,
+    parallel: Annotated[int | None, typer.Option(metavar="N", min=1, help="For a sweep, the trials at once.")] = None,
+) -> None:
     """Continue a run or a sweep. Generations, budget, actors and endpoints may change."""
     from evoray import api
     from evoray.report.summary import show
@@ -82,7 +86,7 @@ def resume(directory: Directory, settings: Settings = None) -> None:
         if is_sweep(directory):
             from evoray.driver import sweeps
 
-            sweeps.go_on(directory, parse_overrides(settings or []))
+            sweeps.go_on(directory, parse_overrides(settings or []), parallel)
         else:
             show(api.resume(directory, parse_overrides(settings or [])))
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from evoray.errors import RunError
+from evoray.errors import InputError, RunError
 from evoray.llm.server import Served, Server, executable
 from evoray.runtime.actors import Pool, Say, pool
-from evoray.runtime.cluster import connected, nodes_for
+from evoray.runtime.cluster import connected, has_gpus, nodes_for
 from evoray.runtime.placement import Demand, Placement, Share, place
 from evoray.spec.common import Ray
 from evoray.spec.text import Model
@@ -39,6 +39,8 @@ def serving(
     with ExitStack() as stack:
         servers = {}
         for (name, (role, model)), share in zip(models.items(), shares, strict=True):
+            if model.serve == "vllm" and not share.gpus and has_gpus():
+                raise InputError(f"{role}.serve: vLLM needs a free GPU on the driver's node, and there is none.")
             log = folder.absolute() / f"server-{re.sub(r'[^A-Za-z0-9.]+', '-', name).strip('-')}.log"
             say(f"Starting {model.serve} for {name}. Its log is {log}.")
             build = partial(Server, model, executable(model, role), log)

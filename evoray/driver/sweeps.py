@@ -4,32 +4,30 @@ import json
 import math
 import os
 import re
-import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from evoray.driver import sittings
 from evoray.driver.changes import changed_spec, check_comparable
 from evoray.driver.needs import demand_of, served
-from evoray.driver.site import Site, serving
-from evoray.driver.understand import understand
+from evoray.driver.site import serving
+from evoray.driver.trial import run_trial
+from evoray.driver.understand import CLASSIFIER_SEED, read_sets, understand
 from evoray.errors import InputError, RunError
-from evoray.llm.server import Served, executable
+from evoray.llm.server import executable
 from evoray.report.progress import Progress
 from evoray.report.sweeps import show_sweep, summary_of
 from evoray.runs.files import check_empty, write_files
 from evoray.runs.folder import SPEC
-from evoray.runs.result import Result
 from evoray.runs.sweep import SUMMARY, TRIALS, Entry, Sweep, alone_in, is_sweep, read_sweep
 from evoray.runtime.cluster import connected, nodes_for
-from evoray.runtime.placement import Placement, place
-from evoray.runtime.tune import Report, Trial, check_on_head, run_trials
-from evoray.search.interfaces import Generation
+from evoray.runtime.placement import place
+from evoray.runtime.tune import Trial, check_on_head, run_trials
 from evoray.spec.common import local_path
+from evoray.spec.mopo import MopoSpec
 from evoray.spec.text import TextSpec
 from evoray.specfile import RunSpec, Source, read_spec
 
@@ -58,15 +56,18 @@ def begin(source: Source, overrides: Values, grid: Values, seeds: int, parallel:
     _sit(Sweep(parallel=parallel, trials=trials), path, progress)
 
 
-def go_on(out: Path, overrides: Values) -> None:
+def go_on(out: Path, overrides: Values, parallel: int | None) -> None:
     sweep, trials = read_sweep(out), {}
+    results = sweep.results(out)
     if fixed := [key for trial in sweep.trials.values() for key in trial.settings if key in overrides]:
         raise InputError(f"{fixed[0]} is a key of the sweep's grid, and cannot change.")
     for name, trial in sweep.trials.items():
         spec = changed_spec(saved := read_spec(trial.spec), overrides)
-        check_comparable(saved, spec, scored=False)
+        check_comparable(saved, spec, any(each.usage.rows_scored for each in results.values()))
+        if name in results and spec.generations < (done := results[name].generations):
+            raise InputError(f"generations={spec.generations}, but {name} has finished {done} already.")
         trials[name] = Entry(settings=trial.settings, spec=spec.model_dump())
-    _sit(Sweep(parallel=sweep.parallel, trials=trials), out, Progress())
+    _sit(Sweep(parallel=min(parallel or sweep.parallel, len(trials)), trials=trials), out, Progress())
 
 
 def part_of(spec: RunSpec, trials: int, parallel: int) -> RunSpec:
@@ -127,7 +128,9 @@ def _run(sweep: Sweep, specs: Mapping[str, RunSpec], models: Values, path: Path,
     for role, model in models.values():
         executable(model, role)
     settings, memories = next(iter(specs.values())).ray, [each.server.memory * 2**30 for _, each in models.values()]
-    demands = {name: replace(demand_of(spec), servers=memories, runs=sweep.parallel) for name, spec in specs.items()}
+    runs = min(sweep.parallel, len(specs))
+    demands = {name: replace(demand_of(spec), servers=memories, runs=runs) for name, spec in specs.items()}
+    _train_classifiers(specs.values(), progress)
     with connected(settings.address) as private:
         check_on_head()
         nodes = nodes_for(settings, private, progress.say)
@@ -140,9 +143,19 @@ def _run(sweep: Sweep, specs: Mapping[str, RunSpec], models: Values, path: Path,
                 trials = []
                 for name, spec in specs.items():
                     folder = path.absolute() / TRIALS / name
-                    work = partial(_trial, spec, folder, servers, Path.cwd(), _variables(spec))
+                    work = partial(run_trial, spec, folder, servers, Path.cwd(), _variables(spec))
                     trials.append(Trial(name, sweep.trials[name].settings, placements[name], work))
-                run_trials(trials, sweep.parallel, path / "tune", partial(_tell, progress))
+                run_trials(trials, sweep.parallel, path / "tune", settings.patience, partial(_tell, progress))
+
+
+def _train_classifiers(specs: Iterable[RunSpec], progress: Progress) -> None:
+    """Once, and while the GPU is still free."""
+    kinds = {repr((each.classifiers, each.precision)): each for each in specs if isinstance(each, MopoSpec)}
+    for spec in kinds.values():
+        from evoray.driver.classifiers import trained
+
+        for name, data in read_sets(spec.data_sets(), CLASSIFIER_SEED, Progress(quiet=True)).items():
+            trained(spec, name, data, progress)
 
 
 def _variables(spec: RunSpec) -> dict[str, str]:
@@ -155,45 +168,3 @@ def _variables(spec: RunSpec) -> dict[str, str]:
 def _tell(progress: Progress, name: str, figures: Values) -> None:
     best = ", ".join(f"{key} {value:.4g}" for key, value in figures.get("best", {}).items())
     progress.say(f"{name} | " + (figures.get("ended") or f"generation {figures['generation']} | best {best}"))
-
-
-class _Reporting(Progress):
-    report: Report
-
-    def generation(self, generation: Generation, last: int, result: Result) -> None:
-        super().generation(generation, last, result)
-        self.report(_figures(result))
-
-
-def _figures(result: Result) -> dict[str, Any]:
-    columns = {each: [member.objectives[each.name] for member in result.front] for each in result.objectives}
-    best = {each.name: (max if each.maximize else min)(values) for each, values in columns.items() if values}
-    return {"generation": result.generations, "front": len(result.front), "best": best, **result.usage.model_dump()}
-
-
-def _trial(
-    spec: RunSpec,
-    folder: Path,
-    servers: Mapping[str, Served],
-    home: Path,
-    variables: Mapping[str, str],
-    placement: Placement,
-    report: Report,
-) -> None:
-    """In the trial's own process. `home` is where the sweep was started, and so where the user's modules are."""
-    os.chdir(home)
-    os.environ.update(variables)
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "log.txt").open("a") as log:
-        progress, site = _Reporting(log=log), Site(placement, servers)
-        progress.report = report
-        try:
-            if (folder / SPEC).exists():
-                result = sittings.go_on(lambda _: spec, folder, progress, site)
-            else:
-                result = sittings.begin(spec, folder, progress, site)
-            report(_figures(result) | {"ended": result.status, "test": result.best.test if result.front else {}})
-        except Exception as error:
-            message = str(error) if isinstance(error, InputError | RunError) else traceback.format_exc()
-            progress.say(message)
-            report({"ended": f"failed: {message}"})

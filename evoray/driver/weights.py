@@ -60,11 +60,11 @@ class WeightRun(Run):
         stock = self._stock()
         self.progress.say(f"Evolving {stock.weights:,} of {stock.parameters:,} weights: {', '.join(spec.evolve)}.")
         demand = Demand(spec.population, spec.actors, of_encoder(spec, stock.parameters).total, 0)
-        build = self._breeder(stock)
+        build, wanted = self._breeder(stock), spec.ray
         for starts_left in reversed(range(STARTS)):
             try:
                 with (
-                    placed(demand, spec.ray, self.progress.say, self.site) as placement,
+                    placed(demand, wanted, self.progress.say, self.site) as placement,
                     pool(build, placement.actors, placement.individual, spec.ray, self.progress.say) as actors,
                 ):
                     actors.wait_until_ready()
@@ -74,6 +74,7 @@ class WeightRun(Run):
             except Lost:
                 if not starts_left:
                     raise
+                wanted = spec.ray.model_copy(update={"gpus": 0, "cores": 0})
                 self.progress.say("A machine was lost with what the frozen layers had computed. The actors start anew.")
 
     def findings(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from evoray.errors import InputError, RunError
-from evoray.runtime.individual import Individual
+from evoray.runtime.individual import Individual, Unfit
 from evoray.runtime.placement import Share
 from evoray.runtime.store import Lost, Stored
 from evoray.search.interfaces import Crashed
@@ -21,9 +21,9 @@ from evoray.spec.common import Ray
 T = TypeVar("T")
 Say = Callable[[str], None]
 STRIKES = 3
-"""The deaths after which a call is taken to be their cause. A timeout counts twice."""
+"""The deaths after which a call is taken to be their cause. An error or a timeout counts twice."""
 STILLBIRTHS = 5
-"""New actors in a row, for each place, that may die before they take a call."""
+"""New actors in a row, for each place, that may fail to load."""
 
 
 class Pool:
@@ -47,7 +47,8 @@ class Pool:
             except GetTimeoutError:
                 raise self._unready() from None
             except RayTaskError as error:
-                raise _explained(error, "An actor could not start:") from error
+                fault = _explained(error)
+                raise RunError(f"An actor {fault}") if isinstance(fault, Unfit) else fault from error
             except RayError:
                 continue
 
@@ -57,7 +58,7 @@ class Pool:
         try:
             return ray.get(self.actors[0].call.remote(self._steps, method))
         except RayTaskError as error:
-            raise _explained(error, "An actor failed with") from error
+            raise _explained(error) from error
         except RayError as error:
             raise RunError("A server's actor died.") from error
 
@@ -82,33 +83,46 @@ class Pool:
 
     async def _until_done(self, send: Callable[[Any], Awaitable[T]]) -> T:
         """Ray repeats nothing itself: it would wait for a lost node, and replay a whole ancestry for a lost value."""
-        strikes = 0
+        strikes, retried = 0, False
         while True:
-            place, begun = await self._take(), not strikes
+            place, begun = await self._take(), not retried
             self._working += 1
             try:
                 async with asyncio.timeout(self.settings.timeout):
                     if not begun:
                         # A death before this returns is none of the call's doing.
                         await self.actors[place].load.remote(self._steps)
-                        begun, self._stillborn = True, 0
-                    return await send(self.actors[place])
-            except RayTaskError as error:
-                raise _explained(error, "failed with", Crashed) from error
+                        begun = True
+                    done = await send(self.actors[place])
             except (RayError, TimeoutError) as error:
+                if type(cause := getattr(error, "cause", None)) in (Lost, RunError, InputError):
+                    raise _explained(error) from error
+                # Also after an error, which may have left the process unfit, as CUDA's do.
                 self._replace(place)
-                hung, place = isinstance(error, TimeoutError), -1
-                self.say(f"Note: an actor {'hung' if hung else 'died'}. Another will take its place, if there is room.")
-                strikes, self._stillborn = strikes + begun * (1 + hung), self._stillborn + (not begun)
-                if self._stillborn > STILLBIRTHS * len(self.actors):
-                    raise RunError("The actors keep dying as they load. Is memory short? Lower `actors`.") from error
+                place, retried = -1, True
+                fault, weight = self._fault(error)
+                self.say(f"Note: an actor {fault}. Another will take its place, if there is room.")
+                if begun and not isinstance(cause, Unfit):
+                    strikes += weight
+                elif (stillborn := self._stillborn + 1) < STILLBIRTHS * len(self.actors):
+                    self._stillborn = stillborn
+                else:
+                    raise RunError(f"No new actor gets ready. The last {fault}.") from error
                 if strikes >= STRIKES:
-                    late = f"took over {self.settings.timeout:g} s, which is ray.timeout"
-                    raise Crashed(late if hung else "crashed its actor") from error
+                    raise Crashed("crashed its actor" if fault == "died" else fault) from error
+            else:
+                self._stillborn = 0
+                return done
             finally:
                 self._working -= 1
                 if place >= 0:
                     self._idle.put_nowait(place)
+
+    def _fault(self, error: Exception) -> tuple[str, int]:
+        """What happened, and its strikes."""
+        if isinstance(error, TimeoutError):
+            return f"took over {self.settings.timeout:g} s, which is ray.timeout", 2
+        return (str(_explained(error)), 2) if isinstance(error, RayTaskError) else ("died", 1)
 
     async def _take(self) -> int:
         """The others go on while a place is empty, as after a lost node. The wait ends only if all stay empty."""
@@ -154,8 +168,8 @@ def pool(build: Callable[[], object], count: int, share: Share, settings: Ray, s
             ray.kill(actor)
 
 
-def _explained(error: RayTaskError, opening: str, kind: type[Exception] = RunError) -> BaseException:
+def _explained(error: Any) -> Exception:
     cause = error.cause
-    if type(cause) in (Lost, RunError, InputError):
+    if type(cause) in (Lost, RunError, InputError, Unfit):
         return type(cause)(*cause.args)
-    return kind(f"{opening} {type(cause).__name__}: {str(cause)[:300]}")
+    return RunError(f"failed with {type(cause).__name__}: {str(cause)[:300]}")

@@ -83,7 +83,7 @@ def private_settings() -> Iterator[None]:
 
 def nodes_for(settings: Ray, private: bool, say: Callable[[str], None]) -> list[Node]:
     """What is free, once that is what the run waits for. A private Ray will never have more."""
-    nodes = free_nodes(settings.gpu_memory)
+    nodes = free_nodes(settings.gpu_memory, say)
     gpus, cores = sum(node.gpus for node in nodes), sum(node.cores for node in nodes)
     if private or ((gpus or cores) and gpus >= settings.gpus and cores >= settings.cores):
         return nodes
@@ -102,10 +102,10 @@ def nodes_for(settings: Ray, private: bool, say: Callable[[str], None]) -> list[
                 )
     finally:
         ray.util.remove_placement_group(group)
-    return free_nodes(settings.gpu_memory)
+    return free_nodes(settings.gpu_memory, say)
 
 
-def free_nodes(assumed_gib: float | None = None) -> list[Node]:
+def free_nodes(assumed_gib: float | None = None, say: Callable[[str], None] = lambda _: None) -> list[Node]:
     # Ray frees the shares of a run that has just ended a moment later.
     deadline = time.monotonic() + 3
     while time.monotonic() < deadline and _in_use():
@@ -116,11 +116,17 @@ def free_nodes(assumed_gib: float | None = None) -> list[Node]:
         if gpus:
             here = NodeAffinitySchedulingStrategy(name, soft=False)
             memory = ray.get(_free_gpu_memory.options(num_gpus=gpus, scheduling_strategy=here).remote(), timeout=120)
+            if not memory:
+                say(f"Note: torch finds no GPU on a node where Ray counts {gpus}, so models run on its CPU.")
             memory = memory or (assumed_gib and assumed_gib * GIB)
         # The object store's part is only reserved, and takes no RAM until it is filled.
         ram = free.get("memory", 0) + free.get("object_store_memory", 0)
         nodes.append(Node(int(free.get("CPU", 0)), ram, gpus, memory, name == ray.get_runtime_context().get_node_id()))
     return nodes
+
+
+def has_gpus() -> bool:
+    return bool(ray.cluster_resources().get("GPU"))
 
 
 def _in_use() -> bool:

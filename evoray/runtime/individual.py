@@ -7,9 +7,14 @@ from typing import Any
 
 import ray
 
+from evoray.errors import InputError, RunError
 from evoray.llm import memory, places
 from evoray.runtime import folders
 from evoray.runtime.placement import Share
+
+
+class Unfit(Exception):
+    """An actor could not be set up, which is no candidate's fault."""
 
 
 class Individual:
@@ -23,6 +28,9 @@ class Individual:
         os.environ.update(variables, OMP_NUM_THREADS=str(share.threads), MKL_NUM_THREADS=str(share.threads))
         # Huge pages, or large tensors spend longer on page faults than on arithmetic.
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+        if not share.gpus:
+            # Ray would show it all GPUs, which are other runs' then.
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         places.courier = partial(folders.from_node, driver_node)
         if share.memory:
             cap_allocator(share.memory)
@@ -31,21 +39,20 @@ class Individual:
 
     def load(self, steps: list[ray.ObjectRef]) -> None:
         for step in steps[self.steps_taken :]:
-            if self.steps_taken:
-                memory.within_memory(partial(ray.get(step), self.hosted))
-            else:
-                self.hosted = memory.within_memory(ray.get(step))
+            try:
+                if self.steps_taken:
+                    memory.within_memory(partial(ray.get(step), self.hosted))
+                else:
+                    self.hosted = memory.within_memory(ray.get(step))
+            except (RunError, InputError):
+                raise
+            except Exception as error:
+                raise Unfit(f"could not load, with {type(error).__name__}: {str(error)[:300]}") from error
             self.steps_taken += 1
 
     def call(self, steps: list[ray.ObjectRef], method: str, *arguments: object) -> Any:
         self.load(steps)
-        try:
-            return memory.within_memory(partial(getattr(self.hosted, method), *arguments))
-        except RuntimeError as error:
-            # After a CUDA error every further call of the process would fail.
-            if type(error).__name__ == "AcceleratorError":
-                ray.actor.exit_actor()
-            raise
+        return memory.within_memory(partial(getattr(self.hosted, method), *arguments))
 
 
 def cap_allocator(size: float) -> None:

@@ -195,5 +195,5 @@ def _shortage(count: int, demand: Demand, nodes: Sequence[Node]) -> str:
     who += f" in each of {demand.runs} trials" * (demand.runs > 1) + ", with the servers" * bool(demand.servers)
     cures = ["a lower --parallel"] * (demand.runs > 1) + ["less server.memory"] * bool(demand.servers and memory)
     cures += ["fewer actors"] * (count > 1) + ["precision=bf16", "a smaller model", "an endpoint"]
-    cures += ["the CPU (set CUDA_VISIBLE_DEVICES to nothing)"] * bool(memory)
+    cures += ["CUDA_VISIBLE_DEVICES with only the free GPUs (with none for the CPU)"] * bool(memory)
     return f"Demand: {need}, for {who}.\nSupply: {have}.\nTry {', '.join(cures[:-1])} or {cures[-1]}."

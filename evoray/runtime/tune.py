@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from unittest.mock import patch
 import ray
 from ray import cloudpickle, tune
 
-from evoray.errors import InputError
+from evoray.errors import InputError, RunError
 from evoray.runtime.placement import Placement
 
 HEAD = {"node:__internal_head__": 0.001}
@@ -40,12 +41,20 @@ class Keeper:
 
 
 class Listener(tune.Callback):
-    def __init__(self, heard: Callable[[str, dict[str, Any]], None]) -> None:
-        self.heard = heard
+    def __init__(self, heard: Callable[[str, dict[str, Any]], None], patience: float) -> None:
+        self.heard, self.patience, self._active, self.starved = heard, patience, time.monotonic(), False
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune saves its callbacks, for a way to resume that is not ours."""
         return {}
+
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        """Tune would wait for ever for shares that went with a node."""
+        if any(trial.status == "RUNNING" for trial in trials):
+            self._active = time.monotonic()
+        elif time.monotonic() - self._active > self.patience:
+            self.starved = True
+            raise TimeoutError
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any) -> None:
         self.heard(trial.config["trial"]["name"], result)
@@ -58,7 +67,7 @@ def check_on_head() -> None:
 
 
 def run_trials(
-    trials: Sequence[Trial], parallel: int, logs: Path, heard: Callable[[str, dict[str, Any]], None]
+    trials: Sequence[Trial], parallel: int, logs: Path, patience: float, heard: Callable[[str, dict[str, Any]], None]
 ) -> None:
     address = f"evoray-{secrets.token_hex(8)}"
     works = {each.name: cloudpickle.dumps((each.work, _in_bundles(each.placement))) for each in trials}
@@ -66,6 +75,7 @@ def run_trials(
     groups = {each.name: tune.PlacementGroupFactory(_bundles(each.placement)) for each in trials}
     quiet = {"TUNE_DISABLE_SIGINT_HANDLER": "1", "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1"}
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    listener = Listener(heard, patience)
     try:
         with patch.dict(os.environ, quiet), warnings.catch_warnings(action="ignore"):
             tune.Tuner(
@@ -80,10 +90,14 @@ def run_trials(
                 run_config=tune.RunConfig(
                     storage_path=str(logs.absolute()),
                     verbose=0,
-                    callbacks=[Listener(heard)],
+                    callbacks=[listener],
                     failure_config=tune.FailureConfig(max_failures=2),
                 ),
             ).fit()
+    except Exception:
+        if listener.starved:
+            raise RunError(f"No trial found room in {patience:g} s, which is ray.patience. Is a node gone?") from None
+        raise
     finally:
         ray.kill(keeper)
 

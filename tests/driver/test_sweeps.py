@@ -24,6 +24,7 @@ def test_an_interrupted_sweep_resumes_within_one_budget_and_ends_with_mean_and_s
     printed = stop_when(process, lambda: recorded(out / "trials/2-seed=0,examples=2", "generations"), signal.SIGINT)
     assert process.returncode == 130 and "evoray resume" in printed and "Traceback" not in printed, printed
     assert "not begun" in cli("show", out).stdout
+    assert [cli("resume", out, change).exit_code for change in ("model.max_tokens=9", "generations=1")] == [2, 2]
     ran = cli("resume", out)
     assert ran.exit_code == 0 and "3 of 4 trials to run" in ran.stderr, ran.output
     results = {folder.name: evoray.load(folder) for folder in sorted((out / "trials").iterdir())}

@@ -73,11 +73,28 @@ def test_the_operator_fits_beside_the_individuals():
 
 
 def test_an_actor_has_its_threads_outlives_errors_and_is_replaced_when_killed(tmp_path):
-    with pool(probe(), 1, Share(threads=2, cpus=2), Ray(), print) as actors:
-        assert ask_all(actors, 1)[0][3] == 2
+    with pool(probe(), 1, Share(threads=2, cpus=2), Ray(), print) as actors, asyncio.Runner() as loop:
+        assert ask_all(actors, 1)[0][1:] == ("", None, 2)
         with pytest.raises(Crashed, match="no luck"):
-            asyncio.run(actors.call("fail"))
-        assert asyncio.run(actors.call("die_once", tmp_path / "mark")) == "redone"
+            loop.run(actors.call("fail"))
+        assert loop.run(actors.call("die_once", tmp_path / "mark")) == "redone"
+
+
+def test_a_replacement_that_cannot_load_costs_no_call(tmp_path):
+    kind = probe()
+
+    def build():
+        if (tmp_path / "mark").exists():
+            raise OSError("the disk is full")
+        return kind()
+
+    async def until_it_is_tried(actors):
+        while not any("the disk is full" in each for each in said):
+            assert await actors.call("die_once", tmp_path / "mark") == "redone"
+
+    with pool(build, 2, Share(1), Ray(), (said := []).append) as actors:
+        actors.wait_until_ready()
+        asyncio.run(until_it_is_tried(actors))
 
 
 def test_an_actor_that_cannot_start_says_why():

@@ -11,6 +11,8 @@ import ray
 import evoray
 from evoray.driver.run import Run
 from evoray.runtime.cluster import free_nodes, private_settings
+from evoray.runtime.placement import Placement, Share
+from evoray.runtime.tune import Trial, run_trials
 from tests.llm.support import fake_vllm
 from tests.toys import spec_of
 
@@ -41,6 +43,12 @@ def test_two_trials_at_once_divide_the_gpu(cli, tmp_path, marks):
     (tmp_path / "spec.yaml").write_text(json.dumps(spec_of("Located", population=2, ray={"env": "MARKS"})))
     ran = cli("sweep", tmp_path / "spec.yaml", "--seeds", 2, "--parallel", 2, "--out", tmp_path / "out")
     assert ran.exit_code == 0 and marks() == {"0.25 of 0": 4}, ran.output
+
+
+def test_a_trial_that_finds_no_room_ends_the_sweep(tmp_path):
+    trial = Trial("big", {}, Placement(3, Share(1, gpus=0.5), Share(1), "", True), print)
+    with pytest.raises(evoray.RunError, match="No trial found room in 1 s"):
+        run_trials([trial], 1, tmp_path, 1, print)
 
 
 def test_one_server_takes_both_roles_on_its_share_with_a_key_of_its_own(endpoint, tmp_path, monkeypatch):

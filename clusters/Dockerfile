@@ -1,0 +1,9 @@
+# The image for rayjob.yaml. From the checkout's root: docker build -f clusters/Dockerfile -t IMAGE .
+FROM python:3.12-slim
+# KubeRay's health probes call wget.
+RUN apt-get update && apt-get install -qy --no-install-recommends wget && rm -r /var/lib/apt/lists
+COPY pyproject.toml constraints.txt README.md /checkout/
+COPY evoray /checkout/evoray
+COPY clusters /checkout/clusters
+RUN pip install --no-cache-dir --constraint /checkout/constraints.txt /checkout
+ENV RAY_USAGE_STATS_ENABLED=0
