@@ -145,7 +145,8 @@ class Pool:
 
     def _start(self, place: int) -> Any:
         share, node = self.share, ray.get_runtime_context().get_node_id()
-        strategy: Any = NodeAffinitySchedulingStrategy(node, soft=False) if share.here else None
+        home = node if share.here else share.near
+        strategy: Any = home and NodeAffinitySchedulingStrategy(home, soft=not share.here)
         if share.bundle is not None and (group := ray.util.get_current_placement_group()):
             strategy = PlacementGroupSchedulingStrategy(group, share.bundle + place)
         variables = {name: os.environ[name] for name in ("HF_TOKEN", *self.settings.env) if name in os.environ}

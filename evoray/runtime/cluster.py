@@ -121,7 +121,9 @@ def free_nodes(assumed_gib: float | None = None, say: Callable[[str], None] = la
             memory = memory or (assumed_gib and assumed_gib * GIB)
         # The object store's part is only reserved, and takes no RAM until it is filled.
         ram = free.get("memory", 0) + free.get("object_store_memory", 0)
-        nodes.append(Node(int(free.get("CPU", 0)), ram, gpus, memory, name == ray.get_runtime_context().get_node_id()))
+        nodes.append(
+            Node(int(free.get("CPU", 0)), ram, gpus, memory, name == ray.get_runtime_context().get_node_id(), name)
+        )
     return nodes
 
 

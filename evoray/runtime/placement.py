@@ -28,6 +28,7 @@ class Node:
     """Free on its fullest GPU. None where the GPUs are only logical, so that models run on the CPU."""
     here: bool = True
     """Whether the driver runs on it."""
+    name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Share:
     """The bytes of its GPU that the actor's allocator may take."""
     here: bool = False
     """On the driver's node."""
+    near: str | None = None
+    """The node to prefer. Ray would put an actor that reserves nothing even on a head without cores."""
     bundle: int | None = None
     """In a trial of Ray Tune, the first of the reserved places that are meant for these actors."""
 
@@ -151,7 +154,8 @@ def _taking_turns(count: int, individual: Share, reason: str, demand: Demand, no
     if demand.operator:
         reason += f" The operator takes its turns with {threads} cores."
     servers = [Share(max(1, nodes[0].cores), here=True)] * len(demand.servers)
-    return Placement(count, individual, Share(threads), reason, not (demand.operator and count), servers)
+    operator = Share(threads, near=nodes[0].name)
+    return Placement(count, individual, operator, reason, not (demand.operator and count), servers)
 
 
 def _reason(count: int, share: str, demand: Demand, limit: str) -> str:

@@ -1,54 +1,25 @@
 """The client against a real OpenAI-compatible server: `transformers serve`."""
 
 import asyncio
-import os
-import socket
-import subprocess
-import sys
-import time
-from pathlib import Path
 
 import pytest
 
 import evoray
-from evoray.llm import hub
 from evoray.llm.chat import Request
 from evoray.llm.client import Client
+from evoray.llm.server import SAMPLING, Server, executable
 from evoray.spec.text import Model
 from tests.support import CHAT
-
-SAMPLING = {"generation_config": '{"do_sample": true}'}
 
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
-    hub.fetch(CHAT, "model.name")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [
-        Path(sys.executable).with_name("transformers"),
-        "serve",
-        CHAT,
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-    ]
-    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
-    log = tmp_path_factory.mktemp("server") / "log"
-    with log.open("w") as output:
-        server = subprocess.Popen(
-            [*command, "--device", "cpu", "--dtype", "float32"], env=os.environ | offline, stdout=output, stderr=output
-        )
+    model = Model(name=CHAT, serve="transformers", server={"arguments": ["--device", "cpu", "--dtype", "float32"]})
+    server = Server(model, executable(model, "model"), tmp_path_factory.mktemp("server") / "log")
     try:
-        deadline = time.monotonic() + 180
-        while "Uvicorn running" not in log.read_text():
-            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
-            time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}/v1"
+        yield f"http://127.0.0.1:{server.healthy().port}/v1"
     finally:
-        server.kill()
-        server.wait()
+        server.stop()
 
 
 def test_the_server_and_the_embedded_model_give_the_same_reply(url, models):

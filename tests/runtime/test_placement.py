@@ -43,6 +43,11 @@ def test_a_server_needs_a_gpu_of_the_drivers_node():
     assert [share.gpus for share in place(wanted, [away, LAPTOP]).servers] == [0, 0]
 
 
+def test_an_operator_on_the_cpu_keeps_off_a_head_without_cores():
+    nodes = [Node(0, 4 * GIB, name="head"), Node(8, 16 * GIB, here=False, name="worker")]
+    assert place(demand(4, operator=2), nodes).operator == Share(8, near="worker")
+
+
 def test_ram_limits_the_actors_of_a_gpu_too():
     assert place(demand(100), [Node(16, 15 * GIB, 1, 23.5 * GIB)]).actors == 10
 

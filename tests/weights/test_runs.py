@@ -13,6 +13,7 @@ import ray
 
 import evoray
 from evoray.driver.nursery import Nursery
+from evoray.runtime.actors import Pool
 from evoray.runtime.cluster import connected
 from evoray.runtime.store import Lost, store
 from tests.processes import recorded, start, stop_when
@@ -140,3 +141,19 @@ def test_kills_of_actors_and_of_the_driver_and_lost_objects_change_nothing(tmp_p
         for run in (folder, tmp_path / "unbroken")
     ]
     assert files[0] == files[1]
+
+
+@pytest.mark.long
+def test_frozen_layers_that_are_lost_are_computed_again(encoders, tmp_path, monkeypatch, capsys):
+    spec, tell_all = SMALL | {"model.name": encoders[0], "generations": 2, "actors": 1}, Pool.tell_all
+
+    def lose_them_once(actors, method, shares):
+        monkeypatch.undo()
+        tell_all(actors, method, [lost(1)])
+
+    with connected(None):
+        undisturbed = evoray.run("weights", spec, out=tmp_path / "undisturbed")
+        with monkeypatch.context() as monkeypatch:
+            monkeypatch.setattr(Pool, "tell_all", lose_them_once)
+            assert outcome(evoray.run("weights", spec, out=tmp_path / "run")) == outcome(undisturbed)
+    assert "The actors start anew" in capsys.readouterr().err
