@@ -54,5 +54,5 @@ def test_it_measures_fluency_and_not_length(perplexity):
 
 
 def test_the_end_of_a_text_beyond_the_window_counts(perplexity, monkeypatch):
-    monkeypatch.setattr("evoray.prompts.perplexity.LONGEST_WINDOW", 14)
+    monkeypatch.setattr("evoray.prompts.instoptima.perplexity.LONGEST_WINDOW", 14)
     assert perplexity(f"{TEXTS[0]} {TEXTS[0]}") < perplexity(f"{TEXTS[0]} {TEXTS[1]}")
