@@ -1,7 +1,6 @@
 """How a run would divide a GPU's memory, for a dry run. It starts no Ray."""
 
-import os
-
+import joblib
 import psutil
 
 from evoray.driver.needs import Need, demand_of, of_individual, of_operator, served
@@ -34,7 +33,7 @@ def _this_machine(assumed_gib: float | None) -> Node:
 
     free: list[float] = [torch.cuda.mem_get_info(gpu)[0] for gpu in range(torch.cuda.device_count())]
     free = free or ([assumed_gib * GIB] if assumed_gib else [])
-    return Node(os.cpu_count() or 1, psutil.virtual_memory().available, len(free), min(free, default=None))
+    return Node(joblib.cpu_count(), psutil.virtual_memory().available, len(free), min(free, default=None))
 
 
 def _parts(need: Need, cap: float | None) -> str:

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+import joblib
 import ray
 from ray._private import ray_constants
 from ray._private.state import available_resources_per_node
@@ -49,12 +50,16 @@ def connected(address: str | None) -> Iterator[bool]:
         stack.enter_context(patch.dict(os.environ, RAY_IGNORE_UNHANDLED_ERRORS="1"))
         if address == "local":
             stack.enter_context(private_settings())
+        # Ray would count the cores that Slurm or taskset keep this process from, too.
+        cores = joblib.cpu_count() if address == "local" else None
         stack.callback(ray.shutdown)
         try:
             _check_listening(address)
             # Ray would replace the caller's handler of SIGTERM with its own.
             with warnings.catch_warnings(action="ignore"), patch("ray._private.utils.set_sigterm_handler"):
-                ray.init(address, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+                ray.init(
+                    address, num_cpus=cores, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR
+                )
         except (OSError, ValueError) as error:
             raise InputError(f"ray.address: cannot use Ray at {address}: {error}") from error
         yield address == "local"

@@ -30,6 +30,16 @@ def test_a_private_ray_keeps_to_loopback_asks_no_cloud_and_leaves_nothing_behind
     assert not [each for each in psutil.wait_procs(started, timeout=20)[1] if each.status() != psutil.STATUS_ZOMBIE]
 
 
+def test_a_private_ray_has_only_the_cores_that_the_process_may_use():
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        with connected(None):
+            assert ray.cluster_resources()["CPU"] == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
 def test_a_dead_address_is_refused_at_once():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
