@@ -1,4 +1,4 @@
-"""A batch of prompts that a model has read, ready for answer tokens. The two model families differ only here."""
+"""A batch of prompts that a model has read, ready for answer tokens. Model families differ only here."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -10,10 +10,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from evoray.llm.cache import roomy_cache
-from evoray.llm.tokens import Prompt, Tokens, batches
-
-ENCODER_TOKENS = {"cpu": 384, "cuda": 8192}
-"""Padded tokens in one pass of an encoder. A CPU is at full speed with few, and those need little padding."""
+from evoray.llm.tokens import Prompt, Tokens
 
 Layers = list[tuple[Tensor, Tensor]]
 """The keys and values of one sequence, for each layer."""
@@ -98,12 +95,7 @@ class EncoderDecoder:
         self.model = model
         self.cache = transformers.EncoderDecoderCache(transformers.DynamicCache(), transformers.DynamicCache())
         tokens, self.mask = padded([prompt.tokens for prompt in prompts], model.device)
-        lengths, states = [len(prompt.tokens) for prompt in prompts], dict[int, Tensor]()
-        for rows in batches(lengths, ENCODER_TOKENS[model.device.type]):
-            width = lengths[rows[0]]
-            read = model.get_encoder()(input_ids=tokens[rows, :width], attention_mask=self.mask[rows, :width])
-            states |= zip(rows, read.last_hidden_state, strict=True)
-        self.encoded = pad_sequence([states[row] for row in range(len(prompts))], batch_first=True)
+        self.encoded = model.get_encoder()(input_ids=tokens, attention_mask=self.mask).last_hidden_state
         self.first = self.feed(torch.full_like(tokens[:, :1], model.config.decoder_start_token_id))[:, 0]
 
     def feed(self, tokens: Tensor) -> Tensor:

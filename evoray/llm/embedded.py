@@ -16,6 +16,7 @@ from evoray.llm.decoding import DecoderOnly, Decoding, EncoderDecoder, padded, r
 from evoray.llm.kernels import speed_up
 from evoray.llm.memory import BATCH_TOKENS, allowed
 from evoray.llm.places import located
+from evoray.llm.t5 import T5Decoding
 from evoray.llm.tokens import Codec, Prompt, Tokens, batches, share_prefix
 
 CACHE_TOKENS = 8192
@@ -33,7 +34,8 @@ def load(name: str, dtype: torch.dtype) -> transformers.PreTrainedModel:
 class EmbeddedModel:
     def __init__(self, name: str, precision: str, few_rows: bool = False) -> None:
         self.model = load(name, hub.dtype(precision))
-        speed_up(self.model, few_rows)
+        self._is_t5 = isinstance(self.model, transformers.T5ForConditionalGeneration)
+        speed_up(self.model, few_rows or self._is_t5)
         self.codec = Codec(name)
         self._prefix_layers = lru_cache(maxsize=8)(partial(read_prefix, self.model))
         ends = self.model.generation_config.eos_token_id
@@ -83,7 +85,7 @@ class EmbeddedModel:
 
     def _start(self, prompts: Sequence[Prompt]) -> Decoding:
         if self.codec.seq2seq:
-            return EncoderDecoder(self.model, prompts)
+            return (T5Decoding if self._is_t5 else EncoderDecoder)(self.model, prompts)
         return DecoderOnly(self.model, prompts, self._prefix_layers)
 
     def _choose(self, decoding: Decoding, answers: Sequence[Tokens]) -> torch.return_types.max:

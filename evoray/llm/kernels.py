@@ -2,7 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from transformers.activations import NewGELUActivation
+from transformers.activations import ACT2FN, NewGELUActivation
+
+FUSED = {"relu": ("relu", ""), "gelu": ("gelu", "none"), "gelu_new": ("gelu", "tanh")}
+"""From transformers' name for an activation to oneDNN's name and algorithm."""
 
 
 class PackedLinear(nn.Module):
@@ -13,22 +16,30 @@ class PackedLinear(nn.Module):
         self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 64)
         self.bias = linear.bias
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+    def forward(self, inputs: Tensor, activation: str = "none", algorithm: str = "") -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, activation, [], algorithm)
 
 
-def speed_up(model: nn.Module, few_rows: bool) -> None:
-    """`few_rows` suits a model that mostly writes, a token for each of up to a hundred texts at a time.
+def can_pack(weight: Tensor) -> bool:
+    on_x86 = weight.is_cpu and torch.backends.mkl.is_available()
+    return on_x86 and (weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
-    In bf16 every model gains, since oneDNN does its products anyway.
-    """
+
+def activated(layer: nn.Module, inputs: Tensor, activation: str) -> Tensor:
+    if isinstance(layer, PackedLinear) and activation in FUSED:
+        return layer(inputs, *FUSED[activation])
+    return ACT2FN[activation](layer(inputs))
+
+
+def speed_up(model: nn.Module, fp32_too: bool) -> None:
+    """Packing always gains in bf16. In fp32 it does with few rows a call, as in writing, or with `activated`."""
     weight = next(model.parameters())
-    pack = weight.is_cpu and torch.backends.mkl.is_available()
-    pack = pack and (few_rows if weight.dtype == torch.float32 else torch.ops.mkldnn._is_mkldnn_bf16_supported())
-    for parent in [module for module in model.modules() if next(module.children(), None) is not None]:
+    pack = can_pack(weight) and (fp32_too or weight.dtype != torch.float32)
+    for path, parent in [each for each in model.named_modules() if next(each[1].children(), None) is not None]:
         for name, layer in list(parent.named_children()):
             if isinstance(layer, NewGELUActivation):
-                # T5 and GPT-2 spell this out in eight operations.
+                # GPT-2 spells this out in eight operations.
                 setattr(parent, name, nn.GELU(approximate="tanh"))
-            elif pack and type(layer) is nn.Linear:
+            # The `t5` module reads two weights head by head.
+            elif pack and type(layer) is nn.Linear and not (path.endswith("EncDecAttention") and name in "kv"):
                 setattr(parent, name, PackedLinear(layer))

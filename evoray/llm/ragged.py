@@ -1,0 +1,35 @@
+"""Rows of unequal length laid end to end, so that only attention pays for padding."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+class Ragged:
+    def __init__(self, mask: Tensor, dtype: torch.dtype) -> None:
+        """`mask` is true at the real tokens of rows that are padded on the right."""
+        self.mask = mask
+        self.bias = torch.where(mask, 0, -torch.inf).to(dtype)[:, None, None]
+        self._real = mask.flatten().nonzero()[:, 0]
+        self._sources = mask.flatten().cumsum(dim=0) - 1
+
+    def joined(self, padded: Tensor) -> Tensor:
+        flat = padded.flatten(0, 1)
+        return flat if len(flat) == len(self._real) else flat.index_select(0, self._real)
+
+    def padded(self, joined: Tensor) -> Tensor:
+        """The padding repeats a row's last token."""
+        full = joined if len(joined) == len(self._sources) else joined.index_select(0, self._sources)
+        return full.unflatten(0, self.mask.shape)
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, heads: int, bias: Tensor, scale: float) -> Tensor:
+        split = (by_head(self.padded(each), heads) for each in (queries, keys, values))
+        return self.joined(side_by_side(functional.scaled_dot_product_attention(*split, bias, scale=scale)))
+
+
+def by_head(tokens: Tensor, heads: int) -> Tensor:
+    return tokens.unflatten(2, (heads, -1)).transpose(1, 2)
+
+
+def side_by_side(heads: Tensor) -> Tensor:
+    return heads.transpose(1, 2).flatten(2)
