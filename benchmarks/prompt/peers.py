@@ -24,7 +24,7 @@ from evoray.runs.journal import Journal
 from evoray.search.interfaces import digest
 from evoray.spec.common import Data
 
-LIMIT = {"train": 1000, "validation": 150, "test": 300}
+LIMIT = {"train": 1000, "validation": 100, "test": 200}
 METHODS = ("prompt", "instoptima", "gepa", "capo")
 INSTOPTIMA = {"finetune": "none", "objectives": ["accuracy", "length"], "population": 5}
 
@@ -98,13 +98,13 @@ def measured(candidates: list[Instruction], scorer: Scorer) -> list[float]:
 if __name__ == "__main__":
     parser = bench.parser(__doc__, ["isear", "trec", "agnews"])
     parser.add_argument("--python", type=Path, required=True)
-    parser.add_argument("--calls", type=int, default=2000)
+    parser.add_argument("--calls", type=int, default=1000)
     arguments = parser.parse_args()
     out, cases = arguments.out, list(product(arguments.sets, arguments.seeds))
     found, calls = {}, {}
     for name, seed in cases:
         settings = {"data.path": arguments.data / name, "seed": seed}
-        ours = settings | {"generations": 100, "budget.calls": arguments.calls}
+        ours = settings | {"population": 6, "generations": 100, "budget.calls": arguments.calls}
         found["prompt", name, seed], calls[name, seed] = candidates_of("prompt", ours, out / f"prompt-{name}-{seed}")
         generations = math.ceil(calls[name, seed] / LIMIT["validation"] / INSTOPTIMA["population"]) - 1
         theirs = settings | INSTOPTIMA | {"generations": generations}
