@@ -12,8 +12,10 @@ from transformers import PreTrainedModel
 
 from evoray.llm import hub
 from evoray.llm.memory import BATCH_TOKENS, allowed
+from evoray.weights.bert import Snapshot
 from evoray.weights.cut import Inputs, find_cut, input_of
 from evoray.weights.genome import Genes, output_layer, view
+from evoray.weights.pooling import MeanPooled
 from evoray.weights.rows import Index, Part, Rows
 
 Below = Mapping[Part, Sequence[tuple[Index, NDArray[np.float32]]]]
@@ -77,6 +79,9 @@ class Network:
     def predict(self, part: Part, count: int | None = None) -> Tensor:
         """The logits of the first `count` rows, in their order."""
         batches = self.batches(part, np.arange(len(self.rows[part]))[:count])
+        if isinstance(self.model, MeanPooled) and part not in self._below:
+            snapshot = Snapshot(self.model, torch.bfloat16 if self._in_bf16(part) else torch.float32)
+            return _in_order([snapshot.logits(self._inputs(part, batch)) for batch in batches], batches).cpu()
         return _in_order([self.logits(part, batch) for batch in batches], batches).cpu()
 
     @torch.no_grad()
@@ -102,8 +107,11 @@ class Network:
         return {key: view(ids[batch, :width]).to(self.model.device, torch.long) for key, ids in rows.inputs.items()}
 
     def _precision(self, part: Part) -> AbstractContextManager[object]:
+        return torch.autocast(self.model.device.type, torch.bfloat16, enabled=self._in_bf16(part))
+
+    def _in_bf16(self, part: Part) -> bool:
         """The test split is scored in fp32, so that the saved model gives the reported score."""
-        return torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.bf16 and part[1] != "test")
+        return self.bf16 and part[1] != "test"
 
 
 def _in_order(values: Sequence[Tensor], batches: Sequence[Index]) -> Tensor:

@@ -36,9 +36,11 @@ class MeanPooled(transformers.BertPreTrainedModel):
 
     def forward(self, attention_mask: Tensor, **inputs: Tensor) -> SequenceClassifierOutput:
         tokens = self.bert(attention_mask=attention_mask, **inputs).last_hidden_state
-        mask = attention_mask.unsqueeze(-1)
-        logits = self.classifier((tokens * mask).sum(dim=1) / mask.sum(dim=1))
-        return SequenceClassifierOutput(logits=nn.functional.pad(logits, (self.config.num_labels - logits.shape[1], 0)))
+        return SequenceClassifierOutput(logits=self.head(tokens, attention_mask))
+
+    def head(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        logits = self.classifier((tokens * mask.unsqueeze(-1)).sum(dim=1) / mask.sum(dim=1, keepdim=True))
+        return nn.functional.pad(logits, (self.config.num_labels - logits.shape[1], 0))
 
 
 def fits(config: transformers.PretrainedConfig) -> bool:

@@ -1,5 +1,7 @@
 """The cached and length-sorted forward pass against the plain one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ import torch
 from evoray.errors import InputError
 from evoray.weights.genome import choose
 from evoray.weights.network import Network
+from evoray.weights.pooling import MeanPooled
 from tests.weights.support import tiny
 
 TRAIN = ("", "train")
@@ -68,6 +71,18 @@ def test_bf16_is_close_and_leaves_the_weights_and_the_test_split_in_fp32(rows):
     assert 1e-4 < gap < 0.2
     assert torch.allclose(network.predict(("", "test")), plain(model, rows["", "test"]), atol=1e-5)
     assert {array.dtype for layer in network.genes.read() for array in layer.values()} == {np.dtype("float32")}
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.2)])
+@pytest.mark.parametrize("activation", ["relu", "gelu", "silu"])
+def test_the_unpadded_pass_gives_the_plain_logits_of_each_new_child(rows, activation, precision, tolerance):
+    model = MeanPooled(tiny(hidden_act=activation).config).eval()
+    types = rows[TRAIN].inputs["input_ids"] % 2
+    rows = rows | {TRAIN: replace(rows[TRAIN], inputs=rows[TRAIN].inputs | {"token_type_ids": types})}
+    network = Network(model, choose(model, ["all"]), rows, precision)
+    for _ in range(2):
+        assert torch.allclose(disturbed(network).predict(TRAIN), plain(model, rows[TRAIN]), atol=tolerance)
+    assert {tensor.dtype for tensor in model.parameters()} == {torch.float32}
 
 
 def test_a_tied_tensor_evolves_once_under_either_name_and_buffers_never():
