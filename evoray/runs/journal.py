@@ -3,7 +3,6 @@
 import json
 import sqlite3
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +57,7 @@ class Journal:
 
     def commit(self, generation: Generation) -> None:
         children = [
-            [each.id, each.generation, each.operator, *map(json.dumps, (each.parents, each.genome, asdict(each.score)))]
+            [each.id, each.generation, each.operator, *map(json.dumps, (each.parents, each.genome, vars(each.score)))]
             for each in generation.children
         ]
         population = [member.id for member in generation.population]
@@ -80,7 +79,7 @@ class Journal:
         score = await compute()
         if not score.error:
             with self._db:
-                self._db.execute("REPLACE INTO scores VALUES (?, ?, ?)", [key, score.rows, json.dumps(asdict(score))])
+                self._db.execute("REPLACE INTO scores VALUES (?, ?, ?)", [key, score.rows, json.dumps(vars(score))])
         return score
 
     def reply(self, key: str) -> Reply | None:
@@ -88,7 +87,7 @@ class Journal:
         return Reply(**json.loads(row[0])) if row else None
 
     def add_calls(self, role: str, calls: Mapping[str, Reply]) -> None:
-        rows = [(key, role, json.dumps(asdict(reply))) for key, reply in calls.items()]
+        rows = [(key, role, json.dumps(vars(reply))) for key, reply in calls.items()]
         with self._db:
             self._db.executemany("REPLACE INTO calls VALUES (?, ?, ?)", rows)
 

@@ -1,15 +1,19 @@
 """NSGA-II with limits on the values, in which operators whose children reach the front are chosen more often."""
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate
 
-import numpy as np
 from numpy.random import Generator
 
 from evoray.search import pareto
 from evoray.search.interfaces import Birth, Candidate, Generation, Genome, Limits, Objective
+
+LEADERS = 3
+"""The best in the first objective, among which a focused choice is made."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,11 @@ class Adaptive:
         return list(self.founders)
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
-        births = [birth for _ in range(self.offspring) if (birth := self._birth(population, rng))]
+        within = [each for each in population if not excess(each.score.values, self.limits)]
+        leaders = pareto.survivors(within, self.objectives[:1], LEADERS + 1) if self.focus else []
+        places = {each.id: place for place, each in enumerate(population)}
+        best = [places[each.id] for each in leaders]
+        births = [birth for _ in range(self.offspring) if (birth := self._birth(population, best, rng))]
         self._asked = Counter(birth.operator for birth in births)
         return births
 
@@ -79,24 +87,26 @@ class Adaptive:
         }
         return replace(generation, state=self.record)
 
-    def _birth(self, population: Sequence[Candidate], rng: Generator) -> Birth | None:
-        first = self._parent(population, rng)
-        others = [each for each in population if each is not first]
-        family = (first, self._parent(others, rng)) if others else (first,)
+    def _birth(self, population: Sequence[Candidate], best: Sequence[int], rng: Generator) -> Birth | None:
+        places = [first := self._parent(len(population), best, rng)]
+        if len(population) > 1:
+            second = self._parent(len(population) - 1, [each - (each > first) for each in best if each != first], rng)
+            places.append(second + (second >= first))
+        family = tuple(population[place] for place in places)
         fit = [each for each in self.operators if each.parents <= len(family) and each.suits(*family[: each.parents])]
         if not fit:
             return None
         # The share of survivors, with a prior that keeps each operator in play.
-        chances = np.array([(past["survivors"] + 0.5) / (past["births"] + 3) for past in map(self._past, fit)])
-        operator = fit[rng.choice(len(fit), p=chances / chances.sum())]
+        chances = list(accumulate((past["survivors"] + 0.5) / (past["births"] + 3) for past in map(self._past, fit)))
+        operator = fit[bisect(chances[:-1], rng.random() * chances[-1])]
         return Birth(operator.name, family[: operator.parents], partial(operator.make, *family[: operator.parents]))
 
-    def _parent(self, population: Sequence[Candidate], rng: Generator) -> Candidate:
-        """The population comes best first, so the earlier of two wins a tournament."""
+    def _parent(self, size: int, best: Sequence[int], rng: Generator) -> int:
+        """A place in the population. That comes best first, so the earlier of two wins a tournament."""
         if rng.random() >= self.focus:
-            return population[rng.integers(len(population), size=2).min()]
-        within = [each for each in population if not excess(each.score.values, self.limits)] or population[:1]
-        return pareto.survivors(within, self.objectives[:1], 3)[min(rng.geometric(0.7), len(within), 3) - 1]
+            return min(rng.integers(size, size=2).tolist())
+        best = best or [0]
+        return best[min(rng.geometric(0.7), len(best), LEADERS) - 1]
 
     def _past(self, operator: Operator) -> Mapping[str, int]:
         return self.record.get(operator.name, {"births": 0, "survivors": 0})

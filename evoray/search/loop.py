@@ -102,11 +102,11 @@ class Search:
             pending, attempt = [], attempt + 1
             for index, task in making.items():
                 made = await task
-                if isinstance(made, Rejected) or digest(made) in seen:
+                if isinstance(made, Rejected) or (name := digest(made)) in seen:
                     rejections[str(made) if isinstance(made, Rejected) else "duplicate"] += 1
                     pending.append(index)
                 else:
-                    seen.add(digest(made))
+                    seen.add(name)
                     yield index, made
 
     def stream(self, *place: int) -> Generator:
