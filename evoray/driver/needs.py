@@ -9,7 +9,7 @@ from evoray.spec.instoptima import InstOptimaSpec
 from evoray.spec.mopo import MopoSpec
 from evoray.spec.prompt import PromptSpec
 from evoray.spec.text import Model, TextSpec
-from evoray.spec.weights import EgaSpec, WeightSearchSpec
+from evoray.spec.weights import WeightSearchSpec
 
 ACTIVATIONS = 0.3 * GIB
 """A rough allowance for one batch, beside the part that grows with the model."""
@@ -36,7 +36,8 @@ USER_CODE = Need(activations=0.3 * GIB)
 
 def demand_of(spec: Spec) -> Demand:
     servers = [model.server.memory * GIB for _, model in served(spec).values()]
-    return Demand(spec.population, spec.actors, of_individual(spec).total, of_operator(spec).total, servers)
+    own = of_individual(spec)
+    return Demand(spec.population, spec.actors, own.total, of_operator(spec).total, servers, guessed=own is USER_CODE)
 
 
 def served(spec: Spec) -> dict[str, tuple[str, Model]]:
@@ -80,8 +81,8 @@ def of_parameters(parameters: int, precision: str, trained: bool = False) -> Nee
 
 
 def of_encoder(spec: WeightSearchSpec, parameters: int) -> Need:
-    """EGA draws a random founder in a second model."""
-    return of_parameters(parameters * (1 + isinstance(spec, EgaSpec)), "fp32", bool(spec.adam_steps))
+    """A second copy is there while rows are scored, or while EGA draws a random founder."""
+    return of_parameters(parameters, "fp32", bool(spec.adam_steps)) + Need(1.2 * 4 * parameters)
 
 
 def _named(name: str, setting: str, precision: str, trained: bool = False) -> Need:

@@ -11,6 +11,7 @@ from evoray.errors import InputError
 GIB = 2**30
 PROCESS = 0.6 * GIB
 """RAM of a process that has imported torch and transformers."""
+BARE_PROCESS = 0.1 * GIB
 CUDA_PROCESS = 1.5 * GIB
 CUDA_CONTEXT = 0.5 * GIB
 STEP = 10_000
@@ -43,6 +44,8 @@ class Demand:
     """The GPU memory of each served model."""
     runs: int = 1
     """How many such runs go side by side, with the same servers."""
+    guessed: bool = False
+    """`individual` is a guess, so a given number of actors needs only the RAM of bare processes."""
 
 
 @dataclass(frozen=True)
@@ -170,8 +173,9 @@ def _reason(count: int, share: str, demand: Demand, limit: str) -> str:
 
 def _ram(actors: int, demand: Demand, cuda: bool) -> float:
     """On any one node. Each has to have room for the operator, since Ray chooses where it goes."""
-    needs = [demand.individual] * actors + [demand.operator] * bool(demand.operator) * demand.runs
-    return CUDA_PROCESS * len(needs) if cuda else sum(needs) + PROCESS * len(needs)
+    bare = actors if demand.guessed and demand.actors != "auto" else 0
+    needs = [demand.individual] * (actors - bare) + [demand.operator] * bool(demand.operator) * demand.runs
+    return BARE_PROCESS * bare + (CUDA_PROCESS * len(needs) if cuda else sum(needs) + PROCESS * len(needs))
 
 
 def _gpu_memory(nodes: Sequence[Node]) -> float | None:

@@ -117,3 +117,11 @@ def test_a_placement_never_asks_for_more_than_there_is(seed):
     else:
         assert share.threads == share.cpus
         assert placement.actors <= sum(node.cores // share.threads for node in nodes)
+
+
+def test_a_given_number_of_actors_overrides_the_guess_at_what_the_users_code_needs():
+    laptop = [Node(2, 16 * GIB)]
+    assert place(Demand(64, 64, GIB, 0, guessed=True), laptop).actors == 64
+    for demand in (Demand(64, 64, GIB, 0), Demand(999, 999, GIB, 0, guessed=True)):
+        with pytest.raises(InputError, match="fewer actors"):
+            place(demand, laptop)
