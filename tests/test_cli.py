@@ -21,7 +21,7 @@ def _no_ray(monkeypatch):
         ("population=1", "population: Input should be greater than or equal to 2"),
         ("population=true", "population:"),
         ("actors=0", "actors: expected auto or a whole number above 0"),
-        ("finetune=all", "'none', 'finalists' or 'every'"),
+        ("finetune=all", "'none', 'recommended', 'finalists' or 'every'"),
         ("finetune=every", "Set finetune=none"),
         ("scoring=labels", "Set scoring=generate"),
         ("generations", "has no `=`"),

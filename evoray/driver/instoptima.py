@@ -81,7 +81,8 @@ class InstOptimaRun(CappedRun):
                 await self._conclude(search, method, problem)
 
     async def _conclude(self, search: Search, method: InstOptima, problem: InstOptimaProblem) -> None:
-        self.progress.say(f"Scoring the front of {len(self.standing.front)} and the start on the test split.")
+        who = "recommended member" if self.spec.finetune == "recommended" else f"front of {len(self.standing.front)}"
+        self.progress.say(f"Scoring the {who} and the start on the test split.")
         self.standing = await conclude(
             self.standing, search, method, problem, lambda name, files: write_files(self.folder.path / name, files)
         )

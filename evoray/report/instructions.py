@@ -8,6 +8,7 @@ from evoray.runs.result import Member, Result
 SCORING = {"labels": "the likeliest label", "generate": "generated answers"}
 FINETUNED = {
     "none": "",
+    "recommended": "; only the test scores come from fine-tuned models",
     "finalists": "; only the test scores come from fine-tuned models",
     "every": ", of a fine-tuned model for each instruction",
 }

@@ -30,7 +30,7 @@ class InstOptimaSpec(TaskSpec):
     """Show the operator its parents' scores. Without, this is the paper's InstOptima-N."""
     replacement: Annotated[float, Field(ge=0, le=1)] = 0.1
     """The share of the front that new instructions replace in each generation, on average."""
-    finetune: Literal["none", "finalists", "every"] = "none"
+    finetune: Literal["none", "recommended", "finalists", "every"] = "none"
     training: Training = Training()
     baselines: Annotated[list[Literal["RanInstruct", "NoInstruct"]], OneOrMore] = []
     perplexity: Perplexity = Perplexity()

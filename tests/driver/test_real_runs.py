@@ -65,7 +65,7 @@ def test_an_embedded_operator_serves_an_endpoint_task(endpoint, shared_ray, tmp_
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("finetune", ["every", "finalists"])
+@pytest.mark.parametrize("finetune", ["every", "recommended"])
 def test_the_kept_model_gives_the_reported_test_score_in_plain_transformers(mocked_operator, tmp_path, finetune):
     training = {"epochs": 2, "learning_rate": 1e-3, "batch_size": 8}
     settings = {"finetune": finetune, "training": training, "examples": 0, "population": 2, "scoring": "generate"}
@@ -79,6 +79,8 @@ def test_the_kept_model_gives_the_reported_test_score_in_plain_transformers(mock
     answers = tokenizer.batch_decode(written, skip_special_tokens=True)
     right = [answer.lower() == row["team"] for answer, row in zip(answers, data.splits["test"], strict=True)]
     assert result.best.test["accuracy"] == pytest.approx(sum(right) / 6)
+    tested = {member.id for member in (*result.front, result.baseline) if member.test}
+    assert tested == {result.baseline.id, *(each.id for each in result.front[: None if finetune == "every" else 1])}
 
 
 @pytest.mark.long

@@ -63,7 +63,8 @@ async def conclude(
         rejected |= {f"{reason} (for {name})": count for reason, count in rejections.items()}
         if valid := [candidate for candidate in candidates if not candidate.score.error]:
             baselines[name] = replace(best_first(valid, spec)[0], id=name, generation=0)
-    finalists = [*before.front, *filter(None, [before.baseline]), *baselines.values()]
+    front = before.front[:1] if spec.finetune == "recommended" else before.front
+    finalists = [*front, *filter(None, [before.baseline]), *baselines.values()]
     models = {finalists[0].id: f"models/{finalists[0].id}"} if spec.finetune != "none" else {}
 
     async def test(candidate: Candidate) -> Score:
