@@ -2,11 +2,9 @@
 
 import difflib
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -17,6 +15,7 @@ from evoray.spec.custom import CustomSpec
 from evoray.spec.instoptima import InstOptimaSpec
 from evoray.spec.mopo import MopoSpec, model_or_data
 from evoray.spec.prompt import PromptSpec
+from evoray.spec.syntax import LARGEST_SPEC, parse
 from evoray.spec.weights import EgaSpec, WeightsSpec
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -33,32 +32,13 @@ METHODS: dict[str, type[RunSpec]] = {
 }
 
 
-class _Loader(yaml.SafeLoader):
-    """`yes`, `no`, `on` and `off` stay words, since they are common labels. A switch still understands them."""
-
-    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
-        first: [(tag, form) for tag, form in resolvers if not tag.endswith((":bool", ":timestamp"))]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [key.value for key, _ in node.value]
-        for place, (key, _) in enumerate(node.value):
-            if key.value in names[:place]:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-_Loader.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile("(?:true|false)$", re.IGNORECASE), list("tTfF"))
-
-
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     overrides = {}
     for place, assignment in enumerate(assignments, start=1):
         key, equals, value = assignment.partition("=")
         if not equals:
             raise InputError(f"Setting {place} has no `=`. Write KEY=VALUE, in quotes if the value has spaces.")
-        overrides[key] = _parse(value, key)
+        overrides[key] = parse(value, key)
         if value.count("#") > repr(overrides[key]).count("#"):
             raise InputError(f'{key}: YAML drops all that follows " #". Put the text in double quotes.')
     return overrides
@@ -68,7 +48,7 @@ def read_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> Run
     values = merged(merged({}, _values(source)), overrides or {})
     method = str(values.get("method", "instoptima"))
     if method not in METHODS:
-        raise InputError(f"method: expected one of {', '.join(METHODS)}.")
+        raise InputError(f"method: expected one of {', '.join(METHODS)}, but found {method!r}.")
     return read_settings(METHODS[method], values)
 
 
@@ -88,25 +68,15 @@ def _values(source: Source) -> Mapping[str, Any]:
     if isinstance(source, Mapping):
         return source
     if source in recipes.names():
-        return _parse(recipes.text(str(source)), str(source))
+        return parse(recipes.text(str(source)), str(source))
     path = local_path(source)
     if not path.is_file():
         raise InputError(f"{source} is neither a spec file nor a recipe. The recipes: {', '.join(recipes.names())}.")
-    values = _parse(path.read_bytes(), str(path))
+    with path.open("rb") as file:
+        values = parse(file.read(LARGEST_SPEC + 1), str(path))
     if not isinstance(values, dict):
         raise InputError(f"{path} holds no `key: value` lines. `evoray recipes instoptima` prints a spec to edit.")
     return values
-
-
-def _parse(text: str | bytes, origin: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        cure = ' Put a text that begins with * in double quotes, as in "*.layer.5".' * ("alias" in str(error))
-        raise InputError(f"{origin}: not valid YAML at line {line}: {error.problem}.{cure}") from None
-    except yaml.YAMLError:
-        raise InputError(f"{origin}: not UTF-8 or UTF-16 text.") from None
 
 
 def merged(values: Mapping[str, Any], overrides: Mapping[str, Any], place: tuple[str, ...] = ()) -> dict[str, Any]:

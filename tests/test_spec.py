@@ -106,3 +106,30 @@ def test_a_broken_spec_file_is_refused_with_the_cause(tmp_path, text, message):
     (tmp_path / "spec.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         read_spec(tmp_path / "spec.yaml")
+
+
+def test_words_that_look_like_numbers_stay_as_typed_and_counts_read_them():
+    overrides = parse_overrides(
+        ["data.labels={007: 010, 1:30: 2024-05-01}", "population=010", "training.learning_rate=1e-4"]
+    )
+    spec = read_spec("demo", overrides)
+    assert spec.data.labels == {"007": "010", "1:30": "2024-05-01"}
+    assert (spec.population, spec.training.learning_rate) == (10, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("data:\n\tpath: a.csv", "line 2.*no tabs"),
+        ('data: {path: "C:\\Users\\a.csv"}', "single quotes"),
+        ("seed: " + "[" * 5000 + "]" * 5000, "20 levels deep"),
+        ("seed: &loop [*loop]", "20 levels deep"),
+        ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)), "100,000 values"),
+        ("#" * 2**21, "may have 1 MiB"),
+    ],
+    ids=["tab", "backslash", "nested", "loop", "aliases", "large"],
+)
+def test_a_mistyped_or_outsized_file_is_refused_with_the_cause(tmp_path, text, message):
+    (tmp_path / "spec.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_spec(tmp_path / "spec.yaml")

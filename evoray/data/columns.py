@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from evoray.data.tables import Table
+from evoray.data.cells import Table, folded, listed
 from evoray.errors import InputError
 from evoray.spec.common import Data
 
@@ -14,16 +14,20 @@ MOST_LABELS = 200
 MANY_NUMBERS = 20
 
 
+def columns_of(table: Table) -> list[str]:
+    return list(dict.fromkeys(column for row in table for column in row))
+
+
 def choose_columns(table: Table, spec: Data) -> tuple[list[str], str]:
     """The input columns and the target column. They are inferred only where one reading is possible."""
-    columns = list(dict.fromkeys(column for row in table for column in row))
+    columns = columns_of(table)
     inputs = [_named(name, columns, "data.inputs") for name in spec.inputs]
     rest = [column for column in columns if column not in inputs and not ROW_NUMBER.fullmatch(column)]
     if spec.target:
         target = _named(spec.target, columns, "data.target")
     else:
-        usual = [column for column in rest if column.casefold() in TARGET_NAMES]
-        labelled = [column for column in rest if holds_labels(table, column)]
+        usual = [column for column in rest if folded(column) in TARGET_NAMES]
+        labelled = [column for column in rest if holds_labels(table, column) and _varies(table, column)]
         # A ticket's Summary is no answer where the table also has its Team.
         if usual and spec.task in (None, "classification") and set(usual).isdisjoint(labelled):
             usual += labelled
@@ -34,7 +38,7 @@ def choose_columns(table: Table, spec: Data) -> tuple[list[str], str]:
     if target in inputs:
         raise InputError(f"data.inputs has {target!r}, which is the target: the model would be shown the answer.")
     if not inputs:
-        inputs = [column for column in rest if column != target]
+        inputs = [each for each in rest if each != target and _varies(table, each) and _is_filled(table, each)]
         # A second column of labels may well be the answer under another name.
         pair = len(inputs) == 2 and not any(holds_labels(table, column) for column in inputs)
         if len(inputs) != 1 and not pair:
@@ -52,17 +56,23 @@ def holds_labels(table: Table, column: str) -> bool:
     return 0 < len(set(values)) <= min(MOST_LABELS, len(values) / 2)
 
 
+def _varies(table: Table, column: str) -> bool:
+    return len({row.get(column) for row in table} - {None, ""}) > 1
+
+
+def _is_filled(table: Table, column: str) -> bool:
+    return sum(bool(row.get(column)) for row in table) > len(table) / 2
+
+
 def _named(name: str, columns: Sequence[str], key: str) -> str:
-    matches = [name] if name in columns else [column for column in columns if column.casefold() == name.casefold()]
-    if len(matches) != 1:
+    matches = [column for column in columns if folded(column) == folded(name)]
+    if not matches:
         raise InputError(f"{key}: there is no column {name!r}. The columns are {listed(columns)}.")
     return matches[0]
 
 
 def _unclear(key: str, role: str, columns: Sequence[str]) -> InputError:
-    return InputError(f"Set {key}: it is not clear which column {role}. The columns are {listed(columns)}.")
-
-
-def listed(names: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(repr(name[:40]) for name in names[:most])
-    return shown + (f" and {len(names) - most} more" if len(names) > most else "")
+    return InputError(
+        f"Set {key}: it is not clear which column {role}. The columns are {listed(columns)}. "
+        "If those are not their names, see data.columns, data.skip_rows and data.delimiter."
+    )

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from evoray.data.columns import listed
-from evoray.data.tables import decoded, read_tables
+from evoray.data.cells import listed
+from evoray.data.formats import encoding_of, lines_of
+from evoray.data.sources import Source
 from evoray.errors import InputError
-from evoray.spec.common import local_path
+from evoray.spec.common import Data, local_path
 
 
 def read_lines(source: str) -> list[str]:
@@ -14,23 +15,23 @@ def read_lines(source: str) -> list[str]:
     files = [*path.glob("train.txt")] or sorted(path.glob("*.txt"))
     if path.suffix.lower() == ".txt":
         files = [path]
-    lines = [line for file in files for line in _text(file).splitlines()] if files else _text_column(source)
+    lines = [line for file in files for line in _lines(file)] if files else _text_column(source)
     lines = [line.strip() for line in lines if line.strip()]
     if not lines:
         raise InputError(f"{source} has no text.")
     return lines
 
 
-def _text(path: Path) -> str:
+def _lines(path: Path) -> list[str]:
     try:
-        return decoded(path)
+        return list(lines_of(path, encoding_of(path)))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
 
 
 def _text_column(source: str) -> list[str]:
     try:
-        table = read_tables(source)["train"]
+        table = Source(Data(path=source)).tables["train"]
     except InputError as error:
         raise InputError(
             f"A corpus is a .txt file, a table or a hub set, but {str(error).partition(': ')[2]}"

@@ -17,3 +17,4 @@ class Dataset:
     splits: Mapping[str, Sequence[Row]]
     notes: Sequence[str] = ()
     """What was skipped, cut or assumed while reading."""
+    rows_read: int = 0

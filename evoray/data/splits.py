@@ -1,30 +1,39 @@
 """From stored tables to three checked splits."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
 from numpy.random import Generator, default_rng
 
-from evoray.data.columns import MOST_LABELS, choose_columns, holds_labels, listed
+from evoray.data import labels as naming
+from evoray.data.cells import Table, listed
+from evoray.data.columns import choose_columns, columns_of, holds_labels
 from evoray.data.dataset import SPLITS, Dataset, Row
-from evoray.data.tables import Table, read_tables
+from evoray.data.sources import Source
 from evoray.errors import InputError
 from evoray.spec.common import Data
 
 CUT_SHARE = 0.25
 """A missing split takes this share of train."""
-NO_LABEL = "-1"
 
 
 def read_dataset(spec: Data, seed: int) -> Dataset:
-    tables = read_tables(spec.path)
+    source = Source(spec, seed)
+    tables, notes = source.tables, source.notes
     inputs, target = choose_columns(tables["train"], spec)
+    if unused := [name for name in columns_of(tables["train"]) if name not in (*inputs, target)]:
+        notes.append(f"the columns {listed(unused)} are not used")
     classify = spec.task == "classification" or (
         spec.task is None and bool(spec.labels or holds_labels(tables["train"], target))
     )
-    notes: list[str] = []
     splits = {name: _complete(table, name, [*inputs, target], notes) for name, table in tables.items()}
-    labels = _name_labels(splits, target, spec.labels, notes) if classify else []
+    if not splits["train"]:
+        raise InputError(f"The train split has no row with all of {listed([*inputs, target])} filled in.")
+    everything = [row for rows in splits.values() for row in rows]
+    if classify:
+        naming.rename(everything, target, spec.labels, notes)
+    labels = naming.checked(splits, target, notes) if classify else []
 
     def spread(name: str, purpose: int) -> Table:
         rng = default_rng([seed, SPLITS.index(name), purpose])
@@ -33,9 +42,9 @@ def read_dataset(spec: Data, seed: int) -> Dataset:
     def question(row: Row) -> tuple[str, ...]:
         return tuple(row[column] for column in inputs)
 
+    if unsure := len({(question(row), row[target]) for row in everything}) - len(set(map(question, everything))):
+        notes.append(f"{unsure} rows repeat another's inputs with a different {target}. All are kept")
     if missing := [name for name in SPLITS if not splits.get(name)]:
-        if "train" in missing:
-            raise InputError(f"The train split has no row with all of {listed([*inputs, target])} filled in.")
         # Rows that ask the same stay together, so that the search sees no test question.
         rows = spread("train", 0)
         questions = list(dict.fromkeys(map(question, rows)))
@@ -48,49 +57,46 @@ def read_dataset(spec: Data, seed: int) -> Dataset:
         }
         notes.append(f"{' and '.join(missing)} cut from train")
     limited = {name: spread(name, 1)[: getattr(spec.limit, name)] for name in SPLITS}
-    searched = {question(row) for name in ("train", "validation") for row in limited[name]}
-    if shared := sum(question(row) in searched for row in limited["test"]):
+    data = Dataset(inputs, target, labels, limited, notes, source.rows_read)
+    _note_overlap(data, notes)
+    return data
+
+
+def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
+    """`data` with the rows of `spec` as its test split: all of a file, or the test split of a source that has one."""
+    source = Source(spec, seed)
+    table, notes = source.tables.get("test") or source.tables["train"], source.notes
+    inputs, target = choose_columns(table, spec)
+    if len(inputs) != len(data.inputs):
+        raise InputError(f"data.inputs: expected a column for each of {listed(data.inputs)}.")
+    names = dict(zip([*data.inputs, data.target], [*inputs, target], strict=True))
+    rows = [{name: row[names[name]] for name in names} for row in _complete(table, "new", [*inputs, target], notes)]
+    if len(rows) < 2:
+        raise InputError(f"Expected two rows or more with all of {listed([*inputs, target])} filled in.")
+    if data.labels:
+        naming.rename(rows, data.target, spec.labels, notes, data.labels)
+        if unknown := sorted({row[data.target] for row in rows}.difference(data.labels)):
+            raise InputError(f"The run has no label {listed(unknown)}. It has {listed(data.labels)}.")
+    rows = _spread(rows, data.target if data.labels else None, default_rng(seed))[: spec.limit.test]
+    _note_overlap(renewed := replace(data, splits={**data.splits, "test": rows}), notes)
+    return replace(renewed, notes=notes, rows_read=source.rows_read)
+
+
+def _note_overlap(data: Dataset, notes: list[str]) -> None:
+    train, validation, test = ([tuple(map(row.get, data.inputs)) for row in data.splits[name]] for name in SPLITS)
+    searched = {*train, *validation}
+    if shared := sum(question in searched for question in test):
         notes.append(f"{shared} test rows also occur in train or validation, which flatters the test scores")
-    return Dataset(inputs, target, labels, limited, notes)
 
 
 def _complete(table: Table, split: str, columns: Sequence[str], notes: list[str]) -> Table:
-    present = list(dict.fromkeys(column for row in table for column in row))
+    present = columns_of(table)
     if absent := [column for column in columns if column not in present]:
         raise InputError(f"The {split} split has no column {listed(absent)}. Its columns are {listed(present)}.")
     rows = [{column: row[column] for column in columns} for row in table if all(map(row.get, columns))]
     if len(rows) < len(table):
         notes.append(f"{len(table) - len(rows)} of {len(table)} {split} rows skipped: an input or the target is empty")
     return rows
-
-
-def _name_labels(splits: Mapping[str, Table], target: str, words: Mapping[str, str], notes: list[str]) -> list[str]:
-    """Give each row its label's word, in place. Labels that differ only in case take their commonest spelling."""
-    stored = Counter(row[target] for rows in splits.values() for row in rows)
-    if NO_LABEL in stored and NO_LABEL not in words:
-        raise InputError(
-            f"{stored[NO_LABEL]} rows have the label -1, which often marks a row without one. "
-            "Remove them, or name every label, as in data.labels='{-1: negative, 1: positive}'."
-        )
-    spelling = {label.casefold(): label for label, _ in reversed(stored.most_common())}
-    if words:
-        spelling = {label.casefold(): word for label, word in words.items()}
-        if unnamed := sorted(label for label in stored if label.casefold() not in spelling):
-            raise InputError(f"data.labels has no word for {listed(unnamed)}. It names {listed(list(words))}.")
-    for rows in splits.values():
-        for row in rows:
-            row[target] = spelling[row[target].casefold()]
-    labels = sorted({row[target] for rows in splits.values() for row in rows})
-    if not 2 <= len(labels) <= MOST_LABELS:
-        raise InputError(
-            f"Expected 2 to {MOST_LABELS} labels in {target!r}, but found {len(labels)}: {listed(labels)}."
-        )
-    if unseen := sorted(set(labels) - {row[target] for row in splits["train"]}):
-        raise InputError(
-            f"The train split lacks the label {listed(unseen)}, which another split has. "
-            "Correct it in the data, or map it to another with data.labels."
-        )
-    return labels
 
 
 def _spread(rows: Table, label: str | None, rng: Generator) -> Table:

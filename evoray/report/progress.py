@@ -42,9 +42,10 @@ class Progress:
 
     def data(self, data: Dataset, title: str) -> None:
         sizes = ", ".join(f"{len(rows)} {name}" for name, rows in data.splits.items())
-        self.say(f"{f'Data {title}'.strip()}: {' + '.join(data.inputs)} -> {data.target}; rows: {sizes}.")
-        if data.labels:
-            self.say(f"Labels in train: {tally(Counter(row[data.target] for row in data.splits['train']))}.")
+        rows = f"{data.rows_read:,} rows read, and in use {sizes}"
+        self.say(f"{f'Data {title}'.strip()}: {' + '.join(data.inputs)} -> {data.target}; {rows}.")
+        for name, split in data.splits.items() if data.labels else ():
+            self.say(f"Labels in {name}: {tally(Counter(row[data.target] for row in split))}.")
         for note in data.notes:
             self.say(f"Note: {note}.")
 

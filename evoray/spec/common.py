@@ -61,6 +61,13 @@ class Reading(Section):
     labels: dict[Word, Word] = {}
     """From a stored label to the word that the model should answer."""
     limit: Limit = Limit()
+    columns: Annotated[list[Word], OneOrMore] = []
+    """Names for the columns of a file that has no header."""
+    skip_rows: NonNegativeInt | None = None
+    """The lines above the header, or with `columns` above the first row."""
+    sheet: Text | None = None
+    delimiter: Annotated[str, StringConstraints(min_length=1, max_length=1)] | None = None
+    encoding: Text | None = None
 
 
 class Data(Reading):

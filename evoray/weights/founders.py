@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from evoray.data.columns import listed
+from evoray.data.cells import listed
 from evoray.errors import InputError
 from evoray.llm import hub
 from evoray.spec.weights import Encoder

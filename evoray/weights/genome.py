@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from evoray.data.columns import listed
+from evoray.data.cells import listed
 from evoray.errors import InputError
 
 Layer = Mapping[str, NDArray[np.float32]]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from evoray.data.columns import listed
+from evoray.data.cells import listed
 from evoray.data.dataset import Dataset
 from evoray.data.metrics import LABEL_METRICS
 from evoray.errors import InputError

@@ -56,13 +56,33 @@ def test_skipped_rows_and_test_rows_that_the_search_sees_are_reported(read):
             "label",
             ["a", "b"],
         ),
+        (
+            lambda n: {"Text": f"t{n}", "Team": "ab"[n % 2], "Year": 1, "Note": str(n) * (n < 3)},
+            ["Text"],
+            "Team",
+            ["a", "b"],
+        ),
         (lambda n: {"text": f"t{n}", "summary": f"s{n}"}, ["text"], "summary", []),
-        (lambda n: {"text": f"t{n}", "label": ["Yes", "Yes", "yes ", "no"][n % 4]}, ["text"], "label", ["Yes", "no"]),
+        (lambda n: {"text": f"t{n}", "label": ["Yes", "Yes", "yes. ", "no"][n % 4]}, ["text"], "label", ["Yes", "no"]),
     ],
 )
 def test_columns_and_labels_are_inferred_where_one_reading_is_possible(read, row, inputs, target, labels):
     data = read([row(n) for n in range(20)])
     assert (data.inputs, data.target, data.labels) == (inputs, target, labels)
+
+
+def test_labels_that_are_merged_rare_or_at_odds_are_said(read):
+    odd = [{"text": "a", "label": "RARE"}, {"text": "b", "label": "very\u00a0 rare"}, {"text": "a", "label": "common"}]
+    data = read([*SORTED, *odd])
+    assert (data.labels, data.rows_read) == (["common", "rare", "very rare"], 203)
+    merged, rare, at_odds, _ = data.notes
+    assert merged.endswith("count as 'rare', 'very rare'") and "label 'very rare'" in rare
+    assert at_odds.startswith("1 rows repeat another's inputs with a different label")
+
+
+def test_labels_that_pandas_saved_as_floats_get_their_words(read):
+    rows = [{"text": f"t{n}", "label": float(n % 2)} for n in range(20)]
+    assert read(rows, labels={0: "bad", 1: "good"}).labels == ["bad", "good"]
 
 
 def test_stored_labels_get_their_words(read):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from statistics import median
 
-from evoray.data.columns import listed
+from evoray.data.cells import listed
 from evoray.data.dataset import Dataset, Row
 from evoray.data.metrics import LABEL_METRICS
 from evoray.errors import InputError

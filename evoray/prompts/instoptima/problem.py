@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from evoray.data.columns import listed
+from evoray.data.cells import listed
 from evoray.data.dataset import Dataset
 from evoray.errors import InputError
 from evoray.llm.chat import Ask, Request

@@ -7,7 +7,7 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from evoray.data.columns import listed
+from evoray.data.cells import listed
 from evoray.errors import InputError, RunError
 from evoray.llm.batching import together
 from evoray.llm.chat import Ask, Request
