@@ -7,7 +7,7 @@ from evoray import recipes
 from evoray.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from evoray.api import export, load, pretrain, resume, run, train
+    from evoray.api import evaluate, export, load, pretrain, resume, run, train
     from evoray.report.summary import show
     from evoray.runs.result import Member, Result
     from evoray.search.custom import Problem
@@ -18,6 +18,7 @@ __all__ = [
     "Problem",
     "Result",
     "RunError",
+    "evaluate",
     "export",
     "load",
     "pretrain",

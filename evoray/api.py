@@ -7,13 +7,12 @@ from typing import Any
 
 from evoray.driver import sittings
 from evoray.driver.changes import changed_spec
-from evoray.driver.needs import served
 from evoray.driver.plan import memory_plan
 from evoray.driver.understand import preview, read_sets, understand
 from evoray.errors import InputError
 from evoray.report.progress import Progress
 from evoray.runs import folder as folders
-from evoray.runs.export import files_of
+from evoray.runs.export import files_of, front_files
 from evoray.runs.files import check_empty, write_folder
 from evoray.runs.result import Result
 from evoray.spec.common import local_path
@@ -48,12 +47,11 @@ def dry_run(spec: Source, overrides: Overrides = None) -> None:
     progress = Progress()
     resolved, sets = understand(read_spec(spec, overrides), progress)
     preview(resolved, sets, progress)
-    if resolved.ray.gpu_memory or served(resolved):
-        progress.say(memory_plan(resolved))
+    progress.say(memory_plan(resolved))
 
 
 def export(out: Folder, *, to: Folder, member: str | None = None) -> Path:
-    """Write a member, by default the recommended one, to be used without evoray: a prompt's files, or a model."""
+    """Write a member, by default the recommended one, as a prompt's files or a model, and the front beside it."""
     result = load(out)
     members = {each.id: each for each in (*result.front, *filter(None, [result.baseline]), *result.baselines.values())}
     if not result.front:
@@ -63,12 +61,21 @@ def export(out: Folder, *, to: Folder, member: str | None = None) -> Path:
         raise InputError(f"This run has no member {member!r}. It has {', '.join(members)}.")
     check_empty(local_path(to))
     if chosen.path is None:
-        write_folder(local_path(to), files_of(chosen, result))
+        files: Mapping[str, bytes] = files_of(chosen, result)
     else:
         from evoray.driver import models
 
-        models.export(local_path(out), chosen, local_path(to))
+        files = models.files_of(local_path(out), chosen)
+    write_folder(local_path(to), {**files, **front_files(result)})
     return local_path(to)
+
+
+def evaluate(out: Folder, overrides: Mapping[str, Any], *, quiet: bool = False) -> Result:
+    """Score the front and the start on the rows of `data.path`. The run's own result stays as it is."""
+    from evoray.driver import evaluation
+
+    with Progress(quiet) as progress:
+        return evaluation.evaluate(local_path(out), overrides, progress)
 
 
 def train(settings: Mapping[str, Any], *, out: Folder, quiet: bool = False) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def run(
             api.dry_run(spec, parse_overrides(settings or []))
         else:
             show(api.run(spec, parse_overrides(settings or []), out=out))
-            print(f"Saved in {out}.")
+            print(f"Saved in {out}. Open {out / 'report.html'} in a browser.")
 
 
 @app.command(epilog="Example: evoray sweep weights.yaml --grid 'population=[10, 40]' --seeds 3 --out runs/sizes")
@@ -91,19 +91,47 @@ def resume(
             show(api.resume(directory, parse_overrides(settings or [])))
 
 
-@app.command("show", epilog="Example: evoray show runs/tickets")
-def show_run(directory: Directory) -> None:
-    """Print a run's front beside its start, or a sweep's table."""
+@app.command("show", epilog="Example: evoray show runs/tickets --max tokens=50")
+def show_run(
+    directory: Directory,
+    most: Annotated[list[str] | None, typer.Option("--max", metavar="NAME=VALUE", help="An upper limit.")] = None,
+    least: Annotated[list[str] | None, typer.Option("--min", metavar="NAME=VALUE", help="A lower limit.")] = None,
+) -> None:
+    """Print a run's front, the best of it within limits, or a sweep's table."""
+    from evoray.report.choice import show_within
     from evoray.report.summary import show
     from evoray.report.sweeps import show_sweep
     from evoray.runs.folder import read_result
     from evoray.runs.sweep import is_sweep, read_sweep
+    from evoray.specfile import parse_overrides
 
     with _explained():
-        if is_sweep(directory):
+        if least or most:
+            show_within(read_result(directory), parse_overrides(least or []), parse_overrides(most or []))
+        elif is_sweep(directory):
             show_sweep(read_sweep(directory), directory)
         else:
             show(read_result(directory))
+
+
+@app.command(epilog="Example: evoray report runs/tickets")
+def report(directory: Directory) -> None:
+    """Write report.html anew, also for a run that is still going."""
+    from evoray.report.page import write_report
+
+    with _explained():
+        print(f"Open {write_report(directory)} in a browser.")
+
+
+@app.command(epilog="Example: evoray evaluate runs/tickets data.path=june.csv")
+def evaluate(directory: Directory, settings: Settings = None) -> None:
+    """Score a run's front on new rows."""
+    from evoray import api
+    from evoray.report.summary import show
+    from evoray.specfile import parse_overrides
+
+    with _explained():
+        show(api.evaluate(directory, parse_overrides(settings or [])))
 
 
 @app.command(epilog="Example: evoray export runs/reviews --to models/reviews")
@@ -112,7 +140,7 @@ def export(
     to: Annotated[Path, typer.Option(metavar="PATH", help="The new folder.")],
     member: Annotated[str | None, typer.Option(metavar="ID", help="By default the recommended one.")] = None,
 ) -> None:
-    """Write a prompt with its settings, or weights as a model, for use without evoray."""
+    """Write a prompt or a model for use without evoray, and the front as CSV and JSON."""
     from evoray import api
 
     with _explained():

@@ -26,7 +26,9 @@ def test_the_pages_list_exactly_the_specs_keys():
 
 
 def test_the_ega_levels_have_the_papers_settings_and_numbers_of_founders():
-    levels = [read_spec(path, {"data.path": "x"}) for path in sorted(DOCS.parent.glob("benchmarks/ega/level*.yaml"))]
+    levels = [
+        read_spec(path, {"data.path": "x"}) for path in sorted(DOCS.parent.glob("benchmarks/papers/ega/level*.yaml"))
+    ]
     assert [sum(group.count for group in level.founders) for level in levels] == [10, 10, 5, 10, 15, 20]
     paper = read_spec("ega", {"data.path": "x"}).model_dump(exclude={"founders", "model"})
     assert all(level.model_dump(exclude={"founders", "model"}) == paper for level in levels)

@@ -61,7 +61,8 @@ def grader(
 
     if spec.pipeline:
         return pipeline
-    return Grader(spec, data, embedded if spec.model.embedded else endpoint, up.asks.get("judge", up.asks["operator"]))
+    judge = up.asks.get("judge") or up.asks.get("operator")
+    return Grader(spec, data, embedded if spec.model.embedded else endpoint, judge)
 
 
 def decoding(spec: TaskSpec, data: Dataset, gateway: Gateway) -> dict[str, Any]:

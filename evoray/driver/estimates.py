@@ -1,6 +1,7 @@
 """What a run is likely to spend, before its first call, and whether its budget is enough to begin."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -77,27 +78,40 @@ def of_mopo(spec: MopoSpec, finalists: int, limit: int) -> Estimate:
     return Estimate(least, search + fresh * (spec.population + 2), Spend(high.calls, high.tokens * 2, high.usd * 2))
 
 
+def of_test(spec: PromptSpec | InstOptimaSpec, data: Dataset, prompts: Sequence[str]) -> Spend:
+    rows = [_row(spec, data, text, "test") for text in prompts]
+    if isinstance(spec, PromptSpec):
+        rows = [row + judging(spec, row.tokens) for row in rows if not spec.pipeline]
+    return sum(rows, Spend()) * len(data.splits["test"])
+
+
 def told(estimate: Estimate, spec: TextSpec) -> str:
     """The estimate in words, unless the budget is too small."""
-    least, low, high, caps = estimate.least, estimate.low, estimate.high, spec.budget.given()
-    least += Spend(minutes=least_minutes(spec.model, least))
-    for unit, cap in caps.items():
+    least = estimate.least + Spend(minutes=least_minutes(spec.model, estimate.least))
+    for unit, cap in spec.budget.given().items():
         if (needed := getattr(least, unit)) > cap:
             amount = dollars(needed) if unit == "usd" else f"{math.ceil(needed):,} {unit}"
             raise InputError(
                 f"budget.{unit}={cap:g} is too small: the start, one generation and the final test need about "
                 f"{amount}.\nRaise it, or lower population or the rows that are scored (data.limit)."
             )
-    words = f"Estimate: {low.calls:,.0f} to {high.calls:,.0f} calls, and {low.tokens:,.0f} to {high.tokens:,.0f} tokens"
-    words += f", for {dollars(low.usd)} to {dollars(high.usd)}." if high.usd else "."
+    return spending(estimate.low, estimate.high, spec)
+
+
+def spending(low: Spend, high: Spend, spec: TextSpec) -> str:
+    def span(unit: str, form: Callable[[float], str] = "{:,.0f}".format) -> str:
+        return f"{'about' if low == high else f'{form(getattr(low, unit))} to'} {form(getattr(high, unit))}"
+
+    words, caps = f"Estimate: {span('calls')} calls, and {span('tokens')} tokens", spec.budget.given()
+    words += f", for {span('usd', dollars)}." if high.usd else "."
     if caps:
         return f"{words} The run keeps within {', '.join(f'budget.{unit}={cap:g}' for unit, cap in caps.items())}."
     paid = any(model.base_url for model in spec.roles().values())
     return words + " There is no cap: budget.calls, .tokens, .usd or .minutes sets one." * paid
 
 
-def _row(spec: TaskSpec, data: Dataset) -> Spend:
-    rows, start = data.splits["validation"][:200], Instruction(spec.instructions[0])
+def _row(spec: TaskSpec, data: Dataset, prompt: str = "", split: str = "validation") -> Spend:
+    rows, start = data.splits[split][:200], Instruction(prompt or spec.instructions[0])
     answer = fmean(rough_tokens(row[data.target]) for row in rows) + 1
     working = WORKING_TOKENS / 4 if isinstance(spec, PromptSpec) and spec.match == "number" else 0
     read = fmean(rough_tokens(render(start, row, data)) for row in rows) + CHAT_TOKENS

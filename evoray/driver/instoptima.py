@@ -8,6 +8,7 @@ from evoray.data.dataset import Dataset
 from evoray.driver.answers import decoding
 from evoray.driver.capped import CappedRun
 from evoray.driver.events import EventLoop
+from evoray.driver.evidence import gain_of, intervals_of, mistakes_of
 from evoray.driver.services import Services, services
 from evoray.llm.budget import Spend
 from evoray.prompts.instoptima.finals import Standing, conclude, standing
@@ -18,10 +19,21 @@ from evoray.prompts.operators import Operators
 from evoray.report.progress import Progress
 from evoray.runs.files import write_files
 from evoray.runs.folder import RunFolder
+from evoray.runs.journal import Journal
 from evoray.runs.result import Member, Template
 from evoray.search.interfaces import Candidate, Generation, Score
 from evoray.search.loop import Search
 from evoray.spec.instoptima import InstOptimaSpec
+
+
+def prepare(spec: InstOptimaSpec, data: Dataset, journal: Journal) -> Callable[[], object]:
+    from evoray.prompts.instoptima import scorer
+    from evoray.prompts.prompter import Prompter
+
+    scorer.prepare(spec, data)
+    if spec.model.embedded:
+        journal.set_fact("max_tokens", Prompter(spec, data).max_tokens)
+    return partial(scorer.Scorer, spec, data)
 
 
 class InstOptimaRun(CappedRun):
@@ -37,12 +49,13 @@ class InstOptimaRun(CappedRun):
     def search(self, loop: EventLoop) -> None:
         spec = self.spec
         loads = spec.model.embedded or "perplexity" in spec.objectives
-        with services(self, self._prepare if loads else None, loop) as up:
+        with services(self, partial(prepare, spec, self.data, self.journal) if loads else None, loop) as up:
             self.publish("running")
             loop.run(self._search(up))
 
     def findings(self) -> dict[str, Any]:
         now = self.standing
+        tests = (now.tests.get(each.id) if each else None for each in (next(iter(now.front), None), now.baseline))
         return {
             "objectives": objectives_of(self.spec),
             "scoring": self.spec.scoring,
@@ -50,6 +63,8 @@ class InstOptimaRun(CappedRun):
             "decoding": decoding(self.spec, self.data, self.gateway),
             "baseline": self._member(now.baseline) if now.baseline else None,
             "front": [self._member(candidate) for candidate in now.front],
+            "gain": gain_of(self.spec.objectives, *tests),
+            "mistakes": mistakes_of(now.front[0].score, self.sets) if now.front else None,
             "baselines": {name: self._member(candidate) for name, candidate in now.baselines.items()},
         }
 
@@ -58,15 +73,6 @@ class InstOptimaRun(CappedRun):
         rows, baselines = {split: len(each) for split, each in self.data.splits.items()}, self.spec.baselines
         tested = (len(self.standing.front) + len(baselines) + 3) * rows["test"]
         return self.average("rows_scored") * (tested + RANDOM_INSTRUCTIONS * len(baselines) * rows["validation"])
-
-    def _prepare(self) -> Callable[[], object]:
-        from evoray.prompts.instoptima.scorer import Scorer, prepare
-        from evoray.prompts.prompter import Prompter
-
-        prepare(self.spec, self.data)
-        if self.spec.model.embedded:
-            self.journal.set_fact("max_tokens", Prompter(self.spec, self.data).max_tokens)
-        return partial(Scorer, self.spec, self.data)
 
     async def _search(self, up: Services) -> None:
         spec = self.spec
@@ -108,6 +114,7 @@ class InstOptimaRun(CappedRun):
             objectives={name: values[name] for name in self.spec.objectives if name in values},
             validation={name: value for name, value in values.items() if name not in ("length", "perplexity")},
             test=dict(test.values),
+            intervals=intervals_of(test),
             caveats={split: dict(counts) for split, counts in caveats.items() if counts},
             generation=candidate.generation,
             operator=candidate.operator,

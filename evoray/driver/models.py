@@ -33,13 +33,13 @@ PRETRAINING = "pretraining.yaml"
 PAPER_PARAMETERS = 9_500_000
 
 
-def export(run: Path, member: Member, to: Path) -> None:
+def files_of(run: Path, member: Member) -> models.Files:
     base = str(run / disk.path_of(disk.BASE))
     with hub.explained(base, "The run's model"):
         model = models.load(base)
     for layer in disk.read_layers(run / str(member.path)):
         Genes(model, layer).write([layer])
-    write_folder(to, models.pack(model, models.read_tokenizer(base, "The run's model")))
+    return models.pack(model, models.read_tokenizer(base, "The run's model"))
 
 
 def train(spec: TrainSpec, sets: Mapping[str, Dataset], out: Path, progress: Progress) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from evoray.data.dataset import SPLITS, Dataset
 from evoray.driver.answers import settings
 from evoray.driver.capped import CappedRun
 from evoray.driver.events import EventLoop
+from evoray.driver.evidence import gain_of, intervals_of
 from evoray.driver.services import Services, services
 from evoray.llm.budget import Spend
 from evoray.prompts.judge import QUALITY
@@ -18,7 +19,7 @@ from evoray.prompts.mopo.problem import MopoProblem, text_tokens
 from evoray.report.progress import Progress
 from evoray.runs.folder import RunFolder
 from evoray.runs.result import Member, Template
-from evoray.search.interfaces import Candidate, Generation
+from evoray.search.interfaces import Candidate, Generation, Score
 from evoray.search.loop import ADAPT, Search
 from evoray.spec.mopo import MopoSpec
 
@@ -44,6 +45,7 @@ class MopoRun(CappedRun):
 
     def findings(self) -> dict[str, Any]:
         spec, now = self.spec, self.standing
+        tests = now.scores.get("test", {})
         return {
             "rows": {
                 split: len(spec.conditions) * (spec.texts if split == "train" else spec.final_texts) for split in SPLITS
@@ -52,6 +54,7 @@ class MopoRun(CappedRun):
             "baseline": self._member(self.scored[now.baseline]) if now.baseline else None,
             "front": [self._member(self.scored[name]) for name in now.front],
             "decoding": settings(spec.model, self.gateway, text_tokens(spec), temperature=spec.model.temperature),
+            "gain": gain_of(["mean"], *map(tests.get, (*now.front[:1], now.baseline or ""))) if tests else None,
             "baselines": {},
             "classifiers": self.journal.fact("classifiers", {}),
             "layer2": self.past[-1].state if self.past else [],
@@ -120,6 +123,7 @@ class MopoRun(CappedRun):
             train=values["train"],
             validation=values["validation"],
             test=values["test"],
+            intervals=intervals_of(scores.get("test", Score())),
             conditions={split: score.details["conditions"] for split, score in scores.items()},
             texts={
                 condition: [each["text"] for each in texts if each["condition"] == condition and each["values"]]

@@ -1,16 +1,25 @@
-"""How a run would divide a GPU's memory, for a dry run. It starts no Ray."""
+"""Where a run's actors would go, and how they would divide a GPU's memory, for a dry run. It starts no Ray."""
 
 import joblib
 import psutil
 
 from evoray.driver.needs import Need, demand_of, of_individual, of_operator, served
+from evoray.errors import InputError
 from evoray.runtime.placement import CUDA_CONTEXT, GIB, Node, place
 from evoray.specfile import RunSpec
 
 
 def memory_plan(spec: RunSpec) -> str:
+    demand = demand_of(spec)
+    if not (demand.individual or demand.operator or demand.servers):
+        return "Placement: No actors, since no model is loaded here."
     node = _this_machine(spec.ray.gpu_memory)
-    placement = place(demand_of(spec), [node])
+    try:
+        placement = place(demand, [node])
+    except InputError as error:
+        if spec.ray.gpu_memory:
+            raise
+        return f"Placement: it does not fit this machine, though a cluster may have room.\n{error}"
     lines = [f"Placement, with this machine's cores and RAM: {placement.reason}"]
     if not node.gpu_memory:
         return f"{lines[0]}\nThere is no GPU here. Set ray.gpu_memory=GIB to plan for one."

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -10,11 +9,12 @@ from evoray.data.dataset import Dataset
 from evoray.driver.answers import decoding, grader, prepare
 from evoray.driver.capped import CappedRun
 from evoray.driver.events import EventLoop
+from evoray.driver.evidence import gain_of, intervals_of, mistakes_of
 from evoray.driver.forecast import Forecast
 from evoray.driver.services import Services, services
 from evoray.errors import InputError
 from evoray.llm.budget import Spend
-from evoray.prompts.frugal.finals import best_first, gain, metric_of, recommended
+from evoray.prompts.frugal.finals import best_first, metric_of, recommended
 from evoray.prompts.frugal.method import method_of
 from evoray.prompts.frugal.problem import FrugalProblem
 from evoray.prompts.frugal.rewriting import Rewriter
@@ -23,9 +23,8 @@ from evoray.prompts.instruction import Instruction, template_of, text_of
 from evoray.prompts.operators import Operators
 from evoray.report.progress import Progress
 from evoray.runs.folder import RunFolder
-from evoray.runs.result import Gain, Member, Template
+from evoray.runs.result import Member, Template
 from evoray.search.adaptive import front_of
-from evoray.search.evidence import interval
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Score, Stalled
 from evoray.search.loop import Search
 from evoray.spec.prompt import PromptSpec
@@ -56,7 +55,7 @@ class PromptRun(CappedRun):
     def findings(self) -> dict[str, Any]:
         spec, start = self.spec, self._start()
         chosen = self.chosen or (recommended(self.front, spec) if self.front else None)
-        tested = chosen and start and {chosen.id, start.id} <= self.tests.keys()
+        tests = (self.tests.get(each.id) if each else None for each in (chosen, start))
         return {
             "objectives": objectives_of(spec),
             "scoring": spec.scoring,
@@ -64,7 +63,8 @@ class PromptRun(CappedRun):
             "front": [self._member(each) for each in best_first(self.front, spec)],
             "recommended": chosen and chosen.id,
             "baselines": {},
-            "gain": self._gain(chosen, start) if chosen and start and tested else None,
+            "gain": gain_of([metric_of(spec)], *tests),
+            "mistakes": chosen and mistakes_of(chosen.score, self.sets),
             "unit": "usd" if spec.model.price.paid else "tokens",
             "operators": self.past[-1].state if self.past else {},
             "decoding": None if spec.pipeline else decoding(spec, self.data, self.gateway),
@@ -153,10 +153,6 @@ class PromptRun(CappedRun):
     def _reported(self) -> list[Candidate]:
         return list({each.id: each for each in (*self.front, self._start()) if each}.values())
 
-    def _gain(self, chosen: Candidate, start: Candidate) -> Gain:
-        paired = gain(self.tests[chosen.id], self.tests[start.id], self.spec)
-        return Gain(metric=metric_of(self.spec), within_noise=paired.low <= 0 <= paired.high, **asdict(paired))
-
     def _member(self, candidate: Candidate) -> Member:
         instruction, test = Instruction.of(candidate.genome), self.tests.get(candidate.id, Score())
         content, slots = template_of(instruction, self.data)
@@ -168,7 +164,7 @@ class PromptRun(CappedRun):
             objectives={name: candidate.score.values[name] for name in self.spec.objectives},
             validation=dict(candidate.score.values),
             test=dict(test.values),
-            intervals={name: interval(column) for name, column in test.details.get("columns", {}).items()},
+            intervals=intervals_of(test),
             caveats={split: dict(score.caveats) for split, score in scores.items() if score.caveats},
             unmatched=(test.details or candidate.score.details)["unmatched"] or None,
             generation=candidate.generation,

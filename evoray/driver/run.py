@@ -82,12 +82,12 @@ class Run(ABC):
         seconds, findings = round(time.monotonic() - self._began, 1), self.findings()
         findings.setdefault("rows", {split: sum(len(d.splits[split]) for d in self.sets.values()) for split in SPLITS})
         findings.setdefault("recommended", findings["front"][0].id if findings["front"] else None)
+        findings.setdefault("generations", max(0, len(self.past) - 1))
         result = Result(
             status=status,
             error=error,
             cap=self.cap,
             method=self.spec.method,
-            generations=max(0, len(self.past) - 1),
             rejected=dict(self.rejected.most_common()),
             usage=Usage(**self.journal.usage(), seconds=seconds),
             **findings,

@@ -1,5 +1,6 @@
 """Beginning a run in its folder, and going on with one."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +10,8 @@ from evoray.data.dataset import Dataset
 from evoray.driver.changes import check_comparable
 from evoray.driver.run import Run
 from evoray.driver.understand import understand
-from evoray.errors import InputError
+from evoray.errors import InputError, RunError
+from evoray.report.page import write_report
 from evoray.report.progress import Progress
 from evoray.runs import folder as folders
 from evoray.runs.result import Result
@@ -33,7 +35,7 @@ def begin(spec: RunSpec, path: Path, progress: Progress, site: "Site | None" = N
         started = _sitting(folder, resolved, sets, progress)
         started.site = site
         started.publish("running")
-        return started.drive()
+        return _reported(started)
 
 
 def go_on(change: Callable[[RunSpec], RunSpec], path: Path, progress: Progress, site: "Site | None" = None) -> Result:
@@ -59,11 +61,23 @@ def go_on(change: Callable[[RunSpec], RunSpec], path: Path, progress: Progress, 
         folder.journal.set_fact("spec", spec.model_dump())
         folder.write_spec(spec)
         try:
-            return resumed.drive()
+            return _reported(resumed)
         except InputError:
             folder.journal.set_fact("spec", recorded)
             folder.write_spec(saved)
             raise
+
+
+def _reported(run: Run) -> Result:
+    """Drive the run. However it ends, unless it is refused, it has a report."""
+    try:
+        return run.drive()
+    finally:
+        if not isinstance(sys.exception(), InputError):
+            try:
+                write_report(run.folder.path)
+            except (RunError, InputError) as error:
+                run.progress.say(f"Note: there is no report. {error}")
 
 
 def _sitting(folder: folders.RunFolder, spec: RunSpec, sets: Mapping[str, Dataset], progress: Progress) -> Run:

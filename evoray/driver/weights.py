@@ -1,13 +1,16 @@
 """A run that evolves weights."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from evoray.data.dataset import Dataset
 from evoray.driver.events import EventLoop
+from evoray.driver.evidence import gain_of, intervals_of, mistakes_of
 from evoray.driver.needs import of_encoder
 from evoray.driver.nursery import Nursery, score_key
 from evoray.driver.run import Run
@@ -23,6 +26,7 @@ from evoray.runtime.placement import Demand
 from evoray.runtime.store import Lost
 from evoray.search.interfaces import Candidate, Generation, Score, Stalled
 from evoray.search.loop import Search
+from evoray.spec.common import Ray
 from evoray.spec.weights import EgaSpec, WeightsSpec
 from evoray.weights import founders, methods, models
 from evoray.weights.breeder import Breeder
@@ -33,6 +37,25 @@ from evoray.weights.problem import Stock, checkpoints_of, key_of, labels_of, obj
 from evoray.weights.rows import encode, shortened
 
 STARTS = 5
+
+
+@contextmanager
+def breeders(run: Run, spec: EgaSpec | WeightsSpec, stock: Stock, folder: Path, wanted: Ray) -> Iterator[Pool]:
+    """Actors that are ready, with the base model of the run in `folder` and the rows of `run`."""
+    base, say = folder / disk.path_of(disk.BASE), run.progress.say
+    tokenizer, judge = models.read_tokenizer(str(base), "The run's model"), judge_for(spec.objectives, stock.labels)
+    rows = encode(run.sets, tokenizer, stock.labels)
+    for note in shortened(rows, tokenizer):
+        say(f"Note: {note}.")
+    carry_code(judge.functions.values())
+    build = partial(Breeder, spec, read_files(base), stock.evolving, rows, judge)
+    demand = Demand(spec.population, spec.actors, of_encoder(spec, stock.parameters).total, 0)
+    with (
+        placed(demand, wanted, say, run.site) as placement,
+        pool(build, placement.actors, placement.individual, spec.ray, say) as actors,
+    ):
+        actors.wait_until_ready()
+        yield actors
 
 
 class WeightRun(Run):
@@ -59,15 +82,10 @@ class WeightRun(Run):
         judge_for(spec.objectives, labels_of(self.sets))
         stock = self._stock()
         self.progress.say(f"Evolving {stock.weights:,} of {stock.parameters:,} weights: {', '.join(spec.evolve)}.")
-        demand = Demand(spec.population, spec.actors, of_encoder(spec, stock.parameters).total, 0)
-        build, wanted = self._breeder(stock), spec.ray
+        wanted = spec.ray
         for starts_left in reversed(range(STARTS)):
             try:
-                with (
-                    placed(demand, wanted, self.progress.say, self.site) as placement,
-                    pool(build, placement.actors, placement.individual, spec.ray, self.progress.say) as actors,
-                ):
-                    actors.wait_until_ready()
+                with breeders(self, spec, stock, self.folder.path, wanted) as actors:
                     self.publish("running")
                     loop.run(self._search(stock, actors))
                     return
@@ -78,12 +96,15 @@ class WeightRun(Run):
                 self.progress.say("A machine was lost with what the frozen layers had computed. The actors start anew.")
 
     def findings(self) -> dict[str, Any]:
-        hall = self.hall
+        hall, best = self.hall, next(iter(self.hall.front), None)
+        tests = (self.tests.get(each.id) if each else None for each in (best, hall.baseline))
         return {
             "objectives": objectives_of(self.spec),
             "baseline": self._member(hall.baseline) if hall.baseline else None,
             "front": [self._member(candidate) for candidate in hall.front],
             "baselines": {name: self._member(candidate) for name, candidate in hall.references.items()},
+            "gain": gain_of(self.spec.objectives, *tests),
+            "mistakes": best and mistakes_of(hall.validation[best.id], self.sets),
             "history": hall.history,
         }
 
@@ -100,18 +121,6 @@ class WeightRun(Run):
         write_files(path / disk.path_of(disk.BASE), models.pack(base.model, base.tokenizer))
         self.journal.set_fact("stock", asdict(stock))
         return stock
-
-    def _breeder(self, stock: Stock) -> partial[Breeder]:
-        base = self.folder.path / disk.path_of(disk.BASE)
-        tokenizer, judge = (
-            models.read_tokenizer(str(base), "The run's model"),
-            judge_for(self.spec.objectives, stock.labels),
-        )
-        rows = encode(self.sets, tokenizer, stock.labels)
-        for note in shortened(rows, tokenizer):
-            self.progress.say(f"Note: {note}.")
-        carry_code(judge.functions.values())
-        return partial(Breeder, self.spec, read_files(base), stock.evolving, rows, judge)
 
     async def _search(self, stock: Stock, actors: Pool) -> None:
         spec = self.spec
@@ -158,14 +167,15 @@ class WeightRun(Run):
         return {key_of(member.genome) for member in (*self.hall.population, *self.hall.reported)}
 
     def _member(self, candidate: Candidate) -> Member:
-        validation = self.hall.validation[candidate.id].values
+        validation, test = self.hall.validation[candidate.id].values, self.tests.get(candidate.id, Score())
         return Member(
             id=candidate.id,
             path=disk.path_of(key_of(candidate.genome)),
             objectives={each.name: validation[each.name] for each in self.hall.objectives},
             train=dict(candidate.score.values),
             validation=dict(validation),
-            test=dict(self.tests.get(candidate.id, Score()).values),
+            test=dict(test.values),
+            intervals=intervals_of(test),
             generation=candidate.generation,
             operator=candidate.operator,
             parents=list(candidate.parents),

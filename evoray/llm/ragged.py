@@ -23,8 +23,9 @@ class Ragged:
         return full.unflatten(0, self.mask.shape)
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, heads: int, bias: Tensor, scale: float) -> Tensor:
-        split = (by_head(self.padded(each), heads) for each in (queries, keys, values))
-        return self.joined(side_by_side(functional.scaled_dot_product_attention(*split, bias, scale=scale)))
+        queries, keys, values = (by_head(self.padded(each), heads) for each in (queries, keys, values))
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, bias, scale=scale)
+        return self.joined(side_by_side(mixed))
 
 
 def by_head(tokens: Tensor, heads: int) -> Tensor:

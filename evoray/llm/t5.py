@@ -29,8 +29,9 @@ class T5Decoding:
         bias = bias + torch.full_like(bias, -torch.inf).triu(known + 1)
         hidden = decoder.embed_tokens(tokens)
         for depth, (own, cross, last) in enumerate(block.layer for block in decoder.block):
-            queries, *new = (by_head(each, self.config.num_heads) for each in _projected(own, hidden))
-            mixed = functional.scaled_dot_product_attention(queries, *self.cache.update(*new, depth), bias, scale=1)
+            queries, keys, values = (by_head(each, self.config.num_heads) for each in _projected(own, hidden))
+            keys, values = self.cache.update(keys, values, depth)
+            mixed = functional.scaled_dot_product_attention(queries, keys, values, bias, scale=1)
             hidden += own.SelfAttention.o(side_by_side(mixed))
             hidden += self._look_back(cross.EncDecAttention, _normed(cross.layer_norm, hidden))
             hidden += self._feed_forward(last, hidden)

@@ -6,11 +6,14 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, mode
 from types import SimpleNamespace
 
+import numpy as np
+
 from evoray.data.dataset import Dataset
-from evoray.data.metrics import LABEL_METRICS, label_metrics
+from evoray.data.metrics import LABEL_METRICS, label_columns, label_metrics
 from evoray.llm.chat import NO_ROOM, Reply
 from evoray.prompts.matching import match_label
 from evoray.prompts.replies import without_thoughts
+from evoray.search.evidence import worst
 from evoray.search.interfaces import Score
 
 TEXT_METRICS = ("rouge1", "rouge2", "rougeL")
@@ -39,18 +42,23 @@ def judge(replies: Sequence[Reply], data: Dataset, split: str, caveats: Mapping[
     if all(reply.failure for reply in replies):
         return Score(error=f"no row was answered: {mode(reply.failure for reply in replies)}")
     truth = [row[data.target] for row in data.splits[split]]
-    answers = ["" if reply.failure else without_thoughts(reply.text) for reply in replies]
+    given = ["" if reply.failure else without_thoughts(reply.text) for reply in replies]
     if data.labels:
-        answers = [match_label(answer, data.labels) or "" for answer in answers]
+        answers = [match_label(answer, data.labels) or "" for answer in given]
         unmatched = (not answer and not reply.failure for answer, reply in zip(answers, replies, strict=True))
         counts["answered with no label"] = sum(unmatched)
         values = label_metrics(truth, answers)
+        columns = {name: each.tolist() for name, each in label_columns(np.array(truth), np.array(answers)).items()}
     else:
         counts["answer cut off"] = sum(reply.cut_off and not reply.failure for reply in replies)
-        rows = list(map(rouge, truth, answers))
-        values = {name: fmean(row[name] for row in rows) for name in TEXT_METRICS}
+        rows = list(map(rouge, truth, given))
+        columns = {name: [row[name] for row in rows] for name in TEXT_METRICS}
+        values = {name: fmean(column) for name, column in columns.items()}
     # InstOptima, section 2.2.2: the reciprocal of the metrics' sum, so lower is better.
-    return Score(values | {"performance": 1 / max(sum(values.values()), LEAST_SUM)}, len(truth), dict(+counts))
+    values["performance"] = 1 / max(sum(values.values()), LEAST_SUM)
+    mistakes = [["", place, given[place]] for place in worst(columns[metric_names(data)[0]])]
+    details: dict[str, object] = {"columns": columns} if split == "test" else {"mistakes": mistakes}
+    return Score(values, len(truth), dict(+counts), details=details)
 
 
 def unless_empty(reply: Reply, data: Dataset) -> Reply:

@@ -2,13 +2,14 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from statistics import fmean
 from typing import IO, Self
 
 from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
-from evoray.data.dataset import Dataset
+from evoray.data.dataset import SPLITS, Dataset
 from evoray.report.kinds import KINDS
 from evoray.report.text import console, dollars, duration, printable
 from evoray.runs.result import Result
@@ -40,11 +41,12 @@ class Progress:
         self._spoke = time.monotonic()
         self.console.print(printable(message), soft_wrap=True)
 
-    def data(self, data: Dataset, title: str) -> None:
-        sizes = ", ".join(f"{len(rows)} {name}" for name, rows in data.splits.items())
+    def data(self, data: Dataset, title: str, shown: Sequence[str] = SPLITS) -> None:
+        splits = {name: data.splits[name] for name in shown}
+        sizes = ", ".join(f"{len(rows)} {name}" for name, rows in splits.items())
         rows = f"{data.rows_read:,} rows read, and in use {sizes}"
         self.say(f"{f'Data {title}'.strip()}: {' + '.join(data.inputs)} -> {data.target}; {rows}.")
-        for name, split in data.splits.items() if data.labels else ():
+        for name, split in splits.items() if data.labels else ():
             self.say(f"Labels in {name}: {tally(Counter(row[data.target] for row in split))}.")
         for note in data.notes:
             self.say(f"Note: {note}.")

@@ -2,21 +2,28 @@
 
 from evoray.report.kinds import KINDS
 from evoray.report.text import console, dollars, duration, printable
-from evoray.runs.result import Result
+from evoray.runs.result import Member, Result
 from evoray.search.loop import tally
+
+
+def rows_of(result: Result) -> list[tuple[str, Member]]:
+    """The start, the front and the baselines, under their names in a table."""
+    front = [("* " + m.id if m.id == result.recommended else m.id, m) for m in result.front]
+    return [("start", result.baseline), *front, *result.baselines.items()] if result.baseline and front else []
 
 
 def show(result: Result) -> None:
     screen = console()
     lines = [f"Status: {result.status} after {result.generations} generations."]
-    if result.cap:
+    if result.evaluated:
+        lines = [f"The test rows are the new ones of {result.evaluated}."]
+        lines += [f"budget.{result.cap} ended it. The same command goes on with a higher one."] * bool(result.cap)
+    elif result.cap:
         lines.append(f"budget.{result.cap} ended it. `evoray resume DIR budget.{result.cap}=...` goes on with more.")
     elif result.status != "finished":
         lines.append(f"{result.error or ''} Unless it is still going, `evoray resume` continues it.".lstrip())
     if result.baseline and result.front:
-        rows = [("* " + m.id if m.id == result.recommended else m.id, m) for m in result.front]
-        rows = [("start", result.baseline), *rows, *result.baselines.items()]
-        kind = KINDS[result.method]
+        rows, kind = rows_of(result), KINDS[result.method]
         screen.print(kind.table(rows, result))
         lines += kind.verdict(result, result.baseline)
         caveats = ((name, split, counts) for name, member in rows for split, counts in member.caveats.items())

@@ -18,7 +18,7 @@ from evoray.runs.result import FORMAT, Result
 from evoray.spec.common import Spec
 
 SPEC, JOURNAL, RESULT, LOCK = "spec.yaml", "journal.sqlite", "result.json", ".lock"
-WEIGHTS = "weights"
+WEIGHTS, REPORT = "weights", "report.html"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def check_free(path: Path) -> None:
     """A folder is a run once it has its spec, which is written after the data."""
     if (path / SPEC).exists() and (path / JOURNAL).exists():
         raise InputError(f"{path} already holds a run. Continue it with `evoray resume`, or choose another --out.")
-    for name in (SPEC, RESULT, WEIGHTS):
+    for name in (SPEC, RESULT, REPORT, WEIGHTS):
         if (path / name).exists():
             raise InputError(f"{path} has a {name} that a run would overwrite. Choose another --out.")
 
@@ -48,7 +48,7 @@ def create(path: Path) -> Iterator[RunFolder]:
     """A run that is refused before it did any work leaves nothing, so the corrected command can use the same path."""
     made = not path.exists()
     with ExitStack() as stack:
-        folder = stack.enter_context(_opened(path))
+        folder = stack.enter_context(opened(path))
         check_free(path)
         if any(folder.journal.usage().values()):
             raise InputError(f"{path} has the {JOURNAL} of an earlier run. Choose another --out.")
@@ -67,12 +67,25 @@ def create(path: Path) -> Iterator[RunFolder]:
 
 @contextmanager
 def reopen(path: Path) -> Iterator[RunFolder]:
-    if not ((path / SPEC).is_file() and (path / JOURNAL).is_file()):
-        raise InputError(f"{path} holds no run: it lacks {SPEC} or {JOURNAL}. Start one with `evoray run`.")
+    _check_run(path)
     if (path / RESULT).exists():
         read_result(path)
-    with _opened(path) as folder:
+    with opened(path) as folder:
         yield folder
+
+
+def read_journal(path: Path) -> Journal:
+    """To read from, also while another process writes it."""
+    _check_run(path)
+    try:
+        return Journal(path / JOURNAL)
+    except sqlite3.Error as error:
+        raise InputError(f"Cannot read {path / JOURNAL}: {error}.") from error
+
+
+def _check_run(path: Path) -> None:
+    if not ((path / SPEC).is_file() and (path / JOURNAL).is_file()):
+        raise InputError(f"{path} holds no run: it lacks {SPEC} or {JOURNAL}. Start one with `evoray run`.")
 
 
 def read_result(path: Path) -> Result:
@@ -90,7 +103,7 @@ def read_result(path: Path) -> Result:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[RunFolder]:
+def opened(path: Path) -> Iterator[RunFolder]:
     with ExitStack() as stack:
         try:
             path.mkdir(parents=True, exist_ok=True)

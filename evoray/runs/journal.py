@@ -39,6 +39,8 @@ class Journal:
             self._db.execute("REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(value)])
 
     def generations(self) -> list[Generation]:
+        # These first: another process may commit a generation between the two reads.
+        finished = self._db.execute("SELECT * FROM generations ORDER BY number").fetchall()
         born: dict[int, list[Candidate]] = {}
         for name, number, operator, *columns in self._db.execute("SELECT * FROM candidates ORDER BY rowid"):
             parents, genome, score = map(json.loads, columns)
@@ -52,7 +54,7 @@ class Journal:
                 tuple(by_id[name] for name in json.loads(ids)),
                 *map(json.loads, rest),
             )
-            for number, ids, *rest in self._db.execute("SELECT * FROM generations ORDER BY number")
+            for number, ids, *rest in finished
         ]
 
     def commit(self, generation: Generation) -> None:

@@ -37,6 +37,12 @@ class Gain(Frozen):
     within_noise: bool
 
 
+class Mistake(Frozen):
+    inputs: dict[str, str]
+    truth: str
+    answer: str
+
+
 class Member(Frozen):
     id: str
     text: str | None = _if_given()
@@ -87,6 +93,8 @@ class Result(Frozen):
     error: str | None = None
     cap: str | None = _if_given()
     """The key of `budget` that stopped the run."""
+    evaluated: str | None = _if_given()
+    """The source of the test rows, where `evaluate` has scored new ones."""
     method: str
     generations: int
     """Those finished after the founders."""
@@ -98,6 +106,8 @@ class Result(Frozen):
     front: list[Member]
     recommended: str | None
     gain: Gain | None = _if_given()
+    mistakes: list[Mistake] | None = _if_given()
+    """Validation rows on which the recommended member did worst."""
     unit: str | None = _if_given()
     """Of `cost`: tokens or usd."""
     decoding: dict[str, Any] | None = _if_given()

@@ -1,5 +1,6 @@
 """How sure a mean over rows is, and a difference between two candidates on the same rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import stdtrit
 
 Z = 1.959964
 """All intervals are of 95%."""
+MISTAKES = 20
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,20 @@ def difference(first: ArrayLike, second: ArrayLike, *, level: float = 0.975) -> 
     centre = gaps.sum() / count
     half = stdtrit(np.inf, level) * np.sqrt((np.abs(gaps).sum() + 1) / count - centre**2) / np.sqrt(count)
     return Difference(float(gaps.mean()), float(centre - half), float(centre + half))
+
+
+def of_strata(strata: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """One value for each row, whose mean is that of the strata's means, and whose spread gives its standard error."""
+    if len(strata) == 1:
+        return strata[0]
+    mean, size = np.mean([each.mean() for each in strata]), np.mean([len(each) for each in strata])
+    return mean + np.concatenate([(each - each.mean()) * size / len(each) for each in strata])
+
+
+def worst(marks: ArrayLike) -> list[int]:
+    """The places of a few rows that fall short of 1 or of the best row, the worst first."""
+    rows = np.asarray(marks, dtype=float)
+    return [place for place in rows.argsort(kind="stable")[:MISTAKES].tolist() if rows[place] < max(1, rows.max())]
 
 
 def _student(rows: NDArray[np.float64], level: float) -> tuple[float, float]:

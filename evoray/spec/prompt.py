@@ -42,7 +42,11 @@ class PromptSpec(TaskSpec):
 
     def roles(self) -> dict[str, Model]:
         judged = self.rubrics and (not self.objectives or set(self.rubrics).intersection(self.measured()))
-        needed = {"model": not self.pipeline, "operator": True, "judge": judged}
+        needed = {
+            "model": not self.pipeline,
+            "operator": self._searches or (judged and self.judge.embedded),
+            "judge": judged,
+        }
         return {role: getattr(self, role) for role in needed if needed[role]}
 
     @model_validator(mode="before")

@@ -143,10 +143,17 @@ class TextSpec(Spec):
     operator: SampledModel
     instructions: Annotated[list[Text], OneOrMore] = []
     budget: Caps = Caps()
+    _searches: bool = True
 
     def roles(self) -> dict[str, Model]:
         """The language models that this run asks."""
-        return {"model": self.model, "operator": self.operator}
+        return {"model": self.model} | ({"operator": self.operator} if self._searches else {})
+
+    def without_search(self) -> Self:
+        """For scoring what a search has found, which needs no operator."""
+        scoring = self.model_copy()
+        scoring._searches = False
+        return scoring
 
     @staticmethod
     def with_operator(values: dict[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from evoray.prompts.frugal.outcomes import Outcome, columns
 from evoray.prompts.frugal.task import objectives_of
 from evoray.prompts.instruction import Instruction, text_of
 from evoray.search import racing
+from evoray.search.evidence import worst
 from evoray.search.interfaces import Candidate, Genome, Score, digest
 from evoray.spec.prompt import PromptSpec
 
@@ -90,14 +91,17 @@ class FrugalProblem:
 
     async def mistakes(self, genome: Genome, lesson: int) -> list[tuple[Row, Outcome]]:
         """The rows of one of a prompt's blocks of the train split that it did worst on, unless it did them right."""
-        rows, metric = self.data.splits["train"], self.names[0]
+        rows = self.data.splits["train"]
         blocks = racing.blocks_of(len(rows), LESSON_ROWS)
         block = blocks[(int(digest(genome), 16) + lesson) % len(blocks)]
         outcomes = await self._outcomes(genome, "train", [block])
-        marks = [each.values.get(metric, each.values.get("accuracy", 0)) for each in outcomes]
+        marks = list(map(self._mark, outcomes))
         middle = sum(marks) / len(marks)
         wrong = (mark < middle or (mark == middle != 1) for mark in marks)
         return [(rows[place], each) for place, each, bad in zip(block, outcomes, wrong, strict=True) if bad]
+
+    def _mark(self, outcome: Outcome) -> float:
+        return outcome.values.get(self.names[0], outcome.values.get("accuracy", 0))
 
     def _is_hopeless(self, seen: Sequence[Outcome]) -> bool:
         rivals = [racing.Rival(whole, columns(theirs[: len(seen)], self.names)) for whole, theirs in self._rivals]
@@ -106,6 +110,7 @@ class FrugalProblem:
     def _summary(self, outcomes: Sequence[Outcome]) -> Score:
         table = columns(outcomes, list(dict.fromkeys((*self.names, *outcomes[0].values))))
         unmatched = Counter(each.answer[:80] for each in outcomes if set(each.caveats) & set(UNMATCHED.values()))
+        marks = list(map(self._mark, outcomes))
         return Score(
             # Rounded, so that equal scores tie whatever the order of their sums.
             {name: float(f"{column.mean():.12g}") for name, column in table.items()},
@@ -113,6 +118,7 @@ class FrugalProblem:
             dict(Counter(caveat for each in outcomes for caveat in each.caveats)),
             details={
                 "columns": {name: table[name].tolist() for name in self.names if name != "length"},
+                "mistakes": [["", place, outcomes[place].answer] for place in worst(marks)],
                 "unmatched": dict(unmatched.most_common(3)),
             },
         )

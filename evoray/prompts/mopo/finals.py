@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from evoray.prompts.mopo.fitness import with_columns
 from evoray.prompts.mopo.method import best_first, objectives_of, selection
 from evoray.prompts.mopo.problem import MopoProblem
 from evoray.search import pareto
@@ -60,7 +61,8 @@ async def conclude(candidates: Sequence[Candidate], problem: MopoProblem, watche
     validation = await sample("validation texts", "validation", finalists)
     settled = standing([replace(each, score=validation[each.id]) for each in finalists], spec)
     reported = [each for each in finalists if each.id in (*settled.front, settled.baseline)]
-    tests = await sample("test texts", "test", reported)
+    sampled = await sample("test texts", "test", reported)
+    tests = {name: with_columns(score, spec.objectives) for name, score in sampled.items()}
     ratings = await asyncio.gather(*map(problem.quality, tests.values())) if spec.quality else []
     return replace(
         settled, scores={"validation": validation, "test": tests}, quality=dict(zip(tests, ratings, strict=False))

@@ -5,12 +5,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 from statistics import fmean
 
+import numpy as np
 from sacrebleu import BLEU
 
+from evoray.search.evidence import of_strata
 from evoray.search.interfaces import Score
 
 QUORUM = 0.6
@@ -64,6 +66,21 @@ def score_of(texts: Sequence[Text], names: Sequence[str], objectives: Sequence[s
         "diversity": fmean(diversity([text.text for text in group if text.values]) for group in groups.values()),
     }
     return Score(values, len(texts), dict(caveats), details={"conditions": table, "texts": list(map(asdict, texts))})
+
+
+def with_columns(score: Score, objectives: Sequence[str]) -> Score:
+    """With a value for each text, from which the intervals follow. They take the number of kept texts as fixed."""
+    texts, columns = [Text(**each) for each in score.details["texts"]], {}
+    groups = [[text for text in texts if text.condition == condition] for condition in score.details["conditions"]]
+    for name in objectives:
+        strata = []
+        for group in groups:
+            values = np.array([text.values.get(name) for text in group], dtype=float)
+            known = values[~np.isnan(values)]
+            gaps = np.nan_to_num(values - (known.mean() if len(known) else 0))
+            strata.append(_mean(group, name) + gaps * len(group) / max(len(known), math.ceil(QUORUM * len(group))))
+        columns[name] = of_strata(strata)
+    return replace(score, details={**score.details, "columns": {"mean": np.mean([*columns.values()], 0)} | columns})
 
 
 def _mean(texts: Sequence[Text], name: str) -> float:

@@ -1,0 +1,41 @@
+"""The best member of a front that is within the user's limits."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evoray.data.cells import listed
+from evoray.errors import InputError
+from evoray.report.kinds import KINDS
+from evoray.report.text import console
+from evoray.runs.result import Member, Result
+
+
+def show_within(result: Result, least: Mapping[str, Any], most: Mapping[str, Any]) -> None:
+    best, *others = within(result, least, most)
+    screen, rows = console(), [(f"* {best.id}", best), *((member.id, member) for member in others)]
+    screen.print(KINDS[result.method].table(rows, result))
+    words = f"Picked (*): {best.id}, the best of the {len(rows)} within the limits on validation."
+    screen.print(f"{words} `evoray export DIR --member {best.id} --to PATH` writes it.", soft_wrap=True)
+
+
+def within(result: Result, least: Mapping[str, Any], most: Mapping[str, Any]) -> list[Member]:
+    """The best first. The limits hold on validation, since the test split decides nothing."""
+    if not result.front:
+        raise InputError(f"This run is {result.status}, and has no member yet.")
+    values = {member.id: member.validation | member.objectives for member in result.front}
+    for name, limit in (*least.items(), *most.items()):
+        if name not in values[result.best.id]:
+            raise InputError(f"This run has measured {listed(list(values[result.best.id]))}, and no {name!r}.")
+        if isinstance(limit, bool) or not isinstance(limit, int | float):
+            raise InputError(f"{name}: expected a number, as in {name}=50 or {name}=0.8.")
+    kept = [
+        member
+        for member in result.front
+        if all(values[member.id][name] >= limit for name, limit in least.items())
+        and all(values[member.id][name] <= limit for name, limit in most.items())
+    ]
+    if not kept:
+        columns = {name: [each[name] for each in values.values()] for name in (*least, *most)}
+        spans = (f"{name} from {min(column):.4g} to {max(column):.4g}" for name, column in columns.items())
+        raise InputError(f"No member is within those limits. The front has {', and '.join(spans)}.")
+    return kept

@@ -1,0 +1,25 @@
+"""report.html: one page that works offline, built from a run's folder."""
+
+from contextlib import closing
+from pathlib import Path
+
+from evoray.data.dataset import Dataset
+from evoray.errors import InputError
+from evoray.runs import folder as folders
+from evoray.runs.files import write_files
+from evoray.runs.sweep import TRIALS, is_sweep
+
+
+def write_report(path: Path) -> Path:
+    from evoray.report.page.view import rendered
+
+    if is_sweep(path):
+        raise InputError(f"{path} is a sweep. Each of its runs, in {path / TRIALS}, has a report.")
+    with closing(folders.read_journal(path)) as journal:
+        # The journal of a run that is going may be ahead of its result.
+        result = folders.read_result(path)
+        past = journal.generations()[: result.generations + 1]
+        sets = {name: Dataset(**fields) for name, fields in journal.fact("data").items()}
+    page = rendered(path.resolve().name, result, past, sets, (path / folders.SPEC).read_text(encoding="utf-8"))
+    write_files(path, {folders.REPORT: page.encode(errors="replace")})
+    return path / folders.REPORT

@@ -1,0 +1,94 @@
+"""What the generations show: progress, the operators' records, and each candidate beside its parent."""
+
+import difflib
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import moocore
+import numpy as np
+
+from evoray.data.dataset import Dataset
+from evoray.prompts.instruction import Instruction, text_of
+from evoray.runs.result import Result
+from evoray.search import pareto
+from evoray.search.interfaces import Candidate, Generation, Objective
+
+MOST_SHOWN = 3000
+"""Candidates in the plots, besides those that the result names and their ancestors."""
+MARGIN = 0.1
+"""The reference point lies this share of each objective's range beyond its worst value."""
+
+
+def scored(generation: Generation) -> list[Candidate]:
+    return [child for child in generation.children if child.score.values]
+
+
+def hypervolumes(past: Sequence[Generation], objectives: Sequence[Objective]) -> list[float]:
+    """Of all candidates up to each generation, as a share of the box between the best values and the reference."""
+    costs = [pareto.costs_of(scored(each), objectives) for each in past]
+    everything = np.concatenate(costs)
+    low, span = everything.min(axis=0), np.ptp(everything, axis=0)
+    front, volumes = everything[:0], []
+    for new in costs:
+        front = np.concatenate([front, (new - low) / np.where(span, span, 1) / (1 + MARGIN)])
+        front = front[pareto.ranks(front) == 0]
+        volumes.append(float(moocore.hypervolume(front, ref=1.0)))
+    return volumes
+
+
+def operators(past: Sequence[Generation], result: Result) -> list[tuple[str, int, int, int]]:
+    """Each one's children, those of them that entered the population, and those on the final front."""
+    children = Counter(child.operator for each in past[1:] for child in each.children)
+    survivors = Counter(m.operator for each in past[1:] for m in each.population if m.generation == each.number)
+    front = Counter(member.operator for member in result.front if member.generation)
+    rows = ((name, count, survivors[name], front[name]) for name, count in children.items())
+    return sorted(rows, key=lambda row: (-row[2], -row[1]))
+
+
+def shown(past: Sequence[Generation], result: Result) -> list[Candidate]:
+    """An even sample of a large run."""
+    by_id = {child.id: child for each in past for child in scored(each)}
+    kept, waiting = set[str](), [member.id for member in (*result.front, result.baseline) if member]
+    while waiting:
+        if (name := waiting.pop()) in by_id and name not in kept:
+            kept.add(name)
+            waiting += by_id[name].parents[:1]
+    kept.update(list(by_id)[:: 1 + len(by_id) // MOST_SHOWN])
+    return [candidate for name, candidate in by_id.items() if name in kept]
+
+
+def described(candidates: Sequence[Candidate], result: Result, sets: Mapping[str, Dataset]) -> dict[str, Any]:
+    """By id, for the page's script."""
+
+    def text(candidate: Candidate) -> str:
+        if result.method in ("prompt", "instoptima"):
+            return text_of(Instruction.of(candidate.genome), sets[""])
+        if result.method == "custom":
+            return json.dumps(candidate.genome["value"], ensure_ascii=False)
+        return candidate.genome.get("text", "")
+
+    texts = {each.id: text(each) for each in candidates}
+    return {
+        each.id: {
+            "generation": each.generation,
+            "operator": each.operator,
+            "parents": each.parents,
+            "values": [[o.name.rpartition(":")[2], f"{each.score.values[o.name]:.4g}"] for o in result.objectives],
+            "text": texts[each.id],
+            "changes": changes(texts[each.parents[0]], texts[each.id]) if {*each.parents[:1]} & texts.keys() else [],
+        }
+        for each in candidates
+    }
+
+
+def changes(old: str, new: str) -> list[tuple[str, str]]:
+    """Stretches of words and marks, each with its HTML element."""
+    before, after = (re.findall(r"\s*(?:\w+|\S)", each) for each in (old, new))
+    parts = []
+    for kind, start, end, first, last in difflib.SequenceMatcher(None, before, after).get_opcodes():
+        gone, come = "".join(before[start:end]), "".join(after[first:last])
+        parts += [("span", come)] if kind == "equal" else [("del", gone), ("ins", come)]
+    return [part for part in parts if part[1]]
