@@ -1,3 +1,4 @@
+import signal
 import threading
 
 import pytest
@@ -5,6 +6,9 @@ from typer.testing import CliRunner
 
 from evoray.cli import app
 from tests.support import CHAT, KEY, T5, MockEndpoint
+
+# A shell's background job ignores Ctrl-C, and the runs that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ import evoray
 from tests.prompts.frugal.support import world
 from tests.support import outcome
 
-PIPELINE, GENOME = re.findall(r"(?s)```python\n(.*?)```", (Path(__file__).parents[1] / "docs/python.md").read_text())
+_, PIPELINE, GENOME = re.findall(r"(?s)```python\n(.*?)```", (Path(__file__).parents[1] / "docs/python.md").read_text())
 
 
 @pytest.fixture(autouse=True)
