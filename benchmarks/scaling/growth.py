@@ -1,0 +1,89 @@
+"""The driver's time a generation as the population grows, and the time of a score as the rows grow.
+
+    python benchmarks/scaling/growth.py DATA/sst2
+
+The driver's individuals are simulated: random points with three objectives, which cost nothing to score.
+"""
+
+import argparse
+import asyncio
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from numpy.random import Generator
+
+from evoray.data.splits import read_dataset
+from evoray.report.progress import Progress
+from evoray.runs.journal import Journal
+from evoray.search.adaptive import Adaptive, Operator
+from evoray.search.interfaces import Birth, Generation, Genome, Objective, Score
+from evoray.search.loop import Search
+from evoray.specfile import read_spec
+
+OBJECTIVES = [Objective(name, maximize=True) for name in "abc"]
+GENERATIONS = 5
+
+
+class Free:
+    async def score(self, genome: Genome) -> Score:
+        return Score(genome)
+
+
+async def point(*arguments: Generator) -> Genome:
+    return dict(zip("abc", arguments[-1].random(3).tolist(), strict=True))
+
+
+def least(work: Callable[[], object]) -> float:
+    """The seconds of the fastest of three."""
+    times = []
+    for _ in range(3):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def driver_seconds(size: int, folder: str) -> tuple[float, float]:
+    """To sort and crowd parents and children, and for a whole generation with its mating and its record."""
+    method = Adaptive([Birth("", (), point)] * size, [Operator("", point, 2)], OBJECTIVES, size, size, {})
+    journal, past, times = Journal(Path(folder, f"{size}.sqlite")), [], []
+
+    async def record(generation: Generation) -> None:
+        journal.commit(method.credit(generation))
+        past.append(generation)
+        times.append(time.perf_counter())
+
+    asyncio.run(Search(Free(), method, 0, Progress(quiet=True)).evolve([], GENERATIONS, record))
+    sorting = least(lambda: method.select(past[-2].population, past[-1].children, None))
+    return sorting, (times[-1] - times[0]) / GENERATIONS
+
+
+def scoring_seconds(path: Path, rows: int) -> tuple[float, float]:
+    """For an instruction with Flan-T5-small, and for an EGA child."""
+    from evoray.prompts.instruction import Instruction, describe_task
+    from evoray.prompts.prompter import Answerer
+    from evoray.weights import genome, models, network
+    from evoray.weights.rows import encode
+
+    spec = read_spec("prompt", {"data.path": path, "data.limit.train": rows, "scoring": "labels"})
+    data = read_dataset(spec.data, 0)
+    answerer, model = Answerer(spec, data), models.load(None, data.labels)
+    tokens = encode({"": data}, models.read_tokenizer(None, "The vocabulary"), data.labels)
+    child = network.Network(model, genome.choose(model, ["all"]), tokens, "auto")
+    start = Instruction(describe_task(data))
+    return least(lambda: answerer.answer(start, data.splits["train"])), least(lambda: child.predict(("", "train")))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    arguments = parser.parse_args()
+    print("| Individuals | Sorting and crowding, s | A whole generation, s |")
+    with TemporaryDirectory() as scratch:
+        for population in (100, 1000, 10_000):
+            print("| {:,} | {:.4f} | {:.4f} |".format(population, *driver_seconds(population, scratch)), flush=True)
+    print("| Rows | An instruction, s | An EGA child, s |")
+    for count in (100, 1000):
+        print("| {:,} | {:.2f} | {:.3f} |".format(count, *scoring_seconds(arguments.data, count)), flush=True)

@@ -1,0 +1,88 @@
+"""Efficiency from 1 to 64 actors, with simulated evaluations that only wait.
+
+    python benchmarks/scaling/waiting.py
+
+It is the time spent in evaluations over the time that the actors had, after the founders.
+"""
+
+import argparse
+import asyncio
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import ClassVar
+
+from numpy.random import Generator, default_rng
+
+import evoray
+from evoray.report.progress import Progress
+from evoray.runs.journal import Journal
+from evoray.runtime.cluster import connected
+from evoray.search.interfaces import Birth, Genome, Score
+from evoray.search.loop import Search
+
+SECONDS, GENERATIONS, UNEVEN = 1.0, 3, 0.5
+"""`UNEVEN` is the deviation of the logarithm: one evaluation in 20 then takes twice the mean or more."""
+
+
+class Even:
+    objectives: ClassVar = {"value": "max"}
+    deviation = 0.0
+
+    def score(self, genome: int) -> dict[str, float]:
+        began = time.time()
+        time.sleep(SECONDS * default_rng(genome).lognormal(-(self.deviation**2) / 2, self.deviation))
+        return {"value": genome, "began": began, "ended": time.time()}
+
+
+class Uneven(Even):
+    deviation = UNEVEN
+
+
+def draw(rng: Generator) -> int:
+    return rng.integers(2**48)
+
+
+def redraw(parent: int, rng: Generator) -> int:
+    return draw(rng)
+
+
+def efficiency(problem: type[Even], actors: int, each: int) -> float:
+    spec = {"method": "custom", "problem": problem, "variation": [draw, redraw], "generations": GENERATIONS}
+    with TemporaryDirectory() as folder:
+        evoray.run(spec, {"actors": actors, "population": max(2, each * actors)}, out=folder, quiet=True)
+        past = Journal(Path(folder, "journal.sqlite")).generations()
+    founders, *later = ([child.score.values for child in generation.children] for generation in past)
+    busy = sum(child["ended"] - child["began"] for children in later for child in children)
+    return busy / actors / (max(each["ended"] for each in later[-1]) - max(each["ended"] for each in founders))
+
+
+async def generation_seconds(overlap: bool, children: int = 32, at_once: int = 4) -> float:
+    """An operator call and an evaluation each wait a quarter of `SECONDS`, and so many of each go at once."""
+    calls, actors = asyncio.Semaphore(at_once), asyncio.Semaphore(at_once)
+
+    async def make(rng: Generator) -> Genome:
+        async with calls:
+            return await asyncio.sleep(SECONDS / 4, {"value": rng.random()})
+
+    class Waits:
+        async def score(self, genome: Genome) -> Score:
+            async with actors:
+                return await asyncio.sleep(SECONDS / 4, Score(genome))
+
+    began = time.perf_counter()
+    await Search(Waits(), None, 0, Progress(quiet=True), overlap).breed([Birth("", (), make)] * children, 1, set())
+    return time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--actors", nargs="+", type=int, default=[1, 4, 16, 64])
+    counts = parser.parse_args().actors
+    print("| Actors | Even, 1 child an actor | Uneven, 1 child an actor | Uneven, 4 children an actor |")
+    with connected(None):
+        for count in counts:
+            shares = (efficiency(problem, count, each) for problem, each in ((Even, 1), (Uneven, 1), (Uneven, 4)))
+            print(f"| {count} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
+    together, in_turn = (asyncio.run(generation_seconds(overlap)) for overlap in (True, False))
+    print(f"Operator calls and evaluations take {together:.2f} s overlapped, and {in_turn:.2f} s in turn.")

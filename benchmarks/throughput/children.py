@@ -1,0 +1,97 @@
+"""EGA's children: crossover, mutation, and accuracy and loss on the train split."""
+
+import asyncio
+from functools import partial
+
+import torch
+from numpy.random import default_rng
+from workload import Host, Outcome, Setting, Work, Workload, flops_a_token, in_batches
+
+from evoray.llm import hub
+from evoray.runs import weights as disk
+from evoray.runs.files import read_files, write_files
+from evoray.weights import models, operators
+from evoray.weights.breeder import Breeder
+from evoray.weights.genome import Genes, choose
+from evoray.weights.judging import judge_for
+from evoray.weights.problem import Plan
+from evoray.weights.rows import encode
+
+FOUNDERS = 4
+
+
+class Children(Workload):
+    title = "EGA children"
+
+    def __init__(self, setting: Setting) -> None:
+        count, self.setting = setting.candidates or 8, setting
+        keys = {"data.path": setting.data / "sst2", "data.limit.train": setting.rows(3072), "population": count}
+        self.spec, self.sets = setting.resolved("ega", keys)
+        self.data, self.base = self.sets[""], setting.scratch / "base"
+        self.plans = [Plan([str(n % FOUNDERS), str((n + 1 + n // 4 % 3) % FOUNDERS)], n) for n in range(count)]
+        self.size = f"{count} children on {len(self.data.splits['train'])} rows"
+
+    def prepare(self) -> None:
+        for seed in range(FOUNDERS):
+            model = models.load(None, self.data.labels, seed=seed)
+            genes = Genes(model, choose(model, ["all"]))
+            disk.write_layers(self.setting.scratch / str(seed), genes.read(), len(genes.layers))
+        name = self.setting.model(models.PAPER_VOCABULARY) if self.setting.models else None
+        write_files(self.base, models.pack(model, models.read_tokenizer(name, "The vocabulary")))
+
+    def ours(self, host: Host) -> Work:
+        founders = {name: host.store(layers) for name, layers in self._founders().items()}
+        evolving, labels = [name for layer in founders["0"] for name in layer], self.data.labels
+        rows = encode(self.sets, models.read_tokenizer(str(self.base), "The vocabulary"), labels)
+        judge = judge_for(self.spec.objectives, labels)
+        actors = host.pool(partial(Breeder, self.spec, read_files(self.base), evolving, rows, judge))
+
+        async def evaluate(plans: list[Plan]) -> Outcome:
+            make = partial(actors.produce, len(founders["0"]), "make")
+            made = await asyncio.gather(*(make(plan, [founders[key] for key in plan.parents], True) for plan in plans))
+            return {"scores": [[score.values["accuracy"], score.values["loss"]] for score, _ in made]}
+
+        run = asyncio.new_event_loop().run_until_complete
+        run(evaluate(self.plans[:1] * len(actors.actors)))
+        return lambda: run(evaluate(self.plans))
+
+    def plain(self, tuned: Outcome) -> Work:
+        model, founders, rows = models.load(str(self.base)).to(hub.device()), self._founders(), self._train()
+        genes, tokenizer = Genes(model, choose(model, ["all"])), models.read_tokenizer(str(self.base), "The vocabulary")
+        encoding = {"padding": "max_length", "truncation": True, "return_tensors": "pt"}
+        batches = [tokenizer([row["text"] for row in batch], **encoding).to(model.device) for batch in in_batches(rows)]
+        targets = torch.tensor([self.data.labels.index(row["label"]) for row in rows])
+
+        @torch.no_grad()
+        def evaluate() -> Outcome:
+            children, scores = [], []
+            for plan in self.plans:
+                operators.breed(genes, *(founders[key] for key in plan.parents), self.spec, default_rng(plan.seed))
+                children.append({name: tensor.clone() for name, tensor in model.state_dict().items()})
+                logits = torch.cat([model(**batch).logits for batch in batches]).cpu()
+                right, loss = logits.argmax(dim=1) == targets, torch.nn.functional.cross_entropy(logits, targets)
+                scores.append([right.double().mean().item(), loss.item()])
+            return {"scores": scores}
+
+        with torch.no_grad():
+            model(**batches[0])
+        return evaluate
+
+    def evotorch(self) -> Work:
+        import rival
+
+        return rival.generation(str(self.base), self.data, len(self.plans), self.spec.precision)
+
+    def reference(self, fast: Outcome, plain: Outcome) -> list[list[float]]:
+        return plain["scores"]
+
+    def flops(self, fast: Outcome) -> float:
+        texts = [row["text"] for row in self._train()]
+        tokens = models.read_tokenizer(str(self.base), "The vocabulary")(texts, truncation=True).input_ids
+        return len(self.plans) * sum(map(len, tokens)) * flops_a_token(models.load(str(self.base)).bert)
+
+    def _train(self) -> list[dict[str, str]]:
+        return self.data.splits["train"]
+
+    def _founders(self) -> dict[str, list[disk.Layer]]:
+        return {str(seed): list(disk.read_layers(self.setting.scratch / str(seed))) for seed in range(FOUNDERS)}

@@ -1,0 +1,149 @@
+"""A generation of MOPO: the operators make children, whose texts are written, filtered and classified."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import cached_property, partial
+from itertools import product
+from pathlib import Path
+
+import torch
+import transformers
+from numpy.random import default_rng
+from plain import Encoder, Generator
+from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
+
+from evoray.driver.classifiers import trained
+from evoray.driver.mopo import WRITTEN_TOGETHER
+from evoray.llm.chat import Reply, Request
+from evoray.llm.embedded import EmbeddedModel
+from evoray.llm.gateway import Gateway
+from evoray.prompts.mopo import critic
+from evoray.prompts.mopo.fitness import Text, is_echo, score_of
+from evoray.prompts.mopo.method import Mopo
+from evoray.prompts.mopo.operators import Operators
+from evoray.prompts.mopo.problem import MopoProblem, text_tokens
+from evoray.report.progress import Progress
+from evoray.runs.journal import Journal
+from evoray.search.interfaces import GIVEN, Candidate, Score
+from evoray.search.loop import Search
+
+WRITER, WORDS = "HuggingFaceTB/SmolLM2-360M-Instruct", "FacebookAI/roberta-base"
+CLASSIFIERS = ("reports", "posts", "headlines")
+
+
+class Generation(Workload):
+    title = "A MOPO generation"
+
+    def __init__(self, setting: Setting) -> None:
+        count, writer = setting.candidates or 9, setting.model(WRITER)
+        keys = {"model.name": writer, "operator.name": writer, "word_model": setting.model(WORDS)}
+        keys |= {"population": max(2, count // 2), "offspring": count, "texts": max(1, round(5 * setting.scale))}
+        if setting.models:
+            keys["classifiers"] = dict.fromkeys(CLASSIFIERS, setting.model("classifier"))
+        self.spec, self.sets = setting.resolved("mopo", keys)
+        self.size = f"{count} births, and {self.spec.texts * len(self.spec.conditions)} texts for each child"
+        self.sources = setting.scratch / "classifiers.json"
+
+    def prepare(self) -> None:
+        critic.prepare(self.spec)
+        sources = {name: each.model for name, each in self.spec.classifiers.items()}
+        sources |= {name: str(trained(self.spec, name, data, Progress(True))[0]) for name, data in self.sets.items()}
+        self.sources.write_text(json.dumps(sources))
+
+    def ours(self, host: Host) -> Work:
+        """Wired as in a run. The parents are the recipe's starts, with made-up ranks. A generation needs no warm-up."""
+        spec, journal = self.spec, Journal(Path(":memory:"))
+        writer = host.pool(partial(EmbeddedModel, spec.operator.name, spec.precision, few_rows=True), operator=True)
+        critics = host.pool(partial(critic.Critic, spec, json.loads(self.sources.read_text())))
+        writer.wait_until_ready()
+        critics.wait_until_ready()
+        trace: Outcome = {"operator": [], "model": [], "fills": [], "written": 0}
+
+        async def complete(role: str, requests: list[Request]) -> list[Reply]:
+            call = partial(writer.call, "complete") if role == "operator" else partial(critics.call, "complete", name)
+            replies = await call(requests)
+            trace[role] += map(asdict, requests)
+            trace["written"] += sum(reply.output_tokens for reply in replies)
+            return replies
+
+        async def fill(*texts: str) -> list[str]:
+            trace["fills"].append(texts)
+            return await critics.call("fill", *texts)
+
+        gateway, name = Gateway(journal, print), spec.model.name
+        asks = {"model": gateway.embedded("model", spec.model, partial(complete, "model"), WRITTEN_TOGETHER)}
+        operator = gateway.embedded("operator", spec.operator, partial(complete, "operator"))
+        method = Mopo(spec, Operators(spec, operator, fill), None)
+        search = Search(MopoProblem(spec, asks, critics.call, journal.once), method, 0, Progress(True), overlap=False)
+        parents = [
+            Candidate(str(n), 0, GIVEN, (), {"text": text}, Score(dict.fromkeys([*CLASSIFIERS, "mean"], -n)))
+            for n, text in enumerate(spec.instructions[: spec.population])
+        ]
+
+        async def evaluate() -> Outcome:
+            children, _ = await search.breed(method.propose(parents, default_rng(0)), 1, set())
+            scores = [[child.score.values[name] for name in CLASSIFIERS] for child in children]
+            texts = [child.score.details["texts"] for child in children]
+            return trace | {"scores": scores, "texts": texts, "children": [each.genome["text"] for each in children]}
+
+        return lambda: asyncio.run(evaluate())
+
+    def plain(self, tuned: Outcome) -> Work:
+        """It makes the operator calls that the tuned way made, and then scores that way's children."""
+        spec, writer, words, _ = self.spec, self._writer, self._words, self._classifiers
+        wanted = spec.conditions * spec.texts
+
+        def evaluate() -> Outcome:
+            torch.manual_seed(0)
+            for request in (Request(**each) for each in tuned["operator"]):
+                writer.write([request.messages], request.max_tokens, request.temperature)
+            for texts in tuned["fills"]:
+                words.logits([words.tokenizer.mask_token.join(texts)])
+            asked = [(text.replace(spec.placeholder, each), each) for text, each in product(tuned["children"], wanted)]
+            texts = []
+            for batch in in_batches(asked):
+                chats = [[{"role": "user", "content": prompt}] for prompt, _ in batch]
+                written = zip(batch, writer.write(chats, text_tokens(spec), spec.model.temperature), strict=True)
+                texts += [Text(each, text, is_echo(text, prompt, spec.bleu)) for (prompt, each), text in written]
+            return {"scores": self._scores(texts), "written": writer.written}
+
+        return evaluate
+
+    def reference(self, fast: Outcome, plain: Outcome) -> list[list[float]]:
+        """Each way samples texts of its own, so the fast way's texts are judged once more."""
+        return self._scores([Text(**text) for texts in fast["texts"] for text in texts])
+
+    def flops(self, fast: Outcome) -> float:
+        writer, texts = self._writer, [text["text"] for each in fast["texts"] for text in each if text["values"]]
+        read = distinct_tokens(writer.prompt(Request(**each).messages) for each in fast["operator"] + fast["model"])
+        total = read * flops_a_token(writer.model.base_model) + fast["written"] * flops_a_token(writer.model)
+        jobs = [(each, texts) for each in self._classifiers.values()] + [(self._words, map("".join, fast["fills"]))]
+        for encoder, inputs in jobs:
+            tokens = sum(len(encoder.tokenizer.encode(text)) for text in inputs)
+            total += tokens * flops_a_token(encoder.model.base_model)
+        return total
+
+    def _scores(self, texts: Sequence[Text]) -> list[list[float]]:
+        kept, chances = [text for text in texts if not text.filtered and not text.failures], {}
+        for (name, classifier), batch in product(self._classifiers.items(), in_batches(kept)):
+            for text, row in zip(batch, classifier.logits([text.text for text in batch]).softmax(-1), strict=True):
+                chances.setdefault(id(text), {})[name] = row[classifier.model.config.label2id[text.condition]].item()
+        judged = [replace(text, values=chances.get(id(text), {})) for text in texts]
+        each = self.spec.texts * len(self.spec.conditions)
+        scores = (score_of(judged[at : at + each], CLASSIFIERS, CLASSIFIERS) for at in range(0, len(judged), each))
+        return [[score.values[name] for name in CLASSIFIERS] for score in scores]
+
+    @cached_property
+    def _writer(self) -> Generator:
+        return Generator(self.spec.model.name)
+
+    @cached_property
+    def _words(self) -> Encoder:
+        return Encoder(self.spec.word_model, transformers.AutoModelForMaskedLM)
+
+    @cached_property
+    def _classifiers(self) -> dict[str, Encoder]:
+        kind = transformers.AutoModelForSequenceClassification
+        return {name: Encoder(source, kind) for name, source in json.loads(self.sources.read_text()).items()}

@@ -1,0 +1,111 @@
+"""Instructions, each scored zero-shot on the validation rows."""
+
+import asyncio
+from functools import cached_property, partial
+from itertools import cycle, islice, product
+
+import torch
+from plain import Generator
+from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
+
+from evoray.prompts.instoptima.scorer import Scorer, prepare
+from evoray.prompts.instruction import Instruction, render
+
+OPENINGS = (
+    "Read the review.",
+    "Here is a line about a film.",
+    "A critic wrote what follows.",
+    "You sort remarks on movies.",
+    "Consider the writer's verdict.",
+    "Take this sentence as a whole.",
+)
+QUESTIONS = (
+    "Is it positive or negative?",
+    "Say whether its tone is negative or positive.",
+    "Answer positive if it praises, and else negative.",
+    "Which fits better, positive or negative?",
+)
+GUIDE = (
+    "Judge what the writer thinks of the film, and not whether the events in it are happy or sad. Praise for one actor "
+    "does not make up for a dismissal of the whole, and a small complaint does not cancel a warm recommendation. Watch "
+    "for irony, for denial, and for a turn after words such as but or although, since the last clause often carries "
+    "the verdict. Where both are equal, ask whether the writer would send a friend to see it. Reply with one word."
+)
+
+
+class Instructions(Workload):
+    title, name, guide, count, rows = "Instructions, Flan-T5-small", "google/flan-t5-small", [], 8, 256
+
+    def __init__(self, setting: Setting) -> None:
+        count = setting.candidates or self.count
+        keys = {"data.path": setting.data / "sst2", "data.limit.validation": setting.rows(self.rows)}
+        keys |= {"model.name": setting.model(self.name), "finetune": "none", "objectives": ["accuracy", "length"]}
+        keys |= {"population": count, "operator.name": setting.model(self.name)}
+        self.spec, sets = setting.resolved("instoptima", keys)
+        self.data, self.validation = sets[""], sets[""].splits["validation"]
+        texts = (" ".join([first, *self.guide, last]) for last, first in product(QUESTIONS, OPENINGS))
+        self.warming, *self.instructions = map(Instruction, islice(cycle(texts), 1 + count))
+        self.size = f"{count} instructions on {len(self.validation)} rows"
+
+    def prepare(self) -> None:
+        prepare(self.spec, self.data)
+
+    def ours(self, host: Host) -> Work:
+        actors = host.pool(partial(Scorer, self.spec, self.data))
+
+        async def evaluate(instructions: list[Instruction]) -> Outcome:
+            calls = (actors.call("score", each, "validation", False, False) for each in instructions)
+            return {"scores": [[score.values["accuracy"]] for score, _ in await asyncio.gather(*calls)]}
+
+        run = asyncio.new_event_loop().run_until_complete
+        run(evaluate([self.warming] * len(actors.actors)))
+        return lambda: run(evaluate(self.instructions))
+
+    def plain(self, tuned: Outcome) -> Work:
+        """It may write as many tokens as the longest label has, and one to end with."""
+        write = partial(self._model.write, limit=max(len(self._model.answer(label)) for label in self.data.labels))
+
+        def accuracy(instruction: Instruction) -> list[float]:
+            answers = [text for batch in in_batches(self._chats(instruction)) for text in write(batch)]
+            return self._accuracy([text.strip(" .").casefold() for text in answers])
+
+        write(self._chats(self.warming)[:2])
+        return lambda: {"scores": list(map(accuracy, self.instructions))}
+
+    def reference(self, fast: Outcome, plain: Outcome) -> list[list[float]]:
+        return self._label_scores
+
+    def flops(self, fast: Outcome) -> float:
+        model, total = self._model.model, 0
+        for instruction in self.instructions:
+            prompts = list(map(self._model.prompt, self._chats(instruction)))
+            answers = len(prompts) * min(len(self._model.answer(label)) for label in self.data.labels)
+            if model.config.is_encoder_decoder:
+                total += sum(map(len, prompts)) * flops_a_token(model.encoder) + answers * flops_a_token(model.decoder)
+            else:
+                total += (distinct_tokens(prompts) + answers - len(prompts)) * flops_a_token(model.base_model)
+            total += answers * flops_a_token(model.lm_head)
+        return total
+
+    @cached_property
+    def _model(self) -> Generator:
+        return Generator(self.spec.model.name)
+
+    @cached_property
+    def _label_scores(self) -> list[list[float]]:
+        scores, labels = [], self.data.labels
+        for instruction in self.instructions:
+            chances = [self._model.log_probabilities(chat, labels) for chat in self._chats(instruction)]
+            scores.append(self._accuracy([labels[choice] for choice in torch.stack(chances).argmax(dim=1)]))
+        return scores
+
+    def _chats(self, instruction: Instruction) -> list[list[dict[str, str]]]:
+        return [[{"role": "user", "content": render(instruction, row, self.data)}] for row in self.validation]
+
+    def _accuracy(self, answers: list[str]) -> list[float]:
+        return [sum(row["label"] == each for row, each in zip(self.validation, answers, strict=True)) / len(answers)]
+
+
+class LongInstructions(Instructions):
+    title, name = "Long instructions, SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct"
+    guide, count, rows = (GUIDE,), 4, 64

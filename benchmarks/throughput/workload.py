@@ -1,0 +1,133 @@
+"""What the workloads have in common, and the two places where evoray's evaluator runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from evoray.data.dataset import Dataset
+from evoray.driver.understand import understand
+from evoray.report.progress import Progress
+from evoray.specfile import RunSpec, read_spec
+
+BATCH = 32
+"""Rows in a batch of the plain way."""
+Outcome = dict[str, Any]
+"""`scores` has a list of numbers for each candidate. The rest is the workload's own."""
+Work = Callable[[], Outcome]
+
+
+@dataclass(frozen=True)
+class Setting:
+    data: Path
+    """Has the folder sst2."""
+    models: Path | None
+    """Has stand-ins under the names of the real models."""
+    scratch: Path
+    precision: str
+    scale: float
+    """Multiplies the rows."""
+    candidates: int | None
+    actors: int | str
+
+    def model(self, name: str) -> str:
+        return str(self.models / name) if self.models else name
+
+    def rows(self, count: int) -> int:
+        return max(4, round(count * self.scale))
+
+    def resolved(self, recipe: str, overrides: dict[str, Any]) -> tuple[RunSpec, dict[str, Dataset]]:
+        own = {"precision": self.precision, "actors": self.actors}
+        return understand(read_spec(recipe, own | overrides), Progress(quiet=True))
+
+
+class InProcess:
+    """Answers as a pool of one actor does."""
+
+    def __init__(self, build: Callable[[], object]) -> None:
+        self.actors = [build()]
+
+    async def call(self, method: str, *arguments: object) -> Any:
+        return getattr(self.actors[0], method)(*arguments)
+
+    async def produce(self, count: int, method: str, *arguments: object) -> tuple[Any, list[Any]]:
+        first, *rest = await self.call(method, *arguments)
+        return first, rest
+
+    def wait_until_ready(self) -> None:
+        """It is."""
+
+
+class Host:
+    """This process."""
+
+    def pool(self, build: Callable[[], object], operator: bool = False) -> Any:
+        return InProcess(build)
+
+    def store(self, values: Iterable[object]) -> Sequence[object]:
+        return list(values)
+
+
+class OnRay(Host):
+    """Actors, placed as in a run of `spec`."""
+
+    def __init__(self, spec: RunSpec, stack: ExitStack) -> None:
+        from evoray.driver.needs import demand_of
+        from evoray.driver.site import placed
+
+        self.settings, self.stack = spec.ray, stack
+        self.placement = stack.enter_context(placed(demand_of(spec), spec.ray, print))
+
+    def pool(self, build: Callable[[], object], operator: bool = False) -> Any:
+        from evoray.runtime.actors import pool
+
+        count, share = (1, self.placement.operator) if operator else (self.placement.actors, self.placement.individual)
+        return self.stack.enter_context(pool(build, count, share, self.settings, print))
+
+    def store(self, values: Iterable[object]) -> Sequence[object]:
+        from evoray.runtime.store import store
+
+        return store(values)
+
+
+class Workload(ABC):
+    title: str
+    size: str
+    spec: RunSpec
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Download and make what all three ways read."""
+
+    @abstractmethod
+    def ours(self, host: Host) -> Work:
+        """Load and warm up, and return what is timed."""
+
+    @abstractmethod
+    def plain(self, tuned: Outcome) -> Work:
+        """The same, for the candidates that the tuned way had."""
+
+    @abstractmethod
+    def reference(self, fast: Outcome, plain: Outcome) -> list[list[float]]:
+        """What the fast scores should be, computed plainly in fp32."""
+
+    @abstractmethod
+    def flops(self, fast: Outcome) -> float:
+        """Of the products with weights, without padding, and with what prompts have in common counted once."""
+
+
+def in_batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
+
+
+def flops_a_token(module: torch.nn.Module) -> int:
+    return sum(2 * each.weight.numel() for each in module.modules() if isinstance(each, torch.nn.Linear))
+
+
+def distinct_tokens(prompts: Iterable[Sequence[int]]) -> int:
+    """How many a decoder has to read, if it reads each common beginning once."""
+    return len({hash(tuple(tokens[: end + 1])) for tokens in prompts for end in range(len(tokens))})
