@@ -22,6 +22,7 @@ if __name__ == "__main__":
         tested = len({member.id for member in (*result.front, result.baseline)}) * result.rows["test"]
         volume = bench.hypervolume([(member.test["accuracy"], member.test["tokens"]) for member in result.front])
         row = [result.usage.candidates, result.usage.rows_scored - tested, volume, result.front[0].test["accuracy"]]
+        print(f"{name}, seed {seed}, racing {racing}: {np.round(row, 3).tolist()}", flush=True)
         for group in (name, "all"):
             figures.setdefault((group, racing), []).append(row)
     print("| Set | Racing | Candidates | Rows in the search | Test hypervolume | Test accuracy of the best |")
