@@ -4,7 +4,6 @@ import datetime
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
 
 Table = list[dict[str, str]]
 LARGEST_CELL = 1_000_000
@@ -28,8 +27,3 @@ def folded(name: str) -> str:
     """Without letter case, stray spaces or a last stop. pandas writes the label 1 as 1.0 once its column has a gap."""
     name = " ".join(unicodedata.normalize("NFKC", name).replace("\u200b", "").casefold().split())
     return re.sub(r"^(-?\d+)\.0$", r"\1", name.removesuffix("."))
-
-
-def listed(names: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(repr(name[:40]) for name in names[:most])
-    return shown + (f" and {len(names) - most} more" if len(names) > most else "")

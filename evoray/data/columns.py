@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from evoray.data.cells import Table, folded, listed
+from evoray.data.cells import Table, folded
 from evoray.errors import InputError
 from evoray.spec.common import Data
+from evoray.words import listed
 
 TARGET_NAMES = ("label", "labels", "target", "class", "summary", "answer", "output")
 ROW_NUMBER = re.compile(r"(?:.*[_ ])?(?:id|idx|index)", re.IGNORECASE)

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from evoray.data.cells import listed
 from evoray.data.formats import encoding_of, lines_of
 from evoray.data.sources import Source
 from evoray.errors import InputError
 from evoray.spec.common import Data, local_path
+from evoray.words import listed
 
 
 def read_lines(source: str) -> list[str]:

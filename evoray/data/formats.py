@@ -13,9 +13,10 @@ from typing import Any
 import charset_normalizer
 import clevercsv
 
-from evoray.data.cells import LARGEST_CELL, cell, folded, listed
+from evoray.data.cells import LARGEST_CELL, cell, folded
 from evoray.data.header import records
 from evoray.spec.common import Reading
+from evoray.words import listed
 
 Stored = Mapping[str, Iterable[Any]]
 

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, takewhile, zip_longest
 from statistics import median
 
-from evoray.data.cells import folded, listed
+from evoray.data.cells import folded
 from evoray.data.columns import TARGET_NAMES
 from evoray.spec.common import Reading
+from evoray.words import counted, listed
 
 Line = tuple[int, Sequence[str]]
 """Its number in the file, and its cells."""
@@ -46,7 +47,7 @@ def records(lines: Iterable[Line], spec: Reading, notes: list[str]) -> Iterator[
         else:
             yield {name: each for name, each in zip(header, cells, strict=False) if name}
     if repeats:
-        notes.append(f"{repeats} rows skipped: they repeat the header")
+        notes.append(f"{counted(repeats, 'row')} skipped for repeating the header")
 
 
 def _named_place(top: Sequence[Line], spec: Reading) -> int | None:

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from evoray.data.cells import Table, folded, listed
+from evoray.data.cells import Table, folded
 from evoray.data.columns import MOST_LABELS
 from evoray.errors import InputError
+from evoray.words import counted, listed
 
 NO_LABEL = "-1"
 RARE = 4
@@ -18,10 +19,10 @@ def rename(rows: Table, target: str, words: Mapping[str, str], notes: list[str],
     spelling = {folded(label): " ".join(label.split()) for label, _ in reversed(stored.most_common())}
     named = {folded(label): word for label, word in (*zip(known, known, strict=True), *words.items())}
     if NO_LABEL in spelling and NO_LABEL not in named:
+        marked = sum(count for label, count in stored.items() if folded(label) == NO_LABEL)
         raise InputError(
-            f"{sum(count for label, count in stored.items() if folded(label) == NO_LABEL)} rows have the label -1, "
-            "which often marks a row without one. Remove them, or name every label, as in "
-            "data.labels='{-1: negative, 1: positive}'."
+            f"The label -1, in {counted(marked, 'row')}, often marks a row without one. "
+            "Remove such rows, or name every label, as in data.labels='{-1: negative, 1: positive}'."
         )
     if named and (unnamed := sorted(spelling[label] for label in spelling if label not in named)):
         raise InputError(f"data.labels has no word for {listed(unnamed)}. It names {listed(list(words or known))}.")

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from evoray import recipes
-from evoray.data.cells import Table, cell, folded, listed
+from evoray.data.cells import Table, cell, folded
 from evoray.data.formats import READERS, SPLIT_NAMES, Stored, check_size
 from evoray.errors import InputError
 from evoray.spec.common import Data, local_path
+from evoray.words import listed
 
 SAMPLE = 50_000
 """The rows of a table that are kept where every split has a limit, or 8 times the largest limit if that is more."""

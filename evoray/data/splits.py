@@ -7,12 +7,13 @@ from dataclasses import replace
 from numpy.random import Generator, default_rng
 
 from evoray.data import labels as naming
-from evoray.data.cells import Table, listed
+from evoray.data.cells import Table
 from evoray.data.columns import choose_columns, columns_of, holds_labels
 from evoray.data.dataset import SPLITS, Dataset, Row
 from evoray.data.sources import Source
 from evoray.errors import InputError
 from evoray.spec.common import Data
+from evoray.words import counted, listed
 
 CUT_SHARE = 0.25
 """A missing split takes this share of train."""
@@ -43,7 +44,7 @@ def read_dataset(spec: Data, seed: int) -> Dataset:
         return tuple(row[column] for column in inputs)
 
     if unsure := len({(question(row), row[target]) for row in everything}) - len(set(map(question, everything))):
-        notes.append(f"{unsure} rows repeat another's inputs with a different {target}. All are kept")
+        notes.append(f"{counted(unsure, 'row')} with another's inputs and a different {target}. All are kept")
     if missing := [name for name in SPLITS if not splits.get(name)]:
         # Rows that ask the same stay together, so that the search sees no test question.
         rows = spread("train", 0)

@@ -14,7 +14,7 @@ from evoray.prompts.instoptima import problem as instoptima
 from evoray.prompts.instruction import SLOT, Instruction, render
 from evoray.report.progress import Progress
 from evoray.search.custom import parents_of
-from evoray.search.loop import ATTEMPTS, tally
+from evoray.search.loop import ATTEMPTS
 from evoray.spec.common import Data
 from evoray.spec.custom import CustomSpec
 from evoray.spec.functions import imported
@@ -25,6 +25,7 @@ from evoray.spec.text import Model, TaskSpec, TextSpec
 from evoray.spec.weights import EgaSpec, WeightsSpec
 from evoray.specfile import RunSpec
 from evoray.weights import problem as weights
+from evoray.words import tally
 
 CLASSIFIER_SEED = 0
 """Runs of all seeds share one classifier, so that their scores compare."""

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evoray.data.cells import listed
 from evoray.errors import InputError
 from evoray.report.kinds import KINDS
 from evoray.report.text import console
 from evoray.runs.result import Member, Result
+from evoray.words import listed
 
 
 def show_within(result: Result, least: Mapping[str, Any], most: Mapping[str, Any]) -> None:

@@ -5,7 +5,7 @@ from rich.table import Table
 from evoray.prompts.frugal.task import COSTS
 from evoray.report.text import dollars, number, plain_table, printable
 from evoray.runs.result import Gain, Member, Result
-from evoray.search.loop import tally
+from evoray.words import tally
 
 SCORING = {"labels": "the likeliest label", "generate": "generated answers", None: "the pipeline"}
 SHOWN_CHARACTERS = 400

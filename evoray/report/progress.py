@@ -14,7 +14,7 @@ from evoray.report.kinds import KINDS
 from evoray.report.text import console, dollars, duration, printable
 from evoray.runs.result import Result
 from evoray.search.interfaces import Generation
-from evoray.search.loop import tally
+from evoray.words import counted, tally
 
 QUIET_SECONDS = 120
 """A log gets a line within a generation once it has been silent for this long."""
@@ -65,7 +65,7 @@ class Progress:
         self._durations.append(time.monotonic() - self._began)
         parts = [
             f"generation {generation.number}/{last}",
-            f"{result.usage.candidates} candidates, {len(result.front)} on the front",
+            f"{counted(result.usage.candidates, 'candidate')}, {len(result.front)} on the front",
             f"best {KINDS[result.method].best_values(result)}" if result.front else "none within the constraints",
         ]
         if dropped := sum(child.score.dropped for child in generation.children):

@@ -3,7 +3,7 @@
 from evoray.report.kinds import KINDS
 from evoray.report.text import console, dollars, duration, printable
 from evoray.runs.result import Member, Result
-from evoray.search.loop import tally
+from evoray.words import counted, tally
 
 
 def rows_of(result: Result) -> list[tuple[str, Member]]:
@@ -14,7 +14,7 @@ def rows_of(result: Result) -> list[tuple[str, Member]]:
 
 def show(result: Result) -> None:
     screen = console()
-    lines = [f"Status: {result.status} after {result.generations} generations."]
+    lines = [f"Status: {result.status} after {counted(result.generations, 'generation')}."]
     if result.evaluated:
         lines = [f"The test rows are the new ones of {result.evaluated}."]
         lines += [f"budget.{result.cap} ended it. The same command goes on with a higher one."] * bool(result.cap)
@@ -33,7 +33,6 @@ def show(result: Result) -> None:
     usage = result.usage
     calls = f"{usage.calls:,} calls with {usage.tokens:,} tokens, " if usage.calls else ""
     calls += f"{dollars(usage.usd)}, " if usage.usd else ""
-    lines.append(
-        f"Used: {usage.candidates:,} candidates, {usage.rows_scored:,} rows scored, {calls}{duration(usage.seconds)}."
-    )
+    scored = f"{counted(usage.candidates, 'candidate')}, {usage.rows_scored:,} rows scored"
+    lines.append(f"Used: {scored}, {calls}{duration(usage.seconds)}.")
     screen.print(printable("\n".join(lines)), soft_wrap=True)

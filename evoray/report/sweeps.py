@@ -8,6 +8,7 @@ from typing import Any
 from evoray.report.text import console, dollars, number, plain_table, printable
 from evoray.runs.result import Member, Result
 from evoray.runs.sweep import Sweep
+from evoray.words import counted
 
 
 def is_tested(result: Result) -> bool:
@@ -52,7 +53,7 @@ def show_sweep(sweep: Sweep, path: Path) -> None:
             lines.append(f"{name}: not begun.")
         elif result.status != "finished":
             why = f"by its part of budget.{result.cap}" if result.cap else result.error or "unless it is still going"
-            lines.append(f"{name}: {result.status} after {result.generations} generations ({why}).")
+            lines.append(f"{name}: {result.status} after {counted(result.generations, 'generation')} ({why}).")
     calls, tokens, usd = (
         sum(getattr(each.usage, unit) or 0 for each in results.values()) for unit in ("calls", "tokens", "usd")
     )

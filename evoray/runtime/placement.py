@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from evoray.errors import InputError
+from evoray.words import counted
 
 GIB = 2**30
 PROCESS = 0.6 * GIB
@@ -147,7 +148,7 @@ def _on_cores(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | 
     if any(_ram(min(total, crowd * node.cores // threads), demand, False) > node.ram for node in nodes):
         return None
     limit = "no GPU is free, so one a core" if total + demand.runs > cores else "as many as fit in RAM"
-    reason = _reason(count, f"{threads if crowd == 1 else f'1/{crowd}'} of {cores} cores", demand, limit)
+    reason = _reason(count, f"{threads if crowd == 1 else f'1/{crowd}'} of {counted(cores, 'core')}", demand, limit)
     return _taking_turns(count, Share(threads, cpus=threads * (STEP // crowd) / STEP), reason, demand, nodes)
 
 
@@ -155,7 +156,7 @@ def _taking_turns(count: int, individual: Share, reason: str, demand: Demand, no
     """An operator on the CPU gets a node's cores, and the individuals wait meanwhile."""
     threads = max(1, _fewest_cores(nodes) // demand.runs)
     if demand.operator:
-        reason += f" The operator takes its turns with {threads} cores."
+        reason += f" The operator takes its turns with {counted(threads, 'core')}."
     servers = [Share(max(1, nodes[0].cores), here=True)] * len(demand.servers)
     operator = Share(threads, near=nodes[0].name)
     return Placement(count, individual, operator, reason, not (demand.operator and count), servers)
@@ -168,7 +169,7 @@ def _reason(count: int, share: str, demand: Demand, limit: str) -> str:
         why = f"actors={count}"
     else:
         why = "one for each individual" if count == demand.population else f"{limit}, and individuals take turns"
-    return f"{_actors(count)} with {share} each: {why}."
+    return f"{counted(count, 'actor')} with {share} each: {why}."
 
 
 def _ram(actors: int, demand: Demand, cuda: bool) -> float:
@@ -186,10 +187,6 @@ def _fewest_cores(nodes: Sequence[Node]) -> int:
     return min(node.cores for node in nodes)
 
 
-def _actors(count: int) -> str:
-    return "1 actor" if count == 1 else f"{count} actors"
-
-
 def _shortage(count: int, demand: Demand, nodes: Sequence[Node]) -> str:
     memory = _gpu_memory(nodes)
     need = f"{_ram(count * demand.runs, demand, bool(memory)) / GIB:.1f} GiB of RAM"
@@ -199,7 +196,7 @@ def _shortage(count: int, demand: Demand, nodes: Sequence[Node]) -> str:
         total = total * demand.runs + sum(each + CUDA_CONTEXT for each in demand.servers)
         need += f" and {total / GIB:.1f} GiB of GPU memory"
         have += f" and {sum(node.gpus for node in nodes)} GPU(s) with {memory / GIB:.1f} GiB each"
-    who = _actors(count) + (" and the embedded operator" if demand.operator else "")
+    who = counted(count, "actor") + (" and the embedded operator" if demand.operator else "")
     who += f" in each of {demand.runs} trials" * (demand.runs > 1) + ", with the servers" * bool(demand.servers)
     cures = ["a lower --parallel"] * (demand.runs > 1) + ["less server.memory"] * bool(demand.servers and memory)
     cures += ["fewer actors"] * (count > 1) + ["precision=bf16", "a smaller model", "an endpoint"]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from numpy.random import Generator, SeedSequence, default_rng
@@ -23,6 +23,7 @@ from evoray.search.interfaces import (
     Watcher,
     digest,
 )
+from evoray.words import tally
 
 PROPOSE, MAKE, SELECT, ADAPT = range(4)
 ATTEMPTS = 3
@@ -124,8 +125,3 @@ async def _attempt(birth: Birth, rng: Generator) -> Genome | Rejected:
 
 def _first(error: BaseException) -> str:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error)
-
-
-def tally(counts: Mapping[str, int]) -> str:
-    """Counts as `3 duplicate, 1 empty`, the largest first."""
-    return ", ".join(f"{count} {reason}" for reason, count in Counter(counts).most_common())

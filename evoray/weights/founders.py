@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import torch
 from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from evoray.data.cells import listed
 from evoray.errors import InputError
 from evoray.llm import hub
 from evoray.spec.weights import Encoder
 from evoray.weights import models
 from evoray.weights.genome import Genes, choose, output_layer
 from evoray.weights.problem import Checkpoint, Stock
+from evoray.words import listed
 
 COMPUTES = ("model_type", "num_attention_heads", "n_heads", "hidden_act", "activation")
 """Settings that give weights of equal shapes another meaning."""

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from evoray.data.cells import listed
 from evoray.errors import InputError
+from evoray.words import listed
 
 Layer = Mapping[str, NDArray[np.float32]]
 Weights = Sequence[Layer]

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from evoray.data.cells import listed
 from evoray.data.dataset import Dataset
 from evoray.data.metrics import LABEL_METRICS
 from evoray.errors import InputError
 from evoray.search.interfaces import Objective, digest
 from evoray.spec.weights import EgaSpec, Founders, WeightSearchSpec, WeightsSpec
+from evoray.words import listed
 
 BUILT_IN = (*LABEL_METRICS, "loss")
 

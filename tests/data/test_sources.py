@@ -82,7 +82,7 @@ def test_quotation_marks_in_a_tsv_are_text_unless_they_quote_whole_cells(tmp_pat
         (f"sep=;\nticket;team\n{BODY.replace(',', ';')}", {}, "lines 1 to 1"),
         (f"Exported,today\nticket,team\n{BODY}", {"target": " TEAM"}, "lines 1 to 1"),
         (f'"An odd" title,today\nticket,team\n{BODY}', {"skip_rows": 1}, None),
-        (f"ticket,team\n{BODY}\ufeffTicket,Team\n", {}, "1 rows skipped: they repeat the header"),
+        (f"ticket,team\n{BODY}\ufeffTicket,Team\n", {}, "1 row skipped for repeating the header"),
         (BODY, {"columns": ["ticket", "team"]}, None),
         (f"x,y\n{BODY}", {"columns": ["ticket", "team"], "skip_rows": 1}, None),
         (f"ticket~team\n{BODY.replace(',', '~')}", {"delimiter": "~"}, None),

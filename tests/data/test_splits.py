@@ -77,7 +77,7 @@ def test_labels_that_are_merged_rare_or_at_odds_are_said(read):
     assert (data.labels, data.rows_read) == (["common", "rare", "very rare"], 203)
     merged, rare, at_odds, _ = data.notes
     assert merged.endswith("count as 'rare', 'very rare'") and "label 'very rare'" in rare
-    assert at_odds.startswith("1 rows repeat another's inputs with a different label")
+    assert at_odds.startswith("1 row with another's inputs and a different label")
 
 
 def test_labels_that_pandas_saved_as_floats_get_their_words(read):
@@ -98,7 +98,7 @@ def test_stored_labels_get_their_words(read):
         (SORTED, {"labels": {"common": "a"}}, "no word for 'rare'"),
         (SORTED, {"test": [{"text": "a", "label": "rar"}]}, "train split lacks the label 'rar'"),
         (SORTED, {"test": [{"text": "a"}]}, "test split has no column 'label'"),
-        (SORTED, {"test": [{"text": "a", "label": -1}]}, "1 rows have the label -1"),
+        (SORTED, {"test": [{"text": "a", "label": -1}]}, "The label -1, in 1 row, often"),
         (SORTED[:50], {}, "found 1: 'common'"),
         (SORTED[158:161], {}, "too few"),
         ([row | {"label_text": row["label"]} for row in SORTED], {}, "Set data.inputs"),

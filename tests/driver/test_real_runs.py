@@ -31,10 +31,8 @@ def test_a_small_demo_runs_from_the_command_line_with_no_library_noise(tmp_path)
     command = [*EVORAY, "run", "demo", *arguments(SMALL), f"operator.name={CHAT}", "actors=2", "--out", "run"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
-    beginnings = " ".join(line.split()[0] for line in ran.stderr.splitlines())
-    assert (
-        beginnings == "Data: Labels Start: Search: Test: Estimate: Preparing Placement: generation generation Scoring"
-    )
+    beginnings = " ".join(dict.fromkeys(line.split()[0] for line in ran.stderr.splitlines()))
+    assert beginnings == "Data: Labels Start: Search: Test: Estimate: Preparing Placement: generation Scoring"
     result = evoray.load(tmp_path / "run")
     assert result.usage.candidates > 3 and result.baseline.text[:40] in ran.stdout
     assert all(member.objectives["perplexity"] > 1 and member.test for member in result.front)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from statistics import median
 
-from evoray.data.cells import listed
 from evoray.data.dataset import Dataset, Row
 from evoray.data.metrics import LABEL_METRICS
 from evoray.errors import InputError
@@ -13,6 +12,7 @@ from evoray.prompts.matching import is_number
 from evoray.prompts.metrics import TEXT_METRICS
 from evoray.search.interfaces import Objective
 from evoray.spec.prompt import PromptSpec
+from evoray.words import listed
 
 COSTS = ("cost", "tokens", "length")
 MANY_LABELS = 12

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from evoray.data.cells import listed
 from evoray.data.dataset import Dataset
 from evoray.errors import InputError
 from evoray.llm.chat import Ask, Request
@@ -13,6 +12,7 @@ from evoray.prompts.instruction import Instruction, describe_task, render, text_
 from evoray.prompts.metrics import answer_tokens, judge, metric_names
 from evoray.search.interfaces import Genome, Objective, Score, digest
 from evoray.spec.instoptima import InstOptimaSpec
+from evoray.words import listed
 
 MINIMIZED = ("performance", "length", "perplexity")
 WAITING_CALLS = 4096

@@ -7,7 +7,6 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from evoray.data.cells import listed
 from evoray.errors import InputError, RunError
 from evoray.llm.batching import together
 from evoray.llm.chat import Ask, Request
@@ -17,6 +16,7 @@ from evoray.prompts.replies import visible
 from evoray.search.interfaces import Genome, Score, digest
 from evoray.spec.functions import tried
 from evoray.spec.mopo import MopoSpec
+from evoray.words import listed
 
 EMBEDDED_TOKENS, ENDPOINT_TOKENS = 40, 200
 CLASSIFIED_TOGETHER = 256

@@ -13,7 +13,7 @@ from evoray.report.summary import rows_of
 from evoray.report.text import dollars, duration, number
 from evoray.runs.result import Member, Result
 from evoray.search.interfaces import Generation
-from evoray.search.loop import tally
+from evoray.words import tally
 
 FITNESS = {"mopo": "the texts that the search judged", "ega": "the train rows", "weights": "the train rows"}
 
