@@ -63,7 +63,8 @@ def test_recorded_scores_are_never_mixed_with_another_spec(finished, endpoint):
     with pytest.raises(evoray.InputError, match=r"model\.name cannot change"):
         evoray.resume(finished)
     spec.unlink()
-    (finished / "result.json").unlink()
+    for name in ("result.json", "report.html"):
+        (finished / name).unlink()
     with pytest.raises(evoray.InputError, match="of an earlier run"):
         evoray.run(endpoint.spec(), out=finished)
     assert len(Journal(finished / "journal.sqlite").generations()) == 3
