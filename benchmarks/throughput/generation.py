@@ -72,7 +72,7 @@ class Generation(Workload):
             trace["fills"].append(texts)
             return await critics.call("fill", *texts)
 
-        gateway, name = Gateway(journal, print), spec.model.name
+        gateway, name = Gateway(journal, Progress().say), spec.model.name
         asks = {"model": gateway.embedded("model", spec.model, partial(complete, "model"), WRITTEN_TOGETHER)}
         operator = gateway.embedded("operator", spec.operator, partial(complete, "operator"))
         method = Mopo(spec, Operators(spec, operator, fill), None)

@@ -80,13 +80,13 @@ class OnRay(Host):
         from evoray.driver.site import placed
 
         self.settings, self.stack = spec.ray, stack
-        self.placement = stack.enter_context(placed(demand_of(spec), spec.ray, print))
+        self.placement = stack.enter_context(placed(demand_of(spec), spec.ray, Progress().say))
 
     def pool(self, build: Callable[[], object], operator: bool = False) -> Any:
         from evoray.runtime.actors import pool
 
         count, share = (1, self.placement.operator) if operator else (self.placement.actors, self.placement.individual)
-        return self.stack.enter_context(pool(build, count, share, self.settings, print))
+        return self.stack.enter_context(pool(build, count, share, self.settings, Progress().say))
 
     def store(self, values: Iterable[object]) -> Sequence[object]:
         from evoray.runtime.store import store

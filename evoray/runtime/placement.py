@@ -190,7 +190,7 @@ def _fewest_cores(nodes: Sequence[Node]) -> int:
 def _shortage(count: int, demand: Demand, nodes: Sequence[Node]) -> str:
     memory = _gpu_memory(nodes)
     need = f"{_ram(count * demand.runs, demand, bool(memory)) / GIB:.1f} GiB of RAM"
-    have = f"{sum(node.ram for node in nodes) / GIB:.1f} GiB of RAM on {len(nodes)} node(s)"
+    have = f"{sum(node.ram for node in nodes) / GIB:.1f} GiB of RAM on {counted(len(nodes), 'node')}"
     if memory:
         total = count * (demand.individual + CUDA_CONTEXT) + (demand.operator and demand.operator + CUDA_CONTEXT)
         total = total * demand.runs + sum(each + CUDA_CONTEXT for each in demand.servers)

@@ -115,6 +115,6 @@ def test_an_exported_prompt_gives_its_test_score_and_tokens_in_plain_transformer
 
 
 def test_a_request_that_cannot_fit_is_refused_and_leaves_no_folder(mocked_operator, tmp_path):
-    with pytest.raises(evoray.InputError, match=r"Demand: .* for 100000 actors.\nSupply: "):
+    with pytest.raises(evoray.InputError, match=r"Demand: .* for 100,000 actors.\nSupply: "):
         evoray.run("demo", mocked_operator | {"actors": 100_000}, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
