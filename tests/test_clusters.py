@@ -72,7 +72,7 @@ def test_a_3090_spec_has_a_memory_plan_that_fits(cli, monkeypatch, name, actors,
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=60 * 2**30))
     monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
     ran = cli("run", CLUSTERS / f"rtx3090/{name}.yaml", *["data.path=recipe:tickets"] * (name != "mopo"), "--dry-run")
-    plan = ran.stderr.partition("Memory plan for 1 GPU(s) of 23.0 GiB")[2]
+    plan = ran.stderr.partition("Memory plan for 1 GPU of 23.0 GiB")[2]
     context, models, activations, cap = map(float, re.findall(r"([\d.]+) GiB", plan.splitlines()[-1]))
-    assert f"each of {actors} actor(s)" in plan and (f": {served:.1f} GiB, and" in plan) == bool(served)
+    assert f"  {actors} actor" in plan and (f": {served:.1f} GiB, and" in plan) == bool(served)
     assert models + activations <= cap and actors * (cap + context) + served + context * bool(served) <= 23.1

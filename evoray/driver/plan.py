@@ -7,6 +7,7 @@ from evoray.driver.needs import Need, demand_of, of_individual, of_operator, ser
 from evoray.errors import InputError
 from evoray.runtime.placement import CUDA_CONTEXT, GIB, Node, place
 from evoray.specfile import RunSpec
+from evoray.words import counted
 
 
 def memory_plan(spec: RunSpec) -> str:
@@ -23,7 +24,7 @@ def memory_plan(spec: RunSpec) -> str:
     lines = [f"Placement, with this machine's cores and RAM: {placement.reason}"]
     if not node.gpu_memory:
         return f"{lines[0]}\nThere is no GPU here. Set ray.gpu_memory=GIB to plan for one."
-    lines.append(f"Memory plan for {node.gpus} GPU(s) of {node.gpu_memory / GIB:.1f} GiB:")
+    lines.append(f"Memory plan for {counted(node.gpus, 'GPU')} of {node.gpu_memory / GIB:.1f} GiB:")
     for name, (_, model) in served(spec).items():
         lines.append(
             f"  {model.serve} for {name}: {model.server.memory:.1f} GiB, and {_gib(CUDA_CONTEXT)} of CUDA context"
@@ -31,9 +32,8 @@ def memory_plan(spec: RunSpec) -> str:
     if (operator := of_operator(spec)).total:
         lines.append(f"  the operator: {_parts(operator, placement.operator.memory)}")
     if placement.actors:
-        lines.append(
-            f"  each of {placement.actors} actor(s): {_parts(of_individual(spec), placement.individual.memory)}"
-        )
+        parts = _parts(of_individual(spec), placement.individual.memory)
+        lines.append(f"  {counted(placement.actors, 'actor')}, each: {parts}")
     return "\n".join(lines)
 
 

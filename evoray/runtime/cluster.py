@@ -23,6 +23,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from evoray.errors import InputError, RunError
 from evoray.runtime.placement import GIB, Node
 from evoray.spec.common import Ray
+from evoray.words import counted
 
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -93,8 +94,9 @@ def nodes_for(settings: Ray, private: bool, say: Callable[[str], None]) -> list[
     if private or ((gpus or cores) and gpus >= settings.gpus and cores >= settings.cores):
         return nodes
     wanted = {"GPU": settings.gpus, "CPU": settings.cores or int(not settings.gpus)}
-    words = " and ".join(f"{count} {name}(s)" for name, count in wanted.items() if count)
-    say(f"Waiting up to {settings.patience:g} s for {words}. The cluster has {gpus} GPU(s) and {cores} CPU(s) free.")
+    words = " and ".join(counted(count, name) for name, count in wanted.items() if count)
+    free = f"{counted(gpus, 'GPU')} and {counted(cores, 'CPU')}"
+    say(f"Waiting up to {settings.patience:g} s for {words}. The cluster has {free} free.")
     # The autoscaler sees a group that is pending, and Ray drops it with this job, also after a kill.
     group = ray.util.placement_group([{name: 1} for name, count in wanted.items() for _ in range(count)])
     try:

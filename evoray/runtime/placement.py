@@ -195,7 +195,7 @@ def _shortage(count: int, demand: Demand, nodes: Sequence[Node]) -> str:
         total = count * (demand.individual + CUDA_CONTEXT) + (demand.operator and demand.operator + CUDA_CONTEXT)
         total = total * demand.runs + sum(each + CUDA_CONTEXT for each in demand.servers)
         need += f" and {total / GIB:.1f} GiB of GPU memory"
-        have += f" and {sum(node.gpus for node in nodes)} GPU(s) with {memory / GIB:.1f} GiB each"
+        have += f" and {counted(sum(node.gpus for node in nodes), 'GPU')} with {memory / GIB:.1f} GiB each"
     who = counted(count, "actor") + (" and the embedded operator" if demand.operator else "")
     who += f" in each of {demand.runs} trials" * (demand.runs > 1) + ", with the servers" * bool(demand.servers)
     cures = ["a lower --parallel"] * (demand.runs > 1) + ["less server.memory"] * bool(demand.servers and memory)

@@ -11,7 +11,7 @@ from evoray.data.metrics import LABEL_METRICS
 from evoray.errors import InputError
 from evoray.search.interfaces import Objective, digest
 from evoray.spec.weights import EgaSpec, Founders, WeightSearchSpec, WeightsSpec
-from evoray.words import listed
+from evoray.words import counted, listed
 
 BUILT_IN = (*LABEL_METRICS, "loss")
 
@@ -73,7 +73,8 @@ def checkpoints_of(spec: WeightSearchSpec) -> list[Checkpoint]:
             )
         names = _checkpoints_in(entry.path)
         if len(names) < (entry.count or 0):
-            raise InputError(f"founders: count is {entry.count}, but {entry.path} has {len(names)} checkpoint(s).")
+            held = counted(len(names), "checkpoint")
+            raise InputError(f"founders: count is {entry.count}, but {entry.path} has {held}.")
         group = entry.group or (end if ends.count(end) == 1 else entry.path)
         found += [Checkpoint(name, group) for name in names[: entry.count]]
     if len({each.name for each in found}) < len(found):

@@ -65,7 +65,7 @@ def test_parents_on_two_nodes_are_crossed_and_a_lost_node_changes_nothing(cluste
 
 
 def test_nodes_are_waited_for_within_a_limit_and_get_the_drivers_folders(cluster, tmp_path, capsys, monkeypatch):
-    with pytest.raises(evoray.RunError, match=r"did not have 2 CPU\(s\) free after 1 s"):
+    with pytest.raises(evoray.RunError, match=r"did not have 2 CPUs free after 1 s"):
         evoray.run(spec_of(ray={"cores": 2, "patience": 1}), out=tmp_path / "run")
     with ThreadPoolExecutor() as threads:
         resumed = threads.submit(evoray.resume, tmp_path / "run", {"ray.patience": 120})
@@ -75,7 +75,7 @@ def test_nodes_are_waited_for_within_a_limit_and_get_the_drivers_folders(cluster
             cluster.add_node(**WORKER)
         assert resumed.result().status == "finished"
     said = capsys.readouterr().err
-    assert "Waiting up to 120 s for 2 CPU(s)" in said and "Placement: 2 actors" in said
+    assert "Waiting up to 120 s for 2 CPUs" in said and "Placement: 2 actors" in said
     assert {group["state"] for group in ray.util.placement_group_table().values()} == {"REMOVED"}
 
     (model := tmp_path / "model").mkdir()

@@ -92,7 +92,7 @@ def test_scoring_that_loads_no_model_gets_no_actor():
 @pytest.mark.parametrize(
     ("asked", "node", "message"),
     [
-        (demand(8, actors=40), RTX_3090, r"40.0 GiB of GPU memory, for 40 actors.\nSupply: .*1 GPU\(s\) with 23.5 GiB"),
+        (demand(8, actors=40), RTX_3090, r"40.0 GiB of GPU memory, for 40 actors.\nSupply: .*1 GPU with 23.5 GiB"),
         (demand(8, operator=30), RTX_3090, "31.5 GiB of GPU memory, for 1 actor and the embedded operator"),
         (demand(8, individual=20), LAPTOP, "Demand: 20.6 GiB of RAM, for 1 actor.\nSupply: 16.0 GiB of RAM"),
         (demand(8), Node(0, GIB), "0 free"),
