@@ -53,7 +53,8 @@ def dry_run(spec: Source, overrides: Overrides = None) -> None:
 def export(out: Folder, *, to: Folder, member: str | None = None) -> Path:
     """Write a member, by default the recommended one, as a prompt's files or a model, and the front beside it."""
     result = load(out)
-    members = {each.id: each for each in (*result.front, *filter(None, [result.baseline]), *result.baselines.values())}
+    named = {"start": result.baseline, **result.baselines} if result.baseline else {}
+    members = {each.id: each for each in (*result.front, *named.values())} | named
     if not result.front:
         raise InputError(f"This run is {result.status}, and has no member yet.")
     chosen = members.get(member or result.best.id)

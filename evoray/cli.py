@@ -42,15 +42,17 @@ def run(
     """Start a run."""
     from evoray import api
     from evoray.report.summary import show
+    from evoray.runs.folder import check_free
     from evoray.specfile import parse_overrides
 
     out = out or Path("runs", f"{Path(spec).stem}-{time.strftime('%Y%m%d-%H%M%S')}")
     with _explained(out):
         if dry_run:
+            check_free(out.expanduser())
             api.dry_run(spec, parse_overrides(settings or []))
         else:
             show(api.run(spec, parse_overrides(settings or []), out=out))
-            print(f"Saved in {out}. Open {out / 'report.html'} in a browser.")
+            _say_saved(out)
 
 
 @app.command(epilog="Example: evoray sweep weights.yaml --grid 'population=[10, 40]' --seeds 3 --out runs/sizes")
@@ -89,6 +91,7 @@ def resume(
             sweeps.go_on(directory, parse_overrides(settings or []), parallel)
         else:
             show(api.resume(directory, parse_overrides(settings or [])))
+            _say_saved(directory)
 
 
 @app.command("show", epilog="Example: evoray show runs/tickets --max tokens=50")
@@ -138,13 +141,14 @@ def evaluate(directory: Directory, settings: Settings = None) -> None:
 def export(
     directory: Directory,
     to: Annotated[Path, typer.Option(metavar="PATH", help="The new folder.")],
-    member: Annotated[str | None, typer.Option(metavar="ID", help="By default the recommended one.")] = None,
+    member: Annotated[str | None, typer.Option(metavar="ID", help="Or `start`. By default the recommended.")] = None,
 ) -> None:
     """Write a prompt or a model for use without evoray, and the front as CSV and JSON."""
     from evoray import api
 
     with _explained():
-        print(f"Saved in {api.export(directory, to=to, member=member)}.")
+        folder = api.export(directory, to=to, member=member)
+        print(f"Saved in the folder {folder}: {', '.join(sorted(each.name for each in folder.iterdir()))}.")
 
 
 @app.command(
@@ -186,6 +190,10 @@ def list_recipes(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] =
         else:
             for each in recipes.names():
                 print(f"{each:<12}{recipes.text(each).splitlines()[0].removeprefix('# ')}")
+
+
+def _say_saved(run: Path) -> None:
+    print(f"Saved in {run}. Open {run / 'report.html'} in a browser.")
 
 
 @contextmanager

@@ -37,7 +37,9 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     for place, assignment in enumerate(assignments, start=1):
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise InputError(f"Setting {place} has no `=`. Write KEY=VALUE, in quotes if the value has spaces.")
+            raise InputError(
+                f"Setting {place} has no `=`. Write KEY=VALUE, as in data.path=a.csv, in quotes if it has spaces."
+            )
         overrides[key] = parse(value, key)
         if value.count("#") > repr(overrides[key]).count("#"):
             raise InputError(f'{key}: YAML drops all that follows " #". Put the text in double quotes.')

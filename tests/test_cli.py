@@ -84,6 +84,11 @@ def test_a_text_cannot_style_or_control_the_terminal(cli, endpoint, tmp_path):
     assert "[/b] :smile: \\x1b[2J" in cli("show", tmp_path).stdout
 
 
+def test_a_dry_run_refuses_the_folder_that_the_run_would(cli, tmp_path):
+    (tmp_path / "result.json").write_text("mine")
+    assert "Choose another --out" in cli("run", "demo", "--dry-run", "--out", tmp_path).stderr
+
+
 def test_a_dry_run_says_what_was_understood_and_does_nothing(cli, endpoint, tmp_path):
     ran = cli(
         "run", "demo", *arguments(endpoint.spec()), "instructions=Sort {tiket}.", "--dry-run", "--out", tmp_path / "run"

@@ -54,6 +54,9 @@ def test_export_writes_the_front_with_texts_that_no_spreadsheet_runs(endpoint, t
     assert (row["text"], float(row["test accuracy"])) == (f"'{text}", result.best.test["accuracy"])
     assert float(row["test accuracy low"]) == result.best.intervals["accuracy"][0]
     assert [each["text"] for each in json.loads((out / "front.json").read_bytes())["front"]] == [text]
+    start = evoray.export(tmp_path / "run", to=tmp_path / "start", member="start")
+    assert json.loads((start / "prompt.json").read_bytes())["member"] == result.baseline.id
+    assert "no generation has been bred yet" in (tmp_path / "run/report.html").read_text()
 
 
 @BOTH
@@ -69,6 +72,7 @@ def test_the_runs_own_test_rows_evaluate_to_its_scores_and_are_paid_for_once(end
     endpoint.calls.clear()
     again = cli("evaluate", tmp_path / "run", f"data.path={rows}", "data.inputs=body", "data.target=queue")
     assert not endpoint.calls and "The test rows are the new ones of" in again.stdout
+    assert "not paid for again" in again.stderr
 
 
 def test_an_evaluation_keeps_to_its_budget_and_goes_on_with_a_higher_one(endpoint, tmp_path):
@@ -87,7 +91,8 @@ def test_an_evaluation_that_cannot_be_made_is_refused_with_the_cause(endpoint, c
     odd = new_file(tmp_path / "odd.csv", [{"ticket": "Hello", "team": "sales"}, {"ticket": "Hi", "team": "billing"}])
     for words, message in {
         (): "data.path is missing",
-        (f"data.path={odd}",): "no word for 'SALES'",
+        (f"data.path={odd}",): "The run has no label 'SALES', as in 1 new row",
+        (f"data.path={odd}", "data.target=queue"): "no column 'queue'. data.inputs names those to read in place of",
         (f"data.path={odd}", "model.name=other"): "model.name cannot change",
     }.items():
         assert message in cli("evaluate", tmp_path / "run", *words).stderr

@@ -34,7 +34,7 @@ def choose_columns(table: Table, spec: Data) -> tuple[list[str], str]:
             usual += labelled
         targets = usual or (rest if inputs and len(rest) == 1 else labelled)
         if len(targets) != 1:
-            raise _unclear("data.target", "holds the answer", columns)
+            raise _unclear("data.target", "holds the answer", columns, "NAME")
         target = targets[0]
     if target in inputs:
         raise InputError(f"data.inputs has {target!r}, which is the target: the model would be shown the answer.")
@@ -43,7 +43,7 @@ def choose_columns(table: Table, spec: Data) -> tuple[list[str], str]:
         # A second column of labels may well be the answer under another name.
         pair = len(inputs) == 2 and not any(holds_labels(table, column) for column in inputs)
         if len(inputs) != 1 and not pair:
-            raise _unclear("data.inputs", "the model should read", columns)
+            raise _unclear("data.inputs", "the model should read", columns, "[NAME, ...]")
     return inputs, target
 
 
@@ -68,12 +68,13 @@ def _is_filled(table: Table, column: str) -> bool:
 def _named(name: str, columns: Sequence[str], key: str) -> str:
     matches = [column for column in columns if folded(column) == folded(name)]
     if not matches:
-        raise InputError(f"{key}: there is no column {name!r}. The columns are {listed(columns)}.")
+        several = f" Several are written '{key}=[A, B]'." * ("," in name and key == "data.inputs")
+        raise InputError(f"{key}: there is no column {name!r}. The columns are {listed(columns)}.{several}")
     return matches[0]
 
 
-def _unclear(key: str, role: str, columns: Sequence[str]) -> InputError:
+def _unclear(key: str, role: str, columns: Sequence[str], form: str) -> InputError:
     return InputError(
-        f"Set {key}: it is not clear which column {role}. The columns are {listed(columns)}. "
+        f"Set {key}: it is not clear which column {role}. Write '{key}={form}'. The columns are {listed(columns)}. "
         "If those are not their names, see data.columns, data.skip_rows and data.delimiter."
     )

@@ -10,7 +10,7 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 import clevercsv
 
 from evoray.data.cells import LARGEST_CELL, cell, folded
@@ -25,6 +25,8 @@ SPLIT_NAMES |= {"dev": "validation", "test": "test"}
 LARGEST_FILE = 2**31
 """In bytes. A workbook counts unpacked."""
 DIALECT_CHARACTERS = 20_000
+LIKE_ASCII = ("hz", "utf-7")
+"""Encodings of which plain text with `~{` or `+` can be a valid example."""
 STRAY_QUOTE = re.compile(r'(?:^|\t)"(?!(?:[^"\t]|"")*+"(?:\t|$))')
 
 
@@ -34,9 +36,10 @@ def check_size(size: int) -> None:
 
 
 def encoding_of(path: Path) -> str:
-    if (best := charset_normalizer.from_path(path).best()) is None:
-        raise ValueError("it is not a text file, or has several encodings. Save it as UTF-8")
-    return best.encoding
+    found = chardet.detect(path.read_bytes(), max_bytes=LARGEST_FILE, compat_names=False, exclude_encodings=LIKE_ASCII)
+    if not found["encoding"]:
+        raise ValueError("it does not look like text. Save it as UTF-8, or set data.encoding")
+    return found["encoding"]
 
 
 def lines_of(path: Path, encoding: str, skipped: int = 0) -> Iterator[str]:
@@ -48,7 +51,10 @@ def lines_of(path: Path, encoding: str, skipped: int = 0) -> Iterator[str]:
 def _encoding(path: Path, spec: Reading, notes: list[str]) -> str:
     encoding = spec.encoding or encoding_of(path)
     if not spec.encoding and not encoding.startswith(("ascii", "utf")):
-        notes.append(f"{path.name} is not UTF-8, and was read as {encoding}. If letters look wrong, set data.encoding")
+        notes.append(
+            f"{path.name} is not UTF-8, and was read as {encoding}. If letters look wrong, save it as UTF-8 "
+            "or set data.encoding, such as cp1252 for Western Europe and cp1250 for Central Europe"
+        )
     return encoding
 
 

@@ -30,7 +30,7 @@ def records(lines: Iterable[Line], spec: Reading, notes: list[str]) -> Iterator[
         return all(each.strip().casefold() == name for each, name in zip_longest(cells, names, fillvalue=""))
 
     if place:
-        notes.append(f"lines 1 to {top[place][0] - 1} are taken for a title. data.skip_rows sets their number")
+        notes.append(f"{counted(top[place][0] - 1, 'line')} taken for a title. data.skip_rows sets how many")
     if spec.skip_rows is None and named is None:
         _check(None if spec.columns else top[place], [line for line in body if not is_header(line[1])])
     if twice := [name for name, count in Counter(map(folded, filter(None, header))).items() if count > 1]:

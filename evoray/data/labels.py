@@ -1,5 +1,6 @@
 """From stored labels to the words that a model answers."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -9,26 +10,39 @@ from evoray.errors import InputError
 from evoray.words import counted, listed
 
 NO_LABEL = "-1"
+NUMBER = re.compile(r"-?[\d.]+")
+REMEDY = "data.labels maps a label to another, and data.skip_labels skips its rows"
 RARE = 4
 """With fewer rows, a label cannot be in every split at its share."""
+
+
+def wanted(rows: Table, target: str, skip: Sequence[str], notes: list[str]) -> Table:
+    unwanted = set(map(folded, skip))
+    if unwanted and (skipped := Counter(row[target] for row in rows if folded(row[target]) in unwanted)):
+        notes.append(f"{counted(skipped.total(), 'row')} of {listed(list(skipped))} skipped for data.skip_labels")
+        return [row for row in rows if row[target] not in skipped]
+    return rows
 
 
 def rename(rows: Table, target: str, words: Mapping[str, str], notes: list[str], known: Sequence[str] = ()) -> None:
     """Give each row its label's word, in place. Labels that match take the `known` or else the commonest spelling."""
     stored = Counter(row[target] for row in rows)
     spelling = {folded(label): " ".join(label.split()) for label, _ in reversed(stored.most_common())}
-    named = {folded(label): word for label, word in (*zip(known, known, strict=True), *words.items())}
+    given = {folded(label): word for label, word in words.items()}
+    named = {folded(word): word for word in (*given.values(), *known)} | given
     if NO_LABEL in spelling and NO_LABEL not in named:
         marked = sum(count for label, count in stored.items() if folded(label) == NO_LABEL)
         raise InputError(
             f"The label -1, in {counted(marked, 'row')}, often marks a row without one. "
-            "Remove such rows, or name every label, as in data.labels='{-1: negative, 1: positive}'."
+            "Skip such rows with data.skip_labels=-1, or name it, as in data.labels='{-1: negative, 1: positive}'."
         )
-    if named and (unnamed := sorted(spelling[label] for label in spelling if label not in named)):
-        raise InputError(f"data.labels has no word for {listed(unnamed)}. It names {listed(list(words or known))}.")
+    unnamed = sorted(spelling[label] for label in spelling if label not in named)
+    # Labels that are words may stay as they are, unless a name that matches none was perhaps meant for one.
+    if given and unnamed and not known and (given.keys() - spelling or any(map(NUMBER.fullmatch, unnamed))):
+        raise InputError(f"data.labels has no word for {listed(unnamed)}. It names {listed(list(words))}.")
     if twins := [label for label in stored if label != spelling[folded(label)]]:
-        notes.append(f"the labels {listed(twins)} count as {listed([spelling[folded(each)] for each in twins])}")
-    word_of = {label: (named or spelling)[folded(label)] for label in stored}
+        notes.append(f"{listed(twins)} counted as {listed([spelling[folded(each)] for each in twins])}")
+    word_of = {label: (spelling | named)[folded(label)] for label in stored}
     for row in rows:
         row[target] = word_of[row[target]]
 
@@ -43,11 +57,8 @@ def checked(splits: Mapping[str, Table], target: str, notes: list[str]) -> list[
     if unseen := sorted(set(labels) - {row[target] for row in splits["train"]}):
         raise InputError(
             f"The train split lacks the label {listed(unseen)}, which another split has. "
-            "Correct it in the data, or map it to another with data.labels."
+            f"Correct it in the data. {REMEDY}."
         )
     if rare := [label for label in labels if counts[label] < RARE]:
-        notes.append(
-            f"fewer than {RARE} rows have the label {listed(rare)}, so a split may lack it. "
-            "If it is a typing error, correct it or map it with data.labels"
-        )
+        notes.append(f"fewer than {RARE} rows have the label {listed(rare)}, so a split may lack it. {REMEDY}")
     return labels

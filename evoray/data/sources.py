@@ -5,6 +5,7 @@ import random
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,9 @@ class Source:
         hub_id = re.fullmatch(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?", source)
         if hub_id and not (path.suffix in READERS or path.parent.exists()):
             return self._splits(_from_hub(source))
-        raise InputError(f"data.path: there is no file or folder {path.absolute()}. A hub id has the form owner/name.")
+        near = get_close_matches(path.name, [each.name for each in path.parent.glob("*")], 1, 0.8)
+        hint = f"Did you mean {near[0]}?" if near else "A hub id has the form owner/name."
+        raise InputError(f"data.path: there is no file or folder {path.absolute()}. {hint}")
 
     def _file(self, path: Path) -> dict[str, Table]:
         if path.suffix.lower() not in READERS:

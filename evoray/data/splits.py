@@ -1,13 +1,13 @@
 """From stored tables to three checked splits."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from numpy.random import Generator, default_rng
 
 from evoray.data import labels as naming
-from evoray.data.cells import Table
+from evoray.data.cells import Table, folded
 from evoray.data.columns import choose_columns, columns_of, holds_labels
 from evoray.data.dataset import SPLITS, Dataset, Row
 from evoray.data.sources import Source
@@ -24,13 +24,14 @@ def read_dataset(spec: Data, seed: int) -> Dataset:
     tables, notes = source.tables, source.notes
     inputs, target = choose_columns(tables["train"], spec)
     if unused := [name for name in columns_of(tables["train"]) if name not in (*inputs, target)]:
-        notes.append(f"the columns {listed(unused)} are not used")
+        notes.append(f"{counted(len(unused), 'column')} not used: {listed(unused)}")
     classify = spec.task == "classification" or (
         spec.task is None and bool(spec.labels or holds_labels(tables["train"], target))
     )
     splits = {name: _complete(table, name, [*inputs, target], notes) for name, table in tables.items()}
+    splits = {name: naming.wanted(rows, target, spec.skip_labels, notes) for name, rows in splits.items()}
     if not splits["train"]:
-        raise InputError(f"The train split has no row with all of {listed([*inputs, target])} filled in.")
+        raise InputError(f"The train split has no row left with all of {listed([*inputs, target])} filled in.")
     everything = [row for rows in splits.values() for row in rows]
     if classify:
         naming.rename(everything, target, spec.labels, notes)
@@ -67,17 +68,27 @@ def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
     """`data` with the rows of `spec` as its test split: all of a file, or the test split of a source that has one."""
     source = Source(spec, seed)
     table, notes = source.tables.get("test") or source.tables["train"], source.notes
+    wanted, present = [*spec.inputs, str(spec.target)], columns_of(table)
+    if absent := [name for name in wanted if folded(name) not in map(folded, present)]:
+        raise InputError(
+            f"The new rows have {listed(present)}, and no column {listed(absent)}. data.inputs names those to read "
+            f"in place of the run's {listed(data.inputs)}, and data.target the one in place of {data.target!r}."
+        )
     inputs, target = choose_columns(table, spec)
     if len(inputs) != len(data.inputs):
         raise InputError(f"data.inputs: expected a column for each of {listed(data.inputs)}.")
     names = dict(zip([*data.inputs, data.target], [*inputs, target], strict=True))
-    rows = [{name: row[names[name]] for name in names} for row in _complete(table, "new", [*inputs, target], notes)]
+    rows = [{name: row[names[name]] for name in names} for row in _complete(table, "test", [*inputs, target], notes)]
+    rows = naming.wanted(rows, data.target, spec.skip_labels, notes)
     if len(rows) < 2:
         raise InputError(f"Expected two rows or more with all of {listed([*inputs, target])} filled in.")
     if data.labels:
         naming.rename(rows, data.target, spec.labels, notes, data.labels)
-        if unknown := sorted({row[data.target] for row in rows}.difference(data.labels)):
-            raise InputError(f"The run has no label {listed(unknown)}. It has {listed(data.labels)}.")
+        if unknown := Counter(row[data.target] for row in rows if row[data.target] not in data.labels):
+            raise InputError(
+                f"The run has no label {listed(sorted(unknown))}, as in {counted(unknown.total(), 'new row')}. "
+                f"It has {listed(data.labels)}. {naming.REMEDY}."
+            )
     rows = _spread(rows, data.target if data.labels else None, default_rng(seed))[: spec.limit.test]
     _note_overlap(renewed := replace(data, splits={**data.splits, "test": rows}), notes)
     return replace(renewed, notes=notes, rows_read=source.rows_read)
@@ -87,7 +98,7 @@ def _note_overlap(data: Dataset, notes: list[str]) -> None:
     train, validation, test = ([tuple(map(row.get, data.inputs)) for row in data.splits[name]] for name in SPLITS)
     searched = {*train, *validation}
     if shared := sum(question in searched for question in test):
-        notes.append(f"{shared} test rows also occur in train or validation, which flatters the test scores")
+        notes.append(f"{counted(shared, 'test row')} also in train or validation, which flatters the test scores")
 
 
 def _complete(table: Table, split: str, columns: Sequence[str], notes: list[str]) -> Table:
@@ -96,7 +107,11 @@ def _complete(table: Table, split: str, columns: Sequence[str], notes: list[str]
         raise InputError(f"The {split} split has no column {listed(absent)}. Its columns are {listed(present)}.")
     rows = [{column: row[column] for column in columns} for row in table if all(map(row.get, columns))]
     if len(rows) < len(table):
-        notes.append(f"{len(table) - len(rows)} of {len(table)} {split} rows skipped: an input or the target is empty")
+        first = next(row for row in table if not all(map(row.get, columns)))
+        notes.append(
+            f"{len(table) - len(rows)} of the {len(table)} rows read for {split} skipped: an input or the target is "
+            f"empty. The first has {listed(list(filter(None, first.values())), 4) or 'nothing'}"
+        )
     return rows
 
 

@@ -42,7 +42,8 @@ def check_comparable(first: RunSpec, now: RunSpec, scored: bool) -> None:
             raise InputError(f"{key} cannot change once rows are scored, since their cost follows from it.")
         if not _among(key, MAY_CHANGE):
             sections = first.model_dump() if isinstance(first, TextSpec) else MAY_CHANGE[:3]
-            free = (name for name in MAY_CHANGE if name.partition(".")[0] in sections)
+            tops = dict.fromkeys(name.partition(".")[0] for name in MAY_CHANGE)
+            free = (top if top in MAY_CHANGE else f"{top} (but for its name)" for top in tops if top in sections)
             raise InputError(f"{key} cannot change in a run that has begun. These can: {', '.join(free)}.")
     for role in ("model", "judge"):
         if len({bool(each.get(f"{role}.base_url") or each.get(f"{role}.serve")) for each in (before, after)}) > 1:

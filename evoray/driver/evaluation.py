@@ -156,12 +156,14 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
     if searched.status == "running" or not searched.front:
         raise InputError(f"This run is {searched.status}, and has no settled front. `evoray resume` finishes it.")
     old = Dataset(**next(iter(sets.values())))
-    known = {"data": {"inputs": old.inputs, "target": old.target, "labels": spec.data.labels}}
+    labels = spec.data.model_dump(include={"labels", "skip_labels"})
+    known = {"data": {"inputs": old.inputs, "target": old.target} | labels}
     new = read_settings(NewRows, merged(known, given)).data
     data, retest = with_new_test(old, new, spec.seed), Retest(run, searched, new.path)
     progress.data(data, "", ["test"])
     path = run / EVALUATIONS / f"{Path(new.path).stem[:40]}-{digest(data.splits['test'])[:8]}"
-    progress.say(f"The scores go to {path}.")
+    again = " Those that are there are not paid for again, though the totals include them." * path.exists()
+    progress.say(f"The scores go to {path}.{again}")
     with folders.opened(path) as folder:
         evaluation: TextEvaluation | WeightEvaluation
         if isinstance(spec, EgaSpec | WeightsSpec):

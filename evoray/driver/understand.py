@@ -25,7 +25,7 @@ from evoray.spec.text import Model, TaskSpec, TextSpec
 from evoray.spec.weights import EgaSpec, WeightsSpec
 from evoray.specfile import RunSpec
 from evoray.weights import problem as weights
-from evoray.words import tally
+from evoray.words import counted, tally
 
 CLASSIFIER_SEED = 0
 """Runs of all seeds share one classifier, so that their scores compare."""
@@ -88,7 +88,7 @@ def _prompt(spec: PromptSpec, data: Dataset, progress: Progress) -> PromptSpec:
     if spec.pipeline:
         imported(spec.pipeline, "pipeline")
     if leaks := len(data.splits["train"]) - len(frugal.teaching(data).splits["train"]):
-        progress.say(f"Note: {leaks} train rows are also in validation or test, and so enter no prompt.")
+        progress.say(f"Note: {counted(leaks, 'train row')} also in validation or test, and so in no prompt.")
     matched = f" Answers are matched by {spec.match}." if spec.match and "accuracy" in spec.measured() else ""
     progress.say(f"Objectives: {', '.join(spec.objectives)}.{matched}")
     progress.say(estimates.told(estimates.of_prompt(spec, data), spec))

@@ -36,6 +36,9 @@ def within(result: Result, least: Mapping[str, Any], most: Mapping[str, Any]) ->
     ]
     if not kept:
         columns = {name: [each[name] for each in values.values()] for name in (*least, *most)}
-        spans = (f"{name} from {min(column):.4g} to {max(column):.4g}" for name, column in columns.items())
+        spans = (
+            f"{name} from {min(column):.4g} to {max(column):.4g}" if len(column) > 1 else f"{name} {column[0]:.4g}"
+            for name, column in columns.items()
+        )
         raise InputError(f"No member is within those limits. The front has {', and '.join(spans)}.")
     return kept

@@ -2,15 +2,15 @@
 
 from rich.table import Table
 
+from evoray.report.prices import SCORING
 from evoray.report.text import number, plain_table, printable
 from evoray.runs.result import Member, Result
 
-SCORING = {"labels": "the likeliest label", "generate": "generated answers"}
 FINETUNED = {
     "none": "",
-    "recommended": "; only the test scores come from fine-tuned models",
-    "finalists": "; only the test scores come from fine-tuned models",
-    "every": ", of a fine-tuned model for each instruction",
+    "recommended": " Only the test scores come from fine-tuned models.",
+    "finalists": " Only the test scores come from fine-tuned models.",
+    "every": " It is fine-tuned for each instruction.",
 }
 
 
@@ -39,7 +39,7 @@ def verdict(result: Result, start: Member) -> list[str]:
     elif best.test and start.test:
         after, before = (number(metric, member.test[metric]) for member in (best, start))
         lines[0] += f" On {result.rows['test']} test rows its {metric} is {after}, and the start's is {before}."
-    lines.append(f"Scores are of {SCORING[str(result.scoring)]}{FINETUNED[str(result.finetune)]}.")
+    lines.append(SCORING[result.scoring] + FINETUNED[str(result.finetune)])
     if best.model:
         lines.append(f"Its fine-tuned model is in {best.model}, in the run folder.")
     return lines

@@ -7,7 +7,11 @@ from evoray.report.text import dollars, number, plain_table, printable
 from evoray.runs.result import Gain, Member, Result
 from evoray.words import tally
 
-SCORING = {"labels": "the likeliest label", "generate": "generated answers", None: "the pipeline"}
+SCORING = {
+    "labels": "The model's answer is the label that it finds likeliest.",
+    "generate": "The model writes its answers.",
+    None: "The scores are the pipeline's.",
+}
 SHOWN_CHARACTERS = 400
 
 
@@ -41,8 +45,8 @@ def verdict(result: Result, start: Member) -> list[str]:
         lines[0] += " It is the starting prompt."
     elif result.gain:
         lines.append(_comparison(result.gain, best, start, result))
-    lines.append(f"Scores are of {SCORING[result.scoring]}.")
-    if any(objective.name in COSTS for objective in result.objectives):
+    lines.append(SCORING[result.scoring])
+    if len(result.front) > 1 and any(objective.name in COSTS for objective in result.objectives):
         lines[-1] += " The cost of a point is what 0.01 more costs over the next cheaper member, on validation."
     if best.unmatched:
         shown = tally({repr(answer): count for answer, count in best.unmatched.items()})

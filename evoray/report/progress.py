@@ -62,7 +62,8 @@ class Progress:
             self.say(f"{task.description}: {task.completed:.0f} of {task.total} scored")
 
     def generation(self, generation: Generation, last: int, result: Result) -> None:
-        self._durations.append(time.monotonic() - self._began)
+        # The founders' time says little about that of breeding.
+        self._durations += [time.monotonic() - self._began] * bool(generation.number)
         parts = [
             f"generation {generation.number}/{last}",
             f"{counted(result.usage.candidates, 'candidate')}, {len(result.front)} on the front",
@@ -78,6 +79,6 @@ class Progress:
             parts.append(f"not scored: {tally(failed)}")
         if caveats := sum((Counter(child.score.caveats) for child in generation.children), Counter[str]()):
             parts.append(f"rows: {tally(caveats)}")
-        if generation.number < last:
+        if 0 < generation.number < last:
             parts.append(f"about {duration(fmean(self._durations[-3:]) * (last - generation.number))} left")
         self.say(" | ".join(parts))

@@ -60,6 +60,7 @@ class Reading(Section):
     target: Text | None = None
     labels: dict[Word, Word] = {}
     """From a stored label to the word that the model should answer."""
+    skip_labels: Annotated[list[Word], OneOrMore] = []
     limit: Limit = Limit()
     columns: Annotated[list[Word], OneOrMore] = []
     """Names for the columns of a file that has no header."""

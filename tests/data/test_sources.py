@@ -77,10 +77,10 @@ def test_quotation_marks_in_a_tsv_are_text_unless_they_quote_whole_cells(tmp_pat
 @pytest.mark.parametrize(
     ("text", "keys", "note"),
     [
-        (f"Tickets of May\n\nExported today\nticket,team\n{BODY}", {}, "lines 1 to 3 are taken for a title"),
-        (f"Tickets,,,\n,,,\nticket,team,,\n{BODY.replace(chr(10), ',,' + chr(10))}", {}, "lines 1 to 2"),
-        (f"sep=;\nticket;team\n{BODY.replace(',', ';')}", {}, "lines 1 to 1"),
-        (f"Exported,today\nticket,team\n{BODY}", {"target": " TEAM"}, "lines 1 to 1"),
+        (f"Tickets of May\n\nExported today\nticket,team\n{BODY}", {}, "3 lines taken for a title"),
+        (f"Tickets,,,\n,,,\nticket,team,,\n{BODY.replace(chr(10), ',,' + chr(10))}", {}, "2 lines taken"),
+        (f"sep=;\nticket;team\n{BODY.replace(',', ';')}", {}, "1 line taken"),
+        (f"Exported,today\nticket,team\n{BODY}", {"target": " TEAM"}, "1 line taken"),
         (f'"An odd" title,today\nticket,team\n{BODY}', {"skip_rows": 1}, None),
         (f"ticket,team\n{BODY}\ufeffTicket,Team\n", {}, "1 row skipped for repeating the header"),
         (BODY, {"columns": ["ticket", "team"]}, None),
@@ -100,6 +100,23 @@ def test_an_old_encoding_is_named_and_can_be_given(tmp_path):
     (tmp_path / "a.csv").write_bytes(CSV.encode("cp1252"))
     assert "is not UTF-8" in sources.Source(Data(path=str(tmp_path / "a.csv"))).notes[0]
     assert read_tables(tmp_path / "a.csv", encoding="cp1252") == {"train": ROWS}
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Make Hélène the admin of our £20 workspace.", "cp1252"),
+        ("¿Dónde está mi pedido, señor?", "cp1252"),
+        ("Não recebi a cobrança", "cp1252"),
+        ("Příliš žluťoučký kůň úpěl", "cp1250"),
+        ("ログインできません。助けてください", "cp932"),
+        ("é", "utf-8"),
+        ("Try +AGk- or ~{ab~} as the password", "ascii"),
+    ],
+)
+def test_the_usual_encodings_are_told_apart(tmp_path, text, encoding):
+    (tmp_path / "a.csv").write_bytes(("text;label\n" + f"{text};a\n" * 30).encode(encoding))
+    assert read_tables(tmp_path / "a.csv")["train"][0]["text"] == text
 
 
 def test_a_workbook_gives_its_one_sheet_a_chosen_one_or_its_splits(tmp_path):

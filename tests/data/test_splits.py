@@ -21,6 +21,17 @@ def read(tmp_path):
     return read
 
 
+def test_a_label_is_corrected_or_skipped_without_naming_the_others(read):
+    rows = [*SORTED, {"text": "a", "label": "comon"}, {"text": "b", "label": "#N/A"}, {"text": "c", "label": -1}]
+    data = read(rows, labels={"Comon": "common"}, skip_labels=["#n/a", -1])
+    labels = Counter(row["label"] for split in data.splits.values() for row in split)
+    assert labels == {"common": 161, "rare": 40} and "2 rows of '#N/A', '-1' skipped" in data.notes[0]
+    with pytest.raises(InputError, match="no word for 'common'"):
+        read(SORTED, labels={"comon": "usual", "rare": "odd"})
+    with pytest.raises(InputError, match="no word for '1'"):
+        read([{"text": f"t{n}", "label": n % 2} for n in range(20)], labels={0: "bad"})
+
+
 def test_missing_splits_are_cut_apart_and_stratified_from_a_sorted_file(read):
     splits = read(SORTED).splits
     assert sorted(row["text"] for rows in splits.values() for row in rows) == sorted(row["text"] for row in SORTED)
@@ -42,8 +53,8 @@ def test_a_repeated_text_lands_in_one_split(read):
 
 def test_skipped_rows_and_test_rows_that_the_search_sees_are_reported(read):
     notes = read([*SORTED, {"text": " ", "label": "rare"}, {"text": "x"}], test=SORTED[:3]).notes
-    assert notes[0].startswith("2 of 202 train rows skipped")
-    assert notes[-1].startswith("3 test rows also occur in train or validation")
+    assert notes[0].startswith("2 of the 202 rows read for train skipped")
+    assert notes[-1].startswith("3 test rows also in train or validation")
 
 
 @pytest.mark.parametrize(
@@ -76,7 +87,7 @@ def test_labels_that_are_merged_rare_or_at_odds_are_said(read):
     data = read([*SORTED, *odd])
     assert (data.labels, data.rows_read) == (["common", "rare", "very rare"], 203)
     merged, rare, at_odds, _ = data.notes
-    assert merged.endswith("count as 'rare', 'very rare'") and "label 'very rare'" in rare
+    assert merged.endswith("counted as 'rare', 'very rare'") and "label 'very rare'" in rare
     assert at_odds.startswith("1 row with another's inputs and a different label")
 
 
@@ -95,7 +106,6 @@ def test_stored_labels_get_their_words(read):
     [
         (SORTED, {"target": "mood"}, "no column 'mood'. The columns are 'text', 'label'"),
         (SORTED, {"inputs": ["text", "label"], "target": "LABEL"}, "would be shown the answer"),
-        (SORTED, {"labels": {"common": "a"}}, "no word for 'rare'"),
         (SORTED, {"test": [{"text": "a", "label": "rar"}]}, "train split lacks the label 'rar'"),
         (SORTED, {"test": [{"text": "a"}]}, "test split has no column 'label'"),
         (SORTED, {"test": [{"text": "a", "label": -1}]}, "The label -1, in 1 row, often"),

@@ -13,7 +13,7 @@ from evoray.report.summary import rows_of
 from evoray.report.text import dollars, duration, number
 from evoray.runs.result import Member, Result
 from evoray.search.interfaces import Generation
-from evoray.words import tally
+from evoray.words import counted, tally
 
 FITNESS = {"mopo": "the texts that the search judged", "ega": "the train rows", "weights": "the train rows"}
 
@@ -22,7 +22,7 @@ def rendered(name: str, result: Result, past: Sequence[Generation], sets: Mappin
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    pages.filters |= {"dollars": dollars, "duration": duration, "tally": tally}
+    pages.filters |= {"counted": counted, "dollars": dollars, "duration": duration, "tally": tally}
     found = _findings(result, past, sets) if past and result.baseline and result.front else {}
     return pages.get_template("page.html").render(
         name=name, result=result, sets=sets, spec=spec, found=bool(found), plotly=found and get_plotlyjs(), **found
@@ -56,6 +56,8 @@ def _findings(result: Result, past: Sequence[Generation], sets: Mapping[str, Dat
 
 
 def _headline(result: Result, start: Member) -> str:
+    if result.recommended == start.id and not result.generations:
+        return "The start stands: no generation has been bred yet."
     if result.recommended == start.id:
         return "Keep the start: nothing found was clearly better."
     if not (gain := result.gain):
