@@ -41,7 +41,7 @@ class Children(Workload):
 
     def ours(self, host: Host) -> Work:
         founders = {name: host.store(layers) for name, layers in self._founders().items()}
-        evolving, labels = [name for layer in founders["0"] for name in layer], self.data.labels
+        evolving, labels = choose(models.load(str(self.base)), ["all"]), self.data.labels
         rows = encode(self.sets, models.read_tokenizer(str(self.base), "The vocabulary"), labels)
         judge = judge_for(self.spec.objectives, labels)
         actors = host.pool(partial(Breeder, self.spec, read_files(self.base), evolving, rows, judge))
