@@ -39,6 +39,9 @@ class Crosser:
     def size(self) -> tuple[int, int]:
         return len(self.genes.layers), sum(tensor.nbytes for tensor in self.genes.tensors.values())
 
+    def node(self) -> str:
+        return ray.get_runtime_context().get_node_id()
+
     def child(self, *parents: genome.Weights) -> tuple:
         if parents:
             operators.cross(self.genes, *parents, lambda: lambda tensor: 1.2)
@@ -74,7 +77,9 @@ async def seconds(home: Pool, breeder: Pool, layers: int) -> float:
 async def row(name: str, nodes: list[str]) -> str:
     host = partial(pool, partial(Crosser, SHAPES[name]), 1, settings=Ray(), say=print)
     with host(Share(1, near=nodes[0])) as first, host(Share(1, near=nodes[1])) as second:
-        (layers, size), _ = await asyncio.gather(first.call("size"), second.call("size"))
+        if await asyncio.gather(first.call("node"), second.call("node")) != nodes:
+            raise RuntimeError("Ray did not put the actors on the two nodes.")
+        layers, size = await first.call("size")
         times = [await seconds(first, breeder, layers) for breeder in (first, second)]
     cells = (f"{3 * size / each / 1e9:.1f} GB/s, {1000 * each:.0f} ms" for each in times)
     return f"| {name} | {size / 4e6:.0f}M | {' | '.join(cells)} |"

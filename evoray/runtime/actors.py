@@ -147,10 +147,13 @@ class Pool:
         share, node = self.share, ray.get_runtime_context().get_node_id()
         home = node if share.here else share.near
         strategy: Any = home and NodeAffinitySchedulingStrategy(home, soft=not share.here)
+        preferred = bool(home) and not share.here
         if share.bundle is not None and (group := ray.util.get_current_placement_group()):
-            strategy = PlacementGroupSchedulingStrategy(group, share.bundle + place)
+            strategy, preferred = PlacementGroupSchedulingStrategy(group, share.bundle + place), False
         variables = {name: os.environ[name] for name in ("HF_TOKEN", *self.settings.env) if name in os.environ}
-        kind = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, scheduling_strategy=strategy)(Individual)
+        # Ray ignores a preferred node for an actor that reserves nothing at all, so it reserves a byte.
+        byte: dict[str, Any] = {"memory": 1} if preferred else {}
+        kind = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, scheduling_strategy=strategy, **byte)(Individual)
         return kind.remote(share, node, variables)
 
     def _unready(self) -> RunError:

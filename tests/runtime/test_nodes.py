@@ -11,7 +11,10 @@ import evoray
 from evoray.driver.nursery import Nursery
 from evoray.driver.weights import WeightRun
 from evoray.runtime import folders
+from evoray.runtime.actors import pool
 from evoray.runtime.cluster import private_settings
+from evoray.runtime.placement import Share
+from evoray.spec.common import Ray
 from evoray.weights.problem import key_of
 from tests.support import outcome
 from tests.toys import spec_of
@@ -85,3 +88,14 @@ def test_nodes_are_waited_for_within_a_limit_and_get_the_drivers_folders(cluster
     assert folders.from_node(worker, str(model)) == str(model)
     monkeypatch.setattr("huggingface_hub.cached_assets_path", lambda *_: model)
     assert Path(folders.copy(worker, str(model), folders._listing(str(model))), "weights").read_bytes() == content
+
+
+def test_actors_that_reserve_no_core_go_to_the_preferred_node_while_it_lives(cluster):
+    def homes(count):
+        with pool(ray.get_runtime_context, count, Share(1, near=workers[1].node_id), Ray(), print) as actors:
+            return set(ray.get([each.call.remote(actors._steps, "get_node_id") for each in actors.actors]))
+
+    workers = [cluster.add_node(**WORKER) for _ in range(2)]
+    assert homes(6) == {workers[1].node_id}
+    cluster.remove_node(workers[1])
+    assert workers[1].node_id not in homes(1)
