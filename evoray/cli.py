@@ -43,12 +43,13 @@ def run(
     from evoray import api
     from evoray.report.summary import show
     from evoray.runs.folder import check_free
+    from evoray.spec.common import local_path
     from evoray.specfile import parse_overrides
 
     out = out or Path("runs", f"{Path(spec).stem}-{time.strftime('%Y%m%d-%H%M%S')}")
     with _explained(out):
         if dry_run:
-            check_free(out.expanduser())
+            check_free(local_path(out))
             api.dry_run(spec, parse_overrides(settings or []))
         else:
             show(api.run(spec, parse_overrides(settings or []), out=out))
