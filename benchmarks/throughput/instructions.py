@@ -29,8 +29,10 @@ GUIDE = (
     "Judge what the writer thinks of the film, and not whether the events in it are happy or sad. Praise for one actor "
     "does not make up for a dismissal of the whole, and a small complaint does not cancel a warm recommendation. Watch "
     "for irony, for denial, and for a turn after words such as but or although, since the last clause often carries "
-    "the verdict. Where both are equal, ask whether the writer would send a friend to see it. Reply with one word."
+    "the verdict. Where both are equal, ask whether the writer would send a friend to see it. Reply with one word, "
+    "and give no reasons or quotations."
 )
+"""With an opening and a question, about 120 tokens."""
 
 
 class Instructions(Workload):

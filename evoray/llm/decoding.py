@@ -77,7 +77,9 @@ class DecoderOnly:
 
     def _read(self, tokens: Tensor, mask: Tensor, logits: int) -> Tensor:
         self.mask = torch.cat([self.mask, mask], dim=1)
-        positions = (self.mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+        return self._forward(tokens, (self.mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :], logits)
+
+    def _forward(self, tokens: Tensor, positions: Tensor, logits: int) -> Tensor:
         return self.model(
             input_ids=tokens,
             attention_mask=self.mask,

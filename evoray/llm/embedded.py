@@ -14,6 +14,7 @@ from evoray.llm.cache import closing_gaps
 from evoray.llm.chat import MIN_P, TOO_LONG, Reply, Request
 from evoray.llm.decoding import DecoderOnly, Decoding, EncoderDecoder, padded, read_prefix
 from evoray.llm.kernels import speed_up
+from evoray.llm.llama import LlamaDecoding, is_llama
 from evoray.llm.memory import BATCH_TOKENS, allowed
 from evoray.llm.places import located
 from evoray.llm.t5 import T5Decoding
@@ -35,7 +36,7 @@ class EmbeddedModel:
     def __init__(self, name: str, precision: str, few_rows: bool = False) -> None:
         self.model = load(name, hub.dtype(precision))
         self._is_t5 = isinstance(self.model, transformers.T5ForConditionalGeneration)
-        speed_up(self.model, few_rows or self._is_t5)
+        speed_up(self.model, few_rows or self._is_t5 or is_llama(self.model.config))
         self.codec = Codec(name)
         self._prefix_layers = lru_cache(maxsize=8)(partial(read_prefix, self.model))
         ends = self.model.generation_config.eos_token_id
@@ -86,7 +87,7 @@ class EmbeddedModel:
     def _start(self, prompts: Sequence[Prompt]) -> Decoding:
         if self.codec.seq2seq:
             return (T5Decoding if self._is_t5 else EncoderDecoder)(self.model, prompts)
-        return DecoderOnly(self.model, prompts, self._prefix_layers)
+        return (LlamaDecoding if is_llama(self.model.config) else DecoderOnly)(self.model, prompts, self._prefix_layers)
 
     def _choose(self, decoding: Decoding, answers: Sequence[Tokens]) -> torch.return_types.max:
         """Branch and bound, which is exact because each further token can only lower an answer's probability.

@@ -1,11 +1,16 @@
 """Faster forms of a model's own layers, for inference. They compute the same values."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from transformers.activations import ACT2FN, NewGELUActivation
 
-FUSED = {"relu": ("relu", ""), "gelu": ("gelu", "none"), "gelu_new": ("gelu", "tanh")}
+FUSED = {"relu": ("relu", ""), "gelu": ("gelu", "none"), "gelu_new": ("gelu", "tanh"), "silu": ("swish", "")}
 """From transformers' name for an activation to oneDNN's name and algorithm."""
+MOST_SCORES = 2**24
+"""How many of attention's scores may be in memory at once."""
 
 
 class PackedLinear(nn.Module):
@@ -29,6 +34,21 @@ def activated(layer: nn.Module, inputs: Tensor, activation: str) -> Tensor:
     if isinstance(layer, PackedLinear) and activation in FUSED:
         return layer(inputs, *FUSED[activation])
     return ACT2FN[activation](layer(inputs))
+
+
+def attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: float) -> Tensor:
+    """In bf16 on a CPU, two plain products take about half the time of torch's fused kernel."""
+    if queries.is_cpu and queries.dtype == torch.bfloat16 and queries[..., 0].numel() * keys.shape[2] <= MOST_SCORES:
+        scores = queries @ keys.contiguous().mT
+        return torch.add(bias, scores, alpha=scale, out=scores).softmax(dim=-1) @ values
+    return functional.scaled_dot_product_attention(queries, keys, values, bias, scale=scale)
+
+
+def normed(norm: Any, hidden: Tensor) -> Tensor:
+    """An RMS norm in three passes over `hidden`. torch's takes up to six on a CPU."""
+    length = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True).float()
+    scale = (length.square() / hidden.shape[-1] + norm.variance_epsilon).rsqrt()
+    return (hidden * scale.to(hidden.dtype)).mul_(norm.weight)
 
 
 def speed_up(model: nn.Module, fp32_too: bool) -> None:

@@ -6,11 +6,10 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor
-from torch.nn import functional
 
 from evoray.llm.cache import roomy_cache
 from evoray.llm.decoding import padded
-from evoray.llm.kernels import activated
+from evoray.llm.kernels import activated, attention, normed
 from evoray.llm.ragged import Ragged, by_head, side_by_side
 from evoray.llm.tokens import Prompt
 
@@ -31,12 +30,12 @@ class T5Decoding:
         for depth, (own, cross, last) in enumerate(block.layer for block in decoder.block):
             queries, keys, values = (by_head(each, self.config.num_heads) for each in _projected(own, hidden))
             keys, values = self.cache.update(keys, values, depth)
-            mixed = functional.scaled_dot_product_attention(queries, keys, values, bias, scale=1)
+            mixed = attention(queries, keys, values, bias, scale=1)
             hidden += own.SelfAttention.o(side_by_side(mixed))
-            hidden += self._look_back(cross.EncDecAttention, _normed(cross.layer_norm, hidden))
+            hidden += self._look_back(cross.EncDecAttention, normed(cross.layer_norm, hidden))
             hidden += self._feed_forward(last, hidden)
         scale = self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1
-        return self.model.lm_head(_normed(decoder.final_layer_norm, hidden) * scale)
+        return self.model.lm_head(normed(decoder.final_layer_norm, hidden) * scale)
 
     def rewind(self, tokens: int) -> None:
         self.cache.crop(-tokens)
@@ -51,34 +50,27 @@ class T5Decoding:
         for own, last in (block.layer for block in encoder.block):
             hidden += own.SelfAttention.o(rows.attend(*_projected(own, hidden), self.config.num_heads, bias, scale=1))
             hidden += self._feed_forward(last, hidden)
-        return _normed(encoder.final_layer_norm, hidden)
+        return normed(encoder.final_layer_norm, hidden)
 
-    def _look_back(self, attention: Any, hidden: Tensor) -> Tensor:
+    def _look_back(self, cross: Any, hidden: Tensor) -> Tensor:
         """An answer has far fewer tokens than its prompt, so the weights of keys and values go to the answer's side."""
         heads = (self.config.num_heads, -1)
-        keys, values = (each.weight.unflatten(0, heads) for each in (attention.k, attention.v))
-        queries = torch.einsum("rthd,hdm->rthm", attention.q(hidden).unflatten(2, heads), keys)
+        keys, values = (each.weight.unflatten(0, heads) for each in (cross.k, cross.v))
+        queries = torch.einsum("rthd,hdm->rthm", cross.q(hidden).unflatten(2, heads), keys)
         shares = torch.baddbmm(self.bias, queries.flatten(1, 2), self.encoded.mT).softmax(dim=-1)
         mixed = (shares @ self.encoded).view_as(queries)
-        return attention.o(torch.einsum("rthm,hdm->rthd", mixed, values).flatten(2))
+        return cross.o(torch.einsum("rthm,hdm->rthd", mixed, values).flatten(2))
 
     def _feed_forward(self, layer: Any, hidden: Tensor) -> Tensor:
-        dense, normed = layer.DenseReluDense, _normed(layer.layer_norm, hidden)
+        dense, inputs = layer.DenseReluDense, normed(layer.layer_norm, hidden)
         if not self.config.is_gated_act:
-            return dense.wo(activated(dense.wi, normed, self.config.dense_act_fn))
-        return dense.wo(activated(dense.wi_0, normed, self.config.dense_act_fn).mul_(dense.wi_1(normed)))
+            return dense.wo(activated(dense.wi, inputs, self.config.dense_act_fn))
+        return dense.wo(activated(dense.wi_0, inputs, self.config.dense_act_fn).mul_(dense.wi_1(inputs)))
 
 
 def _projected(layer: Any, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    attention, normed = layer.SelfAttention, _normed(layer.layer_norm, hidden)
-    return attention.q(normed), attention.k(normed), attention.v(normed)
-
-
-def _normed(norm: Any, hidden: Tensor) -> Tensor:
-    """In three passes over `hidden`. torch's rms_norm takes up to six on a CPU."""
-    length = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True).float()
-    scale = (length.square() / hidden.shape[-1] + norm.variance_epsilon).rsqrt()
-    return (hidden * scale.to(hidden.dtype)).mul_(norm.weight)
+    own, inputs = layer.SelfAttention, normed(layer.layer_norm, hidden)
+    return own.q(inputs), own.k(inputs), own.v(inputs)
 
 
 def _positions(stack: Any, new: int, known: int = 0) -> Tensor:
