@@ -14,6 +14,7 @@ import yaml
 from sweeping import cell, parser, print_table, sweep
 
 import evoray
+from evoray.data.corpus import read_lines
 
 LEVELS = {int(path.stem[-1]): path for path in sorted(Path(__file__).parent.glob("ega/level?.yaml"))}
 PAPER = {
@@ -24,13 +25,14 @@ PAPER = {
 PAPER_ADAM = {"sst2": (75.12, 75.71, 76.81), "imdb": (85.03, 84.15, 84.51), "yelp": (87.62, 87.14, 87.72)}
 CORPORA = {"wikitext": ["wikitext"], "lm1b": ["lm1b"], "mixed": ["wikitext", "lm1b"]}
 SIZES = {
-    "paper": {"search": {}, "pretraining": {}, "adam": {}, "founders": (10, 10, 5), "share": 1},
+    "paper": {"search": {}, "pretraining": {}, "adam": {}, "founders": (10, 10, 5), "share": 1, "characters": None},
     "small": {
         "search": {"population": 8, "generations": 20, "data.limit": {"train": 1024, "validation": 400}},
         "pretraining": {"training.epochs": 1, "training.batch_size": 32},
         "adam": {"training.epochs": 5},
         "founders": (4, 4, 2),
         "share": 0.4,
+        "characters": 500_000,
     },
 }
 ONE_LEVEL = 4
@@ -39,6 +41,13 @@ ONE_LEVEL = 4
 def founders_of(level: int, models: Path, share: float) -> list[dict]:
     groups = yaml.safe_load(LEVELS[level].read_text())["founders"]
     return [{"path": models / Path(each["path"]).name, "count": round(share * each["count"])} for each in groups]
+
+
+def opening(corpus: Path, characters: int | None, folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{corpus.name}.txt"
+    path.write_text("\n".join(read_lines(str(corpus)))[:characters], encoding="utf-8")
+    return path
 
 
 def adam(model: Path, data: Path, size: dict, out: Path) -> float:
@@ -56,10 +65,9 @@ def gains(by_level: list[float], by_corpus: list[float]) -> list[float]:
 
 def main(arguments: argparse.Namespace) -> None:
     size, models = SIZES[arguments.size], arguments.out.absolute() / "models"
+    files = {name: opening(arguments.data / name, size["characters"], models) for name in CORPORA["mixed"]}
     encoders = {
-        name: evoray.pretrain(
-            [arguments.data / each for each in texts], size["pretraining"], seeds=count, out=models / name
-        )
+        name: evoray.pretrain([files[each] for each in texts], size["pretraining"], seeds=count, out=models / name)
         for (name, texts), count in zip(CORPORA.items(), size["founders"], strict=True)
     }
     searched, trained, gained = [], [], []
