@@ -28,6 +28,7 @@ class Progress:
         self._task = self._bar.add_task("starting", total=None)
         self._spoke = self._began = time.monotonic()
         self._durations: list[float] = []
+        self._scored = 0
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -52,14 +53,16 @@ class Progress:
             self.say(f"Note: {note}.")
 
     def expect(self, title: str, candidates: int) -> None:
-        self._began = time.monotonic()
+        self._began, self._scored = time.monotonic(), 0
         self._bar.reset(self._task, description=title, total=candidates)
 
     def advance(self) -> None:
-        self._bar.advance(self._task)
-        task = self._bar.tasks[0]
-        if self._bar.disable and time.monotonic() - self._spoke > QUIET_SECONDS:
-            self.say(f"{task.description}: {task.completed:.0f} of {task.total} scored")
+        self._scored += 1
+        if not self._bar.disable:
+            self._bar.advance(self._task)
+        elif time.monotonic() - self._spoke > QUIET_SECONDS:
+            task = self._bar.tasks[0]
+            self.say(f"{task.description}: {self._scored} of {task.total} scored")
 
     def generation(self, generation: Generation, last: int, result: Result) -> None:
         # The founders' time says little about that of breeding.

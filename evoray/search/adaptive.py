@@ -27,6 +27,8 @@ class Operator:
 
 def excess(values: Mapping[str, float], limits: Limits) -> float:
     """How far values break their limits, each as a share of its limit. 0 where all hold."""
+    if not limits:
+        return 0
     gaps = (
         (max(low - values[name], values[name] - high), min(abs(low), abs(high))) for name, (low, high) in limits.items()
     )
@@ -104,7 +106,7 @@ class Adaptive:
     def _parent(self, size: int, best: Sequence[int], rng: Generator) -> int:
         """A place in the population. That comes best first, so the earlier of two wins a tournament."""
         if rng.random() >= self.focus:
-            return min(rng.integers(size, size=2).tolist())
+            return int(min(rng.integers(size), rng.integers(size)))
         best = best or [0]
         return best[min(rng.geometric(0.7), len(best), LEADERS) - 1]
 

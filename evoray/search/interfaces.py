@@ -14,11 +14,12 @@ Limits = Mapping[str, tuple[float, float]]
 """The least and the most that a value may be."""
 GIVEN = "given"
 """The operator of a starting point. A search whose starting point cannot be scored stops at once."""
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def digest(*values: object) -> str:
     """A stable name for JSON values."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_sorted_json(values).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

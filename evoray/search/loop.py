@@ -1,8 +1,10 @@
 """The one generation loop, which every method shares."""
 
 import asyncio
+import gc
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from numpy.random import Generator, SeedSequence, default_rng
@@ -50,16 +52,22 @@ class Search:
         population = past[-1].population if past else ()
         seen = {digest(child.genome) for generation in past for child in generation.children}
         for number in range(len(past), generations + 1):
-            rng = self.stream(number, PROPOSE)
-            births = self.method.propose(population, rng) if number else self.method.found(rng)
-            self.watcher.expect(f"generation {number}/{generations}", len(births))
-            children, rejections = await self.breed(births, number, seen)
-            valid = [child for child in children if not child.score.error]
-            if number <= 1 and not valid:
-                reasons = rejections + Counter(str(child.score.error) for child in children)
-                raise Barren(f"Generation {number} made no valid child: {tally(reasons)}.")
-            population = tuple(self.method.select(population, valid, self.stream(number, SELECT)))
-            await record(Generation(number, tuple(children), population, rejections))
+            with _rarer_collections(len(population)):
+                generation = await self._next(number, generations, population, seen)
+                await record(generation)
+            population = generation.population
+
+    async def _next(self, number: int, last: int, parents: Sequence[Candidate], seen: set[str]) -> Generation:
+        rng = self.stream(number, PROPOSE)
+        births = self.method.propose(parents, rng) if number else self.method.found(rng)
+        self.watcher.expect(f"generation {number}/{last}", len(births))
+        children, rejections = await self.breed(births, number, seen)
+        valid = [child for child in children if not child.score.error]
+        if number <= 1 and not valid:
+            reasons = rejections + Counter(str(child.score.error) for child in children)
+            raise Barren(f"Generation {number} made no valid child: {tally(reasons)}.")
+        population = self.method.select(parents, valid, self.stream(number, SELECT))
+        return Generation(number, tuple(children), tuple(population), rejections)
 
     async def breed(self, births: Sequence[Birth], number: int, seen: set[str]) -> tuple[list[Candidate], Counter[str]]:
         """Make and score the births, and add their genomes to `seen`."""
@@ -113,6 +121,17 @@ class Search:
     def stream(self, *place: int) -> Generator:
         """Randomness that depends on the seed and on a place in the run, and never on what ran before."""
         return default_rng(SeedSequence(self.seed, spawn_key=place))
+
+
+@contextmanager
+def _rarer_collections(population: int) -> Iterator[None]:
+    """Each birth keeps dozens of objects alive, which Python's collector would search again and again for cycles."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, 50 * population), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 async def _attempt(birth: Birth, rng: Generator) -> Genome | Rejected:

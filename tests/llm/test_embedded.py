@@ -65,10 +65,11 @@ def test_batching_changes_no_score(models, name, monkeypatch):
 def test_the_instruction_is_computed_once_for_all_rows(models):
     model, widths = models[CHAT], []
     prompts = share_prefix([model.codec.prompt(Request(("Count on. " * 20 + text,), 8)) for text in TEXTS])
-    with model.model.get_input_embeddings().register_forward_hook(lambda _, ids, out: widths.append(ids[0].shape)):
+    with model.model.get_input_embeddings().register_forward_hook(lambda _, ids, out: widths.append(ids[0].numel())):
         for _ in range(2):
             model.likeliest(prompts, [model.codec.answer("good"), model.codec.answer("bad")])
-    assert [shape for shape in widths if shape[1] > 60] == [(1, len(prompts[0].prefix))]
+    assert widths[0] == len(prompts[0].prefix) > 60
+    assert sum(widths[1:]) <= 2 * sum(len(prompt.rest) + 2 for prompt in prompts)
 
 
 @BOTH

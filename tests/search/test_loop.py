@@ -1,6 +1,7 @@
 """The loop on a genome that is a number, which shows that it knows nothing of prompts."""
 
 import asyncio
+import gc
 import random
 from types import SimpleNamespace
 
@@ -113,3 +114,18 @@ def test_a_crashing_child_is_recorded_and_a_generation_of_nothing_else_stops_the
     }
     with pytest.raises(Stalled, match=r"No child of generation 0 could be scored: \d crashed its actor"):
         evolve(every)
+
+
+def test_a_large_population_leaves_the_collector_as_it_was():
+    class Many(Numbers):
+        def select(self, parents, children, rng):
+            return [*children] * 20
+
+        def propose(self, population, rng):
+            during.append(gc.get_threshold())
+            raise Stalled
+
+    before, during = gc.get_threshold(), []
+    with pytest.raises(Stalled):
+        evolve(Many())
+    assert during[0] > before == gc.get_threshold()
