@@ -2,8 +2,7 @@
 
 from rich.table import Table
 
-from evoray.report.prices import SCORING
-from evoray.report.text import number, plain_table, printable
+from evoray.report.text import SCORING, number, plain_table, printable
 from evoray.runs.result import Member, Result
 
 FINETUNED = {

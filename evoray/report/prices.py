@@ -3,15 +3,10 @@
 from rich.table import Table
 
 from evoray.prompts.frugal.task import COSTS
-from evoray.report.text import dollars, number, plain_table, printable
+from evoray.report.text import SCORING, dollars, number, plain_table, printable
 from evoray.runs.result import Gain, Member, Result
 from evoray.words import tally
 
-SCORING = {
-    "labels": "The model's answer is the label that it finds likeliest.",
-    "generate": "The model writes its answers.",
-    None: "The scores are the pipeline's.",
-}
 SHOWN_CHARACTERS = 400
 
 

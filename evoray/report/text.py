@@ -8,6 +8,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+SCORING = {
+    "labels": "The model's answer is the label that it finds likeliest.",
+    "generate": "The model writes its answers.",
+    None: "The scores are the pipeline's.",
+}
+
 
 def console(stderr: bool = False, quiet: bool = False, file: IO[str] | None = None) -> Console:
     """A console that reads no markup, so that brackets and colons in a prompt stay what they are."""
