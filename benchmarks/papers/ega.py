@@ -25,9 +25,18 @@ PAPER = {
 PAPER_ADAM = {"sst2": (75.12, 75.71, 76.81), "imdb": (85.03, 84.15, 84.51), "yelp": (87.62, 87.14, 87.72)}
 CORPORA = {"wikitext": ["wikitext"], "lm1b": ["lm1b"], "mixed": ["wikitext", "lm1b"]}
 SIZES = {
-    "paper": {"search": {}, "pretraining": {}, "adam": {}, "founders": (10, 10, 5), "share": 1, "characters": None},
+    "paper": {
+        "search": {},
+        "further sets": {},
+        "pretraining": {},
+        "adam": {},
+        "founders": (10, 10, 5),
+        "share": 1,
+        "characters": None,
+    },
     "small": {
         "search": {"population": 8, "generations": 20, "data.limit": {"train": 1024, "validation": 400}},
+        "further sets": {"data.limit": {"train": 512, "validation": 200}},
         "pretraining": {"training.epochs": 1, "training.batch_size": 32},
         "adam": {"training.epochs": 5},
         "founders": (4, 4, 2),
@@ -72,9 +81,10 @@ def main(arguments: argparse.Namespace) -> None:
     }
     searched, trained, gained = [], [], []
     for name in arguments.sets:
-        levels = list(LEVELS) if arguments.size == "paper" or name == arguments.sets[0] else [ONE_LEVEL]
+        fewer = {} if name == arguments.sets[0] else size["further sets"]
+        levels = [ONE_LEVEL] if fewer else list(LEVELS)
         grid = {"founders": [founders_of(level, models, size["share"]) for level in levels]}
-        rows = sweep("ega", {"data.path": arguments.data / name} | size["search"], grid, name, arguments)
+        rows = sweep("ega", {"data.path": arguments.data / name} | size["search"] | fewer, grid, name, arguments)
         for level, row in zip(levels, rows, strict=True):
             ours = (cell(row[who]["accuracy"]) for who in ("start", "recommended"))
             searched.append([name, level, *ours, PAPER[name][level - 1]])
@@ -94,4 +104,4 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    main(parser(__doc__, list(PAPER), seeds=3).parse_args())
+    main(parser(__doc__, list(PAPER), seeds=2).parse_args())

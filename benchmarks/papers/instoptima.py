@@ -24,7 +24,7 @@ SMALL |= {"training.learning_rate": 3e-4}
 """The rate is 6 times the paper's, since there is a sixth of its steps."""
 
 if __name__ == "__main__":
-    reader = parser(__doc__, list(PAPER), seeds=2)
+    reader = parser(__doc__, list(PAPER), seeds=1)
     reader.add_argument("--ablation", nargs="*", default=["laptop14", "snli"], help="sets to run without guidance too")
     arguments, main, ablation = reader.parse_args(), [], []
     for name in arguments.sets:
