@@ -78,10 +78,12 @@ async def generation_seconds(overlap: bool, children: int = 32, at_once: int = 4
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--actors", nargs="+", type=int, default=[1, 4, 16, 64])
-    counts = parser.parse_args().actors
+    parser.add_argument("--seconds", type=float, default=SECONDS, help="that an evaluation waits on average")
+    arguments = parser.parse_args()
+    SECONDS = arguments.seconds
     print("| Actors | Even, 1 child an actor | Uneven, 1 child an actor | Uneven, 4 children an actor |")
     with connected(None):
-        for count in counts:
+        for count in arguments.actors:
             shares = (efficiency(problem, count, each) for problem, each in ((Even, 1), (Uneven, 1), (Uneven, 4)))
             print(f"| {count} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
     together, in_turn = (asyncio.run(generation_seconds(overlap)) for overlap in (True, False))
