@@ -23,8 +23,8 @@ from evoray.search.interfaces import Candidate, Generation, Score
 from evoray.search.loop import ADAPT, Search
 from evoray.spec.mopo import MopoSpec
 
-WRITTEN_TOGETHER = 100
-"""Texts in one call to an actor: about what one batch holds, and what a kill can lose."""
+WRITTEN_TOGETHER = 128
+"""The most texts in one call to an actor: about what one batch holds, and what a kill can lose."""
 
 
 class MopoRun(CappedRun):

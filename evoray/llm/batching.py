@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from math import ceil
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -11,23 +12,34 @@ Answer = TypeVar("Answer")
 def together(
     send: Callable[[list[Item]], Awaitable[Sequence[Answer]]], most: int
 ) -> Callable[[Item], Coroutine[None, None, Answer]]:
-    """A batch closes when it is full, or when the event loop has run all that was ready as it opened."""
-    gathering: list[Item] = []
-    sending: asyncio.Task[Sequence[Answer]]
+    """Calls gather until the event loop has run all that was ready. Then they leave in the fewest batches of like size.
 
-    async def close(batch: list[Item]) -> Sequence[Answer]:
-        nonlocal gathering
-        if gathering is batch:
-            gathering = []
-        return await send(batch)
+    If the calls of only some of these batches are made again, they form the same batches.
+    """
+    gathering: tuple[list[Item], dict[range, asyncio.Future[Sequence[Answer]]]] = [], {}
 
     async def call(item: Item) -> Answer:
-        nonlocal gathering, sending
-        if len(gathering) in (0, most) or sending.done():
-            gathering = []
-            sending = asyncio.create_task(close(gathering))
-        place = len(gathering)
-        gathering.append(item)
-        return (await sending)[place]
+        nonlocal gathering
+        items, sent = gathering
+        place = len(items)
+        items.append(item)
+        try:
+            await asyncio.sleep(0)
+        finally:
+            if gathering[0] is items:
+                gathering = [], {}
+        batch = _batch_of(place, len(items), most)
+        if batch not in sent:
+            sent[batch] = asyncio.ensure_future(send(items[batch.start : batch.stop]))
+        return (await sent[batch])[place - batch.start]
 
     return call
+
+
+def _batch_of(place: int, count: int, most: int) -> range:
+    """The longer batches come first."""
+    size, longer = divmod(count, ceil(count / most))
+    if place < longer * (size + 1):
+        size, longer = size + 1, 0
+    start = place - (place - longer) % size
+    return range(start, start + size)

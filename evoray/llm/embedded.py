@@ -22,7 +22,7 @@ from evoray.llm.tokens import Codec, Prompt, Tokens, batches, share_prefix
 
 CACHE_TOKENS = 8192
 """Tokens in the key-value cache of one batch, shared prefixes included."""
-WRITING_TOKENS = 12_288
+WRITING_TOKENS = 16_384
 """The same for a batch that writes, with its answers. Each step reads all weights, so more rows are cheaper."""
 
 
