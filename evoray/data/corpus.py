@@ -26,7 +26,8 @@ def _lines(path: Path) -> list[str]:
     try:
         return list(lines_of(path, encoding_of(path)))
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}") from error
+        cause = str(error).removesuffix(", or set data.encoding")  # A corpus has no such key.
+        raise InputError(f"Cannot read {path}: {cause}.") from error
 
 
 def _text_column(source: str) -> list[str]:

@@ -2,19 +2,20 @@
 
 import csv
 import json
-import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 from typing import Any
 
 import chardet
-import clevercsv
+from clevercsv import Detector
+from clevercsv.dialect import SimpleDialect
+from clevercsv.escape import is_potential_escapechar
 
 from evoray.data.cells import LARGEST_CELL, cell, folded
-from evoray.data.header import records
+from evoray.data.header import Line, records
 from evoray.spec.common import Reading
 from evoray.words import listed
 
@@ -24,10 +25,13 @@ SPLIT_NAMES = {"train": "train", "validation": "validation", "valid": "validatio
 SPLIT_NAMES |= {"dev": "validation", "test": "test"}
 LARGEST_FILE = 2**31
 """In bytes. A workbook counts unpacked."""
-DIALECT_CHARACTERS = 20_000
+DIALECT_LINES, DIALECT_CHARACTERS = 200, 20_000
+"""The size of each part of the sample from which a dialect is detected."""
+STANDARD = SimpleDialect(",", '"', "")
 LIKE_ASCII = ("hz", "utf-7")
 """Encodings of which plain text with `~{` or `+` can be a valid example."""
-STRAY_QUOTE = re.compile(r'(?:^|\t)"(?!(?:[^"\t]|"")*+"(?:\t|$))')
+OTHER_FORMAT = "save the table as .xlsx or .jsonl"
+"""The cure that always works for a file whose quoting is in doubt."""
 
 
 def check_size(size: int) -> None:
@@ -36,16 +40,42 @@ def check_size(size: int) -> None:
 
 
 def encoding_of(path: Path) -> str:
+    """The encoding that chardet finds. UTF-8 with a few broken bytes, which it takes for an old one, is refused."""
     found = chardet.detect(path.read_bytes(), max_bytes=LARGEST_FILE, compat_names=False, exclude_encodings=LIKE_ASCII)
-    if not found["encoding"]:
+    if not (encoding := found["encoding"]):
         raise ValueError("it does not look like text. Save it as UTF-8, or set data.encoding")
-    return found["encoding"]
+    if not encoding.startswith(("ascii", "utf")) and _is_mostly_utf8(path):
+        raise _undecodable(path, "utf-8")
+    return encoding
+
+
+def _is_mostly_utf8(path: Path) -> bool:
+    """Whether at least half of the file's characters beyond ASCII are valid UTF-8."""
+    beyond_ascii = broken = 0
+    with path.open(encoding="utf-8", errors="surrogateescape") as file:
+        while text := file.read(2**20):
+            beyond_ascii += len(text) - len(text.encode("ascii", "ignore"))
+            broken += len(text) - len(text.encode(errors="ignore").decode())
+    return 0 < broken <= beyond_ascii / 2
+
+
+def _undecodable(path: Path, encoding: str) -> ValueError:
+    """The error that names the first line with bytes that are not valid in the encoding."""
+    with path.open(encoding=encoding, errors="replace") as marked, path.open(encoding=encoding, errors="ignore") as cut:
+        number = 1 + sum(1 for _ in takewhile(bool, map(str.__eq__, marked, cut)))
+    return ValueError(
+        f"line {number} has bytes that are not valid {encoding}. Retype that line and save the file as UTF-8, "
+        "or set data.encoding"
+    )
 
 
 def lines_of(path: Path, encoding: str, skipped: int = 0) -> Iterator[str]:
-    with path.open(encoding=encoding) as file:
-        # Fixed-width exports pad their cells with NUL, and files that were joined have several byte-order marks.
-        yield from (line.lstrip("\ufeff").replace("\0", "") for line in islice(file, skipped, None))
+    try:
+        with path.open(encoding=encoding) as file:
+            # Fixed-width exports pad their cells with NUL, and files that were joined have several byte-order marks.
+            yield from (line.lstrip("\ufeff").replace("\0", "") for line in islice(file, skipped, None))
+    except UnicodeDecodeError as error:
+        raise _undecodable(path, encoding) from error
 
 
 def _encoding(path: Path, spec: Reading, notes: list[str]) -> str:
@@ -60,30 +90,102 @@ def _encoding(path: Path, spec: Reading, notes: list[str]) -> str:
 
 def _delimited(path: Path, spec: Reading, notes: list[str]) -> Stored:
     source = (path, _encoding(path, spec, notes), skipped := spec.skip_rows or 0)
-    sample = "".join(islice(lines_of(*source), 200))[:DIALECT_CHARACTERS]
-    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|")
-    delimiter = spec.delimiter or (dialect and dialect.delimiter) or ","
-    quote = None if delimiter == "\t" and _unquoted(lines_of(*source)) else '"'
+    dialect = _dialect(sample := _sample(lines_of(*source)), spec.delimiter)
+    if dialect.quotechar == "'":
+        _check_single_quotes(lines_of(*source), dialect, skipped)
+    rows = _rows(lines_of(*source), dialect, skipped)
+    spaced = f"{dialect.delimiter} " in sample.partition("\n")[0]
+    return {"train": records(_checked_quotes(rows, dialect, spaced), spec, notes)}
+
+
+def _sample(lines: Iterator[str]) -> str:
+    """The first lines, and as many again from the next double quote on, since the first quoted cell may come late."""
+
+    def part(lines: Iterator[str]) -> str:
+        taken = ""
+        for line in islice(lines, DIALECT_LINES):
+            taken += line
+            if len(taken) > DIALECT_CHARACTERS:
+                break
+        return taken[:LARGEST_CELL]
+
+    return part(lines) + part(dropwhile(lambda line: '"' not in line, lines))
+
+
+def _dialect(sample: str, delimiter: str | None) -> SimpleDialect:
+    """The delimiter and the quote character that CleverCSV finds. Standard CSV gives what it leaves open."""
+    # CleverCSV has no option to limit what it tries, so escape characters and rare quotes are hidden from it.
+    # So is the single quote if the delimiter is given, which lets a user say that single quotes are text.
+    rare = {each for each in set(sample) if each in "'~`" or is_potential_escapechar(each, "utf-8")}
+    hidden = dict.fromkeys(map(ord, rare - set(delimiter or "'")), "_")
+    found = Detector().detect(sample.translate(hidden), delimiters=delimiter or ",;\t|") or STANDARD
+    delimiter = delimiter or found.delimiter or ","
+    # Only TSV can do without quoting. CleverCSV also finds none in a valid CSV file whose texts have many lines.
+    return SimpleDialect(delimiter, found.quotechar or ("" if delimiter == "\t" else '"'), "")
+
+
+def _rows(lines: Iterable[str], dialect: SimpleDialect, skipped: int) -> Iterator[Line]:
     csv.field_size_limit(LARGEST_CELL)
-    reader = csv.reader(lines_of(*source), delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True)
-
-    def numbered() -> Iterator[tuple[int, list[str]]]:
-        number = skipped + 1
-        try:
-            for cells in reader:
-                yield number, cells
-                number = skipped + reader.line_num + 1
-        except csv.Error as error:
-            raise ValueError(f"in the row at line {number}: {error}. Check its quotation marks") from error
-
-    return {"train": records(numbered(), spec, notes)}
+    reader = csv.reader(lines, dialect.to_csv_dialect(), skipinitialspace=True, strict=True)
+    number = skipped + 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"in the row at line {number}: {error}. Check its quotation marks, or {OTHER_FORMAT}"
+        ) from error
 
 
-def _unquoted(lines: Iterable[str]) -> bool:
-    """Most TSV files quote nothing. There, a text that begins with a quotation mark would swallow the next rows."""
-    table = dropwhile(lambda line: "\t" not in line and '"' not in line, lines)
-    kinds = {(line.count("\t"), '"' in line and bool(STRAY_QUOTE.search(line))) for line in table if line.strip()}
-    return len({tabs for tabs, _ in kinds}) == 1 and any(stray for _, stray in kinds)
+def _checked_quotes(rows: Iterable[Line], dialect: SimpleDialect, spaced: bool) -> Iterator[Line]:
+    """Refuses a file in which the detected quote character joins rows into one, or splits one into several.
+
+    `spaced` says that the file's first line has a space after its delimiters, so that rows may have one too.
+    """
+    delimiter, quote = dialect.delimiter or ",", dialect.quotechar
+    joined, multiline, width = [], 0, 0
+    for number, cells in rows:
+        text = delimiter.join(cells)
+        if "\n" in text:
+            multiline += 1
+            if _looks_like_rows(text.replace(f"{delimiter} ", delimiter) if spaced else text, delimiter, len(cells)):
+                joined.append(number)
+        elif quote != '"' and 0 < len(cells) < width and text.count('"') % 2:
+            raise ValueError(
+                f"line {number} has too few cells and an unpaired quotation mark. Put each text that has a quotation "
+                f"mark or a line break in double quotes and double those inside it, or {OTHER_FORMAT}"
+            )
+        width = len(cells) or width
+        yield number, cells
+    if len(joined) > multiline / 2:
+        raise ValueError(
+            f"a quotation mark in line {joined[0]} is closed in a later line, and would join the rows between them. "
+            f"Put its text in double quotes and double those inside it, or {OTHER_FORMAT}"
+        )
+
+
+def _looks_like_rows(text: str, delimiter: str, width: int) -> bool:
+    """Whether most lines of one row have a whole row's cells. A comma in prose has a space or a line end after it."""
+    lines = [line.split(delimiter) for line in text.split("\n") if line]
+    whole = sum(len(cells) == width > 1 and any(each[:1].strip() for each in cells[1:]) for cells in lines)
+    return whole > max(1, len(lines) / 2)
+
+
+def _check_single_quotes(lines: Iterable[str], dialect: SimpleDialect, skipped: int) -> None:
+    """Refuses single quotes that neither quote the header nor hold a delimiter or a line break, as in 'Great'."""
+    delimiter, first = dialect.delimiter or ",", 0
+    for number, line in enumerate(lines, start=skipped + 1):
+        for each in line.split(delimiter):
+            if each.lstrip().startswith("'"):
+                if each.count("'") % 2 or (number == skipped + 1 and f"'{delimiter}'" in line):
+                    return
+                first = first or number
+    if first:
+        raise ValueError(
+            f"line {first} has single quotes that may quote a cell or be part of its text. "
+            f"If they are text, set data.delimiter. Otherwise {OTHER_FORMAT}"
+        )
 
 
 def _workbook(path: Path, spec: Reading, notes: list[str]) -> Stored:

@@ -1,3 +1,4 @@
+import csv
 import json
 
 import datasets
@@ -5,7 +6,7 @@ import openpyxl
 import pyarrow.parquet
 import pytest
 
-from evoray.data import cells, formats, sources
+from evoray.data import cells, corpus, formats, sources
 from evoray.errors import InputError
 from evoray.spec.common import Data
 
@@ -22,6 +23,27 @@ BODY = "".join(f"{row['ticket']},{row['team']}\n" for row in TICKETS)
 
 def read_tables(path, **keys):
     return sources.Source(Data(path=str(path), **keys)).tables
+
+
+def texts_in(path, **keys):
+    return [row["text"] for row in read_tables(path, **keys)["train"]]
+
+
+def plain(count):
+    return [f"My case {n} is here" for n in range(count)]
+
+
+def typed(path, texts, delimiter=","):
+    """Writes a table as a person types it, with no quoting."""
+    path.write_text(f"text{delimiter}label\n" + "".join(f"{text}{delimiter}billing\n" for text in texts))
+    return path
+
+
+def saved(path, texts, **dialect):
+    """Writes a table as a program saves it, with the quoting that its texts need."""
+    with path.open("w", newline="") as file:
+        csv.writer(file, **dialect).writerows([("text", "label"), *((text, "billing") for text in texts)])
+    return path
 
 
 def workbook(path, **sheets):
@@ -72,6 +94,109 @@ def test_each_format_gives_the_texts_as_typed(tmp_path, name, content):
 def test_quotation_marks_in_a_tsv_are_text_unless_they_quote_whole_cells(tmp_path, cells, texts):
     (tmp_path / "a.tsv").write_text("text\tlabel\n" + "".join(f"{cell}\tx\n" for cell in cells * 5))
     assert [row["text"] for row in read_tables(str(tmp_path / "a.tsv"))["train"]] == (texts or cells) * 5
+
+
+EARLY_AND_LATE = pytest.mark.parametrize("before", [3, 5000])
+STRAY = ['"Unclosed quote', *plain(8), 'I ordered a screen of 27"']
+
+
+@EARLY_AND_LATE
+@pytest.mark.parametrize("delimiter", [",", ";", ", "])
+@pytest.mark.parametrize("stray", [STRAY, [STRAY[0], STRAY[-1]], STRAY[:-1], ['"Great" is not the word']])
+def test_a_stray_quotation_mark_in_a_csv_is_refused_with_its_line(tmp_path, before, delimiter, stray):
+    with pytest.raises(InputError, match=rf"line {before + 2}\b.*\.xlsx"):
+        read_tables(typed(tmp_path / "a.csv", [*plain(before), *stray, *plain(7)], delimiter))
+
+
+@EARLY_AND_LATE
+def test_stray_quotation_marks_in_a_tsv_are_text(tmp_path, before):
+    texts = [*plain(before), *STRAY, *plain(7)]
+    assert texts_in(typed(tmp_path / "a.tsv", texts, "\t")) == texts
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_stray_quotation_marks_far_below_quoted_cells_are_refused(tmp_path, delimiter):
+    path = typed(tmp_path / "a.csv", [*[f'"Late{delimiter} again"'] * 1000, *STRAY], delimiter)
+    with pytest.raises(InputError, match="line 1002 is closed in a later line"):
+        read_tables(path)
+
+
+def test_a_quoted_line_break_far_below_bare_quotation_marks_is_refused(tmp_path):
+    with pytest.raises(InputError, match="line 1002 has too few cells"):
+        read_tables(typed(tmp_path / "a.tsv", [*STRAY * 100, '"Two\nlines"'], "\t"))
+
+
+@pytest.mark.parametrize(
+    "dialect",
+    [
+        {"quotechar": "'", "delimiter": ";"},
+        {"quotechar": "'", "quoting": csv.QUOTE_ALL},
+    ],
+)
+def test_the_detected_quote_character_is_used(tmp_path, dialect):
+    texts = ['"Twice?" I asked; it was charged again, and I don\'t see why', "It costs more"] * 12
+    assert texts_in(saved(tmp_path / "a.csv", texts, **dialect)) == texts
+
+
+@EARLY_AND_LATE
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["'tis the season", "Fine", "It is the dogs'"],
+        ["C:\\new\\", "a \\n b", "\\\\server\\share", 'a \\"b\\", c'],
+        ["~hi~", "`ls`", "and/or /"],
+        ["Late, again; and\tagain", 'It is "fine"', "Two\nlines"],
+        ["Hello,\nit is late"],
+    ],
+    ids=["apostrophes", "backslashes", "other marks", "quoted cells", "a greeting"],
+)
+def test_an_ordinary_file_keeps_every_character(tmp_path, before, delimiter, texts):
+    texts = [*plain(before), *texts, *plain(7)]
+    assert texts_in(saved(tmp_path / "a.csv", texts, delimiter=delimiter)) == texts
+
+
+def test_letters_with_a_comma_in_each_line_stay_whole(tmp_path):
+    texts = [f'Hello,\n{text}, and it is "late".\nSorry, but it is.\nThanks,\nBob' for text in plain(100)]
+    assert texts_in(saved(tmp_path / "a.csv", texts)) == texts
+
+
+def test_single_quotes_that_may_be_text_are_refused_until_the_delimiter_is_set(tmp_path):
+    texts = [*plain(3), "'Great'", *plain(7)]
+    with pytest.raises(InputError, match=r"line 5 has single quotes.*data.delimiter"):
+        read_tables(path := saved(tmp_path / "a.csv", texts))
+    assert texts_in(path, delimiter=",") == texts
+
+
+def test_quotation_marks_escaped_with_backslashes_are_refused(tmp_path):
+    texts = [*plain(3), 'It is "fine", he said', *plain(7)]
+    with pytest.raises(InputError, match="line 5"):
+        read_tables(saved(tmp_path / "a.csv", texts, escapechar="\\", doublequote=False, quoting=csv.QUOTE_ALL))
+
+
+@pytest.mark.parametrize("before", [3, 50_000])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [("a.csv", "Größe für Käse,a\n"), ("a.csv", "Größe für Käse,a\r"), ("a.jsonl", '{"text": "Größe für Käse"}\n')],
+)
+def test_a_broken_byte_in_utf8_is_refused_with_its_line(tmp_path, before, encoding, name, row):
+    broken = row.encode().replace("ü".encode(), b"\xfc")
+    (tmp_path / name).write_bytes((row * before).encode(encoding) + broken + row.encode() * 9)
+    with pytest.raises(InputError, match=rf"line {before + 1} has bytes that are not valid utf-8.*data.encoding"):
+        read_tables(tmp_path / name)
+
+
+def test_a_broken_byte_in_a_corpus_is_refused_with_its_line(tmp_path):
+    (tmp_path / "a.txt").write_bytes("Größe für Käse\n".encode() * 9 + b"f\xfcr\n")
+    with pytest.raises(InputError, match=r"line 10 has bytes.*as UTF-8\.$"):
+        corpus.read_lines(str(tmp_path / "a.txt"))
+
+
+def test_a_given_encoding_that_does_not_fit_is_refused_with_the_line(tmp_path):
+    (tmp_path / "a.csv").write_bytes(CSV.encode("cp1252"))
+    with pytest.raises(InputError, match="line 2 has bytes that are not valid utf-8"):
+        read_tables(tmp_path / "a.csv", encoding="utf-8")
 
 
 @pytest.mark.parametrize(
