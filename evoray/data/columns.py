@@ -3,13 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 
-from evoray.data.cells import Table, folded
+from evoray.data.cells import Table, folded, structure_in
+from evoray.data.nested import paths_in
+from evoray.data.scripts import words_of
 from evoray.errors import InputError
 from evoray.spec.common import Data
 from evoray.words import listed
 
-TARGET_NAMES = ("label", "labels", "target", "class", "summary", "answer", "output")
+TARGET_NAMES = ("label", "labels", "target", "class", "summary", "answer", "answers", "output", "ideal", "completion")
+OPTIONAL_INPUTS = ("input", "context", "passage")
+"""Columns of these names are inputs even where most rows leave them empty."""
 ROW_NUMBER = re.compile(r"(?:.*[_ ])?(?:id|idx|index)", re.IGNORECASE)
 MOST_LABELS = 200
 MANY_NUMBERS = 20
@@ -21,40 +26,78 @@ def columns_of(table: Table) -> list[str]:
 
 def choose_columns(table: Table, spec: Data) -> tuple[list[str], str]:
     """The input columns and the target column. They are inferred only where one reading is possible."""
-    columns = columns_of(table)
-    inputs = [_named(name, columns, "data.inputs") for name in spec.inputs]
-    rest = [column for column in columns if column not in inputs and not ROW_NUMBER.fullmatch(column)]
-    if spec.target:
-        target = _named(spec.target, columns, "data.target")
-    else:
-        usual = [column for column in rest if folded(column) in TARGET_NAMES]
-        labelled = [column for column in rest if holds_labels(table, column) and _varies(table, column)]
-        # A ticket's Summary is no answer where the table also has its Team.
-        if usual and spec.task in (None, "classification") and set(usual).isdisjoint(labelled):
-            usual += labelled
-        targets = usual or (rest if inputs and len(rest) == 1 else labelled)
-        if len(targets) != 1:
-            raise _unclear("data.target", "holds the answer", columns, "NAME")
-        target = targets[0]
+    inputs = [_named(name, table, "data.inputs") for name in spec.inputs]
+    target = _named(spec.target, table, "data.target") if spec.target else _inferred_target(table, inputs, spec)
     if target in inputs:
         raise InputError(f"data.inputs has {target!r}, which is the target: the model would be shown the answer.")
-    if not inputs:
-        inputs = [each for each in rest if each != target and _varies(table, each) and _is_filled(table, each)]
-        # A second column of labels may well be the answer under another name.
-        pair = len(inputs) == 2 and not any(holds_labels(table, column) for column in inputs)
-        if len(inputs) != 1 and not pair:
-            raise _unclear("data.inputs", "the model should read", columns, "[NAME, ...]")
-    return inputs, target
+    return inputs or _inferred_inputs(table, target), target
 
 
 def holds_labels(table: Table, column: str) -> bool:
+    values = [row[column] for row in table if row.get(column)]
+    return are_labels(values) and not all(structure_in(value) is not None for value in values)
+
+
+def are_labels(texts: Sequence[str]) -> bool:
     """Labels are few, and each occurs twice on average. Many scattered numbers, of which many occur once, are not."""
-    values = [row[column].casefold() for row in table if row.get(column)]
+    values = list(map(str.casefold, texts))
     if len(set(values)) > MANY_NUMBERS and all(re.fullmatch(r"-?\d{1,15}(\.\d+)?", value) for value in values):
         numbers, once = list(map(float, values)), [value for value, count in Counter(values).items() if count == 1]
         if max(numbers) - min(numbers) > 2 * len(set(values)) and len(once) > len(set(values)) / 4:
             return False
     return 0 < len(set(values)) <= min(MOST_LABELS, len(values) / 2)
+
+
+def _inferred_target(table: Table, inputs: Sequence[str], spec: Data) -> str:
+    """A column such as `class_id`, whose values repeat, may be the answer however much its name looks like an id's."""
+    others = [column for column in columns_of(table) if column not in inputs]
+    rest = [column for column in others if not ROW_NUMBER.fullmatch(column)]
+    usual = [column for column in rest if folded(column) in TARGET_NAMES]
+    repeating = [each for each in others if _varies(table, each) and are_labels([r.get(each, "") for r in table])]
+    labelled = [column for column in others if holds_labels(table, column) and _varies(table, column)]
+    # A ticket's Summary is no answer where the table also has its Team.
+    if usual and spec.task in (None, "classification") and set(usual).isdisjoint((*labelled, *repeating)):
+        usual += [column for column in labelled if column in rest]
+    last = rest if inputs and len(rest) == 1 and set(labelled) <= set(rest) else []
+    targets = usual or last or labelled
+    if len(targets) != 1:
+        raise _unclear("data.target", "holds the answer", table, "NAME")
+    return targets[0]
+
+
+def _inferred_inputs(table: Table, target: str) -> list[str]:
+    inputs = [
+        column
+        for column in columns_of(table)
+        if column != target and not ROW_NUMBER.fullmatch(column) and _varies(table, column)
+        if _is_filled(table, column) or folded(column) in OPTIONAL_INPUTS
+    ]
+    # A second column of labels may well be the answer under another name.
+    pair = len(inputs) == 2 and not any(holds_labels(table, column) for column in inputs)
+    if len(inputs) != 1 and not pair:
+        raise _unclear("data.inputs", "the model should read", table, "[NAME, ...]")
+    if pair and (telling := [column for column in inputs if _gives_away(table, column, target)]):
+        others = ", ".join(column for column in inputs if column != telling[-1])
+        raise InputError(
+            f"Set data.inputs: {telling[-1]!r} names its row's {target} in most rows, so it may give the answer away. "
+            f"Write 'data.inputs=[{others}]' to leave it out, or 'data.inputs=[{', '.join(inputs)}]' to keep it."
+        )
+    return inputs
+
+
+def _gives_away(table: Table, column: str, target: str) -> bool:
+    """Whether a column names its own row's label far more often than another label, unlike a list of all options."""
+    if not holds_labels(table, target):
+        return False
+    rows = [row for row in table[:: 1 + len(table) // 1000] if row.get(column) and row.get(target)]
+    labels = {row[target]: f" {' '.join(words_of(row[target]))} " for row in rows}
+
+    def lead(row: dict[str, str]) -> float:
+        text = f" {' '.join(words_of(row[column]))} "
+        others = [words in text for label, words in labels.items() if label != row[target]]
+        return (labels[row[target]] in text) - fmean(others or [0])
+
+    return bool(rows) and fmean(map(lead, rows)) > 0.5
 
 
 def _varies(table: Table, column: str) -> bool:
@@ -65,16 +108,22 @@ def _is_filled(table: Table, column: str) -> bool:
     return sum(bool(row.get(column)) for row in table) > len(table) / 2
 
 
-def _named(name: str, columns: Sequence[str], key: str) -> str:
-    matches = [column for column in columns if folded(column) == folded(name)]
+def _named(name: str, table: Table, key: str) -> str:
+    matches = [column for column in columns_of(table) if folded(column) == folded(name)]
     if not matches:
         several = f" Several are written '{key}=[A, B]'." * ("," in name and key == "data.inputs")
-        raise InputError(f"{key}: there is no column {name!r}. The columns are {listed(columns)}.{several}")
+        raise InputError(f"{key}: there is no column {name!r}. {_choices(table)}{several}")
     return matches[0]
 
 
-def _unclear(key: str, role: str, columns: Sequence[str], form: str) -> InputError:
+def _unclear(key: str, role: str, table: Table, form: str) -> InputError:
     return InputError(
-        f"Set {key}: it is not clear which column {role}. Write '{key}={form}'. The columns are {listed(columns)}. "
+        f"Set {key}: it is not clear which column {role}. Write '{key}={form}'. {_choices(table)} "
         "If those are not their names, see data.columns, data.skip_rows and data.delimiter."
     )
+
+
+def _choices(table: Table) -> str:
+    paths = paths_in(table[0])[:12]
+    nested = f" Nested fields are named as in {', '.join(paths)}." if paths else ""
+    return f"The columns are {listed(columns_of(table))}.{nested}"

@@ -1,11 +1,16 @@
 """The rows of a run, as every later step sees them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
+
+from evoray.data.cells import items_in
 
 SPLITS = ("train", "validation", "test")
 
 Row = Mapping[str, str]
+ListMeaning = Literal["any", "all"]
+"""Whether a list of true answers needs any one of its items, or all of them."""
 
 
 @dataclass(frozen=True)
@@ -13,8 +18,36 @@ class Dataset:
     inputs: Sequence[str]
     target: str
     labels: Sequence[str]
-    """Sorted, and empty where the target is free text."""
+    """Sorted, and empty unless each row has one label."""
     splits: Mapping[str, Sequence[Row]]
     notes: Sequence[str] = ()
     """What was skipped, cut or assumed while reading."""
     rows_read: int = 0
+    lists: ListMeaning | None = None
+    """What the target's lists mean, where it holds lists."""
+    set_labels: Sequence[str] = ()
+    """The labels of which each row's set is made, where the sets are made of a few."""
+    options: str | None = None
+    """The input column that holds a list of options."""
+    first_option: str = "A"
+    """The letter or number of the first option, as the target counts them."""
+    titles: Mapping[str, str] = field(default_factory=dict)
+    """Short names for the columns that are paths into nested fields."""
+    system: str = ""
+    """The system message that all rows of a chat file had."""
+
+    def title(self, column: str) -> str:
+        return self.titles.get(column, column)
+
+    def accepted(self, row: Row) -> list[str]:
+        """The answers that count for a row. An example shows the first."""
+        return (self.lists == "any" and items_in(row[self.target])) or [row[self.target]]
+
+    def options_of(self, row: Row) -> dict[str, str]:
+        """A row's options by their letter or number."""
+        texts = (self.options and items_in(row[self.options])) or []
+        first = self.first_option
+        return {
+            str(int(first) + place) if first.isdigit() else chr(ord(first) + place): text
+            for place, text in enumerate(texts)
+        }

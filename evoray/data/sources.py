@@ -12,13 +12,17 @@ from typing import Any
 
 from evoray import recipes
 from evoray.data.cells import Table, cell, folded
+from evoray.data.columns import TARGET_NAMES, columns_of
 from evoray.data.formats import READERS, SPLIT_NAMES, Stored, check_size
+from evoray.data.nested import add_paths, unfold_chats
 from evoray.errors import InputError
 from evoray.spec.common import Data, local_path
 from evoray.words import listed
 
 SAMPLE = 50_000
 """The rows of a table that are kept where every split has a limit, or 8 times the largest limit if that is more."""
+SPLIT_COLUMNS = ("split", "splits", "set", "subset", "partition")
+SPLIT_VALUES = SPLIT_NAMES | {"training": "train", "testing": "test"}
 
 
 class Source:
@@ -27,7 +31,10 @@ class Source:
         self.notes: list[str] = []
         self.rows_read = 0
         self._spellings: dict[str, str] = {}
-        self.tables = self._read(spec.path)
+        self.tables = self._by_split_column(self._read(spec.path))
+        rows = [row for table in self.tables.values() for row in table]
+        self.titles = add_paths(rows, [*spec.inputs, *filter(None, [spec.target])])
+        self.system = unfold_chats(rows, [spec.target, spec.target.partition(".")[0]] if spec.target else TARGET_NAMES)
 
     def _read(self, source: str) -> dict[str, Table]:
         shipped = source.startswith("recipe:")
@@ -38,7 +45,7 @@ class Source:
             return {split: self._file(file)["train"] for split, file in _files_in(path).items()}
         hub_id = re.fullmatch(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?", source)
         if hub_id and not (path.suffix in READERS or path.parent.exists()):
-            return self._splits(_from_hub(source))
+            return self._splits(self._with_train(_from_hub(source)))
         near = get_close_matches(path.name, [each.name for each in path.parent.glob("*")], 1, 0.8)
         hint = f"Did you mean {near[0]}?" if near else "A hub id has the form owner/name."
         raise InputError(f"data.path: there is no file or folder {path.absolute()}. {hint}")
@@ -61,6 +68,38 @@ class Source:
             self.notes.append(f"{listed(unused)} not read: the splits are train, validation and test")
         return {split: list(map(self._row, self._sample(stored[name]))) for split, name in names.items()}
 
+    def _with_train(self, stored: Stored) -> Stored:
+        """Where there is no train split, another stands in for it. That is test only if there is no other."""
+        if "train" in stored:
+            return stored
+        names = [name for name in stored if name != "test"] or list(stored)
+        names = [name for name in names if SPLIT_NAMES.get(name)] or names
+        if len(names) != 1:
+            raise InputError(f"data.path: {self.spec.path} has no train split. It has {listed(list(stored))}.")
+        self.notes.append(f"there is no train split, so the rows of {names[0]!r} stand in for it")
+        return {"train" if name == names[0] else name: rows for name, rows in stored.items()}
+
+    def _by_split_column(self, tables: dict[str, Table]) -> dict[str, Table]:
+        """A single table with a column of `train`, `validation` and `test` is cut by that column, and loses it."""
+        table, named = tables["train"], set(map(folded, [*self.spec.inputs, self.spec.target or ""]))
+        for column in (each for each in columns_of(table) if len(tables) == 1 and folded(each) not in named):
+            values = {value: SPLIT_VALUES.get(folded(value)) for value in {row.get(column, "") for row in table}}
+            if "train" not in values.values() or len(set(filter(None, values.values()))) < 2:
+                continue
+            unknown = sorted(value for value, split in values.items() if not split)
+            if unknown and folded(column) in SPLIT_COLUMNS:
+                raise InputError(
+                    f"The column {column!r} gives the splits, but has {listed(unknown)}. "
+                    "Make each value train, validation or test, or give the column another name."
+                )
+            if not unknown:
+                self.notes.append(f"the column {column!r} gives the splits")
+                cut: dict[str, Table] = {"train": []}
+                for row in table:
+                    cut.setdefault(str(values[row.pop(column)]), []).append(row)
+                return cut
+        return tables
+
     def _sample(self, records: Iterable[Any]) -> list[tuple[int, Any]]:
         """With their numbers, in their order. Only the sample is held in memory."""
         limits, numbers, rng = self.spec.limit.model_dump().values(), count(1), random.Random(self.seed)
@@ -78,7 +117,7 @@ class Source:
         number, record = numbered
         if not isinstance(record, Mapping):
             raise ValueError(f"expected an object for each row, but row {number} is a {type(record).__name__}")
-        row = {self._spelled(column): cell(value) for column, value in record.items()}
+        row = {self._spelled(column): cell(_without_offsets(value)) for column, value in record.items()}
         if len(row) < len(record):
             raise ValueError(f"row {number} has two columns whose names differ only in case or spaces")
         return row
@@ -88,6 +127,11 @@ class Source:
         if column not in self._spellings:
             self._spellings[column] = self._spellings.setdefault(folded(column), " ".join(column.split()))
         return self._spellings[column]
+
+
+def _without_offsets(value: object) -> object:
+    """SQuAD and its kin keep a question's accepted answers beside their places in the passage."""
+    return value["text"] or None if isinstance(value, dict) and value.keys() == {"text", "answer_start"} else value
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
@@ -112,13 +156,16 @@ def _from_hub(source: str) -> Stored:
     except Exception as error:  # datasets has no common base class for its errors.
         cause = str(error).partition("\n")[0]
         raise InputError(f"data.path: {source} is no file or folder, and the hub did not give it: {cause}") from error
-    if "train" not in splits:
-        raise InputError(f"data.path: {source} has no train split. It has {', '.join(splits)}.")
     return {name: _with_label_names(rows) for name, rows in splits.items()}
 
 
 def _with_label_names(rows: Any) -> Iterator[dict[str, Any]]:
-    """A label of -1 means that there is none."""
-    names = {column: dict(enumerate(kind.names)) for column, kind in rows.features.items() if hasattr(kind, "names")}
+    """The numbers of labels become their names, also in a list. A label of -1 means that there is none."""
+    kinds = {column: getattr(kind, "feature", kind) for column, kind in rows.features.items()}
+    names = {column: dict(enumerate(kind.names)) for column, kind in kinds.items() if hasattr(kind, "names")}
+
+    def named(column: str, value: Any) -> Any:
+        return list(map(names[column].get, value)) if isinstance(value, list) else names[column].get(value)
+
     for batch in rows.with_format("arrow").iter(batch_size=4096):
-        yield from (row | {column: names[column].get(row[column]) for column in names} for row in batch.to_pylist())
+        yield from (row | {column: named(column, row[column]) for column in names} for row in batch.to_pylist())

@@ -7,9 +7,10 @@ from dataclasses import replace
 from numpy.random import Generator, default_rng
 
 from evoray.data import labels as naming
+from evoray.data import targets
 from evoray.data.cells import Table, folded
 from evoray.data.columns import choose_columns, columns_of, holds_labels
-from evoray.data.dataset import SPLITS, Dataset, Row
+from evoray.data.dataset import SPLITS, Dataset, ListMeaning, Row
 from evoray.data.sources import Source
 from evoray.errors import InputError
 from evoray.spec.common import Data
@@ -19,23 +20,30 @@ CUT_SHARE = 0.25
 """A missing split takes this share of train."""
 
 
-def read_dataset(spec: Data, seed: int) -> Dataset:
+def read_dataset(spec: Data, seed: int, match: str | None = None) -> Dataset:
+    """`match` is the user's word on how answers are compared, which settles what a list of answers means.
+
+    It is `unused` where only the user's own code reads the answers.
+    """
     source = Source(spec, seed)
     tables, notes = source.tables, source.notes
     inputs, target = choose_columns(tables["train"], spec)
-    if unused := [name for name in columns_of(tables["train"]) if name not in (*inputs, target)]:
+    used = {name.partition(".")[0] for name in source.titles}.union(inputs, [target])
+    if unused := [name for name in columns_of(tables["train"]) if name not in used]:
         notes.append(f"{counted(len(unused), 'column')} not used: {listed(unused)}")
-    classify = spec.task == "classification" or (
-        spec.task is None and bool(spec.labels or holds_labels(tables["train"], target))
-    )
-    splits = {name: _complete(table, name, [*inputs, target], notes) for name, table in tables.items()}
+    splits = {name: _complete(table, name, inputs, target, notes) for name, table in tables.items()}
     splits = {name: naming.wanted(rows, target, spec.skip_labels, notes) for name, rows in splits.items()}
     if not splits["train"]:
-        raise InputError(f"The train split has no row left with all of {listed([*inputs, target])} filled in.")
+        raise InputError(f"The train split has no row left with {target!r} and one of {listed(inputs)} filled in.")
     everything = [row for rows in splits.values() for row in rows]
+    classify, lists = _kind_of_target(splits["train"], everything, inputs, target, spec, match)
     if classify:
+        for row in everything:
+            row[target] = targets.as_one_label(row[target])
         naming.rename(everything, target, spec.labels, notes)
     labels = naming.checked(splits, target, notes) if classify else []
+    set_labels = targets.name_members(everything, target, spec.labels) if lists == "all" else []
+    options, first_option = targets.options_among(everything, inputs, target)
 
     def spread(name: str, purpose: int) -> Table:
         rng = default_rng([seed, SPLITS.index(name), purpose])
@@ -59,9 +67,26 @@ def read_dataset(spec: Data, seed: int) -> Dataset:
         }
         notes.append(f"{' and '.join(missing)} cut from train")
     limited = {name: spread(name, 1)[: getattr(spec.limit, name)] for name in SPLITS}
-    data = Dataset(inputs, target, labels, limited, notes, source.rows_read)
+    data = Dataset(inputs, target, labels, limited, notes, source.rows_read, lists, set_labels, options, first_option)
     _note_overlap(data, notes)
-    return data
+    return replace(data, titles=source.titles, system=source.system)
+
+
+def _kind_of_target(
+    train: Table, everything: Table, inputs: Sequence[str], target: str, spec: Data, match: str | None
+) -> tuple[bool, ListMeaning | None]:
+    """Whether each row has one label, and else what the target's lists mean."""
+    if spec.task == "classification" and match not in ("set", "json"):
+        return True, None
+    values = [row[target] for row in everything]
+    lists = targets.list_meaning(values, target, match)
+    if spec.task or lists == "all" or (lists and not targets.are_single(values)):
+        return False, lists
+    single = [{target: targets.as_one_label(row[target])} for row in train]
+    if spec.labels or not holds_labels(single, target):
+        return bool(spec.labels), None if spec.labels else lists
+    counts = targets.are_counts([row[target] for row in single], target)
+    return (False, lists) if counts and not targets.options_among(everything, inputs, target)[0] else (True, None)
 
 
 def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
@@ -78,11 +103,15 @@ def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
     if len(inputs) != len(data.inputs):
         raise InputError(f"data.inputs: expected a column for each of {listed(data.inputs)}.")
     names = dict(zip([*data.inputs, data.target], [*inputs, target], strict=True))
-    rows = [{name: row[names[name]] for name in names} for row in _complete(table, "test", [*inputs, target], notes)]
+    rows = [{name: row[names[name]] for name in names} for row in _complete(table, "test", inputs, target, notes)]
     rows = naming.wanted(rows, data.target, spec.skip_labels, notes)
     if len(rows) < 2:
-        raise InputError(f"Expected two rows or more with all of {listed([*inputs, target])} filled in.")
+        raise InputError(f"Expected two rows or more with {target!r} and one of {listed(inputs)} filled in.")
+    if data.lists == "all":
+        targets.name_members(rows, data.target, spec.labels)
     if data.labels:
+        for row in (row for row in rows if row[data.target] not in data.labels):
+            row[data.target] = targets.as_one_label(row[data.target])
         naming.rename(rows, data.target, spec.labels, notes, data.labels)
         if unknown := Counter(row[data.target] for row in rows if row[data.target] not in data.labels):
             raise InputError(
@@ -101,15 +130,20 @@ def _note_overlap(data: Dataset, notes: list[str]) -> None:
         notes.append(f"{counted(shared, 'test row')} also in train or validation, which flatters the test scores")
 
 
-def _complete(table: Table, split: str, columns: Sequence[str], notes: list[str]) -> Table:
+def _complete(table: Table, split: str, inputs: Sequence[str], target: str, notes: list[str]) -> Table:
+    """The rows that have their target and at least one of their inputs, with only those columns."""
     present = columns_of(table)
-    if absent := [column for column in columns if column not in present]:
+    if absent := [column for column in (*inputs, target) if column not in present]:
         raise InputError(f"The {split} split has no column {listed(absent)}. Its columns are {listed(present)}.")
-    rows = [{column: row[column] for column in columns} for row in table if all(map(row.get, columns))]
+
+    def is_usable(row: Row) -> bool:
+        return bool(row.get(target)) and any(map(row.get, inputs))
+
+    rows = [{column: row.get(column, "") for column in (*inputs, target)} for row in filter(is_usable, table)]
     if len(rows) < len(table):
-        first = next(row for row in table if not all(map(row.get, columns)))
+        first = next(row for row in table if not is_usable(row))
         notes.append(
-            f"{len(table) - len(rows)} of the {len(table)} rows read for {split} skipped: an input or the target is "
+            f"{len(table) - len(rows)} of the {len(table)} rows read for {split} skipped: the input or the target is "
             f"empty. The first has {listed(list(filter(None, first.values())), 4) or 'nothing'}"
         )
     return rows
