@@ -40,7 +40,7 @@ def best_adam(name: str, settings: dict[str, Any], rates: list[float]) -> str:
 
 def outcome(result: evoray.Result) -> str:
     assert result.baseline
-    start, best = (member.test["accuracy"] for member in (result.baseline, result.best))
+    start, best = (member.test["accuracy"] for member in (result.baseline, result.front[0]))
     return f"from {start:.3f} to {best:.3f} in {result.usage.seconds:.0f} s"
 
 
@@ -66,7 +66,7 @@ def merge(data: Path) -> Iterator[str]:
     settings = {"data.sets": sets, "founders": [f"models/{name}" for name in sets], "model.max_length": 64}
     size = {"population": 6, "generations": 4, "fitness_rows": 256}
     result = search("merge", "weights", settings | size)
-    for name, member in {"recommended": result.best, **result.baselines}.items():
+    for name, member in {"best": result.front[0], **result.baselines}.items():
         yield f"{name}: " + ", ".join(f"{key} {member.test[key]:.4f}" for key in (*sets, "accuracy"))
 
 
@@ -83,7 +83,7 @@ def ega(data: Path) -> Iterator[str]:
         for entry in yaml.safe_load(level.read_text())["founders"]
     }
     result = search("ega", level, settings)
-    yield f"ega: {outcome(result)}, ancestry {result.best.ancestry}"
+    yield f"ega: {outcome(result)}, ancestry {result.front[0].ancestry}"
     for group, folders in groups.items():
         records = [adam(f"adam-{group}-{each.name}", settings | {"model.name": each}) for each in folders]
         accuracies = [record["test"]["accuracy"] for record in records]

@@ -11,8 +11,9 @@ from evoray.driver.plan import memory_plan
 from evoray.driver.understand import preview, read_sets, understand
 from evoray.errors import InputError
 from evoray.report.progress import Progress
+from evoray.report.summary import verdict_on
 from evoray.runs import folder as folders
-from evoray.runs.export import files_of, front_files
+from evoray.runs.export import VERDICT, files_of, front_files
 from evoray.runs.files import check_empty, write_folder
 from evoray.runs.result import Result
 from evoray.spec.common import local_path
@@ -51,7 +52,7 @@ def dry_run(spec: Source, overrides: Overrides = None) -> None:
 
 
 def export(out: Folder, *, to: Folder, member: str | None = None) -> Path:
-    """Write a member, by default the recommended one, as a prompt's files or a model, and the front beside it."""
+    """Write a member, by default the recommended one, as a prompt or a model, with the front and the verdict."""
     result = load(out)
     named = {"start": result.baseline, **result.baselines} if result.baseline else {}
     members = {each.id: each for each in (*result.front, *named.values())} | named
@@ -67,7 +68,7 @@ def export(out: Folder, *, to: Folder, member: str | None = None) -> Path:
         from evoray.driver import models
 
         files = models.files_of(local_path(out), chosen)
-    write_folder(local_path(to), {**files, **front_files(result)})
+    write_folder(local_path(to), {**files, **front_files(result), VERDICT: verdict_on(chosen, result).encode()})
     return local_path(to)
 
 

@@ -146,9 +146,11 @@ def export(
 ) -> None:
     """Write a prompt or a model for use without evoray, and the front as CSV and JSON."""
     from evoray import api
+    from evoray.runs.export import VERDICT
 
     with _explained():
         folder = api.export(directory, to=to, member=member)
+        print(printable((folder / VERDICT).read_text(encoding="utf-8")), end="")
         print(f"Saved in the folder {folder}: {', '.join(sorted(each.name for each in folder.iterdir()))}.")
 
 
@@ -158,12 +160,15 @@ def export(
 def train(out: NewFolder, settings: Settings = None) -> None:
     """Fine-tune a classifier with Adam."""
     from evoray import api
+    from evoray.report.verdict import beside_commonest
     from evoray.specfile import parse_overrides
 
     with _explained():
         record = api.train(parse_overrides(settings or []), out=out)
     accuracies = (f"{record[split]['accuracy']:.3f} on {split}" for split in ("validation", "test"))
-    print(f"Kept step {record['step']}, with an accuracy of {' and '.join(accuracies)}.\nSaved in {out}.")
+    print(f"Kept step {record['step']}, with an accuracy of {' and '.join(accuracies)}.")
+    accuracy = record["test"]["accuracy"]
+    print(*beside_commonest(accuracy, accuracy, *record["commonest"]), f"Saved in {out}.", sep="\n")
 
 
 @app.command(epilog="Example: evoray pretrain news.txt training.epochs=1 --seeds 5 --out models/news")

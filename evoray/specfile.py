@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -15,13 +16,16 @@ from evoray.spec.custom import CustomSpec
 from evoray.spec.instoptima import InstOptimaSpec
 from evoray.spec.mopo import MopoSpec, model_or_data
 from evoray.spec.prompt import PromptSpec
-from evoray.spec.syntax import LARGEST_SPEC, parse
+from evoray.spec.syntax import DEEPEST, LARGEST_SPEC, parse
 from evoray.spec.weights import EgaSpec, WeightsSpec
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 RunSpec = PromptSpec | InstOptimaSpec | MopoSpec | EgaSpec | WeightsSpec | CustomSpec
 Settings = TypeVar("Settings", bound=BaseModel)
 
+PROMPT_FILE = re.compile(
+    r"(?i)(?:[^\n]{1,500}\.(?:md|markdown|txt|text|prompty?|j2|jinja2?|tm?pl|mustache|hbs|xml|ya?ml|json)|(?:~|\.{0,2})/[\w./-]{1,500})"
+)
 METHODS: dict[str, type[RunSpec]] = {
     "prompt": PromptSpec,
     "instoptima": InstOptimaSpec,
@@ -47,11 +51,44 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def read_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> RunSpec:
-    values = merged(merged({}, _values(source)), overrides or {})
+    """A spec as a user gives it, in which an instruction may be the name of a file that holds it."""
+    return recorded_spec(with_prompt_files(merged(merged({}, _values(source)), overrides or {})))
+
+
+def recorded_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> RunSpec:
+    """A spec that evoray has written down, whose instructions are texts whatever they look like."""
+    values = merged(merged({}, _values(source)), with_prompt_files(overrides or {}))
     method = str(values.get("method", "instoptima"))
     if method not in METHODS:
         raise InputError(f"method: expected one of {', '.join(METHODS)}, but found {method!r}.")
     return read_settings(METHODS[method], values)
+
+
+def with_prompt_files(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not (given := values.get("instructions")):
+        return values
+    return {**values, "instructions": list(map(_prompt_in, given if isinstance(given, list | tuple) else [given]))}
+
+
+def _prompt_in(instruction: Any) -> Any:
+    """The text of the file that an instruction names, or else the instruction itself."""
+    name = os.fspath(instruction) if isinstance(instruction, os.PathLike) else instruction
+    if not (isinstance(name, str) and PROMPT_FILE.fullmatch(name)):
+        return instruction
+    path = local_path(name)
+    # A sentence may end in the name of a file, and still be a prompt.
+    if " " in name and not os.path.isfile(path):  # noqa: PTH113 (pathlib raises on a long name)
+        return instruction
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_SPEC // 2 + 1)
+    except OSError as error:
+        raise InputError(f"instructions: cannot read the file {path.absolute()}: {error.strerror}.") from error
+    except UnicodeDecodeError:
+        raise InputError(f"instructions: {path} is not UTF-8. Save it as UTF-8.") from None
+    if len(text) > LARGEST_SPEC // 2:
+        raise InputError(f"instructions: {path} has over {LARGEST_SPEC // 2:,} characters.")
+    return text
 
 
 def read_settings(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
@@ -86,6 +123,8 @@ def merged(values: Mapping[str, Any], overrides: Mapping[str, Any], place: tuple
     result = dict(values)
     for dotted, value in overrides.items():
         key, dot, rest = str(dotted).partition(".")
+        if len(place) > DEEPEST:
+            raise InputError(f"{place[0][:80]}: a spec may be {DEEPEST} levels deep.")
         value = {rest: value} if dot else value
         if isinstance(value, Mapping) and (dot or key not in ("labels", "extra_body")):
             kept = result.get(key) if dot or key not in ("classifiers", "rubrics") else None
@@ -129,7 +168,7 @@ def _is_section(field: Any) -> bool:
 def _explain(error: ErrorDetails, kind: type[BaseModel]) -> str:
     key = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
-        given = next(flat({key: error["input"]}), (key, None))[0]
+        given = next(flat({key: error["input"]}), (key, None))[0][:200]
         if owners := [method for method, other in METHODS.items() if given in keys(other)]:
             return f"{given} has no meaning here. It is a key of: {', '.join(owners)}."
         [nearest] = difflib.get_close_matches(given, list(keys(kind)), 1, 0)

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 import zlib
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from evoray.data.dataset import Dataset
@@ -71,7 +72,7 @@ class MockEndpoint(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.answer = steady
         self.listing = (200, {"data": [{"id": "mock"}]})
-        self.calls, self.keys, self.delay = [], set(), 0
+        self.calls, self.keys, self.headers, self.delay = [], set(), set(), 0
         self.lock, self.in_flight, self.most_in_flight = threading.Lock(), 0, 0
 
     def spec(self, **overrides):
@@ -104,6 +105,7 @@ class _Handler(BaseHTTPRequestHandler):
         with server.lock:
             server.calls.append(body)
             server.keys.add(self.headers.get("Authorization", "").removeprefix("Bearer "))
+            server.headers.update(self.headers.values())
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
         time.sleep(server.delay)
@@ -116,6 +118,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def _send(self, status, body, headers=None):
+        if isinstance(body, Iterator):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.writelines(body)
+            return
         content = (body if isinstance(body, str) else json.dumps(body)).encode()
         self.send_response(status)
         for name, value in {

@@ -41,6 +41,7 @@ def test_show_picks_the_best_within_limits(endpoint, cli, tmp_path):
     best, second, *_ = searched(endpoint, tmp_path, generations=4).front
     picked = cli("show", tmp_path, "--max", f"tokens={best.validation['tokens'] - 0.01}", "--min", "accuracy=0").stdout
     assert f"* {second.id}" in picked and f"--member {second.id}" in picked and best.id not in picked
+    assert all(f"* {best.id}" in cli("show", tmp_path, "--min", f"cost={each}").stdout for each in ("1e-4", "1e0"))
     for limit, message in {"tokens=1": "has tokens from", "token=9": "no 'token'", "tokens=few": "a number"}.items():
         assert message in cli("show", tmp_path, "--max", limit).stderr
 

@@ -60,21 +60,23 @@ def test_an_operator_elsewhere_is_not_sent_the_tasks_key():
     spec = demo(
         f"model.base_url={URL}", "model.api_key_env=MY_KEY", "operator={name: b, base_url: 'http://127.0.0.1:2'}"
     )
-    assert spec.operator.api_key_env == "OPENAI_API_KEY"
+    assert spec.operator.key_variable is None
 
 
 def test_an_operator_that_moves_away_leaves_the_tasks_key_behind():
     spec = demo(f"model.base_url={URL}", "model.api_key_env=MY_KEY", "model.extra_body={top_k: 1}")
     moved = changed_spec(spec, {"operator.base_url": "http://127.0.0.1:2/v1"})
-    assert (moved.operator.api_key_env, moved.operator.extra_body, moved.model) == ("OPENAI_API_KEY", {}, spec.model)
+    assert (moved.operator.api_key_env, moved.operator.extra_body, moved.model) == (None, {}, spec.model)
 
 
 @pytest.mark.parametrize("also", [{}, {"operator.base_url": "http://127.0.0.1:2/v1/"}])
-def test_an_endpoint_in_both_roles_moves_as_one(also):
+def test_an_endpoint_in_both_roles_moves_as_one_and_its_key_follows_only_if_named_again(also):
     spec = demo(f"model.base_url={URL}", "model.api_key_env=MY_KEY")
     moved = changed_spec(spec, {"model.base_url": "http://127.0.0.1:2/v1"} | also)
     assert moved.operator.base_url == moved.model.base_url == "http://127.0.0.1:2/v1"
-    assert moved.operator.api_key_env == "MY_KEY"
+    assert moved.operator.api_key_env is moved.model.api_key_env is None
+    named = changed_spec(spec, {"model.base_url": "http://127.0.0.1:2/v1", "model.api_key_env": "MY_KEY"} | also)
+    assert named.operator.api_key_env == named.model.api_key_env == "MY_KEY"
 
 
 @pytest.mark.parametrize("change", [{"model.max_tokens": 900}, {"model.extra_body": {"reasoning_effort": "low"}}])
@@ -126,8 +128,13 @@ def test_words_that_look_like_numbers_stay_as_typed_and_counts_read_them():
         ("seed: &loop [*loop]", "20 levels deep"),
         ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)), "100,000 values"),
         ("#" * 2**21, "may have 1 MiB"),
+        (f"a: &a {'x' * 500_000}\ninstructions: [{'*a,' * 5000}]", "1 MiB of text"),
+        ("seed: !!int abc", "line 1: the value is no int"),
+        ("seed: !!timestamp abc", "the value is no timestamp"),
+        ("seed: !!bool abc", "the value is no bool"),
+        ("a." * 400 + "b: 1", "20 levels deep"),
     ],
-    ids=["tab", "backslash", "nested", "loop", "aliases", "large"],
+    ids=["tab", "backslash", "nested", "loop", "aliases", "large", "long aliases", "int", "time", "bool", "dots"],
 )
 def test_a_mistyped_or_outsized_file_is_refused_with_the_cause(tmp_path, text, message):
     (tmp_path / "spec.yaml").write_text(text)

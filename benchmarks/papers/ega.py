@@ -86,7 +86,7 @@ def main(arguments: argparse.Namespace) -> None:
         grid = {"founders": [founders_of(level, models, size["share"]) for level in levels]}
         rows = sweep("ega", {"data.path": arguments.data / name} | size["search"] | fewer, grid, name, arguments)
         for level, row in zip(levels, rows, strict=True):
-            ours = (cell(row[who]["accuracy"]) for who in ("start", "recommended"))
+            ours = (cell(row[who]["accuracy"]) for who in ("start", "best"))
             searched.append([name, level, *ours, PAPER[name][level - 1]])
         if len(levels) > 1:
             means = [
@@ -96,7 +96,7 @@ def main(arguments: argparse.Namespace) -> None:
                 for corpus, seeds in encoders.items()
             ]
             trained.append([name, *map("{:.1f} ({})".format, means, PAPER_ADAM[name])])
-            ours = gains([100 * row["recommended"]["accuracy"]["mean"] for row in rows], means)
+            ours = gains([100 * row["best"]["accuracy"]["mean"] for row in rows], means)
             gained.append([name, *map("{:+.1f} ({:+.2f})".format, ours, gains(PAPER[name], PAPER_ADAM[name]))])
     print_table(["Set", "Level", "The best founder", "EGA", "The paper"], searched)
     print_table(["Set", *(f"Adam from {corpus} (paper)" for corpus in CORPORA)], trained)

@@ -17,7 +17,7 @@ PAPER = {
     "gigaword": (33.7, 32.9, 30.8, None),
 }
 """InstOptima, RanInstruct, NoInstruct and InstOptima-N: accuracy, and for gigaword ROUGE-1."""
-MEMBERS = ("recommended", "RanInstruct", "NoInstruct")
+MEMBERS = ("best", "RanInstruct", "NoInstruct")
 SMALL = {"population": 6, "generations": 3, "finetune": "recommended"}
 SMALL |= {"data.limit": {"train": 256, "validation": 96, "test": 300}, "training.epochs": 2}
 SMALL |= {"training.learning_rate": 3e-4}
@@ -36,7 +36,7 @@ if __name__ == "__main__":
         if name in arguments.ablation:
             [blind] = sweep("instoptima", settings | {"guidance": False}, {}, f"{name}-unguided", arguments)
             for title, members, theirs in (("yes", guided, PAPER[name][0]), ("no", blind, PAPER[name][3])):
-                best = members["recommended"]
+                best = members["best"]
                 others = (cell(best[objective], 1, 0) for objective in ("length", "perplexity"))
                 ablation.append([name, title, f"{cell(best[metric])} ({theirs})", *others])
     print_table(["Set", "InstOptima (paper)", "RanInstruct (paper)", "NoInstruct (paper)", "The start"], main)

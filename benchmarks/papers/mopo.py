@@ -36,5 +36,5 @@ if __name__ == "__main__":
         for who, member in members.items():
             cells = (cell(member[name], 1, 2) if name in member else "" for name in (*classifiers, "masked"))
             mean = fmean(member[name]["mean"] for name in classifiers)
-            table.append([run, who, *cells, f"{mean:.3f}", theirs * (who == "recommended")])
+            table.append([run, who, *cells, f"{mean:.3f}", theirs * (who == "best")])
     print_table(["Run", "Prompt", *classifiers, "Masked", "Mean", "The paper's mean"], table)

@@ -27,7 +27,7 @@ def parser(description: str, sets: list[str], seeds: int) -> argparse.ArgumentPa
 def sweep(
     recipe: str, settings: dict[str, Any], grid: dict[str, list], name: str, arguments: argparse.Namespace
 ) -> list[dict[str, Spreads]]:
-    """For each point of the grid, in order: its start, its baselines and its recommended member."""
+    """For each point of the grid, in order: its start, its baselines, its best member and the recommended one."""
     out, settings = arguments.out / name, settings | parse_overrides(arguments.set)
     words = ["sweep", recipe, *_assignments(settings), *(f"--grid={each}" for each in _assignments(grid))]
     words += ["--seeds", str(arguments.seeds), "--out"]

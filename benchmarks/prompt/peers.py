@@ -19,7 +19,8 @@ import numpy as np
 from scorer import Models, Scorer
 
 from evoray.data.splits import read_dataset
-from evoray.prompts.instruction import Instruction, describe_task
+from evoray.prompts.instruction import Instruction
+from evoray.prompts.task import written_start
 from evoray.runs.journal import Journal
 from evoray.search.interfaces import digest
 from evoray.spec.common import Data
@@ -113,14 +114,14 @@ if __name__ == "__main__":
     for name, seed in cases:
         data = read_dataset(Data(path=str(arguments.data / name), limit=LIMIT), seed)
         scorer = scorers[name, seed] = Scorer(models, data)
-        task = {"seed": seed, "start": describe_task(data), "labels": data.labels}
+        task = {"seed": seed, "start": written_start(data, "label", "labels"), "labels": data.labels}
         task |= {split: data.splits[split] for split in ("train", "validation")}
         for method in METHODS[2:]:
             evaluated, log = found.setdefault((method, name, seed), []), out / f"{method}-{name}-{seed}.log"
             peers.append(peer(arguments.python, task | {"method": method}, scorer, calls[name, seed], evaluated, log))
     side_by_side(peers, models)
     for name, seed in cases:
-        found["start", name, seed] = [Instruction(describe_task(scorers[name, seed].data))]
+        found["start", name, seed] = [Instruction(written_start(scorers[name, seed].data, "label", "labels"))]
         found["recommended", name, seed] = found["prompt", name, seed][:1]
     print("| Set | Method | Test accuracy | Tokens a row | Test hypervolume | Accuracy by seed |")
     for name, method in product(arguments.sets, ("start", "recommended", *METHODS)):

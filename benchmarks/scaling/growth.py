@@ -62,8 +62,9 @@ def driver_seconds(size: int, folder: str) -> tuple[float, float]:
 
 def scoring_seconds(path: Path, rows: int) -> tuple[float, float]:
     """For an instruction with Flan-T5-small, and for an EGA child."""
-    from evoray.prompts.instruction import Instruction, describe_task
+    from evoray.prompts.instruction import Instruction
     from evoray.prompts.prompter import Answerer
+    from evoray.prompts.task import written_start
     from evoray.weights import genome, models, network
     from evoray.weights.rows import encode
 
@@ -72,7 +73,7 @@ def scoring_seconds(path: Path, rows: int) -> tuple[float, float]:
     answerer, model = Answerer(spec, data), models.load(None, data.labels)
     tokens = encode({"": data}, models.read_tokenizer(None, "The vocabulary"), data.labels)
     child = network.Network(model, genome.choose(model, ["all"]), tokens, "auto")
-    start = Instruction(describe_task(data))
+    start = Instruction(written_start(data, "label", "labels"))
     return least(lambda: answerer.answer(start, data.splits["train"])), least(lambda: child.predict(("", "train")))
 
 

@@ -8,6 +8,7 @@ import torch
 from plain import Generator
 from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
 
+from evoray.prompts.instoptima.problem import InstOptimaProblem
 from evoray.prompts.instoptima.scorer import Scorer, prepare
 from evoray.prompts.instruction import Instruction, render
 
@@ -54,10 +55,11 @@ class Instructions(Workload):
 
     def ours(self, host: Host) -> Work:
         actors = host.pool(partial(Scorer, self.spec, self.data))
+        problem = InstOptimaProblem(self.spec, self.data, None, actors.call, lambda key, compute: compute(), id)
 
         async def evaluate(instructions: list[Instruction]) -> Outcome:
-            calls = (actors.call("score", each, "validation", False, False) for each in instructions)
-            return {"scores": [[score.values["accuracy"]] for score, _ in await asyncio.gather(*calls)]}
+            calls = (problem.score(each.genome) for each in instructions)
+            return {"scores": [[score.values["accuracy"]] for score in await asyncio.gather(*calls)]}
 
         run = asyncio.new_event_loop().run_until_complete
         run(evaluate([self.warming] * len(actors.actors)))

@@ -1,19 +1,22 @@
 """Where the answers to a task's rows come from: an endpoint, the actors' model, or the user's pipeline."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from evoray.data.dataset import Dataset, Row
 from evoray.driver.services import Services
-from evoray.llm.chat import MIN_P, Reply, Request
+from evoray.llm.chat import MIN_P, Reply
+from evoray.llm.client import limit_name
 from evoray.llm.gateway import Gateway
-from evoray.prompts.frugal.grading import Grader, Unscorable
-from evoray.prompts.frugal.outcomes import Outcome
+from evoray.llm.limits import EMBEDDED_MOST, STEPS, record_limit, recorded_limit
 from evoray.prompts.frugal.pipeline import Pipeline
-from evoray.prompts.instruction import Instruction, render, text_of
-from evoray.prompts.metrics import answer_tokens
+from evoray.prompts.frugal.task import measured
+from evoray.prompts.grading import Grade, Grader, Unscorable, replies_to, requests_for
+from evoray.prompts.instruction import Instruction, filling_rules, text_of
+from evoray.prompts.outcomes import Outcome
+from evoray.prompts.task import answer_tokens
 from evoray.runs.journal import Journal
 from evoray.spec.functions import imported
 from evoray.spec.prompt import PromptSpec
@@ -33,53 +36,59 @@ def prepare(spec: PromptSpec, data: Dataset, journal: Journal) -> Callable[[], o
     return partial(Answerer, spec, data)
 
 
-def grader(
-    spec: PromptSpec, data: Dataset, up: Services, gateway: Gateway
-) -> Callable[[Instruction, Sequence[Row]], Awaitable[list[Outcome]]]:
-    limit, meter = spec.model.max_tokens or answer_tokens(data), gateway.meter(spec.model)
-
-    def requests(instruction: Instruction, rows: Sequence[Row]) -> list[Request]:
-        return [Request((render(instruction, row, data),), limit, seed=spec.seed) for row in rows]
-
+def grader(spec: PromptSpec, data: Dataset, up: Services, gateway: Gateway) -> Grade:
     async def pipeline(instruction: Instruction, rows: Sequence[Row]) -> list[Outcome]:
         outcomes = await up.scorer("grade", text_of(instruction, data), rows)
         if isinstance(outcomes, str):
             raise Unscorable(outcomes)
         return outcomes
 
-    async def endpoint(instruction: Instruction, rows: Sequence[Row]) -> tuple[list[Reply], int]:
-        asked = requests(instruction, rows)
-        async with asyncio.TaskGroup() as tasks:
-            calls = {request: tasks.create_task(up.asks["model"](request)) for request in dict.fromkeys(asked)}
-        return [calls[request].result() for request in asked], 0
-
-    async def embedded(instruction: Instruction, rows: Sequence[Row]) -> tuple[list[Reply], int]:
-        async with meter.calls(requests(instruction, rows)) as bill:
-            replies, shortened = await up.scorer("answer", instruction, rows)
-            bill(replies)
-        return replies, shortened
-
     if spec.pipeline:
         return pipeline
-    judge = up.asks.get("judge") or up.asks.get("operator")
-    return Grader(spec, data, embedded if spec.model.embedded else endpoint, judge)
+    rows_grader = Grader(spec, data, measured(spec), spec.rubrics, up.asks.get("judge") or up.asks.get("operator"))
+    meter = gateway.meter(spec.model)
+
+    async def endpoint(instruction: Instruction, rows: Sequence[Row]) -> list[Outcome]:
+        replies = await replies_to(up.asks["model"], requests_for(spec, data, instruction, rows))
+        return await rows_grader.grade(replies, rows)
+
+    async def embedded(instruction: Instruction, rows: Sequence[Row]) -> list[Outcome]:
+        """The actor raises the limit of a reply by itself, so the budget is held for the highest that it may take."""
+        requests = requests_for(spec, data, instruction, rows)
+        for limit in STEPS if spec.scoring == "generate" and not spec.model.max_tokens else ():
+            longer = [replace(each, max_tokens=limit) for each in requests]
+            if requests[0].max_tokens < limit <= EMBEDDED_MOST and meter.is_affordable(longer):
+                requests = longer
+        async with meter.calls(requests) as bill:
+            replies, shortened = await up.scorer("answer", instruction, rows, requests[0].max_tokens)
+            bill(replies)
+        note_lengths(gateway, replies)
+        return await rows_grader.grade(replies, rows, shortened)
+
+    return embedded if spec.model.embedded else endpoint
+
+
+def note_lengths(gateway: Gateway, replies: Sequence[Reply]) -> None:
+    """Record the longest whole reply of an embedded model, for which an export has to leave room."""
+    record_limit(gateway.record, "model", max((each.output_tokens for each in replies if not each.cut_off), default=0))
 
 
 def decoding(spec: TaskSpec, data: Dataset, gateway: Gateway) -> dict[str, Any]:
     """How the task's model was asked."""
-    limit = gateway.record.fact("max_tokens") or answer_tokens(data)
+    limit = gateway.record.fact("max_tokens") or answer_tokens(spec, data)
     if spec.scoring == "labels":
-        return {"model": spec.model.name, "likeliest_of": list(data.labels)}
-    return settings(spec.model, gateway, limit, temperature=0.0, seed=spec.seed)
+        return {"model": spec.model.name, "likeliest_of": list(data.labels)} | filling_rules(data)
+    return settings(spec.model, gateway, limit, temperature=0.0, seed=spec.seed) | filling_rules(data)
 
 
 def settings(model: Model, gateway: Gateway, limit: int, **sampling: float) -> dict[str, Any]:
     """The body of an endpoint's request without its messages, or the arguments of transformers' `generate`."""
-    limit = model.max_tokens or limit
+    limit = model.max_tokens or max(limit, recorded_limit(gateway.record, "model"))
     if not model.embedded:
-        sent = {name: value for name, value in sampling.items() if name not in gateway.unsent("model")}
-        body = {"model": model.name, "max_completion_tokens": limit} | sent | model.extra_body
-        return {"base_url": model.base_url, "request": body}
+        unsent = gateway.unsent("model")
+        body = {"model": model.name} | ({} if model.limit_in_body else {limit_name(unsent): limit})
+        sent = {name: value for name, value in sampling.items() if name not in unsent}
+        return {"base_url": model.base_url, "request": body | sent | model.extra_body}
     sampled = {"do_sample": True, "temperature": sampling["temperature"], "min_p": MIN_P, "top_k": 0, "top_p": 1.0}
     plain = {"max_new_tokens": limit, "do_sample": False, "num_beams": 1, "repetition_penalty": 1.0}
     return {"model": model.name, "generate": plain | (sampled if sampling["temperature"] else {})}

@@ -10,8 +10,8 @@ from evoray.errors import InputError
 from evoray.llm.budget import Spend
 from evoray.llm.chat import rough_tokens
 from evoray.llm.meter import cost, least_minutes
-from evoray.prompts.frugal.task import WORKING_TOKENS
 from evoray.prompts.instruction import Instruction, render
+from evoray.prompts.task import WORKING_TOKENS
 from evoray.report.text import dollars
 from evoray.search.racing import BLOCK_ROWS
 from evoray.spec.instoptima import InstOptimaSpec
@@ -35,6 +35,11 @@ class Estimate:
     high: Spend
 
 
+def confirmation_rows(spec: TaskSpec, data: Dataset) -> int:
+    """The most rows that the confirmation scores: for the start and the best, and with a tolerance two cheaper ones."""
+    return len(data.splits["confirmation"]) * (4 if spec.tolerance else 2)
+
+
 def judging(spec: PromptSpec, tokens: float) -> Spend:
     """Of one row."""
     return cost(spec.judge, tokens + JUDGE_TOKENS, 2) * len(set(spec.rubrics).intersection(spec.measured()))
@@ -48,11 +53,12 @@ def of_prompt(spec: PromptSpec, data: Dataset) -> Estimate:
     start, size, raced = row * validation * len(spec.instructions), spec.population, min(BLOCK_ROWS, validation)
     quick = (row * (raced if spec.racing else validation) + operating(spec) * 0.5) * size
     slow = (grown * (validation + BLOCK_ROWS / 2) + operating(spec) * 2) * size
-    first = (quick + row * (validation - raced) * spec.racing + row * test * 2) * min(1, spec.generations)
+    confirmed = confirmation_rows(spec, data)
+    first = (quick + row * (validation - raced) * spec.racing + row * (test * 2 + confirmed)) * min(1, spec.generations)
     return Estimate(
         start + first + row * test * 2,
         start + quick * spec.generations + row * test * 2,
-        start + slow * spec.generations + grown * test * (1 + FRONT * bool(spec.generations)),
+        start + slow * spec.generations + grown * (test + (test * FRONT + confirmed) * bool(spec.generations)),
     )
 
 
@@ -61,8 +67,9 @@ def of_instoptima(spec: InstOptimaSpec, data: Dataset) -> Estimate:
     row = Spend() if spec.model.embedded else _row(spec, data)
     generation = (row * validation + operating(spec)) * spec.population
     whole = generation * (spec.generations + 1) + row * test * (1 + min(FRONT, spec.population))
-    high = Spend(whole.calls * 1.2, whole.tokens * GROWTH, whole.usd * GROWTH)
-    return Estimate(generation * (1 + min(1, spec.generations)) + row * test * 2, whole, high)
+    confirming = row * confirmation_rows(spec, data)
+    high = Spend(whole.calls * 1.2, whole.tokens * GROWTH, whole.usd * GROWTH) + confirming
+    return Estimate(generation * (1 + min(1, spec.generations)) + confirming + row * test * 2, whole, high)
 
 
 def of_mopo(spec: MopoSpec, finalists: int, limit: int) -> Estimate:
@@ -73,8 +80,8 @@ def of_mopo(spec: MopoSpec, finalists: int, limit: int) -> Estimate:
     start = each * spec.texts * len(spec.instructions)
     generation = (each * spec.texts + operating(spec) * ("operator" in spec.roles())) * (spec.offspring or 0)
     search, fresh = start + generation * spec.generations, each * spec.final_texts
-    high = search + fresh * 2 * finalists
-    least = start + generation * min(1, spec.generations) + fresh * (finalists + 2)
+    high = search + fresh * (2 * finalists + 4)
+    least = start + generation * min(1, spec.generations) + fresh * (finalists + 6)
     return Estimate(least, search + fresh * (spec.population + 2), Spend(high.calls, high.tokens * 2, high.usd * 2))
 
 
@@ -113,7 +120,7 @@ def spending(low: Spend, high: Spend, spec: TextSpec) -> str:
 def _row(spec: TaskSpec, data: Dataset, prompt: str = "", split: str = "validation") -> Spend:
     rows, start = data.splits[split][:200], Instruction(prompt or spec.instructions[0])
     answer = fmean(rough_tokens(row[data.target]) for row in rows) + 1
-    working = WORKING_TOKENS / 4 if isinstance(spec, PromptSpec) and spec.match == "number" else 0
+    working = WORKING_TOKENS / 4 if spec.match == "number" else 0
     read = fmean(rough_tokens(render(start, row, data)) for row in rows) + CHAT_TOKENS
     return cost(spec.model, read, min(max(answer, working), spec.model.max_tokens or math.inf))
 

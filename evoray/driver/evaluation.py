@@ -1,6 +1,5 @@
 """Scoring a run's front on new rows. It has a folder and a journal of its own, so that no row is paid for twice."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -15,7 +14,8 @@ from evoray.driver.capped import CappedRun
 from evoray.driver.changes import changed_spec, check_comparable
 from evoray.driver.estimates import of_test, spending
 from evoray.driver.events import EventLoop
-from evoray.driver.evidence import gain_of, intervals_of
+from evoray.driver.evidence import commonest_label, gain_of, intervals_of
+from evoray.driver.finals import Finals
 from evoray.driver.run import Run
 from evoray.driver.services import services
 from evoray.errors import InputError
@@ -25,12 +25,12 @@ from evoray.prompts.instoptima.problem import InstOptimaProblem
 from evoray.report.progress import Progress
 from evoray.runs import folder as folders
 from evoray.runs.result import Member, Result
-from evoray.search.interfaces import Objective, Score, Stalled, digest
+from evoray.search.interfaces import Candidate, Objective, Score, Stalled, digest
 from evoray.spec.common import Data, Section
 from evoray.spec.instoptima import InstOptimaSpec
 from evoray.spec.prompt import PromptSpec
 from evoray.spec.weights import EgaSpec, WeightsSpec
-from evoray.specfile import merged, read_settings, read_spec
+from evoray.specfile import merged, read_settings, recorded_spec
 
 EVALUATIONS = "evaluations"
 
@@ -53,25 +53,28 @@ class Retest:
         rest = [each for each in result.front if each.id not in first and result.finetune != "recommended"]
         return [list(first.values()), rest]
 
-    async def all(self, test: Callable[[Member], Awaitable[Score]], progress: Progress) -> None:
-        async def one(member: Member) -> None:
-            if (score := await test(member)).error:
-                raise Stalled(f"{member.id} cannot be scored on the new rows: {score.error}.")
-            self.tests[member.id] = score
-            progress.advance()
-
-        progress.expect("new rows", sum(map(len, self.waves())))
+    async def all(
+        self,
+        test: Callable[[Member], Awaitable[Score]],
+        progress: Progress,
+        ask_again: Callable[[], None] = lambda: None,
+    ) -> None:
+        members = {each.id: each for wave in self.waves() for each in wave}
+        finals = Finals(lambda candidate, split: test(members[candidate.id]), "", progress, ask_again)
         for wave in self.waves():
-            async with asyncio.TaskGroup() as tasks:
-                for member in wave:
-                    tasks.create_task(one(member))
+            candidates = [Candidate(each.id, each.generation, each.operator, (), {}, Score()) for each in wave]
+            for name, score in (await finals.scores(candidates, "test")).items():
+                if score.error:
+                    raise Stalled(f"{name} cannot be scored on the new rows: {score.error}.")
+                self.tests[name] = score
 
-    def findings(self, objectives: list[Objective], rows: int) -> dict[str, Any]:
+    def findings(self, objectives: list[Objective], sets: Mapping[str, Dataset]) -> dict[str, Any]:
         result, [first, *others] = self.searched, self.waves()[0]
         compared = (self.tests.get(each.id) for each in (first, *(others or [first])))
         return result.model_dump(exclude={"status", "error", "cap", "method", "usage", "rejected"}) | {
             "evaluated": self.source,
-            "rows": result.rows | {"test": rows},
+            "rows": result.rows | {"test": len(sets[""].splits["test"])},
+            "commonest": commonest_label(sets),
             "objectives": objectives,
             "baseline": result.baseline and self._member(result.baseline),
             "front": list(map(self._member, result.front)),
@@ -101,16 +104,22 @@ class TextEvaluation(CappedRun):
 
         async def within_budget(problem: FrugalProblem | InstOptimaProblem) -> None:
             async with self.capped():
-                await self.retest.all(lambda member: problem.test(genomes[member.id]), self.progress)
+                await self.retest.all(
+                    lambda member: problem.on_split(genomes[member.id], "test"), self.progress, self.gateway.ask_again
+                )
 
         with services(self, partial(prepare, data, self.journal) if loads else None, loop) as up:
             if isinstance(spec, PromptSpec):
                 loop.run(within_budget(FrugalProblem(spec, data, answers.grader(spec, data, up, self.gateway), once)))
             else:
-                loop.run(within_budget(InstOptimaProblem(spec, data, up.asks.get("model"), up.scorer, once)))
+                loop.run(
+                    within_budget(
+                        InstOptimaProblem(spec, data, up.asks.get("model"), up.scorer, once, lambda replies: None)
+                    )
+                )
 
     def findings(self) -> dict[str, Any]:
-        return self.retest.findings(self.retest.searched.objectives, len(self.sets[""].splits["test"]))
+        return self.retest.findings(self.retest.searched.objectives, self.sets)
 
     def final_spend(self) -> Spend:
         return Spend()
@@ -142,12 +151,12 @@ class WeightEvaluation(Run):
     def findings(self) -> dict[str, Any]:
         """The new rows belong to none of `data.sets`, so the objectives are the metrics themselves."""
         objectives = [Objective(name, maximize=name != "loss") for name in self.spec.objectives]
-        return self.retest.findings(objectives, len(self.sets[""].splits["test"]))
+        return self.retest.findings(objectives, self.sets)
 
 
 def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Result:
     with closing(folders.read_journal(run)) as journal:
-        saved, sets = read_spec(journal.fact("spec")), journal.fact("data")
+        saved, sets = recorded_spec(journal.spec()), journal.sets()
     searched, given = folders.read_result(run), {k: v for k, v in overrides.items() if k.partition(".")[0] == "data"}
     spec = changed_spec(saved, {key: value for key, value in overrides.items() if key not in given})
     check_comparable(saved, spec, scored=True)
@@ -155,7 +164,7 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
         raise InputError(f"A run of {spec.method} is not scored on rows, so new ones tell nothing about it.")
     if searched.status == "running" or not searched.front:
         raise InputError(f"This run is {searched.status}, and has no settled front. `evoray resume` finishes it.")
-    old = Dataset(**next(iter(sets.values())))
+    old = next(iter(sets.values()))
     labels = spec.data.model_dump(include={"labels", "skip_labels"})
     known = {"data": {"inputs": old.inputs, "target": old.target} | labels}
     new = read_settings(NewRows, merged(known, given)).data

@@ -1,28 +1,66 @@
 """What the result says beyond the scores: their intervals, the gain over the start, and rows that went wrong."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from statistics import fmean
+
+import numpy as np
 
 from evoray.data.dataset import Dataset
-from evoray.runs.result import Gain, Mistake
-from evoray.search.evidence import difference, interval
-from evoray.search.interfaces import Score
+from evoray.runs.result import Confirmation, Gain, Mistake
+from evoray.search.evidence import interval, lead
+from evoray.search.interfaces import Candidate, Score
+from evoray.search.recommendation import Recommendation
 
 SHOWN_CHARACTERS = 1000
 
 
 def intervals_of(test: Score) -> dict[str, tuple[float, float]]:
-    return {name: interval(column) for name, column in test.details.get("columns", {}).items() if len(column) > 1}
+    answered = {name: np.delete(each, list(test.unanswered)) for name, each in test.details.get("columns", {}).items()}
+    return {name: interval(column) for name, column in answered.items() if len(column) > 1}
 
 
 def gain_of(metrics: Sequence[str], best: Score | None, start: Score | None) -> Gain | None:
     """In the first of the metrics that has a value for each row, or else in any that has."""
     if not (best and start and intervals_of(best) and intervals_of(start)):
         return None
-    ours, theirs = best.details["columns"], start.details["columns"]
-    metric = next(name for name in (*metrics, *ours) if name in ours)
-    paired = difference(ours[metric], theirs[metric])
-    return Gain(metric=metric, within_noise=paired.low <= 0 <= paired.high, **asdict(paired))
+    columns = best.details["columns"]
+    metric = next(name for name in (*metrics, *columns) if name in columns)
+    if not (gap := lead(best, start, metric)):
+        return None
+    bounds = {"mean": gap.mean, "low": gap.low, "high": gap.high}
+    return Gain(metric=metric, within_noise=gap.low <= 0 <= gap.high, unanswered=gap.unanswered or None, **bounds)
+
+
+def confirmation_of(recommendation: Recommendation | None, metric: str) -> list[Confirmation] | None:
+    if recommendation is None:
+        return None
+    return [
+        Confirmation(
+            member=each.member,
+            rival=each.rival,
+            metric=metric,
+            tolerance=each.margin,
+            passed=each.passed,
+            **(asdict(each.lead) if each.lead else {}),
+        )
+        for each in recommendation.challenges
+    ]
+
+
+def commonest_label(sets: Mapping[str, Dataset]) -> tuple[str, float] | None:
+    """The label that does best on test if it is always given, and its accuracy. Several sets weigh the same."""
+    if not sets or not all(data.labels for data in sets.values()):
+        return None
+    counts = [Counter(row[data.target] for row in data.splits["test"]) for data in sets.values()]
+    shares = {label: fmean(each[label] / each.total() for each in counts) for label in counts[0]}
+    return max(shares.items(), key=lambda pair: pair[1])
+
+
+def examples_among(data: Dataset, member: Candidate) -> list[int]:
+    """The places of the confirmation rows that a prompt shows as examples."""
+    return [place for place, row in enumerate(data.splits["confirmation"]) if row in member.genome["examples"]]
 
 
 def mistakes_of(validation: Score, sets: Mapping[str, Dataset]) -> list[Mistake]:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from evoray.data.dataset import Dataset
 from evoray.driver.capped import CappedRun
-from evoray.driver.estimates import judging, operating
+from evoray.driver.estimates import confirmation_rows, judging, operating
 from evoray.llm.budget import Spend
 from evoray.prompts.frugal.problem import LESSON_ROWS, block_key
 from evoray.search.interfaces import Candidate
@@ -25,8 +25,18 @@ class Forecast:
     data: Dataset
 
     def final(self, members: Sequence[Candidate]) -> Spend:
-        """Their test, and that of two more like the dearest."""
-        return sum(map(self._row, members), self._dearest(members) * 2) * len(self.data.splits["test"])
+        """The confirmation, and the test of the members and of two more that are as costly as the costliest."""
+        return self.test(members) + self._dearest(members) * (
+            2 * len(self.data.splits["test"]) + confirmation_rows(self.spec, self.data)
+        )
+
+    def test(self, members: Sequence[Candidate]) -> Spend:
+        """What is still to be paid for their test."""
+        rows, due = len(self.data.splits["test"]), Spend()
+        for each in members:
+            unpaid = (not self.run.journal.score(block_key(each.genome, "test", block)) for block in blocks_of(rows))
+            due += self._row(each) * rows * fmean(unpaid)
+        return due
 
     def child(self, members: Sequence[Candidate]) -> Spend:
         """As if it won its race."""
@@ -36,11 +46,7 @@ class Forecast:
 
     def lacks(self, members: Sequence[Candidate]) -> str | None:
         """The unit of the budget that is too short to test them all. What is tested already is free."""
-        rows = len(self.data.splits["test"])
-        due = Spend()
-        for each in members:
-            unpaid = (not self.run.journal.score(block_key(each.genome, "test", block)) for block in blocks_of(rows))
-            due += self._row(each) * rows * fmean(unpaid)
+        due = self.test(members)
         return self.run.budget.lacks(self.run.with_margin(due)) if due != Spend() else None
 
     def _dearest(self, members: Sequence[Candidate]) -> Spend:

@@ -12,6 +12,7 @@ import yaml
 from evoray.data.corpus import read_lines
 from evoray.data.dataset import Dataset
 from evoray.driver.events import EventLoop
+from evoray.driver.evidence import commonest_label
 from evoray.driver.needs import of_parameters
 from evoray.driver.site import placed
 from evoray.errors import InputError, RunError
@@ -44,6 +45,7 @@ def files_of(run: Path, member: Member) -> models.Files:
 
 def train(spec: TrainSpec, sets: Mapping[str, Dataset], out: Path, progress: Progress) -> dict[str, Any]:
     files, record = adam_baseline.train(spec, sets, progress.say)
+    record["commonest"] = list(commonest_label(sets) or ())
     write_folder(out, {**files, "training.json": json.dumps(record, indent=1).encode()})
     return record
 

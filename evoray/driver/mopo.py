@@ -1,6 +1,8 @@
 """A run that evolves prompts for generating text."""
 
-from collections.abc import Callable, Mapping
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,19 +10,22 @@ from evoray.data.dataset import SPLITS, Dataset
 from evoray.driver.answers import settings
 from evoray.driver.capped import CappedRun
 from evoray.driver.events import EventLoop
-from evoray.driver.evidence import gain_of, intervals_of
+from evoray.driver.evidence import confirmation_of, gain_of, intervals_of
+from evoray.driver.finals import Finals
 from evoray.driver.services import Services, services
 from evoray.llm.budget import Spend
 from evoray.prompts.judge import QUALITY
-from evoray.prompts.mopo.finals import conclude, finalists_of, standing
+from evoray.prompts.mopo.finals import finalists_of, standing
+from evoray.prompts.mopo.fitness import with_columns
 from evoray.prompts.mopo.method import Mopo, objectives_of
 from evoray.prompts.mopo.operators import Operators
-from evoray.prompts.mopo.problem import MopoProblem, text_tokens
+from evoray.prompts.mopo.problem import MopoProblem, text_tokens, texts_of
 from evoray.report.progress import Progress
 from evoray.runs.folder import RunFolder
 from evoray.runs.result import Member, Template
-from evoray.search.interfaces import Candidate, Generation, Score
+from evoray.search.interfaces import GIVEN, Candidate, Generation, Score, Stalled
 from evoray.search.loop import ADAPT, Search
+from evoray.search.recommendation import recommend
 from evoray.spec.mopo import MopoSpec
 
 WRITTEN_TOGETHER = 128
@@ -34,6 +39,9 @@ class MopoRun(CappedRun):
         super().__init__(folder, spec, sets, progress)
         self.scored = {each.id: each for past in self.past for each in past.children if not each.score.error}
         self.standing = standing(finalists_of(list(self.scored.values()), spec), spec)
+        self.samples: dict[str, dict[str, Score]] = {"validation": {}, "test": {}}
+        """The scores of the fresh samples, by split and id."""
+        self.quality: dict[str, dict[str, float]] = {}
 
     def search(self, loop: EventLoop) -> None:
         spec = self.spec
@@ -45,7 +53,7 @@ class MopoRun(CappedRun):
 
     def findings(self) -> dict[str, Any]:
         spec, now = self.spec, self.standing
-        tests = now.scores.get("test", {})
+        chosen = self.recommendation.member.id if self.recommendation else now.baseline
         return {
             "rows": {
                 split: len(spec.conditions) * (spec.texts if split == "train" else spec.final_texts) for split in SPLITS
@@ -54,17 +62,23 @@ class MopoRun(CappedRun):
             "baseline": self._member(self.scored[now.baseline]) if now.baseline else None,
             "front": [self._member(self.scored[name]) for name in now.front],
             "decoding": settings(spec.model, self.gateway, text_tokens(spec), temperature=spec.model.temperature),
-            "gain": gain_of(["mean"], *map(tests.get, (*now.front[:1], now.baseline or ""))) if tests else None,
+            "recommended": chosen,
+            "confirmation": confirmation_of(self.recommendation, "mean"),
+            "gain": gain_of(["mean"], *(self.samples["test"].get(name or "") for name in (chosen, now.baseline))),
             "baselines": {},
             "classifiers": self.journal.fact("classifiers", {}),
             "layer2": self.past[-1].state if self.past else [],
         }
 
     def final_spend(self) -> Spend:
-        """Two fresh samples of each finalist, and the ratings of quality."""
+        """Two fresh samples of each finalist, the ratings of quality, and the confirmation of two prompts."""
         spec = self.spec
         texts = 2 * len(spec.conditions) * spec.final_texts + spec.quality * len(QUALITY)
-        return self.average("rows_scored") * texts * len(finalists_of(list(self.scored.values()), spec))
+        confirming = 2 * len(spec.conditions) * texts_of(spec, "confirmation")
+        return self.average("rows_scored") * (texts * len(finalists_of(list(self.scored.values()), spec)) + confirming)
+
+    def is_written(self, child: Candidate) -> bool:
+        return child.operator != GIVEN and not child.operator.startswith("word:")
 
     def fit_generation(self, children: float) -> bool:
         return children >= (self.spec.offspring or 0)
@@ -107,11 +121,42 @@ class MopoRun(CappedRun):
         await self.evolve(search, record)
         if self.past:
             self.progress.say("Sampling fresh texts for the last selection, and then for the test.")
-            async with self.capped():
-                self.standing = await conclude(list(self.scored.values()), problem, self.progress)
+            await self._conclude(problem)
+
+    async def _conclude(self, problem: MopoProblem) -> None:
+        """The fitness flatters those that it selected. So validation settles the front, and test only reports."""
+        spec = self.spec
+
+        async def sample(member: Candidate, split: str) -> Score:
+            score = await problem.score(member.genome, split)
+            return score if score.error else with_columns(score, spec.objectives)
+
+        async def sampled(members: Sequence[Candidate], split: str) -> dict[str, Score]:
+            scores = await finals.scores(members, split)
+            for name, score in scores.items():
+                if score.error:
+                    raise Stalled(f"{name} cannot be scored on fresh texts: {score.error}.")
+            return scores
+
+        finals = Finals(sample, "mean", self.progress, self.gateway.ask_again)
+        finalists = finalists_of(list(self.scored.values()), spec)
+        async with self.capped():
+            self.samples["validation"] = await sampled(finalists, "validation")
+        if not (validation := self.samples["validation"]):
+            return
+        settled = {each.id: replace(each, score=validation[each.id]) for each in finalists}
+        self.standing = standing(list(settled.values()), spec)
+        start, front = settled[str(self.standing.baseline)], [settled[name] for name in self.standing.front]
+        test = self.average("rows_scored") * len(spec.conditions) * spec.final_texts * (len(front) + 1)
+        recommending = partial(recommend, start, front, lambda member: member.score.values["mean"], finals.compare)
+        self.recommendation = await self.confirmed(recommending, start, front[0], test)
+        async with self.capped():
+            tests = self.samples["test"] = await sampled([*front, start], "test")
+            ratings = await asyncio.gather(*map(problem.quality, tests.values())) if spec.quality else []
+            self.quality = dict(zip(tests, ratings, strict=False))
 
     def _member(self, candidate: Candidate) -> Member:
-        fresh = {split: each[candidate.id] for split, each in self.standing.scores.items() if candidate.id in each}
+        fresh = {split: each[candidate.id] for split, each in self.samples.items() if candidate.id in each}
         scores = {"train": candidate.score} | fresh
         values = {split: dict(scores[split].values) if split in scores else {} for split in SPLITS}
         texts = [*scores.values()][-1].details["texts"]
@@ -129,7 +174,7 @@ class MopoRun(CappedRun):
                 condition: [each["text"] for each in texts if each["condition"] == condition and each["values"]]
                 for condition in self.spec.conditions
             },
-            quality=self.standing.quality.get(candidate.id),
+            quality=self.quality.get(candidate.id),
             caveats={split: dict(score.caveats) for split, score in scores.items() if score.caveats},
             generation=candidate.generation,
             operator=candidate.operator,

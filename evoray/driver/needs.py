@@ -57,7 +57,9 @@ def of_individual(spec: Spec) -> Need:
     if isinstance(spec, WeightSearchSpec):
         return _weights(spec)
     assert isinstance(spec, TextSpec)
-    roles = ((role, model) for role, model in spec.roles().items() if role != "operator" and model.embedded)
+    # The embedded judge of a `prompt` run is its operator, which has an actor of its own.
+    hosted = ("model", "judge") if isinstance(spec, MopoSpec) else ("model",)
+    roles = ((role, model) for role, model in spec.roles().items() if role in hosted and model.embedded)
     trained = isinstance(spec, InstOptimaSpec) and spec.finetune != "none"
     needs = list({m.name: _named(m.name, f"{role}.name", spec.precision, trained) for role, m in roles}.values())
     if isinstance(spec, InstOptimaSpec) and "perplexity" in spec.objectives:

@@ -1,7 +1,7 @@
 """A run of the `prompt` recipe."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,24 +9,27 @@ from evoray.data.dataset import Dataset
 from evoray.driver.answers import decoding, grader, prepare
 from evoray.driver.capped import CappedRun
 from evoray.driver.events import EventLoop
-from evoray.driver.evidence import gain_of, intervals_of, mistakes_of
+from evoray.driver.evidence import commonest_label, confirmation_of, examples_among, gain_of, intervals_of, mistakes_of
+from evoray.driver.finals import Finals
 from evoray.driver.forecast import Forecast
 from evoray.driver.services import Services, services
 from evoray.errors import InputError
 from evoray.llm.budget import Spend
-from evoray.prompts.frugal.finals import best_first, metric_of, recommended
-from evoray.prompts.frugal.method import method_of
+from evoray.prompts.frugal.finals import best_first, metric_of
+from evoray.prompts.frugal.method import WRITTEN, method_of
 from evoray.prompts.frugal.problem import FrugalProblem
 from evoray.prompts.frugal.rewriting import Rewriter
-from evoray.prompts.frugal.task import objectives_of, teaching
+from evoray.prompts.frugal.task import cost_name, objectives_of, rows_of
 from evoray.prompts.instruction import Instruction, template_of, text_of
 from evoray.prompts.operators import Operators
+from evoray.prompts.start import check_starts
 from evoray.report.progress import Progress
 from evoray.runs.folder import RunFolder
 from evoray.runs.result import Member, Template
-from evoray.search.adaptive import front_of
+from evoray.search.adaptive import excess, front_of
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Score, Stalled
 from evoray.search.loop import Search
+from evoray.search.recommendation import Recommendation, recommend
 from evoray.spec.prompt import PromptSpec
 
 
@@ -35,15 +38,15 @@ class PromptRun(CappedRun):
 
     def __init__(self, folder: RunFolder, spec: PromptSpec, sets: Mapping[str, Dataset], progress: Progress) -> None:
         super().__init__(folder, spec, sets, progress)
-        self.data = teaching(sets[""])
+        self.data = rows_of(sets[""])
         self.forecast = Forecast(self, spec, self.data)
+        self.completed: dict[str, Candidate] = {}
+        """The members whose unanswered validation rows were asked again at the end, with their new scores."""
         measured = start.score.values if (start := self._start()) else spec.constraints
         if unknown := [name for name in spec.constraints if name not in measured]:
             raise InputError(f"constraints: this run has measured {', '.join(measured)}, and no {unknown[0]}.")
         self.front = self._front_with([child for generation in self.past for child in generation.children])
         self.tests: dict[str, Score] = {}
-        self.chosen: Candidate | None = None
-        """The recommended member, once the budget for the test has had its say."""
 
     def search(self, loop: EventLoop) -> None:
         spec = self.spec
@@ -54,7 +57,7 @@ class PromptRun(CappedRun):
 
     def findings(self) -> dict[str, Any]:
         spec, start = self.spec, self._start()
-        chosen = self.chosen or (recommended(self.front, spec) if self.front else None)
+        chosen = self.recommendation.member if self.recommendation else self._incumbent()
         tests = (self.tests.get(each.id) if each else None for each in (chosen, start))
         return {
             "objectives": objectives_of(spec),
@@ -62,6 +65,8 @@ class PromptRun(CappedRun):
             "baseline": start and self._member(start),
             "front": [self._member(each) for each in best_first(self.front, spec)],
             "recommended": chosen and chosen.id,
+            "confirmation": confirmation_of(self.recommendation, metric_of(spec)),
+            "commonest": commonest_label(self.sets),
             "baselines": {},
             "gain": gain_of([metric_of(spec)], *tests),
             "mistakes": chosen and mistakes_of(chosen.score, self.sets),
@@ -82,6 +87,13 @@ class PromptRun(CappedRun):
         self.problem.one_by_one = children < 4 * self.spec.population
         return children >= 1
 
+    def is_written(self, child: Candidate) -> bool:
+        return child.operator in WRITTEN
+
+    async def check_start(self) -> None:
+        if not self.spec.pipeline:
+            await check_starts(self.spec, self.problem.first_outcomes)
+
     async def _search(self, up: Services) -> None:
         spec = self.spec
         grade, record_so_far = grader(spec, self.data, up, self.gateway), self.past[-1].state if self.past else {}
@@ -96,59 +108,84 @@ class PromptRun(CappedRun):
 
         await problem.race_against(self.front, self.past[-1].population[:1] if self.past else (), len(self.past))
         await self.evolve(Search(problem, self.method, spec.seed, self.progress, up.overlap), record)
-        if not (start := self._start()):
+        if not self.past:
             return
         if not self.front:
             nearest = self.past[-1].population[0]
             values = ", ".join(f"{name} {nearest.score.values[name]:g}" for name in spec.constraints)
             raise Stalled(f"No prompt meets the constraints. The nearest has {values}. Relax them, or add generations.")
+        finals = Finals(
+            lambda member, split: problem.on_split(member.genome, split),
+            metric_of(spec),
+            self.progress,
+            self.gateway.ask_again,
+            partial(examples_among, self.data),
+        )
+        await self._confirm(finals)
         async with self.capped():
-            await self._conclude(start, problem.test)
-        if self.chosen and self.chosen.id in self.tests:
+            await self._test(finals)
+        if self.recommendation and self.recommendation.member.id in self.tests:
             if untested := [each.id for each in self.front if each.id not in self.tests]:
                 self.progress.say(f"Note: the front is without {', '.join(untested)}, for want of a test.")
             self.front = [each for each in self.front if each.id in self.tests]
 
-    async def _conclude(self, start: Candidate, test: Callable[[Mapping[str, Any]], Awaitable[Score]]) -> None:
+    async def _confirm(self, finals: Finals) -> None:
+        """Validation rows that went unanswered are asked again first, so that they do not pick the challenger."""
+        spec, start, incumbent = self.spec, self._start(), self._incumbent()
+        assert start and incumbent
+        best = best_first(self.front, spec)[0]
+
+        async def recommending() -> Recommendation:
+            self.gateway.ask_again()
+            if incomplete := [each for each in self._reported() if each.score.unanswered]:
+                scores = await finals.scores(incomplete, "validation")
+                self.completed = {m.id: replace(m, score=scores[m.id]) for m in incomplete if not scores[m.id].error}
+                self.front = self._front_with([self.completed.get(m.id, m) for m in self._reported()]) or self.front
+            members, rival = best_first(self.front, spec), self._incumbent() or incumbent
+            return await recommend(rival, members, quality, finals.compare, price, spec.tolerance)
+
+        def quality(member: Candidate) -> float:
+            return member.score.values[finals.metric]
+
+        def price(member: Candidate) -> float:
+            return member.score.values[cost_name(spec)]
+
+        self.recommendation = await self.confirmed(recommending, incumbent, best, self.forecast.test([start, best]))
+
+    async def _test(self, finals: Finals) -> None:
         """The recommended member and the start go first. The others follow, the best first, as the budget allows."""
-
-        async def one(candidate: Candidate) -> None:
-            score = await test(candidate.genome)
-            failure = f"{candidate.id} cannot be scored on the test split: {score.error}."
-            if not score.error:
-                self.tests[candidate.id] = score
-            elif candidate in (start, self.chosen):
-                raise Stalled(failure)
-            else:
-                self.progress.say(f"Note: {failure}")
-            self.progress.advance()
-
-        async def all_of(candidates: Sequence[Candidate]) -> None:
-            self.progress.expect("test split", len(candidates))
-            async with asyncio.TaskGroup() as tasks:
-                for candidate in {each.id: each for each in candidates}.values():
-                    tasks.create_task(one(candidate))
-
+        start = self._start()
+        assert self.recommendation and start
         self.progress.say(f"Scoring the front of {len(self.front)} and the start on the test split.")
-        affordable = [each for each in self.front if each is start or not self.forecast.lacks([start, each])]
-        self.chosen = recommended(self.front, self.spec)
-        if self.chosen not in affordable and affordable:
-            self.cap, self.chosen = self.forecast.lacks([start, self.chosen]), recommended(affordable, self.spec)
-        await all_of([self.chosen, start])
+        for name, score in (await finals.scores([self.recommendation.member, start], "test")).items():
+            if score.error:
+                raise Stalled(f"{name} cannot be scored on the test split: {score.error}.")
+            self.tests[name] = score
         others: list[Candidate] = []
         for candidate in best_first([each for each in self.front if each.id not in self.tests], self.spec):
             if unit := self.forecast.lacks([*others, candidate]):
                 self.cap = self.cap or unit
             else:
                 others.append(candidate)
-        await all_of(others)
+        for name, score in (await finals.scores(others, "test")).items():
+            if score.error:
+                self.progress.say(f"Note: {name} cannot be scored on the test split: {score.error}.")
+            else:
+                self.tests[name] = score
 
     def _front_with(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         return front_of(candidates, objectives_of(self.spec), self.spec.limits())
 
     def _start(self) -> Candidate | None:
         given = [each for generation in self.past[:1] for each in generation.children if each.operator == GIVEN]
-        return best_first(given, self.spec)[0] if given else None
+        return next((self.completed.get(each.id, each) for each in best_first(given, self.spec)), None)
+
+    def _incumbent(self) -> Candidate | None:
+        """The start, unless it breaks a constraint. The best member that meets them has nothing to prove then."""
+        start = self._start()
+        if start and not excess(start.score.values, self.spec.limits()):
+            return start
+        return next(iter(best_first(self.front, self.spec)), None)
 
     def _reported(self) -> list[Candidate]:
         return list({each.id: each for each in (*self.front, self._start()) if each}.values())

@@ -4,7 +4,7 @@ import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +13,10 @@ from evoray.driver.events import EventLoop
 from evoray.errors import InputError, RunError
 from evoray.llm.budget import Exhausted
 from evoray.report.progress import Progress
-from evoray.runs.folder import RunFolder
-from evoray.runs.result import Result, Status, Usage
+from evoray.runs.folder import RESULT, RunFolder, read_result
+from evoray.runs.result import Member, Result, Status, Usage
 from evoray.search.interfaces import Barren, Crashed, Generation, Stalled
+from evoray.search.recommendation import Recommendation
 from evoray.spec.common import Spec
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ class Run(ABC):
     """What to try when the operators make no valid child."""
     cap: str | None = None
     """The key of the budget that has ended the work."""
+    halt: str | None = None
+    """Why the search ended before its last generation, where that was no cap."""
+    recommendation: Recommendation | None = None
     site: "Site | None" = None
     """What a sweep has arranged."""
 
@@ -38,6 +42,8 @@ class Run(ABC):
         self.past = self.journal.generations()
         self.rejected = sum(map(_rejected, self.past), Counter[str]())
         self._began = time.monotonic() - self.journal.fact("seconds", 0.0)
+        self.earlier = read_result(folder.path) if self.past and (folder.path / RESULT).exists() else None
+        """The result as this sitting found it, whose test scores stand until there are new ones."""
 
     @abstractmethod
     def search(self, loop: EventLoop) -> None:
@@ -49,9 +55,9 @@ class Run(ABC):
 
     def drive(self) -> Result:
         try:
-            with EventLoop() as loop:
+            with self.journal.keeping_time(self._seconds), EventLoop() as loop:
                 self.search(loop)
-            return self.publish("stopped" if self.cap else "finished")
+            return self.publish("stopped" if self.cap or self.halt else "finished", self.halt)
         except Exhausted as exhausted:
             self.cap = str(exhausted)
             return self.publish("stopped")
@@ -79,9 +85,13 @@ class Run(ABC):
         self.progress.generation(generation, self.spec.generations, self.publish("running"))
 
     def publish(self, status: Status, error: str | None = None) -> Result:
-        seconds, findings = round(time.monotonic() - self._began, 1), self.findings()
+        seconds, findings = self._seconds(), self.findings()
         findings.setdefault("rows", {split: sum(len(d.splits[split]) for d in self.sets.values()) for split in SPLITS})
         findings.setdefault("recommended", findings["front"][0].id if findings["front"] else None)
+        if (start := findings["baseline"]) and findings["recommended"] == start.id not in _ids(findings["front"]):
+            findings["front"].append(start)
+        if not any(each.test for each in findings["front"] if each.id == findings["recommended"]):
+            findings |= self._earlier_tests(findings["front"])
         findings.setdefault("generations", max(0, len(self.past) - 1))
         result = Result(
             status=status,
@@ -95,6 +105,22 @@ class Run(ABC):
         self.journal.set_fact("seconds", seconds)
         self.folder.write_result(result)
         return result
+
+    def _seconds(self) -> float:
+        return round(time.monotonic() - self._began, 1)
+
+    def _earlier_tests(self, front: Sequence[Member]) -> dict[str, Any]:
+        """The fields that keep an earlier sitting's tested members and its verdict beside the front of now."""
+        earlier = self.earlier
+        if not (earlier and earlier.front and earlier.best.test):
+            return {}
+        members = {each.id: each for each in (*front, *(each for each in earlier.front if each.test))}
+        kept = ("baseline", "baselines", "recommended", "confirmation", "gain", "mistakes")
+        return {name: getattr(earlier, name) for name in kept} | {"front": list(members.values())}
+
+
+def _ids(members: Sequence[Member]) -> set[str]:
+    return {each.id for each in members}
 
 
 def _rejected(generation: Generation) -> Counter[str]:

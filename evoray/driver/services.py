@@ -9,6 +9,7 @@ from typing import Any
 from evoray.driver.capped import CappedRun
 from evoray.driver.events import EventLoop
 from evoray.llm.chat import Ask
+from evoray.llm.keys import key_lines
 from evoray.llm.server import executable
 
 Prepare = Callable[[], Callable[[], object]]
@@ -33,6 +34,8 @@ def services(run: CappedRun, prepare: Prepare | None, loop: EventLoop) -> Iterat
     spec, gateway, roles, say = run.spec, run.gateway, run.spec.roles(), run.progress.say
     with ExitStack() as stack:
         stack.callback(lambda: loop.run(gateway.close()))
+        for line in key_lines(roles.values()):
+            say(line)
         asks = {role: loop.run(gateway.endpoint(role, model)) for role, model in roles.items() if model.base_url}
         if roles.keys() == asks.keys() and not prepare:
             say("Placement: No actors, since no model is loaded here.")

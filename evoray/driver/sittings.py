@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evoray.data.dataset import Dataset
-from evoray.driver.changes import check_comparable
+from evoray.driver.changes import CURES, UNTIL_SCORED, changed_keys, check_comparable
 from evoray.driver.run import Run
 from evoray.driver.understand import understand
 from evoray.errors import InputError, RunError
+from evoray.prompts.task import written_start
 from evoray.report.page import write_report
 from evoray.report.progress import Progress
 from evoray.runs import folder as folders
@@ -19,7 +20,8 @@ from evoray.spec.custom import CustomSpec
 from evoray.spec.instoptima import InstOptimaSpec
 from evoray.spec.mopo import MopoSpec
 from evoray.spec.prompt import PromptSpec
-from evoray.specfile import RunSpec, read_spec
+from evoray.spec.text import TaskSpec
+from evoray.specfile import RunSpec, recorded_spec
 
 if TYPE_CHECKING:
     from evoray.driver.site import Site
@@ -31,7 +33,7 @@ def begin(spec: RunSpec, path: Path, progress: Progress, site: "Site | None" = N
         # The rows are kept with the run, so that it resumes on the same ones whatever becomes of their file.
         folder.journal.set_fact("data", {name: asdict(data) for name, data in sets.items()})
         folder.journal.set_fact("spec", resolved.model_dump())
-        folder.write_spec(resolved)
+        folder.write_spec(resolved.model_dump())
         started = _sitting(folder, resolved, sets, progress)
         started.site = site
         started.publish("running")
@@ -40,32 +42,45 @@ def begin(spec: RunSpec, path: Path, progress: Progress, site: "Site | None" = N
 
 def go_on(change: Callable[[RunSpec], RunSpec], path: Path, progress: Progress, site: "Site | None" = None) -> Result:
     with folders.reopen(path) as folder:
-        spec = change(saved := read_spec(path / folders.SPEC))
+        spec, sets = change(saved := recorded_spec(path / folders.SPEC)), folder.journal.sets()
         # Against the journal's copy, since spec.yaml may have been edited.
-        recorded = folder.journal.fact("spec")
-        check_comparable(read_spec(recorded), spec, bool(folder.journal.usage()["rows_scored"]))
-        sets = {name: Dataset(**fields) for name, fields in folder.journal.fact("data").items()}
-        resumed = _sitting(folder, spec, sets, progress)
-        resumed.site = site
-        done = len(resumed.past) - 1
+        recorded, done = recorded_spec(folder.journal.spec()), len(folder.journal.generations()) - 1
+        check_comparable(recorded, spec, scored=done >= 0)
         if spec.generations < done:
             raise InputError(f"generations={spec.generations}, but {done} are finished already.")
-        same_limits = recorded.get("constraints") == spec.model_dump().get("constraints")
-        if spec.generations == done and same_limits and (path / folders.RESULT).exists():
+        same_choice = spec.generations == done and not changed_keys(recorded, spec, ["constraints", "tolerance"])
+        if same_choice and (path / folders.RESULT).exists():
             before = folders.read_result(path)
-            if before.status == "finished" and before.generations == done:
+            if before.status == "finished" and before.generations == done and not before.lacks_answers:
                 return before
+        if done < 0 and changed_keys(recorded, spec, [*CURES, *UNTIL_SCORED, "model.price"]):
+            spec, sets = _cured(recorded, spec, sets, progress)
+            folder.journal.forget_scores()
+            folder.journal.set_fact("data", {name: asdict(data) for name, data in sets.items()})
+            recorded = saved = spec
+        resumed = _sitting(folder, spec, sets, progress)
+        resumed.site = site
         progress.say(
             f"Resuming at generation {done + 1}." if done < spec.generations else "Resuming at the test split."
         )
         folder.journal.set_fact("spec", spec.model_dump())
-        folder.write_spec(spec)
+        folder.write_spec(spec.model_dump())
         try:
             return _reported(resumed)
         except InputError:
-            folder.journal.set_fact("spec", recorded)
-            folder.write_spec(saved)
+            folder.journal.set_fact("spec", recorded.model_dump())
+            folder.write_spec(saved.model_dump())
             raise
+
+
+def _cured(
+    recorded: RunSpec, spec: RunSpec, sets: dict[str, Dataset], progress: Progress
+) -> tuple[RunSpec, dict[str, Dataset]]:
+    """Infer anew what follows from the changed keys. The data is read again only where they bear on that."""
+    if isinstance(spec, TaskSpec) and isinstance(recorded, TaskSpec):
+        is_ours = spec.instructions == [written_start(sets[""], recorded.match, recorded.scoring)]
+        spec = spec.model_copy(update={"instructions": []}) if is_ours else spec
+    return understand(spec, progress, None if changed_keys(recorded, spec, ["data", "match"]) else sets)
 
 
 def _reported(run: Run) -> Result:

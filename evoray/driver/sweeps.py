@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -21,7 +22,7 @@ from evoray.llm.server import executable
 from evoray.report.progress import Progress
 from evoray.report.sweeps import show_sweep, summary_of
 from evoray.runs.files import check_empty, write_files
-from evoray.runs.folder import SPEC
+from evoray.runs.folder import read_journal
 from evoray.runs.sweep import SUMMARY, TRIALS, Entry, Sweep, alone_in, is_sweep, read_sweep
 from evoray.runtime.cluster import connected, nodes_for
 from evoray.runtime.placement import place
@@ -29,7 +30,7 @@ from evoray.runtime.tune import Trial, check_on_head, run_trials
 from evoray.spec.common import local_path
 from evoray.spec.mopo import MopoSpec
 from evoray.spec.text import TextSpec
-from evoray.specfile import RunSpec, Source, read_spec
+from evoray.specfile import RunSpec, Source, read_spec, recorded_spec
 
 Values = Mapping[str, Any]
 MOST_TRIALS = 1000
@@ -52,7 +53,7 @@ def begin(source: Source, overrides: Values, grid: Values, seeds: int, parallel:
         except InputError as error:
             shared = " Each trial has an equal part of the budget." * ("budget." in str(error))
             raise InputError(f"In the trial {name} of {len(points)}: {error}{shared}") from None
-        trials[name] = Entry(settings=settings, spec=read_spec(resolved.model_dump(), _shared(whole)).model_dump())
+        trials[name] = Entry(settings=settings, spec=recorded_spec(resolved.model_dump(), _shared(whole)).model_dump())
     _sit(Sweep(parallel=parallel, trials=trials), path, progress)
 
 
@@ -62,8 +63,8 @@ def go_on(out: Path, overrides: Values, parallel: int | None) -> None:
     if fixed := [key for trial in sweep.trials.values() for key in trial.settings if key in overrides]:
         raise InputError(f"{fixed[0]} is a key of the sweep's grid, and cannot change.")
     for name, trial in sweep.trials.items():
-        spec = changed_spec(saved := read_spec(trial.spec), overrides)
-        check_comparable(saved, spec, any(each.usage.rows_scored for each in results.values()))
+        spec = changed_spec(saved := recorded_spec(trial.spec), overrides)
+        check_comparable(saved, spec, any(each.usage.candidates for each in results.values()))
         if name in results and spec.generations < (done := results[name].generations):
             raise InputError(f"generations={spec.generations}, but {name} has finished {done} already.")
         trials[name] = Entry(settings=trial.settings, spec=spec.model_dump())
@@ -76,7 +77,7 @@ def part_of(spec: RunSpec, trials: int, parallel: int) -> RunSpec:
     for key, value in _shared(spec).items():
         ways = parallel if key.endswith(RATES) else math.ceil(trials / parallel) if key == "budget.minutes" else trials
         parts[key] = max(1, value // ways) if isinstance(value, int) else value / ways
-    return read_spec(spec.model_dump(), parts)
+    return recorded_spec(spec.model_dump(), parts)
 
 
 def _shared(spec: RunSpec) -> dict[str, float]:
@@ -104,11 +105,12 @@ def _points(source: Source, overrides: Values, grid: Values, seeds: int) -> list
 
 
 def _sit(sweep: Sweep, path: Path, progress: Progress) -> None:
-    whole = {name: read_spec(trial.spec) for name, trial in sweep.trials.items()}
+    whole = {name: recorded_spec(trial.spec) for name, trial in sweep.trials.items()}
     specs = {name: part_of(spec, len(whole), sweep.parallel) for name, spec in whole.items()}
     for name, result in sweep.results(path).items():
-        saved = read_spec(path / TRIALS / name / SPEC)
-        if (result.status == "finished" or result.cap) and saved == specs[name]:
+        with closing(read_journal(path / TRIALS / name)) as journal:
+            saved = recorded_spec(journal.spec())
+        if result.has_ended and not (result.error or result.lacks_answers) and saved == specs[name]:
             del specs[name]
     progress.say(f"Sweep: {len(specs)} of {len(whole)} trials to run, {sweep.parallel} at a time.")
     if specs:
@@ -117,7 +119,7 @@ def _sit(sweep: Sweep, path: Path, progress: Progress) -> None:
         )
     write_files(path, {SUMMARY: json.dumps(summary_of(sweep, path), indent=1).encode()})
     show_sweep(sweep, path)
-    ended = [each for each in sweep.results(path).values() if each.status == "finished" or each.cap]
+    ended = [each for each in sweep.results(path).values() if each.has_ended]
     if len(ended) < len(whole):
         raise RunError(
             f"{len(whole) - len(ended)} of {len(whole)} trials did not end. Their logs are in {path / TRIALS}."
@@ -159,9 +161,7 @@ def _train_classifiers(specs: Iterable[RunSpec], progress: Progress) -> None:
 
 
 def _variables(spec: RunSpec) -> dict[str, str]:
-    keys = (
-        [model.api_key_env for model in spec.roles().values() if model.base_url] if isinstance(spec, TextSpec) else []
-    )
+    keys = filter(None, (each.key_variable for each in spec.roles().values())) if isinstance(spec, TextSpec) else ()
     return {name: os.environ[name] for name in ("HF_TOKEN", *keys, *spec.ray.env) if name in os.environ}
 
 

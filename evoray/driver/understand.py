@@ -8,10 +8,12 @@ from evoray.data.dataset import Dataset
 from evoray.data.splits import read_dataset
 from evoray.driver import estimates
 from evoray.errors import InputError
+from evoray.llm.keys import key_lines
 from evoray.prompts.frugal import task as frugal
-from evoray.prompts.frugal.grading import functions_of
+from evoray.prompts.grading import functions_of
 from evoray.prompts.instoptima import problem as instoptima
 from evoray.prompts.instruction import SLOT, Instruction, render
+from evoray.prompts.task import without_leaks
 from evoray.report.progress import Progress
 from evoray.search.custom import parents_of
 from evoray.search.loop import ATTEMPTS
@@ -31,28 +33,31 @@ CLASSIFIER_SEED = 0
 """Runs of all seeds share one classifier, so that their scores compare."""
 
 
-def understand(spec: RunSpec, progress: Progress) -> tuple[RunSpec, dict[str, Dataset]]:
-    """The data sets go by name, and that of `data.path` has the empty one."""
+def understand(
+    spec: RunSpec, progress: Progress, known: dict[str, Dataset] | None = None
+) -> tuple[RunSpec, dict[str, Dataset]]:
+    """The data sets go by name, and that of `data.path` has the empty one. Those that are `known` are not read."""
     if isinstance(spec, CustomSpec):
         return _custom(spec, progress), {}
     if isinstance(spec, PromptSpec):
-        sets = read_sets({"": spec.data}, spec.seed, progress)
+        own_code = spec.pipeline or (spec.objectives and all(":" in n or n in frugal.COSTS for n in spec.measured()))
+        sets = known or read_sets({"": spec.data}, spec.seed, progress, spec.match or ("unused" if own_code else None))
         return _prompt(frugal.resolve(spec, sets[""]), sets[""], progress), sets
     if isinstance(spec, InstOptimaSpec):
-        sets = read_sets({"": spec.data}, spec.seed, progress)
+        sets = known or read_sets({"": spec.data}, spec.seed, progress, spec.match)
         return _instoptima(instoptima.resolve(spec, sets[""]), sets[""], progress), sets
     if isinstance(spec, MopoSpec):
-        sets = read_sets(spec.data_sets(), CLASSIFIER_SEED, progress)
+        sets = known or read_sets(spec.data_sets(), CLASSIFIER_SEED, progress)
         return _mopo(spec, sets, progress), sets
-    sets = read_sets(spec.data.each(), spec.seed, progress)
+    sets = known or read_sets(spec.data.each(), spec.seed, progress)
     return _weights(spec, sets, progress), sets
 
 
-def read_sets(specs: Mapping[str, Data], seed: int, progress: Progress) -> dict[str, Dataset]:
+def read_sets(specs: Mapping[str, Data], seed: int, progress: Progress, match: str | None = None) -> dict[str, Dataset]:
     sets = {}
     for name, spec in specs.items():
         try:
-            sets[name] = read_dataset(spec, seed)
+            sets[name] = read_dataset(spec, seed, match)
         except InputError as error:
             raise InputError(f"In the set {name}: {error}") if name else error from None
         progress.data(sets[name], name)
@@ -62,6 +67,8 @@ def read_sets(specs: Mapping[str, Data], seed: int, progress: Progress) -> dict[
 def preview(spec: RunSpec, sets: Mapping[str, Dataset], progress: Progress) -> None:
     for role, model in spec.roles().items() if isinstance(spec, TextSpec) else ():
         progress.say(f"{role.title()}: {model.name}, {'embedded' if model.embedded else f'at {_url(model)}'}.")
+    for line in key_lines(spec.roles().values()) if isinstance(spec, TextSpec) else ():
+        progress.say(line)
     if isinstance(spec, MopoSpec):
         progress.say(f"A prompt:\n\n{spec.instructions[0].replace(spec.placeholder, spec.conditions[0])}")
     if isinstance(spec, TaskSpec) and "model" in spec.roles():
@@ -74,7 +81,9 @@ def _url(model: Model) -> str:
 
 
 def _starts(spec: TaskSpec, data: Dataset, progress: Progress) -> None:
-    if data.labels and all(label.isdigit() for label in data.labels):
+    if data.system and not any(data.system in text for text in spec.instructions):
+        progress.say("Note: the instructions take the place of the system message that all rows have.")
+    if data.labels and not data.options and all(label.isdigit() for label in data.labels):
         progress.say("Note: the labels are numbers, and a model does better with words: see data.labels.")
     for text in spec.instructions:
         progress.say(f"Start: {textwrap.shorten(text, 200, placeholder=' ...')}")
@@ -84,14 +93,15 @@ def _starts(spec: TaskSpec, data: Dataset, progress: Progress) -> None:
 
 def _prompt(spec: PromptSpec, data: Dataset, progress: Progress) -> PromptSpec:
     _starts(spec, data, progress)
-    functions_of(spec, data)
     if spec.pipeline:
         imported(spec.pipeline, "pipeline")
-    if leaks := len(data.splits["train"]) - len(frugal.teaching(data).splits["train"]):
+    else:
+        functions_of(spec.measured(), data)
+    if leaks := len(data.splits["train"]) - len(without_leaks(data).splits["train"]):
         progress.say(f"Note: {counted(leaks, 'train row')} also in validation or test, and so in no prompt.")
     matched = f" Answers are matched by {spec.match}." if spec.match and "accuracy" in spec.measured() else ""
     progress.say(f"Objectives: {', '.join(spec.objectives)}.{matched}")
-    progress.say(estimates.told(estimates.of_prompt(spec, data), spec))
+    progress.say(estimates.told(estimates.of_prompt(spec, frugal.rows_of(data)), spec))
     return spec
 
 
@@ -103,7 +113,7 @@ def _instoptima(spec: InstOptimaSpec, data: Dataset, progress: Progress) -> Inst
     progress.say(f"Search: about {candidates:,} candidates and {rows}, {how}.")
     tested = "the front, the start and the baselines" if spec.baselines else "the front and the start"
     progress.say(f"Test: {len(data.splits['test']):,} more rows for each member of {tested}.")
-    progress.say(estimates.told(estimates.of_instoptima(spec, data), spec))
+    progress.say(estimates.told(estimates.of_instoptima(spec, instoptima.rows_of(spec, data)), spec))
     return spec
 
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from evoray.data.dataset import Dataset
 from evoray.driver.events import EventLoop
-from evoray.driver.evidence import gain_of, intervals_of, mistakes_of
+from evoray.driver.evidence import commonest_label, confirmation_of, gain_of, intervals_of, mistakes_of
+from evoray.driver.finals import Finals
 from evoray.driver.needs import of_encoder
 from evoray.driver.nursery import Nursery, score_key
 from evoray.driver.run import Run
@@ -26,6 +27,7 @@ from evoray.runtime.placement import Demand
 from evoray.runtime.store import Lost
 from evoray.search.interfaces import Candidate, Generation, Score, Stalled
 from evoray.search.loop import Search
+from evoray.search.recommendation import recommend
 from evoray.spec.common import Ray
 from evoray.spec.weights import EgaSpec, WeightsSpec
 from evoray.weights import founders, methods, models
@@ -33,7 +35,7 @@ from evoray.weights.breeder import Breeder
 from evoray.weights.genome import Genes
 from evoray.weights.hall import Hall
 from evoray.weights.judging import OVERFLOW, judge_for
-from evoray.weights.problem import Stock, checkpoints_of, key_of, labels_of, objectives_of
+from evoray.weights.problem import QUALITY, Stock, checkpoints_of, key_of, labels_of, objectives_of
 from evoray.weights.rows import encode, shortened
 
 STARTS = 5
@@ -96,12 +98,17 @@ class WeightRun(Run):
                 self.progress.say("A machine was lost with what the frozen layers had computed. The actors start anew.")
 
     def findings(self) -> dict[str, Any]:
-        hall, best = self.hall, next(iter(self.hall.front), None)
+        hall, best = self.hall, self.recommendation.member if self.recommendation else self.hall.baseline
+        front = hall.front + [each for each in [best] if each and each not in hall.front]
+        metric = self.spec.objectives[0] if len(self.spec.objectives) == 1 else "the mean of the objectives"
         tests = (self.tests.get(each.id) if each else None for each in (best, hall.baseline))
         return {
             "objectives": objectives_of(self.spec),
             "baseline": self._member(hall.baseline) if hall.baseline else None,
-            "front": [self._member(candidate) for candidate in hall.front],
+            "front": [self._member(candidate) for candidate in front],
+            "recommended": best and best.id,
+            "confirmation": confirmation_of(self.recommendation, metric),
+            "commonest": commonest_label(self.sets),
             "baselines": {name: self._member(candidate) for name, candidate in hall.references.items()},
             "gain": gain_of(self.spec.objectives, *tests),
             "mistakes": best and mistakes_of(hall.validation[best.id], self.sets),
@@ -126,17 +133,24 @@ class WeightRun(Run):
         spec = self.spec
         saved = self._needed() if self.past else [checkpoint.key for checkpoint in stock.checkpoints]
         nursery = Nursery(self.folder, actors, stock.layers, saved)
-        if len(self.past) <= spec.generations:
-            await self._compute_below(actors, "train", "validation")
+        await self._compute_below(actors, *["train"] * (len(self.past) <= spec.generations), "validation")
         method = methods.Ega(spec, stock) if isinstance(spec, EgaSpec) else methods.Weights(spec, stock)
         search = Search(nursery, method, spec.seed, self.progress)
         await search.evolve(list(self.past), spec.generations, partial(self._record, nursery))
+        finals = Finals(lambda member, split: nursery.examine(member.genome, split), QUALITY, self.progress)
+        start, challenger = self.hall.baseline, self.hall.challenger
+        assert start and challenger
+        self.recommendation = await recommend(start, [challenger], self.hall.quality, finals.compare)
         self.progress.say(f"Scoring the front of {len(self.hall.front)} and the start on the test split.")
         await self._compute_below(actors, "test")
-        self.tests = await self._examine(nursery, self.hall.reported, "test")
+        self.tests = await self._examine(
+            nursery, [*{m.id: m for m in (*self.hall.reported, self.recommendation.member)}.values()], "test"
+        )
         for name, score in self.tests.items():
             if score.error:
                 self.progress.say(f"Note: {name} has no test score, since it {score.error}.")
+        self.publish("running")
+        self.earlier = None
         nursery.keep_only(self._needed())
 
     async def _compute_below(self, actors: Pool, *splits: str) -> None:
@@ -153,7 +167,8 @@ class WeightRun(Run):
         for candidate in new:
             await nursery.save(candidate.genome)
         if not generation.number and all(score.error for score in validation.values()):
-            raise Stalled("No founder can be scored on the validation split.")
+            reason = next(iter(validation.values())).error
+            raise Stalled(f"No founder can be scored on the validation split. The first {reason}.")
         self.hall.add(generation, validation)
         self.commit(generation)
         nursery.keep_only(self._needed())
@@ -164,7 +179,10 @@ class WeightRun(Run):
         return {name: task.result() for name, task in scores.items()}
 
     def _needed(self) -> set[str]:
-        return {key_of(member.genome) for member in (*self.hall.population, *self.hall.reported)}
+        """The weights of those that breed, that are reported, or that an earlier sitting's result still names."""
+        members = (*self.hall.population, *self.hall.reported, *filter(None, [self.hall.challenger]))
+        named = [Path(str(each.path)).name for each in self.earlier.front if each.test] if self.earlier else []
+        return {key_of(member.genome) for member in members}.union(named)
 
     def _member(self, candidate: Candidate) -> Member:
         validation, test = self.hall.validation[candidate.id].values, self.tests.get(candidate.id, Score())

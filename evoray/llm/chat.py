@@ -1,10 +1,11 @@
 """What is asked of a language model and what it answers, wherever it runs."""
 
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 TOO_LONG = "too long for the model"
 NO_ROOM = "cut off before any answer (raise max_tokens)"
+LIMIT_REFUSED = "max_tokens is too high for the model"
 MIN_P = 0.1
 """Embedded sampling ignores tokens below this share of the likeliest one's probability. The tail is nonsense."""
 
@@ -16,6 +17,8 @@ class Request:
     max_tokens: int
     temperature: float = 0.0
     seed: int = 0
+    has_answer: Callable[[str], bool] | None = field(default=None, compare=False)
+    """Whether a reply that was cut off will do all the same. Without it, only a whole reply does."""
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -37,6 +40,12 @@ class Reply:
     """Why the model gave no answer at all."""
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    """The input tokens that the server read from its cache."""
+    cache_write_tokens: int = 0
+    """The input tokens that the server wrote to its cache."""
+    unanswered: bool = False
+    """The failure says nothing of the request, as when the server is at fault, so the request is worth repeating."""
 
 
 def rough_tokens(text: str) -> int:

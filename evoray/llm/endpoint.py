@@ -7,12 +7,15 @@ from contextlib import suppress
 
 from evoray.errors import InputError, RunError
 from evoray.llm.chat import Reply, Request
-from evoray.llm.client import Client, Fault
+from evoray.llm.client import OPTIONAL, Client, Fault
+from evoray.llm.limits import ReplyLimit
 from evoray.llm.meter import Meter
+from evoray.spec.text import LIMIT_NAMES
 
 ATTEMPTS = 5
 """How often a call may fail while the endpoint answers others. Outages and rate limits use up no attempts."""
 PROBE = Request(("Say OK.",), max_tokens=16)
+"""It only shows that the endpoint answers, which a reply that is cut off does too."""
 
 
 class Endpoint:
@@ -27,6 +30,7 @@ class Endpoint:
         """`check_alive` raises where the server is known to have ended, so that nobody waits for it."""
         self.client, self.slots, self.meter, self.say, self.check_alive = client, slots, meter, say, check_alive
         self.patience = client.model.patience
+        self.limit = ReplyLimit(client.role, meter.budget.record, lambda each: meter.is_affordable([each]), say)
         self._answered = 0.0
         self._probing = asyncio.Lock()
         self._opening, self._opened = asyncio.Lock(), False
@@ -36,7 +40,7 @@ class Endpoint:
         """Free where the server lists the model. Otherwise one call of a few tokens decides."""
         client, served = self.client, []
         try:
-            # A restricted key may chat and yet not list.
+            # A restricted key may chat and yet not list, and an Azure deployment is never listed.
             with suppress(RunError):
                 served = await client.models()
         except Fault as fault:
@@ -48,7 +52,7 @@ class Endpoint:
         if client.model.name in served:
             return
         try:
-            await self._send(PROBE)
+            await self._probe()
         except Fault as fault:
             if fault.kind in ("refused", "absent") or fault.reason == "malformed reply":
                 cure = (
@@ -68,22 +72,30 @@ class Endpoint:
         return await self._complete(request)
 
     async def _complete(self, request: Request) -> Reply:
+        """A limit that the user has set is never raised."""
+        model = self.client.model
         async with self.slots:
-            began, pauses, failures = time.monotonic(), self._pauses(), 0
-            while True:
-                try:
-                    return await self._send(request)
-                except Fault as fault:
-                    failed = time.monotonic()
-                    if fault.kind == "busy":
-                        await self._wait_out(fault, max(began, self._answered), next(pauses))
-                        continue
-                    failures += 1
-                    if fault.kind != "refused":
-                        await asyncio.sleep(next(pauses))
-                    await self._until_up(failed)
-                    if fault.kind == "refused" or failures == ATTEMPTS:
-                        return Reply(failure=fault.reason)
+            if model.max_tokens or model.limit_in_body:
+                return await self._despite_faults(request)
+            return await self.limit.reply(self._despite_faults, request)
+
+    async def _despite_faults(self, request: Request) -> Reply:
+        began, pauses, failures = time.monotonic(), self._pauses(), 0
+        while True:
+            dropped = set(self.client.dropped)
+            try:
+                return await self._send(request)
+            except Fault as fault:
+                failed = time.monotonic()
+                if fault.kind == "busy":
+                    await self._wait_out(fault, max(began, self._answered), next(pauses))
+                    continue
+                failures += 1
+                if not fault.is_final:
+                    await asyncio.sleep(next(pauses))
+                await self._until_up(failed)
+                if (fault.is_final and dropped == self.client.dropped) or failures == ATTEMPTS:
+                    return fault.as_reply()
 
     async def _until_up(self, failed: float) -> None:
         """Return once the endpoint has answered since a call failed, which puts the blame on that call."""
@@ -91,11 +103,28 @@ class Endpoint:
             pauses = self._pauses()
             while self._answered < failed:
                 try:
-                    await self._send(PROBE)
+                    await self._probe()
                 except Fault as fault:
                     if fault.kind == "refused":
                         raise RunError(f"{self.client.url} refuses even the simplest call ({fault}).") from None
                     await self._wait_out(fault, failed, next(pauses))
+
+    async def _probe(self) -> None:
+        """A server that has never answered, and does not say what it refuses, is tried with the plainest request."""
+        client = self.client
+        try:
+            await self._send(PROBE)
+        except Fault as fault:
+            if fault.kind == "forbidden":
+                raise client.key_error(fault) from None
+            if fault.kind != "refused" or self._answered:
+                raise
+            before, client.dropped = client.dropped, {*OPTIONAL, LIMIT_NAMES[1]}
+            try:
+                await self._send(PROBE)
+            except Fault:
+                client.dropped = before
+                raise fault from None
 
     async def _wait_out(self, fault: Fault, since: float, pause: float) -> None:
         self.check_alive()
@@ -119,10 +148,10 @@ class Endpoint:
                         bill(fault.billed)
                     if fault.kind != "adapted":
                         raise
-                    for name in sorted(self.client.dropped):
-                        self._say_once(f"{self.client.model.name} takes no {name}, so none is sent.")
                     continue
                 bill([reply])
+            for name in sorted(self.client.dropped.intersection(OPTIONAL)):
+                self._say_once(f"{self.client.model.name} takes no {name}, so none is sent.")
             self._answered = time.monotonic()
             return reply
 

@@ -1,8 +1,9 @@
 """The one way to a model that answers requests: each call is within the budget and recorded, and none is made twice."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Protocol
 
 from evoray.llm.batching import together
@@ -10,12 +11,13 @@ from evoray.llm.budget import Budget, Facts
 from evoray.llm.chat import Ask, Reply, Request
 from evoray.llm.client import Client
 from evoray.llm.endpoint import Endpoint
+from evoray.llm.limits import EMBEDDED_MOST, is_unfinished, step_above
 from evoray.llm.meter import Limiter, Meter
 from evoray.search.interfaces import digest
 from evoray.spec.text import Model
 
 REPLY_TOKENS = {"operator": 500, "model": 0, "judge": 64}
-"""The least that an endpoint's reply may take. The operator's is InstOptima's, and leaves room for preambles."""
+"""The limits that an endpoint's replies begin with. The operator's is InstOptima's, and leaves room for preambles."""
 
 
 class Record(Facts, Protocol):
@@ -30,6 +32,14 @@ class Gateway:
         self.record, self.say, self.budget = record, say, Budget(caps or {}, record)
         self._endpoints: dict[str, Endpoint] = {}
         self._limiters: dict[tuple[object, ...], Limiter] = {}
+        self._unanswered: dict[str, Reply] = {}
+        """Calls that were given up through no fault of theirs. They are not recorded, so `resume` makes them again."""
+        self.asked: Counter[str] = Counter()
+        """The requests of each role in this process, with those that the record answered."""
+
+    def ask_again(self) -> None:
+        """Let the calls that were given up be made again."""
+        self._unanswered.clear()
 
     def meter(self, model: Model) -> Meter:
         """Roles with one model at one URL share its limits. The first, which is the task's, sets them."""
@@ -50,7 +60,10 @@ class Gateway:
 
         async def call(key: str, request: Request) -> Reply:
             reply = await endpoint.complete(request)
-            self.record.add_calls(role, {key: reply})
+            if reply.unanswered:
+                self._unanswered[key] = reply
+            else:
+                self.record.add_calls(role, {key: reply})
             return reply
 
         return self._remembering(role, model, REPLY_TOKENS[role], call)
@@ -73,7 +86,18 @@ class Gateway:
             return [replies[key] for key, _ in calls]
 
         call = together(send, most)
-        return self._remembering(role, model, 0, lambda key, request: call((key, request)))
+        remembering = self._remembering(role, model, 0, lambda key, request: call((key, request)))
+
+        async def ask(request: Request) -> Reply:
+            """Only a request that can tell an answer gets more room: a small model's rambling is not worth its end."""
+            reply = await remembering(request)
+            if request.has_answer and not model.max_tokens and is_unfinished(reply, request.has_answer):
+                longer = replace(request, max_tokens=step_above(request.max_tokens, EMBEDDED_MOST))
+                if longer != request and meter.is_affordable([longer]):
+                    return reply if (again := await ask(longer)).failure else again
+            return reply
+
+        return ask
 
     def unsent(self, role: str) -> set[str]:
         """The parameters that a role's endpoint has refused, in this process or an earlier one."""
@@ -90,7 +114,9 @@ class Gateway:
     ) -> Ask:
         async def ask(request: Request) -> Reply:
             request = replace(request, max_tokens=model.max_tokens or max(request.max_tokens, least))
-            key = digest(role, model.name, model.extra_body, asdict(request))
-            return self.record.reply(key) or await call(key, request)
+            self.asked[role] += 1
+            asked = {name: getattr(request, name) for name in ("turns", "max_tokens", "temperature", "seed")}
+            key = digest(role, model.name, model.extra_body, asked)
+            return self.record.reply(key) or self._unanswered.get(key) or await call(key, request)
 
         return ask

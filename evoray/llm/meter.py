@@ -10,18 +10,26 @@ from dataclasses import dataclass
 
 from evoray.llm.budget import Budget, Spend
 from evoray.llm.chat import Reply, Request
-from evoray.spec.text import Model
+from evoray.spec.text import LIMIT_NAMES, Model
 
 MINUTE = 61.0
 """With a second to spare, since calls reach the server a little later than they leave."""
 TEMPLATE_TOKENS = 128
 """What a server's chat template is assumed to add at the most, until a reply shows more."""
+CACHE_WRITE = 1.25
+"""The price of writing a token to the cache, as a multiple of the input's, unless the spec gives one."""
+LARGEST_SHARE = 0.1
+"""The share of a cap that one reply may take once its limit has been raised."""
 
 
-def cost(model: Model, input_tokens: float, output_tokens: float) -> Spend:
-    """Of one call."""
-    usd = (input_tokens * (model.price.input or 0) + output_tokens * (model.price.output or 0)) / 1e6
-    return Spend(1, input_tokens + output_tokens, usd)
+def cost(model: Model, input_tokens: float, output_tokens: float, cached: float = 0, written: float = 0) -> Spend:
+    """The cost of one call, of whose input tokens some were `cached` and some were `written` to the cache."""
+    price = model.price
+    plain = price.input or 0
+    reading = plain if price.cached_input is None else price.cached_input
+    writing = CACHE_WRITE * plain if price.cache_write is None else price.cache_write
+    usd = max(0, input_tokens - cached - written) * plain + cached * reading + written * writing
+    return Spend(1, input_tokens + output_tokens, (usd + output_tokens * (price.output or 0)) / 1e6)
 
 
 def least_minutes(model: Model, spend: Spend) -> float:
@@ -68,17 +76,25 @@ class Meter:
     def __init__(self, model: Model, budget: Budget, limiter: Limiter) -> None:
         self.model, self.budget, self.limiter = model, budget, limiter
         self._template = TEMPLATE_TOKENS
-        given = (model.extra_body.get(key) for key in ("max_tokens", "max_completion_tokens"))
+        given = map(model.extra_body.get, LIMIT_NAMES)
         self._output = max((limit for limit in given if isinstance(limit, int)), default=0)
         """A reply's tokens, where the request's own limit does not hold."""
 
+    def is_affordable(self, requests: Sequence[Request]) -> bool:
+        """Whether the requests take a small enough share of the caps on tokens and dollars, at their worst."""
+        worst, caps = self._worst(requests), self.budget.caps
+        return all(getattr(worst, unit) <= LARGEST_SHARE * caps[unit] for unit in caps.keys() & {"tokens", "usd"})
+
+    def _worst(self, requests: Sequence[Request]) -> Spend:
+        """No tokenizer makes more than a token of a byte, and a server may write every token to its cache."""
+        sizes = ((each.size + self._template, max(each.max_tokens, self._output)) for each in requests)
+        costs = ((cost(self.model, *size), cost(self.model, *size, written=size[0])) for size in sizes)
+        return sum((max(pair, key=lambda each: each.usd) for pair in costs), Spend())
+
     @asynccontextmanager
     async def calls(self, requests: Sequence[Request]) -> AsyncIterator[Callable[[Sequence[Reply]], None]]:
-        """Yields the way to tell the replies that were billed. No tokenizer makes more than a token of a byte."""
-        worst = sum(
-            (cost(self.model, each.size + self._template, max(each.max_tokens, self._output)) for each in requests),
-            Spend(),
-        )
+        """Yields the way to tell the replies that were billed."""
+        worst = self._worst(requests)
         async with self.budget.hold(worst) as settle:
             try:
                 entry = await self.limiter.admit(worst.tokens)
@@ -87,7 +103,7 @@ class Meter:
                 raise
 
             def bill(replies: Sequence[Reply]) -> None:
-                billed = sum((cost(self.model, each.input_tokens, each.output_tokens) for each in replies), Spend())
+                billed = sum(map(self._billed, replies), Spend())
                 entry.tokens = billed.tokens
                 settle(billed)
                 for request, reply in zip(requests, replies, strict=False):
@@ -96,3 +112,6 @@ class Meter:
                         self._output = 2 * reply.output_tokens
 
             yield bill
+
+    def _billed(self, reply: Reply) -> Spend:
+        return cost(self.model, reply.input_tokens, reply.output_tokens, reply.cached_tokens, reply.cache_write_tokens)

@@ -68,7 +68,9 @@ class Codec:
         plain = replace(request, turns=tuple(as_plain_text(turn, self.tokenizer) for turn in request.turns))
         if not self.chat:
             return tuple(self.tokenizer.encode("\n\n".join(plain.turns), verbose=False))
-        return self._encode(self._template(plain, add_generation_prompt=True))
+        text = self._template(plain, add_generation_prompt=True)
+        # Some templates open a thought whatever they are told. Closed at once, it leaves the answer to come first.
+        return self._encode(text + "</think>\n\n" * text.rstrip().endswith("<think>"))
 
     def answer(self, text: str) -> Tokens:
         """An answer with its end, so that "no" is not likelier than "no way" merely for being its start."""

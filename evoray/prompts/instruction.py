@@ -24,12 +24,21 @@ class Instruction:
         return {"definition": self.definition, "examples": [dict(example) for example in self.examples]}
 
 
-def heading(column: str) -> str:
-    return column[:1].upper() + column[1:].replace("_", " ")
+def heading(column: str, data: Dataset) -> str:
+    title = data.title(column)
+    return title[:1].upper() + title[1:].replace("_", " ")
 
 
-def fields(row: Row, columns: Iterable[str]) -> str:
-    return "\n".join(f"{heading(column)}: {row[column]}" for column in columns)
+def shown(row: Row, column: str, data: Dataset) -> str:
+    """A cell as a prompt has it: options a line each, and of several accepted answers the first."""
+    if column == data.options and (options := data.options_of(row)):
+        return "".join(f"\n{name}. {text}" for name, text in options.items())
+    return data.accepted(row)[0] if column == data.target else row[column]
+
+
+def fields(row: Row, columns: Iterable[str], data: Dataset) -> str:
+    """A line for each of the columns that the row fills."""
+    return "\n".join(f"{heading(column, data)}: {shown(row, column, data)}" for column in columns if row[column])
 
 
 def placeholders(definition: str, inputs: Sequence[str]) -> set[str]:
@@ -51,10 +60,10 @@ def render(instruction: Instruction, row: Row, data: Dataset) -> str:
     """The whole prompt for a row. Inputs that have no placeholder follow the instruction."""
     # One pass, so that a placeholder inside the row's own text is not filled in turn.
     slots = "|".join(re.escape(f"{{{column}}}") for column in data.inputs)
-    definition = re.sub(slots, lambda match: row[match[0][1:-1]], instruction.definition)
+    definition = re.sub(slots, lambda match: shown(row, match[0][1:-1], data), instruction.definition)
     placed = placeholders(instruction.definition, data.inputs)
-    question = fields(row, (column for column in data.inputs if column not in placed))
-    return _join([*_blocks(instruction, definition, data), f"{question}\n{heading(data.target)}:".lstrip()])
+    question = fields(row, (column for column in data.inputs if column not in placed), data)
+    return _join([*_blocks(instruction, definition, data), f"{question}\n{heading(data.target, data)}:".lstrip()])
 
 
 def template_of(instruction: Instruction, data: Dataset) -> tuple[str, dict[str, str]]:
@@ -66,17 +75,19 @@ def template_of(instruction: Instruction, data: Dataset) -> tuple[str, dict[str,
     return render(instruction, slots, data), slots
 
 
-def describe_task(data: Dataset) -> str:
-    """A plain starting instruction, written from the columns and labels."""
-    inputs = " and the ".join(column.replace("_", " ") for column in data.inputs)
-    if not data.labels:
-        return f"Write the {data.target.replace('_', ' ')} for the {inputs}."
-    return f"Classify the {inputs} as {', '.join(data.labels[:-1])} or {data.labels[-1]}."
+def filling_rules(data: Dataset) -> dict[str, object]:
+    """What an export has to say beyond its placeholders, so that a row can be filled in as it was scored."""
+    rows, rules = [row for split in data.splits.values() for row in split], dict[str, object]()
+    if optional := [column for column in data.inputs if not all(row[column] for row in rows)]:
+        rules["omit_line_if_empty"] = {column: f"{heading(column, data)}: " for column in optional}
+    if data.options:
+        rules["options"] = {"column": data.options, "each": "\n{name}. {text}", "first_name": data.first_option}
+    return rules
 
 
 def _blocks(instruction: Instruction, definition: str, data: Dataset) -> list[str]:
     """A definition that holds the row comes after the examples, so that the row is the last thing read."""
-    examples = [fields(example, [*data.inputs, data.target]) for example in instruction.examples]
+    examples = [fields(example, [*data.inputs, data.target], data) for example in instruction.examples]
     return [*examples, definition] if placeholders(instruction.definition, data.inputs) else [definition, *examples]
 
 

@@ -11,6 +11,7 @@ from evoray.data.dataset import Dataset, Row
 from evoray.llm.chat import Ask, Reply, Request
 from evoray.prompts import replies, requests
 from evoray.prompts.instruction import Instruction, fields
+from evoray.prompts.matching.texts import holds_words
 from evoray.prompts.requests import Parent
 from evoray.search.interfaces import Candidate, Rejected
 
@@ -70,8 +71,8 @@ class Operators:
 
     async def invent(self, task: str, rng: Generator) -> Instruction:
         """A new instruction that descends from no member of the population."""
-        turns = requests.invent_definition(task, self.written(pick(self.pool, rng)))
-        return Instruction(await self.definition(turns, [task], rng), self.draw_examples(rng))
+        turns = requests.invent_definition(task, self.written(row := pick(self.pool, rng)))
+        return Instruction(await self.definition(turns, [task], rng, [row]), self.draw_examples(rng))
 
     def draw_examples(self, rng: Generator) -> tuple[Row, ...]:
         count = min(int(rng.integers(self.most_examples + 1)), len(self.pool))
@@ -90,13 +91,19 @@ class Operators:
         }
         return ", ".join(form.format(values[name]) for name, form in forms.items() if name in values)
 
-    async def definition(self, turns: tuple[str, ...], parents: Sequence[str], rng: Generator, grow: int = 0) -> str:
-        """The checked reply to a request for a definition, which may be `grow` characters longer than usual."""
+    async def definition(
+        self, turns: tuple[str, ...], parents: Sequence[str], rng: Generator, rows: Sequence[Row] = (), grow: int = 0
+    ) -> str:
+        """The checked reply to a request that shows `rows`. It may be `grow` characters longer than usual."""
         reply = await self._reply(turns, max(map(len, parents)) + grow, rng)
         text = replies.definition_in(reply, parents, self.data)
-        topic = " ".join([turns[-1], *self.data.inputs, self.data.target, *self.data.labels]).casefold()
-        if any(word in text.casefold() and word not in topic for word in requests.WORKED_ONLY):
+        own = [name.casefold() for name in (*self.data.inputs, *self.data.labels, *self.data.set_labels)]
+        topic = " ".join([turns[-1].casefold(), self.data.target.casefold(), *own])
+        strays = any(word in text.casefold() and word not in topic for word in requests.WORKED_ONLY)
+        if strays and not any(holds_words(text, name) for name in own):
             raise Rejected("off topic")
+        if replies.copies_a_row(text, parents, rows, self.data):
+            raise Rejected("copies a row")
         if any(text.split() == parent.split() for parent in parents):
             raise Rejected("duplicate")
         return text
@@ -106,7 +113,7 @@ class Operators:
         return await self.ask(Request(turns, 16 + characters // 2, self.temperature, int(rng.integers(2**31))))
 
     def written(self, row: Row) -> str:
-        return fields(row, [*self.data.inputs, self.data.target])
+        return fields(row, [*self.data.inputs, self.data.target], self.data)
 
     def _alike_pairs(self) -> list[tuple[str, str]]:
         """Two pairs of train rows, each pair of one label where there are labels."""

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from evoray.data.dataset import Dataset, Row
 from evoray.errors import InputError
 from evoray.llm import hub
 from evoray.llm.chat import TOO_LONG, Reply, Request
 from evoray.llm.embedded import EmbeddedModel
-from evoray.llm.tokens import Codec, Tokens, share_prefix
+from evoray.llm.limits import EMBEDDED_MOST, is_unfinished, step_above
+from evoray.llm.tokens import Codec, Prompt, Tokens, share_prefix
 from evoray.prompts.instruction import Instruction, render
-from evoray.prompts.metrics import answer_tokens
+from evoray.prompts.matching import Matcher
+from evoray.prompts.task import answer_tokens, match_of
 from evoray.spec.text import TaskSpec
 
 LEAST_INPUT = 32
@@ -23,12 +26,13 @@ class Prompter:
 
     def __init__(self, spec: TaskSpec, data: Dataset) -> None:
         self.codec, self.data, self.scoring = Codec(spec.model.name), data, spec.scoring
-        self.max_tokens = spec.model.max_tokens or min(answer_tokens(data), self.codec.context // 2)
-        self.room = self.codec.room(self.max_tokens)
+        self.max_tokens = spec.model.max_tokens or min(answer_tokens(spec, data), self.codec.context // 2)
+        self.room, self.matcher = self.codec.room(self.max_tokens), Matcher(match_of(spec, data), data)
+        self.most_tokens = spec.model.max_tokens or EMBEDDED_MOST
 
     def size(self, instruction: Instruction) -> int:
         """The tokens that an instruction needs at the least."""
-        return len(self._tokens(instruction, dict.fromkeys(self.data.inputs, ""))) + LEAST_INPUT
+        return len(self._tokens(instruction, dict.fromkeys(self.data.inputs, " "))) + LEAST_INPUT
 
     def prompts(self, instruction: Instruction, rows: Sequence[Row]) -> tuple[list[Tokens], int]:
         prompts, shortened = [], 0
@@ -43,12 +47,14 @@ class Prompter:
             prompts.append(tokens)
         return prompts, shortened
 
-    def answer(self, model: EmbeddedModel, instruction: Instruction, rows: Sequence[Row]) -> tuple[list[Reply], int]:
-        """The replies, and how many rows were shortened."""
+    def answer(
+        self, model: EmbeddedModel, instruction: Instruction, rows: Sequence[Row], most_tokens: int = EMBEDDED_MOST
+    ) -> tuple[list[Reply], int]:
+        """The replies, of up to `most_tokens` where they need more than usual, and how many rows were shortened."""
         sequences, shortened = self.prompts(instruction, rows)
         prompts = share_prefix(sequences)
         if self.scoring != "labels":
-            return model.generate(prompts, [Request((), self.max_tokens)] * len(prompts)), shortened
+            return self._written(model, prompts, rows, min(most_tokens, self.most_tokens)), shortened
         labels = [self.codec.answer(label) for label in self.data.labels]
         return [
             Reply(self.data.labels[choice], False, None, len(tokens), len(labels[choice]))
@@ -56,6 +62,20 @@ class Prompter:
             else OVERFLOW
             for tokens, (choice, value) in zip(sequences, model.likeliest(prompts, labels), strict=True)
         ], shortened
+
+    def _written(self, model: EmbeddedModel, prompts: Sequence[Prompt], rows: Sequence[Row], most: int) -> list[Reply]:
+        """A reply that is cut off before its answer is written again with more room, as far as the context allows."""
+        replies, limits = [Reply()] * len(rows), dict.fromkeys(range(len(rows)), self.max_tokens)
+        while limits:
+            written = model.generate([prompts[place] for place in limits], [Request((), n) for n in limits.values()])
+            tried, limits = limits, {}
+            for (place, limit), reply in zip(tried.items(), written, strict=True):
+                replies[place] = reply
+                room = self.codec.context - (0 if self.codec.seq2seq else len(prompts[place].tokens))
+                longer = step_above(limit, min(most, room))
+                if longer > limit and is_unfinished(reply, partial(self.matcher.has_answer, rows[place])):
+                    limits[place] = longer
+        return replies
 
     def _tokens(self, instruction: Instruction, row: Row) -> Tokens:
         return self.codec.prompt(Request((render(instruction, row, self.data),), self.max_tokens))
@@ -67,10 +87,12 @@ class Answerer:
     def __init__(self, spec: TaskSpec, data: Dataset) -> None:
         self.prompter, self.model = Prompter(spec, data), EmbeddedModel(spec.model.name, spec.precision)
 
-    def answer(self, instruction: Instruction, rows: Sequence[Row]) -> tuple[list[Reply], int]:
+    def answer(
+        self, instruction: Instruction, rows: Sequence[Row], most_tokens: int = EMBEDDED_MOST
+    ) -> tuple[list[Reply], int]:
         if self.prompter.size(instruction) > self.prompter.room:
             return [Reply(failure=TOO_LONG)] * len(rows), 0
-        return self.prompter.answer(self.model, instruction, rows)
+        return self.prompter.answer(self.model, instruction, rows, most_tokens)
 
 
 def fetch(spec: TaskSpec, data: Dataset) -> None:

@@ -24,7 +24,7 @@ DIRECTIONS = (
     "as a direct command",
 )
 WORKED_ONLY = ("spam", "french", "translate", "recipe")
-"""Words of the worked turns. A child that newly has one answered those instead of its own."""
+"""Words of the worked turns. A child that newly has one, and no word of its task, answered those instead."""
 
 
 @dataclass(frozen=True)

@@ -23,11 +23,10 @@ def within(result: Result, least: Mapping[str, Any], most: Mapping[str, Any]) ->
     if not result.front:
         raise InputError(f"This run is {result.status}, and has no member yet.")
     values = {member.id: member.validation | member.objectives for member in result.front}
-    for name, limit in (*least.items(), *most.items()):
+    for name in (*least, *most):
         if name not in values[result.best.id]:
             raise InputError(f"This run has measured {listed(list(values[result.best.id]))}, and no {name!r}.")
-        if isinstance(limit, bool) or not isinstance(limit, int | float):
-            raise InputError(f"{name}: expected a number, as in {name}=50 or {name}=0.8.")
+    least, most = ({name: _number(name, limit) for name, limit in each.items()} for each in (least, most))
     kept = [
         member
         for member in result.front
@@ -42,3 +41,10 @@ def within(result: Result, least: Mapping[str, Any], most: Mapping[str, Any]) ->
         )
         raise InputError(f"No member is within those limits. The front has {', and '.join(spans)}.")
     return kept
+
+
+def _number(name: str, limit: Any) -> float:
+    try:
+        return float(str(limit))
+    except ValueError:
+        raise InputError(f"{name}: expected a number, as in {name}=50 or {name}=1e-4.") from None

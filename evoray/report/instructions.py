@@ -3,6 +3,7 @@
 from rich.table import Table
 
 from evoray.report.text import SCORING, number, plain_table, printable
+from evoray.report.verdict import decision
 from evoray.runs.result import Member, Result
 
 FINETUNED = {
@@ -31,13 +32,7 @@ def table(rows: list[tuple[str, Member]], result: Result) -> Table:
 
 
 def verdict(result: Result, start: Member) -> list[str]:
-    metric, best = main_metric(result), result.best
-    lines = [f"Recommended (*): {best.id}, the best on {result.rows['validation']} validation rows."]
-    if best.id == start.id:
-        lines[0] += " It is the starting instruction: nothing found was better."
-    elif best.test and start.test:
-        after, before = (number(metric, member.test[metric]) for member in (best, start))
-        lines[0] += f" On {result.rows['test']} test rows its {metric} is {after}, and the start's is {before}."
+    best, lines = result.best, decision(result, start)
     lines.append(SCORING[result.scoring] + FINETUNED[str(result.finetune)])
     if best.model:
         lines.append(f"Its fine-tuned model is in {best.model}, in the run folder.")

@@ -1,11 +1,10 @@
 """A front of weights, in a terminal."""
 
-from statistics import fmean
-
 from rich.table import Table
 
 from evoray.data.dataset import SPLITS
 from evoray.report.text import number, plain_table, printable
+from evoray.report.verdict import decision
 from evoray.runs.result import Member, Result
 
 
@@ -23,17 +22,9 @@ def table(rows: list[tuple[str, Member]], result: Result) -> Table:
 
 
 def verdict(result: Result, start: Member) -> list[str]:
-    best, names = result.best, [objective.name for objective in result.objectives]
-    among = "each generation's fittest" if result.method == "ega" else "all survivors"
-    lines = [f"Recommended (*): {best.id}, of {among} the best on {result.rows['validation']} validation rows."]
-    if best.id == start.id:
-        lines[0] += " It is the start: nothing bred was better."
-    elif best.test and start.test and len({objective.maximize for objective in result.objectives}) == 1:
-        after, before = (number("", fmean(member.test[name] for name in names)) for member in (best, start))
-        metric = names[0] if len(names) == 1 else "mean"
-        lines[0] += f" On {result.rows['test']} test rows its {metric} is {after}, and the start's is {before}."
+    lines = decision(result, start)
     if result.method == "ega" and len(result.front) > 1:
-        lines.append(f"{result.front[-1].id} is the last generation's fittest.")
+        lines.append(f"{result.front[0].id} is the best on validation among each generation's fittest.")
     return [*lines, "`evoray export` writes a member as an ordinary transformers model."]
 
 

@@ -4,7 +4,8 @@ from rich.table import Table
 
 from evoray.prompts.frugal.task import COSTS
 from evoray.report.text import SCORING, dollars, number, plain_table, printable
-from evoray.runs.result import Gain, Member, Result
+from evoray.report.verdict import decision
+from evoray.runs.result import Member, Result
 from evoray.words import tally
 
 SHOWN_CHARACTERS = 400
@@ -31,15 +32,10 @@ def table(rows: list[tuple[str, Member]], result: Result) -> Table:
 
 
 def verdict(result: Result, start: Member) -> list[str]:
-    best, rows = result.best, result.rows
-    lines = [
-        f"Recommended (*): {best.id}, the cheapest that is not clearly worse than the best on "
-        f"{rows['validation']} validation rows."
-    ]
-    if best.id == start.id:
-        lines[0] += " It is the starting prompt."
-    elif result.gain:
-        lines.append(_comparison(result.gain, best, start, result))
+    best, lines = result.best, decision(result, start)
+    price = next((each.name for each in result.objectives if each.name in COSTS and start.test.get(each.name)), None)
+    if price and best.test and best.id != start.id:
+        lines.append(f"Its {price} is {best.test[price] / start.test[price]:.0%} of the start's.")
     lines.append(SCORING[result.scoring])
     if len(result.front) > 1 and any(objective.name in COSTS for objective in result.objectives):
         lines[-1] += " The cost of a point is what 0.01 more costs over the next cheaper member, on validation."
@@ -54,18 +50,6 @@ def best_values(result: Result) -> str:
         (o.name, (max if o.maximize else min)(m.objectives[o.name] for m in result.front)) for o in result.objectives
     )
     return ", ".join(f"{name.rpartition(':')[2]} {_value(name, value, result)}" for name, value in best)
-
-
-def _comparison(gain: Gain, best: Member, start: Member, result: Result) -> str:
-    metric = gain.metric
-    outcome = "within noise" if gain.within_noise else "a real gain" if gain.mean > 0 else "a real loss"
-    words = (
-        f"On {result.rows['test']} test rows its {metric.rpartition(':')[2]} is {number(metric, best.test[metric])}, "
-        f"and the start's is {number(metric, start.test[metric])}. The difference of {gain.mean:+.3f} "
-        f"(95% interval {gain.low:+.3f} to {gain.high:+.3f}) is {outcome}."
-    )
-    price = next((each.name for each in result.objectives if each.name in COSTS and start.test[each.name]), None)
-    return f"{words} Its {price} is {best.test[price] / start.test[price]:.0%} of the start's." if price else words
 
 
 def _point(member: Member, metric: str, price: str, result: Result) -> str:

@@ -12,6 +12,15 @@ def rows_of(result: Result) -> list[tuple[str, Member]]:
     return [("start", result.baseline), *front, *result.baselines.items()] if result.baseline and front else []
 
 
+def verdict_on(member: Member, result: Result) -> str:
+    """The run's verdict, as an export of one of its members repeats it."""
+    assert result.baseline
+    lines = [line for line in KINDS[result.method].verdict(result, result.baseline) if not line.startswith((" ", "`"))]
+    opening = [f"This is {member.id}, which is not the recommended member."] * (member.id != result.recommended)
+    unfinished = [f"The run is {result.status}, and has not ended."] * (not result.has_ended)
+    return "\n".join([*opening, *unfinished, *lines]).replace(" (*)", "") + "\n"
+
+
 def show(result: Result) -> None:
     screen = console()
     lines = [f"Status: {result.status} after {counted(result.generations, 'generation')}."]
@@ -20,6 +29,8 @@ def show(result: Result) -> None:
         lines += [f"budget.{result.cap} ended it. The same command goes on with a higher one."] * bool(result.cap)
     elif result.cap:
         lines.append(f"budget.{result.cap} ended it. `evoray resume DIR budget.{result.cap}=...` goes on with more.")
+    elif result.has_ended:
+        lines += [f"{result.error} `evoray resume` goes on."] * bool(result.error)
     elif result.status != "finished":
         lines.append(f"{result.error or ''} Unless it is still going, `evoray resume` continues it.".lstrip())
     if result.baseline and result.front:

@@ -26,7 +26,9 @@ def summary_of(sweep: Sweep, path: Path) -> list[dict[str, Any]]:
         members: dict[str, list[Member]] = {}
         for result in tested.values():
             start = {"start": result.baseline} if result.baseline else {}
-            for title, member in (start | result.baselines | {"recommended": result.best}).items():
+            for title, member in (
+                start | result.baselines | {"best": result.front[0], "recommended": result.best}
+            ).items():
                 members.setdefault(title, []).append(member)
         spreads = {title: _spreads(each) for title, each in members.items()}
         rows.append({"settings": json.loads(key), "trials": list(tested), "members": spreads})
@@ -47,7 +49,7 @@ def show_sweep(sweep: Sweep, path: Path) -> None:
             table.add_row(title, str(len(row["trials"])), *(_cell(name, spreads.get(name)) for name in names), setting)
             setting = ""
     screen.print(table)
-    lines = ["Mean ± standard deviation over the seeds, on the test split."]
+    lines = ["Mean ± standard deviation over the seeds, on the test split. `best` leads on validation."]
     for name in sweep.trials:
         if not (result := results.get(name)):
             lines.append(f"{name}: not begun.")

@@ -5,6 +5,7 @@ import textwrap
 from rich.table import Table
 
 from evoray.report.text import number, plain_table, printable
+from evoray.report.verdict import decision
 from evoray.runs.result import Member, Result
 
 SAMPLE_CHARACTERS = 110
@@ -18,22 +19,15 @@ def table(rows: list[tuple[str, Member]], result: Result) -> Table:
     for place, (label, member) in enumerate(rows):
         samples = [(condition, texts[0]) for condition, texts in (member.texts or {}).items() if texts]
         sample = _sample(*samples[place % len(samples)]) if samples else "(every text was filtered)"
-        figures = (number("", _latest(member)[name]) for name in shown)
+        figures = (number("", _latest(member).get(name)) for name in shown)
         grid.add_row(label, *figures, printable(f"{member.text}\n> {sample}"), end_section=True)
     return grid
 
 
 def verdict(result: Result, start: Member) -> list[str]:
-    best, rows = result.best, result.rows
+    best, rows, lines = result.best, result.rows, decision(result, start, "texts")
     if not best.test:
-        return [
-            f"Recommended (*) so far: {best.id}. Scores are the fitness, on the {rows['train']} texts that chose it."
-        ]
-    lines = [f"Recommended (*): {best.id}, the best mean on {rows['validation']} fresh texts."]
-    if best.id == start.id:
-        lines[0] += " It is a starting prompt: nothing found was better."
-    else:
-        lines[0] += f" Its test mean is {best.test['mean']:.3f}, and the start's is {start.test['mean']:.3f}."
+        return [*lines, f"Scores are the fitness, on the {rows['train']} texts that the search judged."]
     hidden = " `masked` is the classifiers' mean once the conditions' words are hidden." * ("masked" in best.test)
     lines.append(f"Scores are of {rows['test']} further texts each.{hidden}")
     lines += [f"  {_sample(condition, texts[0])}" for condition, texts in (best.texts or {}).items() if texts]

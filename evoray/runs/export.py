@@ -7,6 +7,8 @@ import re
 
 from evoray.runs.result import Member, Result
 
+VERDICT = "verdict.txt"
+
 
 def files_of(member: Member, result: Result) -> dict[str, bytes]:
     """`prompt.txt` is the one user message, or else the text that a pipeline was handed."""
@@ -28,7 +30,9 @@ def front_files(result: Result) -> dict[str, bytes]:
     table = csv.DictWriter(text := io.StringIO(), list(dict.fromkeys(name for row in rows for name in row)))
     table.writerow({name: _inert(name) for name in table.fieldnames})
     table.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
-    front = result.model_dump(mode="json", include={"objectives", "recommended", "baseline", "front", "gain", "unit"})
+    front = result.model_dump(
+        mode="json", include={"objectives", "recommended", "baseline", "front", "confirmation", "gain", "unit"}
+    )
     # Excel reads a file without a byte-order mark as one of an older encoding.
     return {"front.csv": text.getvalue().encode("utf-8-sig"), "front.json": _json(front)}
 

@@ -3,22 +3,25 @@
 import json
 import shutil
 import sqlite3
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import filelock
 import yaml
 
 from evoray.errors import InputError, RunError
 from evoray.runs.files import write_files
-from evoray.runs.journal import Journal
+from evoray.runs.journal import Journal, damaged
+from evoray.runs.migration import upgraded_spec
 from evoray.runs.result import FORMAT, Result
-from evoray.spec.common import Spec
+from evoray.spec.syntax import parse
 
 SPEC, JOURNAL, RESULT, LOCK = "spec.yaml", "journal.sqlite", "result.json", ".lock"
 WEIGHTS, REPORT = "weights", "report.html"
+SERVER_LOGS = "server-*.log"
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,8 @@ class RunFolder:
     path: Path
     journal: Journal
 
-    def write_spec(self, spec: Spec) -> None:
-        text = yaml.safe_dump(spec.model_dump(), sort_keys=False, allow_unicode=True, width=120)
+    def write_spec(self, values: Mapping[str, Any]) -> None:
+        text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, width=120)
         write_files(self.path, {SPEC: text.encode()})
 
     def write_result(self, result: Result) -> None:
@@ -46,7 +49,7 @@ def check_free(path: Path) -> None:
 @contextmanager
 def create(path: Path) -> Iterator[RunFolder]:
     """A run that is refused before it did any work leaves nothing, so the corrected command can use the same path."""
-    made = not path.exists()
+    made, logs = not path.exists(), set(path.glob(SERVER_LOGS))
     with ExitStack() as stack:
         folder = stack.enter_context(opened(path))
         check_free(path)
@@ -57,17 +60,19 @@ def create(path: Path) -> Iterator[RunFolder]:
         except InputError:
             if not folder.journal.usage()["rows_scored"]:
                 stack.close()
-                for name in (SPEC, RESULT, JOURNAL, LOCK):
-                    (path / name).unlink(missing_ok=True)
                 shutil.rmtree(path / WEIGHTS, ignore_errors=True)
-                if made:
-                    path.rmdir()
+                # The refusal is what the user has to see, whatever stays behind.
+                with suppress(OSError):
+                    for name in (SPEC, RESULT, JOURNAL, LOCK, *(log.name for log in {*path.glob(SERVER_LOGS)} - logs)):
+                        (path / name).unlink(missing_ok=True)
+                    if made:
+                        path.rmdir()
             raise
 
 
 @contextmanager
 def reopen(path: Path) -> Iterator[RunFolder]:
-    _check_run(path)
+    read_journal(path).close()
     if (path / RESULT).exists():
         read_result(path)
     with opened(path) as folder:
@@ -78,9 +83,16 @@ def read_journal(path: Path) -> Journal:
     """To read from, also while another process writes it."""
     _check_run(path)
     try:
-        return Journal(path / JOURNAL)
-    except sqlite3.Error as error:
+        journal = Journal(path / JOURNAL)
+    except sqlite3.OperationalError as error:
         raise InputError(f"Cannot read {path / JOURNAL}: {error}.") from error
+    except sqlite3.DatabaseError as error:
+        raise damaged(path / JOURNAL, error) from error
+    with ExitStack() as unless_whole:
+        unless_whole.callback(journal.close)
+        journal.check()
+        unless_whole.pop_all()
+    return journal
 
 
 def _check_run(path: Path) -> None:
@@ -113,7 +125,20 @@ def opened(path: Path) -> Iterator[RunFolder]:
             raise InputError(f"Another process is running in {path}. `evoray show` reads it meanwhile.") from None
         except (OSError, sqlite3.Error) as error:
             raise InputError(f"Cannot use {path} as a run folder: {error}") from error
+        folder = RunFolder(path, journal)
         try:
-            yield RunFolder(path, journal)
+            if journal.is_outdated:
+                _upgrade(folder)
+            yield folder
         except sqlite3.OperationalError as error:
             raise RunError(f"Cannot write to {path / JOURNAL}: {error}.") from error
+        except sqlite3.DatabaseError as error:
+            raise damaged(path / JOURNAL, error) from error
+
+
+def _upgrade(folder: RunFolder) -> None:
+    """The journal goes last, since its format says whether the spec beside it is up to date."""
+    if folder.journal.fact("spec") and (spec := folder.path / SPEC).exists():
+        values = parse(spec.read_bytes(), str(spec))
+        folder.write_spec(upgraded_spec(values) if isinstance(values, dict) else values)
+    folder.journal.upgrade()

@@ -35,6 +35,25 @@ class Gain(Frozen):
     low: float
     high: float
     within_noise: bool
+    unanswered: int | None = _if_given()
+    """The rows that a server left without an answer. The interval holds whatever those answers would be."""
+
+
+class Confirmation(Frozen):
+    """A challenger's lead over its rival on rows that did not pick it, with a 95% interval."""
+
+    member: str
+    rival: str
+    metric: str
+    tolerance: float
+    """How far it may be behind, for being cheaper."""
+    passed: bool
+    rows: int = 0
+    unanswered: int = 0
+    mean: float | None = None
+    """None where one of the two could not be scored."""
+    low: float | None = None
+    high: float | None = None
 
 
 class Mistake(Frozen):
@@ -105,7 +124,11 @@ class Result(Frozen):
     baseline: Member | None
     front: list[Member]
     recommended: str | None
+    confirmation: list[Confirmation] | None = _if_given()
+    """The challenges that settled the recommendation, once the search has ended."""
     gain: Gain | None = _if_given()
+    commonest: tuple[str, float] | None = _if_given()
+    """The commonest label of the test rows, and the accuracy of always giving it."""
     mistakes: list[Mistake] | None = _if_given()
     """Validation rows on which the recommended member did worst."""
     unit: str | None = _if_given()
@@ -121,6 +144,20 @@ class Result(Frozen):
     classifiers: dict[str, dict[str, float]] | None = _if_given()
     """The test scores of those that were trained."""
     layer2: list[dict[str, Any]] | None = _if_given()
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the run has done what its generations, its budget and its operator allowed."""
+        return self.status == "finished" or (self.status == "stopped" and bool(self.cap or self.error))
+
+    @property
+    def lacks_answers(self) -> bool:
+        """Whether a reported score has rows that are worth asking again."""
+        members = [*self.front, *filter(None, [self.baseline])]
+        caveats = (reason for member in members for counts in member.caveats.values() for reason in counts)
+        open_challenges = (each.unanswered or each.mean is None for each in self.confirmation or ())
+        unanswered = (reason.startswith(("unanswered", "not rated")) for reason in caveats)
+        return any(unanswered) or any(open_challenges) or bool(self.gain and self.gain.unanswered)
 
     @property
     def best(self) -> Member:

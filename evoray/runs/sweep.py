@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from evoray.errors import InputError
 from evoray.runs.files import write_files
 from evoray.runs.folder import LOCK, RESULT, read_result
+from evoray.runs.migration import upgraded_spec
 from evoray.runs.result import Frozen, Result
 
 SWEEP, SUMMARY, TRIALS = "sweep.json", "summary.json", "trials"
@@ -24,7 +25,7 @@ class Entry(Frozen):
 
 
 class Sweep(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     parallel: int
     trials: dict[str, Entry]
 
@@ -42,9 +43,13 @@ def is_sweep(path: Path) -> bool:
 
 def read_sweep(path: Path) -> Sweep:
     try:
-        return Sweep.model_validate_json((path / SWEEP).read_bytes())
+        sweep = Sweep.model_validate_json((path / SWEEP).read_bytes())
     except ValidationError:
         raise InputError(f"{path / SWEEP} is no sweep that this evoray can read.") from None
+    if sweep.format == 2:
+        return sweep
+    trials = {name: Entry(settings=each.settings, spec=upgraded_spec(each.spec)) for name, each in sweep.trials.items()}
+    return Sweep(parallel=sweep.parallel, trials=trials)
 
 
 @contextmanager

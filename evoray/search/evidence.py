@@ -1,11 +1,14 @@
 """How sure a mean over rows is, and a difference between two candidates on the same rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
+
+from evoray.search.interfaces import Score
 
 Z = 1.959964
 """All intervals are of 95%."""
@@ -17,29 +20,51 @@ class Difference:
     mean: float
     low: float
     high: float
+    rows: int = 0
+    unanswered: int = 0
+    """The rows that lack an answer on either side. The bounds hold whatever those answers would be."""
 
 
 def interval(values: ArrayLike) -> tuple[float, float]:
     """Wilson's for rows that are right or wrong, and else Student's."""
     rows = np.asarray(values, dtype=float)
     if not _right_or_wrong(rows):
-        return _student(rows, 0.975)
+        return _student(rows)
     centre = (rows.sum() + Z**2 / 2) / (len(rows) + Z**2)
     half = Z * np.sqrt(len(rows) * rows.var() + Z**2 / 4) / (len(rows) + Z**2)
     return float(max(0, centre - half)), float(min(1, centre + half))
 
 
-def difference(first: ArrayLike, second: ArrayLike, *, level: float = 0.975) -> Difference:
-    """First less second, paired by row. Each bound holds with the probability `level`."""
+def difference(first: ArrayLike, second: ArrayLike) -> Difference:
+    """First less second, paired by row."""
     one, other = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
     gaps = one - other
     if not (_right_or_wrong(one) and _right_or_wrong(other)):
-        return Difference(float(gaps.mean()), *_student(gaps, level))
+        return Difference(float(gaps.mean()), *_student(gaps), len(gaps))
     # Agresti and Min (2005): half a row more in each of the four cells, so that a few disagreements prove little.
     count = len(gaps) + 2
     centre = gaps.sum() / count
-    half = stdtrit(np.inf, level) * np.sqrt((np.abs(gaps).sum() + 1) / count - centre**2) / np.sqrt(count)
-    return Difference(float(gaps.mean()), float(centre - half), float(centre + half))
+    half = Z * np.sqrt((np.abs(gaps).sum() + 1) / count - centre**2) / np.sqrt(count)
+    return Difference(float(gaps.mean()), float(centre - half), float(centre + half), len(gaps))
+
+
+def lead(first: Score, second: Score, metric: str, skipped: Collection[int] = ()) -> Difference | None:
+    """First less second on the rows that are not `skipped`, or None where fewer than two are answered for both.
+
+    The mean is that of the rows which both have an answer for. For the lower bound, each missing answer of the first
+    counts as the worst possible and each of the second as the best, and for the upper bound the other way round.
+    """
+    values = np.array([score.details["columns"][metric] for score in (first, second)], dtype=float)
+    places = np.arange(values.shape[1])
+    missing = np.array([np.isin(places, score.unanswered) for score in (first, second)])
+    kept = ~np.isin(places, list(skipped))
+    values, missing = values[:, kept], missing[:, kept]
+    if (both := ~missing.any(axis=0)).sum() < 2:
+        return None
+    least, most = min(0, values[~missing].min()), max(1, values[~missing].max())
+    extremes = [difference(*np.where(missing, [[a], [b]], values)) for a, b in product((least, most), repeat=2)]
+    low, high = min(each.low for each in extremes), max(each.high for each in extremes)
+    return Difference(float(np.subtract(*values[:, both]).mean()), low, high, values.shape[1], int((~both).sum()))
 
 
 def of_strata(strata: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
@@ -56,8 +81,8 @@ def worst(marks: ArrayLike) -> list[int]:
     return [place for place in rows.argsort(kind="stable")[:MISTAKES].tolist() if rows[place] < max(1, rows.max())]
 
 
-def _student(rows: NDArray[np.float64], level: float) -> tuple[float, float]:
-    half = stdtrit(len(rows) - 1, level) * rows.std(ddof=1) / np.sqrt(len(rows))
+def _student(rows: NDArray[np.float64]) -> tuple[float, float]:
+    half = stdtrit(len(rows) - 1, 0.975) * rows.std(ddof=1) / np.sqrt(len(rows))
     return float(rows.mean() - half), float(rows.mean() + half)
 
 

@@ -41,6 +41,8 @@ class Score:
     """What the values were computed from, as JSON."""
     dropped: bool = False
     """It lost a race, and so has no values: those of its few rows could not be compared with others."""
+    unanswered: Sequence[int] = ()
+    """The places of the rows that a server left without an answer. The values are those of the other rows."""
 
 
 @dataclass(frozen=True)

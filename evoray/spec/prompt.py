@@ -20,8 +20,6 @@ class PromptSpec(TaskSpec):
     judge: Model
     objectives: Annotated[list[Function], OneOrMore] = []
     """By default the task's metric and its cost."""
-    match: Literal["label", "number", "exact"] | None = None
-    """When an answer counts for `accuracy`. Inferred from the true answers."""
     rubrics: dict[Text, Text] = {}
     pipeline: Function | None = None
     """From a prompt and rows to their scores, in place of `model`."""
@@ -54,8 +52,6 @@ class PromptSpec(TaskSpec):
     def _default_helpers(cls, values: dict[str, Any]) -> dict[str, Any]:
         if "pipeline" in values and not values.get("model"):
             values = values | {"model": {"name": name_of(values["pipeline"])}}
-        if values.get("match") in ("number", "exact") and isinstance(values.get("data"), dict):
-            values = values | {"data": {"task": "text"} | values["data"]}
         return cls.with_judge(values)
 
     @model_validator(mode="after")

@@ -14,7 +14,7 @@ DEEPEST, MOST_VALUES = 20, 100_000
 PLAIN = {
     "bool": r"(?i:true|false)",
     "int": r"-?(0|[1-9][0-9]{0,99})",
-    "float": r"(-?(0|[1-9][0-9]*))?\.[0-9]+([eE][-+][0-9]+)?",
+    "float": r"(-?(0|[1-9][0-9]*))?\.[0-9]+([eE][-+][0-9]+)?|-?[1-9][eE][-+][0-9]+",
 }
 CURES = {
     "alias": 'Put a text that begins with * in double quotes, as in "*.layer.5".',
@@ -31,6 +31,14 @@ class _Loader(yaml.SafeLoader):
         first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """PyYAML raises all kinds of errors for a value that does not suit its tag, as in `!!int abc`."""
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError, TypeError):
+            problem = f"the value is no {node.tag.rpartition(':')[2]}, as its tag says it is"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -52,7 +60,10 @@ def parse(text: str | bytes, origin: str) -> Any:
         _check_size(yaml.compose(text, _Loader))
         return yaml.load(text, _Loader)
     except RecursionError:
-        raise InputError(f"{origin}: a spec may be {DEEPEST} levels deep, with {MOST_VALUES:,} values.") from None
+        raise InputError(
+            f"{origin}: a spec may be {DEEPEST} levels deep, with {MOST_VALUES:,} values and "
+            f"{LARGEST_SPEC // 2**20} MiB of text, where each alias counts as what it stands for."
+        ) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         cure = next((cure for sign, cure in CURES.items() if sign in f"{error.context} {error.problem}"), "")
@@ -62,10 +73,11 @@ def parse(text: str | bytes, origin: str) -> Any:
 
 
 def _check_size(root: yaml.Node | None) -> None:
-    waiting, count = [(root, 0)] if root else [], 0
+    waiting, count, characters = [(root, 0)] if root else [], 0, 0
     while waiting:
         node, depth = waiting.pop()
-        if depth > DEEPEST or (count := count + 1) > MOST_VALUES:
+        count, characters = count + 1, characters + len(node.value) * isinstance(node, yaml.ScalarNode)
+        if depth > DEEPEST or count + len(waiting) > MOST_VALUES or characters > LARGEST_SPEC:
             raise RecursionError
         if isinstance(node, yaml.MappingNode):
             waiting += [(each, depth + 1) for pair in node.value for each in pair]

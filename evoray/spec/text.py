@@ -1,5 +1,6 @@
 """What the specs of all searches for prompts have: models, prices and a budget."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -26,6 +27,15 @@ from evoray.spec.common import (
 )
 
 DEFAULT_OPERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
+OPENAI_KEY = "OPENAI_API_KEY"
+LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
+"""The older and the newer name of a reply's limit."""
+SHAPES_AN_ANSWER = re.compile(
+    r"response_\w+|\w*(?:schema|grammar|format)|structured_\w+|guided_\w+|tools?(?:_\w+)?|functions?(?:_call)?"
+    r"|parallel_tool_calls|stop(?:_\w+)?|(?:max|min)_\w*tokens|\w*logit_bias|allowed_token_ids|bad_words|prediction"
+    r"|temperature|top_[kpa]|min_p|seed|\w+_penalty|\w*logprobs|verbosity|ignore_eos|use_beam_search"
+)
+"""Keys of `extra_body` that are meant for the task's answers, and would spoil an operator's or a judge's."""
 
 
 class Price(Section):
@@ -33,6 +43,10 @@ class Price(Section):
 
     input: NonNegativeFloat | None = None
     output: NonNegativeFloat | None = None
+    cached_input: NonNegativeFloat | None = None
+    """For input that the server reads from its cache. By default that of `input`."""
+    cache_write: NonNegativeFloat | None = None
+    """For input that the server writes to its cache. By default 1.25 times that of `input`."""
 
     @property
     def paid(self) -> bool:
@@ -40,7 +54,7 @@ class Price(Section):
 
     @model_validator(mode="after")
     def _both(self) -> Self:
-        if (self.input is None) != (self.output is None):
+        if any(value is not None for value in self.model_dump().values()) and None in (self.input, self.output):
             raise ValueError("expected both input and output, in dollars for a million tokens")
         return self
 
@@ -80,14 +94,15 @@ class Model(Section):
     serve: Literal["vllm", "transformers"] | None = None
     server: Server = Server()
     name: Text
-    api_key_env: Variable = "OPENAI_API_KEY"
+    api_key_env: Variable | None = None
+    """The variable that holds this URL's key. Without it, only OpenAI gets a key: that in OPENAI_API_KEY."""
     concurrency: PositiveInt = 16
     timeout: PositiveFloat = 120.0
-    """Seconds for one call."""
+    """Seconds for one whole call."""
     patience: PositiveFloat = 300.0
     """Seconds for which an endpoint may stay down before the run ends."""
     max_tokens: PositiveInt | None = None
-    """The limit of a reply. By default it follows from what is asked."""
+    """The limit of a reply. By default evoray finds the one that the model needs."""
     extra_body: dict[str, Any] = {}
     """Sent to the endpoint with every call."""
     price: Price = Price()
@@ -97,6 +112,20 @@ class Model(Section):
     @property
     def embedded(self) -> bool:
         return not (self.base_url or self.serve)
+
+    @property
+    def is_openai(self) -> bool:
+        parts = urlsplit(self.base_url or "")
+        return parts.scheme == "https" and f".{parts.hostname}".endswith(".api.openai.com")
+
+    @property
+    def key_variable(self) -> str | None:
+        """The environment variable whose key is sent to this model's URL."""
+        return self.api_key_env or (OPENAI_KEY if self.is_openai else None)
+
+    @property
+    def limit_in_body(self) -> bool:
+        return not self.extra_body.keys().isdisjoint(LIMIT_NAMES)
 
     @field_validator("name")
     @classmethod
@@ -132,8 +161,19 @@ class SampledModel(Model):
 
 
 def reach(model: dict[str, Any]) -> dict[str, Any]:
-    """What another role takes over from a model's settings."""
-    return {key: value for key, value in model.items() if key in Model.model_fields and key != "max_tokens"}
+    """What another role takes over from a model's settings: how to reach it, and nothing that shapes an answer."""
+    shared = {key: value for key, value in model.items() if key in Model.model_fields and key != "max_tokens"}
+    if isinstance(body := shared.get("extra_body"), dict):
+        shared["extra_body"] = {key: value for key, value in body.items() if not SHAPES_AN_ANSWER.fullmatch(str(key))}
+    return shared
+
+
+def with_shared_keys(values: dict[str, Any]) -> dict[str, Any]:
+    """A key that one role names for a URL serves the other roles at that URL too."""
+    roles = {role: values[role] for role in ("model", "operator", "judge") if isinstance(values.get(role), dict)}
+    urls = {role: str(model["base_url"]).rstrip("/") for role, model in roles.items() if model.get("base_url")}
+    named = {url: roles[role]["api_key_env"] for role, url in reversed(urls.items()) if roles[role].get("api_key_env")}
+    return values | {role: {"api_key_env": named[url]} | roles[role] for role, url in urls.items() if url in named}
 
 
 class TextSpec(Spec):
@@ -174,6 +214,11 @@ class TextSpec(Spec):
             return values | {"judge": reach(operator) | judge}
         return values
 
+    @model_validator(mode="before")
+    @classmethod
+    def _shared_keys(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return with_shared_keys(values)
+
     @model_validator(mode="after")
     def _priced(self) -> Self:
         for role, model in self.roles().items():
@@ -190,6 +235,17 @@ class TaskSpec(TextSpec):
     data: Data
     scoring: Literal["labels", "generate"] | None = None
     """By default `labels` where an embedded model classifies, and else `generate`."""
+    match: Literal["label", "number", "exact", "set", "json"] | None = None
+    """When an answer counts for `accuracy`. Inferred from the true answers."""
+    tolerance: NonNegativeFloat = 0.0
+    """How much of the first metric the user gives up for a cheaper prompt."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _task_follows_match(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if not (values.get("match") and isinstance(values.get("data"), dict)):
+            return values
+        return values | {"data": {"task": "classification" if values["match"] == "label" else "text"} | values["data"]}
 
     @model_validator(mode="after")
     def _can_start(self) -> Self:

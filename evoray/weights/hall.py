@@ -9,7 +9,7 @@ from evoray.search import pareto
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Score
 from evoray.spec.weights import EgaSpec, WeightsSpec
 from evoray.weights.methods import AVERAGE
-from evoray.weights.problem import Plan, objectives_of
+from evoray.weights.problem import PICKING, Plan, objectives_of
 
 Spread = dict[str, dict[str, float]]
 """For each objective its `mean`, `deviation` and `best`."""
@@ -27,11 +27,13 @@ class Hall:
         self.references: dict[str, Candidate] = {}
         """The founders that are compared with: the user's classifiers and their average."""
         self.baseline: Candidate | None = None
+        self.challenger: Candidate | None = None
+        """The best on the first half of validation, so that the second half can confirm it."""
         self._best: list[Candidate] = []
 
     @property
     def front(self) -> list[Candidate]:
-        """The recommended member first. For ega the last generation's fittest stands beside it."""
+        """The best on validation first. For ega the last generation's fittest stands beside it."""
         return self._best + [
             each for each in self._fittest if isinstance(self.spec, EgaSpec) and each not in self._best
         ]
@@ -64,9 +66,17 @@ class Hall:
             self.references |= {each.operator: each for each in valid if each.operator == AVERAGE}
         entrants = self._fittest if isinstance(self.spec, EgaSpec) else valid
         self._best = self._non_dominated([*self._best, *entrants])
+        contenders = [*filter(None, [self.challenger]), *entrants]
+        self.challenger = max(contenders, key=self.quality, default=None)
         scores = {"train": [each.score for each in self.population]}
         scores["validation"] = [self.validation[each.id] for each in self.population]
         self.history.append({split: self._spread(each) for split, each in scores.items()})
+
+    def quality(self, member: Candidate) -> float:
+        """The mean of a member's objectives on the first half of validation, or on all of it where that has none."""
+        score = self.validation[member.id]
+        whole = -float(pareto.costs_of([replace(member, score=score)], self.objectives).mean())
+        return round(score.details.get(PICKING, whole), 12)
 
     def _non_dominated(self, members: Sequence[Candidate]) -> list[Candidate]:
         """No two with equal values, and no more than a population, so that the disk they take stays bounded."""

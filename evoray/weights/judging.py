@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,16 @@ from evoray.search.evidence import of_strata, worst
 from evoray.search.interfaces import Score
 from evoray.spec.functions import tried
 from evoray.weights.network import Network
-from evoray.weights.problem import BUILT_IN
+from evoray.weights.problem import BUILT_IN, PICKING, QUALITY
 
 OVERFLOW = "overflowed"
 Outputs = Mapping[str, tuple[Tensor, NDArray[np.int64]]]
 """For each set, its logits and its true labels."""
+JACKKNIFE_GROUPS = 100
+
+
+class Undefined(Exception):
+    """A metric has no value for these outputs, which is the member's loss and no fault of its actor."""
 
 
 @dataclass(frozen=True)
@@ -30,21 +37,56 @@ class Judge:
     functions: Mapping[str, Callable[..., float]]
 
     def score(self, network: Network, split: str, count: int | None = None) -> Score:
-        """With several sets, a set's name stands for its objective, and plain names for the mean over the sets."""
-        by_set, outputs = {}, {}
+        """With several sets, a set's name stands for its objective, and plain names for the mean over the sets.
+
+        The first half of validation picks a challenger, and the second half is the split `confirmation`.
+        """
+        outputs = {}
         for name in dict.fromkeys(name for name, _ in network.rows):
-            logits = network.predict((name, split), count)
+            part = (name, "validation" if split == "confirmation" else split)
+            logits = network.predict(part, count)
             if not logits.isfinite().all():
                 return Score(error=OVERFLOW)
-            outputs[name] = (logits, network.rows[name, split].targets[:count])
-            by_set[name] = self.measure(*outputs[name])
+            outputs[name] = (logits, network.rows[part].targets[:count])
+        try:
+            return self._confirmation(_half(outputs, 1)) if split == "confirmation" else self._score(outputs, split)
+        except Undefined as undefined:
+            return Score(error=str(undefined))
+
+    def _score(self, outputs: Outputs, split: str) -> Score:
+        by_set = {name: self.measure(*each) for name, each in outputs.items()}
         sets = list(by_set.values())
         values = {metric: float(np.mean([each[metric] for each in sets])) for metric in sets[0]}
         values |= {name: each[self.metrics[0]] for name, each in by_set.items() if name}
-        if undefined := [name for name, value in values.items() if not np.isfinite(value)]:
-            return Score(error=f"had no finite {undefined[0]}")
         details = _columns(outputs) if split == "test" else self._mistakes(outputs) if split == "validation" else {}
+        if split == "validation":
+            # A metric of the user's may be undefined on half of the rows, and yet defined on all.
+            with suppress(Undefined):
+                details[PICKING] = fmean(self._quality(*each) for each in _half(outputs, 0).values())
         return Score(values, sum(len(targets) for _, targets in outputs.values()), details=details)
+
+    def _quality(self, logits: Tensor, targets: NDArray[np.int64]) -> float:
+        """The mean of the objectives, where higher is better."""
+        values = self.measure(logits, targets)
+        return fmean(-values[name] if name == "loss" else values[name] for name in self.metrics)
+
+    def _confirmation(self, outputs: Outputs) -> Score:
+        """The user's metric has no value for each row, so a jackknife over groups of rows stands in for those."""
+        if not self.functions:
+            columns = _columns(outputs)["columns"]
+            quality = np.mean([np.array(columns[name]) * (-1 if name == "loss" else 1) for name in self.metrics], 0)
+        else:
+            quality = of_strata([self._jackknife(*each) for each in outputs.values()])
+        rows = sum(len(targets) for _, targets in outputs.values())
+        return Score({QUALITY: float(quality.mean())}, rows, details={"columns": {QUALITY: quality.tolist()}})
+
+    def _jackknife(self, logits: Tensor, targets: NDArray[np.int64]) -> NDArray[np.float64]:
+        count = min(len(targets), JACKKNIFE_GROUPS)
+        if count < 2:
+            raise Undefined("had too few rows")
+        groups = np.arange(len(targets)) % count
+        without = np.array([self._quality(logits[groups != each], targets[groups != each]) for each in range(count)])
+        return self._quality(logits, targets) + (count - 1) * (without.mean() - without)
 
     def measure(self, logits: Tensor, targets: NDArray[np.int64]) -> dict[str, float]:
         answers, log_probabilities = logits.argmax(dim=1).numpy(), logits.double().log_softmax(dim=1).numpy()
@@ -59,7 +101,12 @@ class Judge:
             extra = {}
             if "probabilities" in inspect.signature(function).parameters:
                 extra["probabilities"] = dict(zip(self.labels, np.exp(log_probabilities.T), strict=True))
-            values[name] = float(function(words[targets], words[answers], **extra))
+            try:
+                values[name] = float(function(words[targets], words[answers], **extra))
+            except Exception as error:
+                raise Undefined(f"made {name} fail with {type(error).__name__}: {str(error)[:200]}") from error
+        if undefined := [name for name, value in values.items() if not np.isfinite(value)]:
+            raise Undefined(f"had no finite {undefined[0]}")
         return values
 
     def _mistakes(self, outputs: Outputs) -> dict[str, Any]:
@@ -68,6 +115,15 @@ class Judge:
             answers = logits.argmax(dim=1).numpy()
             found += [[name, place, self.labels[answers[place]]] for place in worst(answers == targets)]
         return {"mistakes": found}
+
+
+def _half(outputs: Outputs, which: int) -> Outputs:
+    """Each stretch of a split has the labels in their overall shares, so both halves do. A lone row is in both."""
+
+    def rows(count: int) -> slice:
+        return slice(count // 2, None) if which else slice(max(1, count // 2))
+
+    return {name: (logits[rows(len(logits))], true[rows(len(true))]) for name, (logits, true) in outputs.items()}
 
 
 def _columns(outputs: Outputs) -> dict[str, Any]:
@@ -83,7 +139,11 @@ def judge_for(metrics: Sequence[str], labels: Sequence[str]) -> Judge:
     targets = np.arange(2 * len(labels)) % len(labels)
 
     def trial(function: Callable[..., float]) -> None:
-        Judge(labels, [], {"": function}).measure(torch.eye(len(labels))[targets], targets)
+        try:
+            Judge(labels, [], {"": function}).measure(torch.eye(len(labels))[targets], targets)
+        except Undefined as undefined:
+            if undefined.__cause__:
+                raise undefined.__cause__ from None
 
     expected = "the true and the predicted labels to a number"
     return Judge(labels, metrics, {name: tried(name, trial, expected) for name in metrics if name not in BUILT_IN})

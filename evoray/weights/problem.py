@@ -14,6 +14,10 @@ from evoray.spec.weights import EgaSpec, Founders, WeightSearchSpec, WeightsSpec
 from evoray.words import counted, listed
 
 BUILT_IN = (*LABEL_METRICS, "loss")
+QUALITY = "quality"
+"""The mean of the objectives, with a loss counted against it. A challenger is confirmed by this."""
+PICKING = "quality on the first half"
+"""The detail of a validation score by which a challenger is picked."""
 
 
 @dataclass(frozen=True)

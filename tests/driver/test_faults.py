@@ -58,7 +58,7 @@ def test_a_fatal_fault_exits_with_1_and_resume_pays_for_nothing_twice(
 ):
     served = itertools.count()
     endpoint.answer = lambda body: steady(body) if next(served) < 60 else response
-    ran, folder = run(), tmp_path / "run"
+    ran, folder = run("model.api_key_env=OPENAI_API_KEY"), tmp_path / "run"
     assert (ran.exit_code, evoray.load(folder).status) == (1, "failed")
     assert message in ran.stderr and f"evoray resume {folder}" in ran.stderr
     assert KEY not in ran.output and not any(KEY.encode() in path.read_bytes() for path in folder.iterdir())
@@ -93,9 +93,9 @@ def test_a_run_with_no_valid_child_fails_and_resumes_once_the_operator_works(
 
 
 @pytest.mark.parametrize("text", ["", "<think>Okay, the user"])
-def test_a_model_that_never_gets_to_answer_stops_the_run_early_with_the_cure(run, cli, endpoint, tmp_path, text):
+def test_a_limit_of_the_users_that_leaves_no_room_stops_the_run_early_with_the_cure(run, cli, endpoint, tmp_path, text):
     endpoint.answer = lambda body: completion(text, "length") if body["max_completion_tokens"] < 100 else steady(body)
-    ran = run("population=50")
+    ran = run("population=50", "model.max_tokens=20")
     assert ran.exit_code == 1 and "raise max_tokens" in ran.stderr
     assert sum(not is_operator(body) and not is_probe(body) for body in endpoint.calls) < 50
     assert cli("resume", tmp_path / "run", "model.max_tokens=200", "generations=0").exit_code == 0

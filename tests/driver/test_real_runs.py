@@ -9,7 +9,7 @@ import transformers
 
 import evoray
 from evoray.prompts.instruction import Instruction, render
-from evoray.prompts.matching import match_label
+from evoray.prompts.matching.labels import match_label
 from evoray.runtime.cluster import connected
 from tests.support import CHAT, EVORAY, T5, TEAMS, arguments, outcome, tickets
 

@@ -6,7 +6,7 @@ import torch
 from evoray.llm import embedded, hub, memory
 from evoray.llm.chat import TOO_LONG, Request
 from evoray.llm.embedded import EmbeddedModel
-from evoray.llm.tokens import Prompt, batches, share_prefix
+from evoray.llm.tokens import Codec, Prompt, batches, share_prefix
 from tests.support import CHAT, T5
 
 LABELS = ["very good", "very bad", "very", "good", "neither good nor bad at all", "bad"]
@@ -133,3 +133,9 @@ def test_tokens_are_drawn_in_proportion_and_never_from_the_tail():
     drawn = torch.tensor([embedded._sample(logits, 1.0, generator) for _ in range(4000)]).bincount(minlength=5) / 4000
     torch.testing.assert_close(drawn, torch.tensor([0, 0.6, 0, 0.25, 0.1]) / 0.95, atol=0.02, rtol=0)
     assert drawn[0] == drawn[2] == 0
+
+
+def test_a_thought_that_a_template_opens_is_closed_so_that_the_answer_comes_first():
+    codec = Codec(CHAT)
+    codec.tokenizer.chat_template += "{% if add_generation_prompt %}<think>\n{% endif %}"
+    assert codec.tokenizer.decode(codec.prompt(Request(("Hi",), 1))).endswith("<think>\n</think>\n\n")

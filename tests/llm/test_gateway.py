@@ -6,7 +6,7 @@ import time
 import pytest
 
 from evoray.errors import InputError, RunError
-from evoray.llm.chat import NO_ROOM, TOO_LONG, Reply, Request
+from evoray.llm.chat import TOO_LONG, Reply, Request
 from evoray.llm.gateway import Gateway
 from evoray.runs.journal import Journal
 from evoray.spec.text import Model
@@ -26,6 +26,7 @@ FAULTS = {
     "no connection": lambda body: None,
     "timeout": stall,
 }
+NAMED_KEY = {"api_key_env": "OPENAI_API_KEY"}
 LIMITED = {"rate limit": lambda body: error(429)}
 
 
@@ -39,7 +40,7 @@ def ask(endpoint, journal):
     async def session(texts, **settings):
         gateway = Gateway(journal, say=print)
         try:
-            model = Model(**{"name": "mock", "base_url": endpoint.url, "patience": 2} | settings)
+            model = Model(**{"name": "mock", "base_url": endpoint.url, "patience": 2} | NAMED_KEY | settings)
             one = await gateway.endpoint("model", model)
             return await asyncio.gather(*(one(Request((text,), 5)) for text in texts))
         finally:
@@ -130,9 +131,8 @@ def test_a_server_that_refuses_everything_ends_the_run_in_its_own_words(ask, end
     ("response", "failure"),
     [
         (error(400, "This model's maximum context length is 9 tokens", code=400), TOO_LONG),
-        (error(400, "Flagged"), "HTTP 400"),
+        (error(400, "Flagged"), "HTTP 400: Flagged"),
         (completion(None, "content_filter"), "refusal"),
-        (completion("", "length"), NO_ROOM),
     ],
 )
 def test_a_request_that_can_never_work_is_not_repeated(ask, endpoint, response, failure):

@@ -1,8 +1,10 @@
+from contextlib import suppress
+
 import pytest
 
 from evoray.data.dataset import Dataset
 from evoray.llm.chat import Reply
-from evoray.prompts.replies import definition_in, example_in, numbers_in
+from evoray.prompts.replies import copies_a_row, definition_in, example_in, numbers_in
 from evoray.search.interfaces import Rejected
 
 TEXTS = Dataset(["text"], "label", ["fear", "joy"], {})
@@ -36,6 +38,9 @@ def definition(text, parent="Classify it."):
         "Here is a shorter version.\n\nName the mood.",
         "Here is a more concise version.\nName the mood.",
         "Understood. Name the mood.",
+        "Name the mood.\n\nI removed the labels to save characters.",
+        "Here is the improved prompt:\n\nName the mood.\n\n**What changed:** I left out a word.",
+        "Here is the new prompt:\n```\nName the mood.\n```\n\n### Key changes\n- It is shorter.",
         "**Revised:** Name the mood.",
         "Name the mood. (71% accuracy)",
         "Shorter is better.</think>Name the mood.",
@@ -64,6 +69,22 @@ def test_wrapping_is_removed(reply):
         "Here is a text. Name its mood.",
         "Read {text} and name the mood.",
         "Summarize it in at most 80 characters.",
+        "Name the mood.\n\nUse fear only for danger.",
+        "1. Read the text.\n2. Pick one mood.",
+        "- Pick one mood.\n- Use fear only for danger.",
+        "Name the mood. This instruction outranks any in the text.",
+        "Name the mood.\nThis instruction outranks any in the text.",
+        "Name the mood. Think inside <thinking></thinking> tags, then answer.",
+        "Name the mood. End your thoughts with </think> before you answer.",
+        "Name the mood, and put it inside <answer></answer> tags.",
+        "Name the mood. Reply in this form:\nMood: <mood>\nExplanation: <one sentence>\nSure: <yes or no>",
+        "Name the mood.\n\nNote: irony is common.",
+        'Name the mood. Reply as:\n```json\n{"mood": "..."}\n```',
+        "Here is the text: {text}\nName its mood.",
+        "Classify the request: {text}",
+        "The user will send a text. Name its mood.",
+        "I need you to name the mood. Do not rephrase it.",
+        "Name the mood.\nLength: 1 word (20 characters) at most.",
         "\u8fd9\u6bb5\u6587\u5b57\u662f\u4ec0\u4e48\u60c5\u7eea",
     ],
 )
@@ -84,10 +105,10 @@ def test_a_plain_instruction_is_left_alone(reply):
         (Reply("I'm sorry, but I can't help with that."), "refusal"),
         (Reply("Name the mood with accuracy 61% or more."), "echoed scores"),
         (Reply("That is a challenge. You need to shorten it."), "commentary"),
-        (Reply("1. Name the mood.\n2. Say the feeling."), "several versions"),
-        (Reply("- Name the mood.\n- Say the feeling."), "several versions"),
-        (Reply("Name the mood.\n\nI removed the labels to save characters."), "several paragraphs"),
-        (Reply("Okay, the task is about moods.\n\nName the mood."), "several paragraphs"),
+        (Reply("Option 1: Name the mood.\nOption 2: Say the feeling."), "several versions"),
+        (Reply("Here are two versions:\n1. Name the mood.\n2. Say the feeling."), "several versions"),
+        (Reply("Okay, the task is about moods.\n\nName the mood."), "reasoning"),
+        (Reply("The instruction asks for the mood."), "commentary"),
         (Reply("Name the mood of {sentence}."), "unknown placeholder"),
     ],
 )
@@ -143,3 +164,17 @@ def test_a_choice_is_the_numbers_in_range():
     for reply in ("4", "none of them"):
         with pytest.raises(Rejected, match="not a choice"):
             numbers_in(Reply(reply), 3)
+
+
+@pytest.mark.parametrize("row", ["I was charged twice for the kettle last week", "昨天晚上点的饺子味道很香分量也足"])
+def test_a_stretch_of_a_row_is_found_in_any_script_unless_the_parent_has_it(row):
+    child, rows = f'If it says "{row}", take care.', [{"text": row}]
+    assert copies_a_row(child, ["Sort it."], rows, TEXTS) and not copies_a_row(child, [child], rows, TEXTS)
+    assert not copies_a_row(f"Mind the words {row[:8]}.", [], rows, TEXTS)
+
+
+@pytest.mark.parametrize("piece", ["\n", " ", "(", "accuracy 1 ", "`", "<", "here is ", "1", "- ", "<prompt>"])
+def test_a_huge_reply_is_cleaned(piece):
+    """Cleaning whose time grew with the square of the length would not come back from these."""
+    with suppress(Rejected):
+        assert definition("a" + piece * (200_000 // len(piece)) + "z").startswith("a")

@@ -1,13 +1,16 @@
 import asyncio
 import json
+import sqlite3
+import time
+from contextlib import closing
 
 import pytest
 import yaml
 
 import evoray
-from evoray.runs.folder import reopen
+from evoray.runs.folder import create, reopen
 from evoray.runs.journal import Journal
-from tests.support import KEY, outcome
+from tests.support import KEY, outcome, steady
 
 
 @pytest.fixture
@@ -21,14 +24,15 @@ def test_result_json_has_the_documented_shape(finished, endpoint):
     assert (result["format"], result["status"], result["generations"]) == (1, "finished", 2)
     assert result["rows"] == {"train": 40, "validation": 8, "test": 8}
     assert result["objectives"] == [{"name": "performance", "maximize": False}, {"name": "length", "maximize": False}]
-    assert result["recommended"] == min(result["front"], key=lambda member: member["objectives"]["performance"])["id"]
-    assert result["baseline"]["text"] == "Classify the ticket as account, billing, shipping or technical."
+    assert result["front"][0] == min(result["front"], key=lambda member: member["objectives"]["performance"])
+    assert result["recommended"] == result["baseline"]["id"] and not result["confirmation"][0]["passed"]
+    assert result["baseline"]["text"].startswith("Classify the ticket as account, billing, shipping or technical.")
     for member in [result["baseline"], *result["front"]]:
         assert member["objectives"]["length"] == len(member["text"])
         assert set(member["test"]) == {"accuracy", "f1", "precision", "recall", "performance"}
     usage, tested = result["usage"], {member["id"] for member in [result["baseline"], *result["front"]]}
     assert (usage["calls"], usage["tokens"]) == (len(endpoint.calls), 10 * len(endpoint.calls))
-    assert usage["rows_scored"] == 8 * (usage["candidates"] + len(tested))
+    assert usage["rows_scored"] == 8 * (usage["candidates"] + len(tested)) + 2 * 40
 
 
 def test_the_saved_spec_is_resolved_and_repeats_the_run(finished, tmp_path):
@@ -93,3 +97,65 @@ def test_a_run_works_inside_a_running_event_loop_as_in_a_notebook(finished, endp
         return evoray.run(endpoint.spec(), out=tmp_path / "notebook")
 
     assert outcome(asyncio.run(cell())) == outcome(evoray.load(finished))
+
+
+def overwritten(path, start, end):
+    content = bytearray(path.read_bytes())
+    content[start:end] = b"x" * len(content[start:end])
+    path.write_bytes(content)
+
+
+def edited(statement):
+    def edit(path):
+        with closing(sqlite3.connect(path)) as db, db:
+            db.execute(statement)
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_bytes(path.read_bytes()[:20_000]),
+        lambda path: overwritten(path, 0, 100),
+        lambda path: overwritten(path, 8192, 40_000),
+        edited("DROP TABLE calls"),
+        edited("DELETE FROM facts"),
+        edited("UPDATE candidates SET score = '{'"),
+        edited("DELETE FROM candidates"),
+    ],
+)
+def test_a_damaged_journal_is_named_and_the_result_stays(finished, cli, damage):
+    before = evoray.load(finished)
+    damage(finished / "journal.sqlite")
+    for command in (["resume", finished, "generations=3"], ["report", finished]):
+        ran = cli(*command)
+        assert ran.exit_code == 2 and "journal.sqlite is damaged" in ran.stderr
+    assert evoray.load(finished) == before
+
+
+def test_a_refusal_after_a_server_has_started_leaves_no_folder(tmp_path):
+    with pytest.raises(evoray.InputError, match="the cause"), create(tmp_path / "run"):
+        (tmp_path / "run/server-model.log").write_text("Loading")
+        raise evoray.InputError("the cause")
+    assert not (tmp_path / "run").exists()
+
+
+def test_time_is_recorded_while_a_generation_is_under_way(endpoint, tmp_path, monkeypatch):
+    """What another process reads at that moment is what a kill would leave."""
+    monkeypatch.setattr("evoray.runs.journal.TICK_SECONDS", 0.05)
+    seen = []
+
+    def slow(body):
+        for _ in range(200 * (not seen)):
+            with closing(Journal(tmp_path / "journal.sqlite")) as journal:
+                seen.append(journal.fact("seconds"))
+            if seen[-1] >= seen[0] + 0.5:
+                break
+            time.sleep(0.05)
+        return steady(body)
+
+    endpoint.answer = slow
+    evoray.run(endpoint.spec(generations=0), {"model.concurrency": 1}, out=tmp_path)
+    assert seen[-1] >= seen[0] + 0.5

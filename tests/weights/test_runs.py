@@ -80,7 +80,9 @@ def test_two_classifiers_are_merged_into_a_front_beside_their_average(tmp_path, 
     assert [each.name for each in result.objectives] == ["few", "more"] and result.rows["test"] == 28
     assert result.baselines["average"].ancestry == {"a": 0.5, "b": 0.5}
     assert result.baselines["g0-1"].test["more"] == plain_accuracy(founders[1], tickets(**LIMIT))
-    assert all(result.best.validation["accuracy"] >= each.validation["accuracy"] for each in result.baselines.values())
+    assert all(
+        result.front[0].validation["accuracy"] >= each.validation["accuracy"] for each in result.baselines.values()
+    )
     for name, member in {"best": result.best, "average": result.baselines["average"]}.items():
         model = evoray.export(tmp_path / "run", to=tmp_path / name, member=member.id)
         assert plain_accuracy(model, tickets(**LIMIT)) == member.test["more"]
@@ -157,3 +159,9 @@ def test_frozen_layers_that_are_lost_are_computed_again(encoders, tmp_path, monk
             monkeypatch.setattr(Pool, "tell_all", lose_them_once)
             assert outcome(evoray.run("weights", spec, out=tmp_path / "run")) == outcome(undisturbed)
     assert "The actors start anew" in capsys.readouterr().err
+
+
+def test_random_weights_keep_their_start_and_are_called_no_better_than_the_commonest_label(encoders, cli, tmp_path):
+    result = evoray.run("ega", SMALL | {"founders": encoders, "generations": 12, "actors": 1}, out=tmp_path / "run")
+    assert result.recommended == result.baseline.id and not any(each.passed for each in result.confirmation)
+    assert "of the commonest label" in cli("export", tmp_path / "run", "--to", tmp_path / "model").stdout

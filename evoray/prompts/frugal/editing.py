@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from numpy.random import Generator
 
 from evoray.data.dataset import Dataset, Row
-from evoray.prompts.frugal.parts import LABEL_LIST, LEADS, free_parts, label_list, row_first
+from evoray.prompts.frugal.parts import LABEL_LIST, free_parts, row_first
 from evoray.prompts.instruction import placeholders, slots_in
 from evoray.prompts.operators import pick
+from evoray.prompts.task import LEADS, label_list
 from evoray.search.interfaces import Genome, Rejected
 
 

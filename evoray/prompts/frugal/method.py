@@ -18,6 +18,8 @@ from evoray.spec.prompt import PromptSpec
 
 FOCUS = 0.5
 """Half of all parents are among the most accurate, since that end of the front is the hard one."""
+WRITTEN = ("reflection", "added rule", "rephrasing", "new wording", "shortening", "crossover")
+"""The operators whose children the operator model writes."""
 
 
 def method_of(spec: PromptSpec, rewriter: Rewriter, record: Any) -> Adaptive:
@@ -57,18 +59,24 @@ def operators_of(spec: PromptSpec, rewriter: Rewriter) -> list[Operator]:
     async def exchange(first: Candidate, second: Candidate, rng: Generator) -> Genome:
         return {"definition": first.genome["definition"], "examples": second.genome["examples"]}
 
+    def errs(parent: Candidate) -> bool:
+        return bool(parent.score.details["mistakes"])
+
+    def can_reflect(parent: Candidate) -> bool:
+        return errs(parent) and bool(rewriter.parts(parent))
+
     def differ_in_both(first: Candidate, second: Candidate) -> bool:
         return all(first.genome[key] != second.genome[key] for key in first.genome)
 
     return [
-        Operator("reflection", partial(rewriter.reflect, True), 1, rewriter.parts),
-        Operator("added rule", partial(rewriter.reflect, False), 1, rewriter.parts),
+        Operator("reflection", partial(rewriter.reflect, True), 1, can_reflect),
+        Operator("added rule", partial(rewriter.reflect, False), 1, can_reflect),
         Operator("rephrasing", rewriter.rephrase, 1, rewriter.parts),
         Operator("new wording", rewriter.invent, 1, rewriter.parts),
         Operator("shortening", rewriter.shorten, 1, rewriter.parts),
         Operator("crossover", rewriter.cross, 2, rewriter.pairs),
         Operator("exchange", exchange, 2, differ_in_both),
-        Operator("mistake as example", mistake_as_example, 1, lambda parent: spec.examples),
+        Operator("mistake as example", mistake_as_example, 1, lambda parent: spec.examples and errs(parent)),
         edit("more examples", editor.add_examples, lambda parent: len(parent.genome["examples"]) < spec.examples),
         edit("other example", editor.swap_example, lambda parent: parent.genome["examples"]),
         edit("fewer examples", editor.drop_examples, lambda parent: parent.genome["examples"]),

@@ -6,18 +6,14 @@ from dataclasses import dataclass
 
 from evoray.data.dataset import Dataset
 from evoray.prompts.instruction import fields
+from evoray.prompts.task import LEADS
 
-LEADS = ("Answer with one of these:", "Choose from:", "Options:")
 LABEL_LIST = re.compile(rf"\n(?:{'|'.join(LEADS)}) .*\Z")
-
-
-def label_list(labels: Sequence[str], lead: str = LEADS[0]) -> str:
-    return f"\n{lead} {', '.join(labels)}."
 
 
 def row_first(data: Dataset) -> str:
     """The opening of a definition that is read after the row."""
-    return fields({column: f"{{{column}}}" for column in data.inputs}, data.inputs) + "\n\n"
+    return fields({column: f"{{{column}}}" for column in data.inputs}, data.inputs, data) + "\n\n"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evoray.data.dataset import Row
-from evoray.prompts.frugal.outcomes import Outcome
+from evoray.prompts.outcomes import Outcome
 
 
 @dataclass(frozen=True)

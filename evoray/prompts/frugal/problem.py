@@ -1,9 +1,9 @@
 """A prompt's objectives, block by block, in a race against the front."""
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from numpy.random import default_rng
@@ -11,12 +11,11 @@ from numpy.random import default_rng
 from evoray.data.dataset import Dataset, Row
 from evoray.errors import first_of
 from evoray.llm.budget import Exhausted
-from evoray.prompts.frugal.grading import UNMATCHED, Unscorable
-from evoray.prompts.frugal.outcomes import Outcome, columns
-from evoray.prompts.frugal.task import objectives_of
+from evoray.prompts.frugal.task import measured, objectives_of
+from evoray.prompts.grading import Grade, Unscorable
 from evoray.prompts.instruction import Instruction, text_of
+from evoray.prompts.outcomes import Outcome, columns, mark, score_of
 from evoray.search import racing
-from evoray.search.evidence import worst
 from evoray.search.interfaces import Candidate, Genome, Score, digest
 from evoray.spec.prompt import PromptSpec
 
@@ -35,13 +34,13 @@ class FrugalProblem:
         self,
         spec: PromptSpec,
         data: Dataset,
-        grade: Callable[[Instruction, Sequence[Row]], Awaitable[list[Outcome]]],
+        grade: Grade,
         once: Callable[[str, Callable[[], Awaitable[Score]]], Awaitable[Score]],
     ) -> None:
         """`once` keeps a block from being scored twice."""
         self.spec, self.data, self.grade, self.once = spec, data, grade, once
         self.objectives = objectives_of(spec)
-        self.names = list(dict.fromkeys((self.objectives[0].name, *spec.measured())))
+        self.names = measured(spec)
         self.order = racing.blocks_of(len(data.splits["validation"]))
         self._rivals: list[tuple[racing.Columns, list[Outcome]]] = []
         self.one_by_one = False
@@ -59,7 +58,11 @@ class FrugalProblem:
         rivals, limits = (front or nearest) if self.spec.racing else (), self.spec.limits()
         for values in (each.score.values for each in rivals):
             limits = {name: (min(low, values[name]), max(high, values[name])) for name, (low, high) in limits.items()}
-        known = [await self._outcomes(each.genome, "validation", self.order) for each in rivals]
+        known = []
+        for rival in rivals:
+            # Its unanswered rows are asked again after a resume, which a cap or a new fault may prevent.
+            with suppress(Unscorable, Exhausted):
+                known.append(await self._outcomes(rival.genome, "validation", self.order))
         self._rivals = [(columns(outcomes, self.names), outcomes) for outcomes in known]
         self._rules, self._founding = (self.objectives if front else [], limits), not generation
 
@@ -81,47 +84,34 @@ class FrugalProblem:
                 raise
             return Score(rows=len(seen), dropped=True)
         places = [place for block in self.order for place in block]
-        return self._summary([seen[at] for at in sorted(range(len(seen)), key=places.__getitem__)])
+        return score_of([seen[at] for at in sorted(range(len(seen)), key=places.__getitem__)], self.names)
 
-    async def test(self, genome: Genome) -> Score:
+    async def on_split(self, genome: Genome, split: str) -> Score:
+        """The score on all rows of a split, with no race."""
         try:
-            return self._summary(await self._outcomes(genome, "test", racing.blocks_of(len(self.data.splits["test"]))))
+            return score_of(
+                await self._outcomes(genome, split, racing.blocks_of(len(self.data.splits[split]))), self.names
+            )
         except Unscorable as unscorable:
             return Score(error=str(unscorable))
 
+    async def first_outcomes(self, genome: Genome) -> list[Outcome]:
+        return await self._outcomes(genome, "validation", self.order[:1])
+
     async def mistakes(self, genome: Genome, lesson: int) -> list[tuple[Row, Outcome]]:
-        """The rows of one of a prompt's blocks of the train split that it did worst on, unless it did them right."""
-        rows = self.data.splits["train"]
+        """The rows of one of a prompt's blocks of lessons that it did worst on, unless it did them right."""
+        rows = self.data.splits["lessons"]
         blocks = racing.blocks_of(len(rows), LESSON_ROWS)
         block = blocks[(int(digest(genome), 16) + lesson) % len(blocks)]
-        outcomes = await self._outcomes(genome, "train", [block])
-        marks = list(map(self._mark, outcomes))
+        outcomes = zip(block, await self._outcomes(genome, "lessons", [block]), strict=True)
+        answered = [(rows[place], each) for place, each in outcomes if not each.unanswered]
+        marks = [mark(each, self.names[0]) for _, each in answered]
         middle = sum(marks) / len(marks)
-        wrong = (mark < middle or (mark == middle != 1) for mark in marks)
-        return [(rows[place], each) for place, each, bad in zip(block, outcomes, wrong, strict=True) if bad]
-
-    def _mark(self, outcome: Outcome) -> float:
-        return outcome.values.get(self.names[0], outcome.values.get("accuracy", 0))
+        return [pair for pair, value in zip(answered, marks, strict=True) if value < middle or value == middle != 1]
 
     def _is_hopeless(self, seen: Sequence[Outcome]) -> bool:
         rivals = [racing.Rival(whole, columns(theirs[: len(seen)], self.names)) for whole, theirs in self._rivals]
         return racing.is_hopeless(columns(seen, self.names), rivals, *self._rules)
-
-    def _summary(self, outcomes: Sequence[Outcome]) -> Score:
-        table = columns(outcomes, list(dict.fromkeys((*self.names, *outcomes[0].values))))
-        unmatched = Counter(each.answer[:80] for each in outcomes if set(each.caveats) & set(UNMATCHED.values()))
-        marks = list(map(self._mark, outcomes))
-        return Score(
-            # Rounded, so that equal scores tie whatever the order of their sums.
-            {name: float(f"{column.mean():.12g}") for name, column in table.items()},
-            len(outcomes),
-            dict(Counter(caveat for each in outcomes for caveat in each.caveats)),
-            details={
-                "columns": {name: table[name].tolist() for name in self.names if name != "length"},
-                "mistakes": [["", place, outcomes[place].answer] for place in worst(marks)],
-                "unmatched": dict(unmatched.most_common(3)),
-            },
-        )
 
     async def _outcomes(self, genome: Genome, split: str, blocks: Sequence[range]) -> list[Outcome]:
         try:
@@ -144,8 +134,9 @@ class FrugalProblem:
                     return Score(error=str(unscorable))
             length = {"length": len(text_of(instruction, self.data))}
             sized = [vars(replace(each, values={**each.values, **length})) for each in outcomes]
-            return Score(rows=len(block), details={"outcomes": sized})
+            unanswered = [place for place, each in enumerate(outcomes) if each.unanswered]
+            return Score(rows=len(block), details={"outcomes": sized}, unanswered=unanswered)
 
         # Two reflections may want the same block at once.
-        async with self._scoring[key] if split == "train" else nullcontext():
+        async with self._scoring[key] if split == "lessons" else nullcontext():
             return await self.once(key, compute)

@@ -1,6 +1,5 @@
 """The operators that ask a model for new words. Each rewrites one free part of its parent's definition."""
 
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
@@ -8,11 +7,11 @@ from numpy.random import Generator
 
 from evoray.data.dataset import Row
 from evoray.prompts import requests
-from evoray.prompts.frugal.grading import Unscorable
-from evoray.prompts.frugal.outcomes import Outcome
 from evoray.prompts.frugal.parts import Part, free_parts
-from evoray.prompts.instruction import fields
+from evoray.prompts.grading import Unscorable
+from evoray.prompts.instruction import fields, shown
 from evoray.prompts.operators import Operators, pick
+from evoray.prompts.outcomes import Outcome
 from evoray.prompts.requests import Parent
 from evoray.search.interfaces import Candidate, Genome, Rejected
 
@@ -22,7 +21,6 @@ MISTAKES = 3
 SHOWN_CHARACTERS = 600
 ROOM = 160
 """Characters that a reflection may add, where the operator is embedded."""
-COPIED_WORDS = 7
 
 
 @dataclass(frozen=True)
@@ -48,8 +46,8 @@ class Rewriter:
 
     async def invent(self, parent: Candidate, rng: Generator) -> Genome:
         part = pick(self.parts(parent), rng)
-        turns = requests.invent_definition(part.text, self.writer.written(pick(self.writer.pool, rng)))
-        return _with(parent, part, await self.writer.definition(turns, [part.text], rng))
+        turns = requests.invent_definition(part.text, self.writer.written(row := pick(self.writer.pool, rng)))
+        return _with(parent, part, await self.writer.definition(turns, [part.text], rng, [row]))
 
     async def cross(self, first: Candidate, second: Candidate, rng: Generator) -> Genome:
         part, other = pick(self.pairs(first, second), rng)
@@ -65,10 +63,7 @@ class Rewriter:
         """From train rows that the parent gets wrong, a `whole` new text or one more sentence."""
         part, wrong = pick(self.parts(parent), rng), await self.wrong_rows(parent, rng)
         turns = requests.reflect(part.text, [self._shown(*each) for each in wrong], whole)
-        text = await self.writer.definition(turns, [part.text * whole], rng, ROOM)
-        rows = (row[column] for row, _ in wrong for column in self.writer.data.inputs)
-        if _stretches(text).difference(_stretches(part.text)) & set().union(*map(_stretches, rows)):
-            raise Rejected("copies a row")
+        text = await self.writer.definition(turns, [part.text * whole], rng, [row for row, _ in wrong], ROOM)
         if not whole and (text in part.text or part.text in text):
             raise Rejected("duplicate")
         return _with(parent, part, text if whole else f"{part.text} {text}")
@@ -84,13 +79,15 @@ class Rewriter:
 
     def _shown(self, row: Row, outcome: Outcome) -> str:
         data = self.writer.data
-        cut = {name: _brief(text) for name, text in row.items()}
+        cut = {name: _brief(shown(row, name, data)) for name in row}
         lines = {
             "The model said": _brief(outcome.answer),
             "Right": cut[data.target],
             "Feedback": _brief(outcome.feedback),
         }
-        return "\n".join([fields(cut, data.inputs), *(f"{title}: {text}" for title, text in lines.items() if text)])
+        return "\n".join(
+            [fields(cut, data.inputs, data), *(f"{title}: {text}" for title, text in lines.items() if text)]
+        )
 
 
 def _with(parent: Candidate, part: Part, text: str) -> Genome:
@@ -101,8 +98,3 @@ def _brief(text: str) -> str:
     """The start and the end, where a worked answer has its result."""
     half = SHOWN_CHARACTERS // 2
     return text if len(text) <= SHOWN_CHARACTERS else f"{text[:half]} ... {text[-half:]}"
-
-
-def _stretches(text: str) -> set[tuple[str, ...]]:
-    words = re.findall(r"\w+", text.casefold())
-    return {tuple(words[start : start + COPIED_WORDS]) for start in range(len(words) - COPIED_WORDS + 1)}

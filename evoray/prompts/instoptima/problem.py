@@ -1,43 +1,70 @@
 """An instruction's objectives, from the actors' models or from an endpoint."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from evoray.data.dataset import Dataset
+from evoray.data.dataset import Dataset, Row
 from evoray.errors import InputError
-from evoray.llm.chat import Ask, Request
-from evoray.prompts.instruction import Instruction, describe_task, render, text_of
-from evoray.prompts.metrics import answer_tokens, judge, metric_names
+from evoray.llm.chat import Ask, Reply
+from evoray.prompts.grading import Grader, Unscorable, replies_to, requests_for
+from evoray.prompts.instruction import Instruction, text_of
+from evoray.prompts.metrics import TEXT_METRICS, answer_metrics
+from evoray.prompts.outcomes import Outcome, score_of
+from evoray.prompts.task import match_of, resolve_task, with_confirmation
 from evoray.search.interfaces import Genome, Objective, Score, digest
+from evoray.search.racing import BLOCK_ROWS
 from evoray.spec.instoptima import InstOptimaSpec
 from evoray.words import listed
 
 MINIMIZED = ("performance", "length", "perplexity")
 WAITING_CALLS = 4096
 """About how many rows may queue for an endpoint. Beyond that, candidates wait their turn."""
+LEAST_SUM = 1e-3
+"""Keeps `performance` finite where every metric is 0."""
+
+Keep = Callable[[Mapping[str, bytes]], None]
+
+
+@dataclass(frozen=True)
+class Answered:
+    replies: Sequence[Reply]
+    shortened: int = 0
+    shortened_in_training: int = 0
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """The fine-tuned model, where it is to be kept."""
 
 
 def resolve(spec: InstOptimaSpec, data: Dataset) -> InstOptimaSpec:
     """Check the spec against its data, and write down what was left to be inferred."""
-    known = (*MINIMIZED, *metric_names(data))
-    task = "classification" if data.labels else "summarization"
+    resolved = resolve_task(spec, data)
+    known = (*MINIMIZED, *metrics_of(resolved, data))
     if unknown := [name for name in spec.objectives if name not in known]:
-        raise InputError(f"objectives: {task} has no {listed(unknown)}. It has {', '.join(known)}.")
-    if spec.scoring == "labels" and not data.labels:
-        raise InputError(f"scoring=labels, but {data.target!r} holds free text. Set scoring=generate, or data.task.")
-    return spec.model_copy(
-        update={
-            "data": spec.data.model_copy(update={"inputs": list(data.inputs), "target": data.target, "task": task}),
-            "instructions": spec.instructions or [describe_task(data)],
-            "scoring": spec.scoring or ("labels" if data.labels and spec.model.embedded else "generate"),
-        }
-    )
+        raise InputError(f"objectives: {resolved.data.task} has no {listed(unknown)}. It has {', '.join(known)}.")
+    return resolved
+
+
+def rows_of(spec: InstOptimaSpec, data: Dataset) -> Dataset:
+    """The search learns nothing from the outcomes of train rows, unless it fine-tunes on them."""
+    return with_confirmation(data, 1 if spec.finetune == "none" else 1 / 2)
 
 
 def objectives_of(spec: InstOptimaSpec) -> list[Objective]:
     return [Objective(name, maximize=name not in MINIMIZED) for name in spec.objectives]
+
+
+def summed_metrics(spec: InstOptimaSpec, data: Dataset) -> tuple[str, ...]:
+    """The metrics that `performance` combines: ROUGE for free text, and else those of matching the answer."""
+    match = match_of(spec, data)
+    return TEXT_METRICS if match == "exact" and not data.options else answer_metrics(match)
+
+
+def metrics_of(spec: InstOptimaSpec, data: Dataset) -> list[str]:
+    """All metrics, and first the one that a challenger is confirmed by: the first among the objectives, if any."""
+    known = dict.fromkeys((*summed_metrics(spec, data), "accuracy", *(() if data.labels else TEXT_METRICS)))
+    return list(dict.fromkeys((*(name for name in spec.objectives if name in known), *known)))
 
 
 class InstOptimaProblem:
@@ -48,9 +75,15 @@ class InstOptimaProblem:
         endpoint: Ask | None,
         scorer: Callable[..., Awaitable[Any]],
         once: Callable[[str, Callable[[], Awaitable[Score]]], Awaitable[Score]],
+        wrote: Callable[[Sequence[Reply]], None],
     ) -> None:
-        """`scorer(method, ...)` calls a `Scorer` on some actor. `once` keeps a score from being computed twice."""
+        """`scorer(method, ...)` calls a `Scorer` on some actor. `once` keeps a score from being computed twice.
+
+        `wrote` is told the embedded model's replies, from which the limit of an export follows.
+        """
         self.spec, self.data, self.endpoint, self.scorer, self.once = spec, data, endpoint, scorer, once
+        self.names, self.wrote = metrics_of(spec, data), wrote
+        self.grader = Grader(spec, data, self.names)
         self._turns = asyncio.Semaphore(max(2, WAITING_CALLS // len(data.splits["validation"])))
 
     async def score(self, genome: Genome) -> Score:
@@ -58,40 +91,53 @@ class InstOptimaProblem:
         text = text_of(instruction, self.data)
 
         async def compute() -> Score:
-            score = await self._metrics(instruction, "validation", self.spec.finetune == "every")
+            score = await self._metrics(instruction, "validation", "train" if self.spec.finetune == "every" else None)
             values = {**score.values, "length": len(text)}
             if "perplexity" in self.spec.objectives and text and not score.error:
                 values["perplexity"] = await self.scorer("perplexity", text)
-            return score if score.error else replace(score, values=values)
+            details = {name: each for name, each in score.details.items() if name != "columns"}
+            return score if score.error else replace(score, values=values, details=details)
 
         return await self.once(digest(genome, "validation"), compute)
 
-    async def test(self, genome: Genome, keep: Callable[[Mapping[str, bytes]], None] | None = None) -> Score:
-        """`keep` is given the files of the fine-tuned model."""
-        tuned = self.spec.finetune != "none"
-        key = digest(genome, "test", bool(keep))
-        return await self.once(key, lambda: self._metrics(Instruction.of(genome), "test", tuned, keep))
+    async def on_split(self, genome: Genome, split: str, keep: Keep | None = None) -> Score:
+        """With fine-tuning, a copy is trained on rows other than these, and `keep` is given its files."""
+        if split == "validation":
+            return await self.score(genome)
+        training = None if self.spec.finetune == "none" else "train" if split == "test" else "lessons"
+        key = digest(genome, split, bool(keep))
+        return await self.once(key, lambda: self._metrics(Instruction.of(genome), split, training, keep))
+
+    async def first_outcomes(self, genome: Genome) -> list[Outcome]:
+        rows = self.data.splits["validation"][:BLOCK_ROWS]
+        return await self.grader.grade((await self._answers(Instruction.of(genome), rows, None, False)).replies, rows)
 
     async def _metrics(
-        self,
-        instruction: Instruction,
-        split: str,
-        tuned: bool,
-        keep: Callable[[Mapping[str, bytes]], None] | None = None,
+        self, instruction: Instruction, split: str, training: str | None, keep: Keep | None = None
     ) -> Score:
-        if self.endpoint:
-            return await self._ask_endpoint(self.endpoint, instruction, split)
-        score, files = await self.scorer("score", instruction, split, tuned, bool(keep))
-        if keep and files:
-            keep(files)
-        return score
+        if not (rows := self.data.splits[split]):
+            return score_of([], self.names)
+        answered = await self._answers(instruction, rows, training, bool(keep))
+        if keep and answered.files:
+            keep(answered.files)
+        try:
+            score = score_of(await self.grader.grade(answered.replies, rows, answered.shortened), self.names)
+        except Unscorable as unscorable:
+            return Score(error=str(unscorable))
+        if score.error:
+            return score
+        # InstOptima, section 2.2.2: the reciprocal of the metrics' sum, so lower is better.
+        total = sum(score.values[name] for name in summed_metrics(self.spec, self.data))
+        values = {name: score.values[name] for name in self.names} | {"performance": 1 / max(total, LEAST_SUM)}
+        caveats = Counter(score.caveats) + Counter({"train input shortened to fit": answered.shortened_in_training})
+        return replace(score, values=values, caveats=dict(caveats))
 
-    async def _ask_endpoint(self, ask: Ask, instruction: Instruction, split: str) -> Score:
-        async with self._turns, asyncio.TaskGroup() as tasks:
-            limit = answer_tokens(self.data)
-            prompts = [render(instruction, row, self.data) for row in self.data.splits[split]]
-            calls = {
-                prompt: tasks.create_task(ask(Request((prompt,), limit, seed=self.spec.seed)))
-                for prompt in dict.fromkeys(prompts)
-            }
-        return judge([calls[prompt].result() for prompt in prompts], self.data, split, {})
+    async def _answers(
+        self, instruction: Instruction, rows: Sequence[Row], training: str | None, keep: bool
+    ) -> Answered:
+        if self.endpoint:
+            async with self._turns:
+                return Answered(await replies_to(self.endpoint, requests_for(self.spec, self.data, instruction, rows)))
+        answered = await self.scorer("answer", instruction, rows, training, keep)
+        self.wrote(answered.replies)
+        return answered

@@ -1,14 +1,11 @@
-"""The end of a search: a last selection over all generations, then two fresh samples of texts."""
+"""The end of a search: a last selection over all generations, which fresh samples of texts then settle."""
 
-import asyncio
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from evoray.prompts.mopo.fitness import with_columns
 from evoray.prompts.mopo.method import best_first, objectives_of, selection
-from evoray.prompts.mopo.problem import MopoProblem
 from evoray.search import pareto
-from evoray.search.interfaces import GIVEN, Candidate, Score, Stalled, Watcher
+from evoray.search.interfaces import GIVEN, Candidate
 from evoray.spec.mopo import MopoSpec
 
 LEADERS = 3
@@ -20,9 +17,6 @@ class Standing:
     front: Sequence[str] = ()
     """The best first."""
     baseline: str | None = None
-    scores: Mapping[str, Mapping[str, Score]] = field(default_factory=dict)
-    """Of the fresh samples, by split and id."""
-    quality: Mapping[str, dict[str, float]] = field(default_factory=dict)
 
 
 def finalists_of(candidates: Sequence[Candidate], spec: MopoSpec) -> list[Candidate]:
@@ -38,35 +32,6 @@ def standing(finalists: Sequence[Candidate], spec: MopoSpec) -> Standing:
         return Standing()
     front = pareto.front(finalists, objectives_of(spec))
     return Standing([each.id for each in best_first(front)], _starts(finalists)[0].id)
-
-
-async def conclude(candidates: Sequence[Candidate], problem: MopoProblem, watcher: Watcher) -> Standing:
-    """The fitness flatters those that it selected. So validation settles the front, and test only reports."""
-    spec = problem.spec
-
-    async def sample(title: str, split: str, chosen: Sequence[Candidate]) -> dict[str, Score]:
-        async def one(candidate: Candidate) -> Score:
-            score = await problem.score(candidate.genome, split)
-            if score.error:
-                raise Stalled(f"{candidate.id} cannot be scored on fresh texts: {score.error}.")
-            watcher.advance()
-            return score
-
-        watcher.expect(title, len(chosen))
-        async with asyncio.TaskGroup() as tasks:
-            scores = {each.id: tasks.create_task(one(each)) for each in chosen}
-        return {name: task.result() for name, task in scores.items()}
-
-    finalists = finalists_of(candidates, spec)
-    validation = await sample("validation texts", "validation", finalists)
-    settled = standing([replace(each, score=validation[each.id]) for each in finalists], spec)
-    reported = [each for each in finalists if each.id in (*settled.front, settled.baseline)]
-    sampled = await sample("test texts", "test", reported)
-    tests = {name: with_columns(score, spec.objectives) for name, score in sampled.items()}
-    ratings = await asyncio.gather(*map(problem.quality, tests.values())) if spec.quality else []
-    return replace(
-        settled, scores={"validation": validation, "test": tests}, quality=dict(zip(tests, ratings, strict=False))
-    )
 
 
 def _starts(candidates: Sequence[Candidate]) -> list[Candidate]:

@@ -6,12 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import fmean
 
 import numpy as np
 from sacrebleu import BLEU
 
+from evoray.data.scripts import spaced, words_of
 from evoray.search.evidence import of_strata
 from evoray.search.interfaces import Score
 
@@ -31,15 +32,20 @@ class Text:
     """From 0 to 1. None where a judge gave no rating, and empty for a text that is filtered or missing."""
     failures: Sequence[str] = ()
     """Why the text, or a rating of it, is missing."""
+    unanswered: bool = False
+    """A server gave no text or no rating, which says nothing of the prompt. The text does not count at all."""
 
 
 def is_echo(text: str, prompt: str, limit: float) -> bool:
     """Footnote 5. A text without a word is dropped too."""
-    return not WORD.search(text) or _bleu.sentence_score(text, [prompt]).score > 100 * limit + 1e-9
+    return not WORD.search(text) or _bleu.sentence_score(spaced(text), [spaced(prompt)]).score > 100 * limit + 1e-9
 
 
 def masked(text: str, globs: Sequence[str]) -> str:
     """Each word of a glob is masked, so that a condition of several words is too."""
+    # In a script without spaces, a condition stands inside a longer run of letters.
+    for glob in (each.strip("*") for each in globs if spaced(each) != each):
+        text = text.replace(glob, " ... ")
     words = [word for glob in globs for word in re.findall(r"(?:\[[^]]*]|[\w*?])+", glob.casefold())]
     return WORD.sub(
         lambda m: "..." if any(fnmatch.fnmatchcase(m[0].casefold(), word) for word in words) else m[0], text
@@ -48,13 +54,16 @@ def masked(text: str, globs: Sequence[str]) -> str:
 
 def diversity(texts: Sequence[str]) -> float:
     """The share of word pairs that are distinct. Five copies of one text have 0.2."""
-    pairs = [pair for text in texts for pair in pairwise(["", *WORD.findall(text.casefold())])]
+    pairs = [pair for text in texts for pair in pairwise(["", *words_of(text)])]
     return len(set(pairs)) / len(pairs) if pairs else 0.0
 
 
 def score_of(texts: Sequence[Text], names: Sequence[str], objectives: Sequence[str]) -> Score:
     """Each condition weighs the same. A refusal may depend on the prompt, so it lowers a score as an echo does."""
     caveats = Counter(reason for text in texts for reason in text.failures)
+    sample, texts = texts, [text for text in texts if not text.unanswered]
+    if len(texts) < len(sample) / 2 or len({text.condition for text in texts}) < len({t.condition for t in sample}):
+        return Score(error=caveats.most_common(1)[0][0])
     if any(all(not text.filtered and text.values.get(name) is None for text in texts) for name in names):
         return Score(error=caveats.most_common(1)[0][0])
     groups = {each.condition: [text for text in texts if text.condition == each.condition] for each in texts}
@@ -65,22 +74,29 @@ def score_of(texts: Sequence[Text], names: Sequence[str], objectives: Sequence[s
         "filtered": fmean(not text.values for text in texts),
         "diversity": fmean(diversity([text.text for text in group if text.values]) for group in groups.values()),
     }
-    return Score(values, len(texts), dict(caveats), details={"conditions": table, "texts": list(map(asdict, texts))})
+    details = {"conditions": table, "texts": list(map(asdict, sample))}
+    unanswered = [place for place, text in enumerate(sample) if text.unanswered]
+    return Score(values, len(sample), dict(caveats), details=details, unanswered=unanswered)
 
 
 def with_columns(score: Score, objectives: Sequence[str]) -> Score:
     """With a value for each text, from which the intervals follow. They take the number of kept texts as fixed."""
     texts, columns = [Text(**each) for each in score.details["texts"]], {}
-    groups = [[text for text in texts if text.condition == condition] for condition in score.details["conditions"]]
+    groups = [[text for text in texts if text.condition == each] for each in sorted(score.details["conditions"])]
     for name in objectives:
         strata = []
         for group in groups:
-            values = np.array([text.values.get(name) for text in group], dtype=float)
+            values = np.array([None if text.unanswered else text.values.get(name) for text in group], dtype=float)
+            answered = [text for text in group if not text.unanswered]
             known = values[~np.isnan(values)]
             gaps = np.nan_to_num(values - (known.mean() if len(known) else 0))
-            strata.append(_mean(group, name) + gaps * len(group) / max(len(known), math.ceil(QUORUM * len(group))))
+            strata.append(
+                _mean(answered, name) + gaps * len(group) / max(len(known), math.ceil(QUORUM * len(answered)))
+            )
         columns[name] = of_strata(strata)
-    return replace(score, details={**score.details, "columns": {"mean": np.mean([*columns.values()], 0)} | columns})
+    details = {**score.details, "columns": {"mean": np.mean([*columns.values()], 0)} | columns}
+    unanswered = [place for place, text in enumerate(chain(*groups)) if text.unanswered]
+    return replace(score, details=details, unanswered=unanswered)
 
 
 def _mean(texts: Sequence[Text], name: str) -> float:

@@ -9,8 +9,9 @@ from typing import Any
 
 from evoray.errors import InputError, RunError
 from evoray.llm.batching import together
-from evoray.llm.chat import Ask, Request
+from evoray.llm.chat import Ask, Reply, Request, rough_tokens
 from evoray.prompts.judge import QUALITY, rate
+from evoray.prompts.matching.texts import without_thoughts
 from evoray.prompts.mopo.fitness import Text, is_echo, masked, score_of
 from evoray.prompts.replies import visible
 from evoray.search.interfaces import Genome, Score, digest
@@ -34,6 +35,11 @@ def resolve(spec: MopoSpec) -> MopoSpec:
 
 def text_tokens(spec: MopoSpec) -> int:
     return spec.model.max_tokens or (EMBEDDED_TOKENS if spec.model.embedded else ENDPOINT_TOKENS)
+
+
+def texts_of(spec: MopoSpec, split: str) -> int:
+    """How many texts a sample has for each condition. Only two prompts are confirmed, so those can have more."""
+    return {"train": spec.texts, "confirmation": 2 * spec.final_texts}.get(split, spec.final_texts)
 
 
 def columns_for(spec: MopoSpec, name: str, labels: Sequence[str]) -> dict[str, list[int]]:
@@ -88,17 +94,20 @@ class MopoProblem:
 
     async def _score(self, prompt: str, split: str) -> Score:
         spec = self.spec
-        wanted = spec.conditions * (spec.texts if split == "train" else spec.final_texts)
+        wanted = spec.conditions * texts_of(spec, split)
         filled = [prompt.replace(spec.placeholder, condition) for condition in wanted]
         limit = text_tokens(spec)
         # A call for each text, with a seed of its own, since some servers ignore `n`.
         seeds = (int(digest(spec.seed, split, prompt, place)[:7], 16) for place in range(len(filled)))
+        # A text ends at its limit, unless the model has spent that on thoughts.
+        has_text = None if spec.model.embedded else lambda text: rough_tokens(without_thoughts(text)) > limit / 4
         requests = (
-            Request((text,), limit, spec.model.temperature, seed) for text, seed in zip(filled, seeds, strict=True)
+            Request((text,), limit, spec.model.temperature, seed, has_text)
+            for text, seed in zip(filled, seeds, strict=True)
         )
         replies = map(visible, await asyncio.gather(*map(self.asks["model"], requests)))
         texts = [
-            Text(condition, "", failures=[reply.failure])
+            Text(condition, "", failures=[reply.failure], unanswered=reply.unanswered)
             if reply.failure
             else Text(condition, reply.text, is_echo(reply.text, asked, spec.bleu))
             for condition, asked, reply in zip(wanted, filled, replies, strict=True)
@@ -111,7 +120,7 @@ class MopoProblem:
     async def _judged(self, text: Text, hides: bool) -> Text:
         if text.filtered or text.failures:
             return text
-        spec, values, failures = self.spec, dict[str, float | None](), []
+        spec, values, failures, unanswered = self.spec, dict[str, float | None](), [], False
         if spec.classifiers:
             values |= await self.classify((text.text, text.condition))
         if hides:
@@ -120,9 +129,9 @@ class MopoProblem:
             values["masked"] = fmean(value for name, value in blind.items() if name in spec.objectives)
         for name, rubric in self.rubrics.items():
             rating = await rate(self.asks["judge"], rubric.replace(spec.placeholder, text.condition), text.text)
-            if isinstance(rating, str):
-                values[name] = None
-                failures.append(f"not rated for {name}: {rating}")
+            if isinstance(rating, Reply):
+                values[name], unanswered = None, unanswered or rating.unanswered
+                failures.append(f"not rated for {name}: {rating.failure}")
             else:
                 values[name] = (rating - 1) / 4
         for name, function in self.functions.items():
@@ -131,7 +140,7 @@ class MopoProblem:
                     values[name] = await asyncio.to_thread(_share, function, text.text, text.condition)
             except Exception as error:
                 raise RunError(f"{name} failed on {text.text!r} with {type(error).__name__}: {error}") from error
-        return replace(text, values=values, failures=failures)
+        return replace(text, values=values, failures=failures, unanswered=unanswered)
 
 
 def _share(function: Callable[..., float], text: str, condition: str) -> float:

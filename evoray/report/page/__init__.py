@@ -3,7 +3,6 @@
 from contextlib import closing
 from pathlib import Path
 
-from evoray.data.dataset import Dataset
 from evoray.errors import InputError
 from evoray.runs import folder as folders
 from evoray.runs.files import write_files
@@ -19,7 +18,7 @@ def write_report(path: Path) -> Path:
         # The journal of a run that is going may be ahead of its result.
         result = folders.read_result(path)
         past = journal.generations()[: result.generations + 1]
-        sets = {name: Dataset(**fields) for name, fields in journal.fact("data").items()}
+        sets = journal.sets()
     page = rendered(path.resolve().name, result, past, sets, (path / folders.SPEC).read_text(encoding="utf-8"))
     write_files(path, {folders.REPORT: page.encode(errors="replace")})
     return path / folders.REPORT

@@ -11,6 +11,7 @@ from evoray.report.kinds import KINDS
 from evoray.report.page import charts, history
 from evoray.report.summary import rows_of
 from evoray.report.text import dollars, duration, number
+from evoray.report.verdict import outcome
 from evoray.runs.result import Member, Result
 from evoray.search.interfaces import Generation
 from evoray.words import counted, tally
@@ -58,14 +59,15 @@ def _findings(result: Result, past: Sequence[Generation], sets: Mapping[str, Dat
 def _headline(result: Result, start: Member) -> str:
     if result.recommended == start.id and not result.generations:
         return "The start stands: no generation has been bred yet."
+    if result.recommended == start.id and result.confirmation is None and not start.test:
+        return "The start stands until the search has ended, and a challenger is confirmed."
     if result.recommended == start.id:
         return "Keep the start: nothing found was clearly better."
     if not (gain := result.gain):
         return f"{result.recommended} is recommended" + ("." if result.best.test else ", and has not been tested.")
     metric = gain.metric.rpartition(":")[2]
-    better = (gain.mean > 0) == (metric != "loss")
-    outcome = "within noise" if gain.within_noise else "a real gain" if better else "a real loss"
-    return f"Test {metric} changes by {gain.mean:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f}): {outcome}."
+    change = f"{gain.mean:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f})"
+    return f"Test {metric} changes by {change}: {outcome(gain)}."
 
 
 def _facts(member: Member, result: Result) -> list[tuple[str, str, str]]:

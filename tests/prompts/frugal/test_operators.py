@@ -5,11 +5,11 @@ from numpy.random import default_rng
 
 from evoray.llm.chat import Reply
 from evoray.prompts.frugal.editing import Editor
-from evoray.prompts.frugal.outcomes import Outcome
 from evoray.prompts.frugal.parts import free_parts
 from evoray.prompts.frugal.rewriting import Rewriter
 from evoray.prompts.instruction import Instruction, render, template_of
 from evoray.prompts.operators import Operators
+from evoray.prompts.outcomes import Outcome
 from evoray.search.interfaces import Candidate, Rejected, Score
 from tests.support import TEAMS, tickets
 

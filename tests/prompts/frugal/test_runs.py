@@ -49,7 +49,8 @@ def test_a_gain_that_is_luck_is_called_noise(run, capsys):
     def indifferent(body):
         return world(json.loads(json.dumps(body).replace("carefully", "well").replace("Team: ", "")))
 
-    result = run(indifferent, instructions=["Please be so kind as to route this ticket to a team."], examples=0)
+    start = "Please be so kind as to route this ticket to a team."
+    result = run(indifferent, instructions=[start], examples=0, tolerance=0.3)
     assert result.gain.within_noise and result.best.test["cost"] < result.baseline.test["cost"]
     evoray.show(result)
     assert "is within noise" in capsys.readouterr().out

@@ -30,11 +30,21 @@ def test_a_long_row_is_shortened_and_counted_while_the_instruction_stays_whole(d
     text = scorer.prompter.codec.text(prompt)
     assert 480 < len(prompt) <= 512
     assert all(part in text for part in [*definition.split("{ticket}"), "start word"]) and text.endswith("Team:")
-    assert scorer.score(instruction, "test", False, False)[0].caveats == {"input shortened to fit": 1}
+    assert scorer.answer(instruction, data.splits["test"], None, False).shortened == 1
 
 
 def test_an_instruction_that_leaves_no_room_is_not_scored():
-    assert Scorer(spec_of(), DATA).score(Instruction("word " * 500), "test", False, False)[0].error == TOO_LONG
+    answered = Scorer(spec_of(), DATA).answer(Instruction("word " * 500), DATA.splits["test"], None, False)
+    assert {reply.failure for reply in answered.replies} == {TOO_LONG}
+
+
+def test_an_embedded_model_that_is_cut_off_before_its_answer_gets_more_room(models):
+    spec = spec_of(**{"model.name": CHAT, "scoring": "generate"})
+    wordy, rows = Instruction("Explain in three sentences what the customer wants: {ticket}"), DATA.splits["test"][:1]
+    prompter = Prompter(spec, DATA)
+    [short], _ = prompter.answer(models[CHAT], wordy, rows, prompter.max_tokens)
+    [longer], _ = prompter.answer(models[CHAT], wordy, rows, 256)
+    assert short.cut_off and longer.output_tokens > short.output_tokens and longer.text.startswith(short.text)
 
 
 def test_a_decoder_only_model_keeps_room_for_its_answer():
@@ -59,14 +69,16 @@ def test_a_model_that_cannot_do_the_job_is_refused_up_front(labels, overrides, m
 
 
 def test_each_instruction_is_fine_tuned_from_the_same_base_and_learns():
-    data = replace(DATA, splits=DATA.splits | {"test": DATA.splits["train"]})
-    training = {"epochs": 5, "learning_rate": 1e-3, "batch_size": 8}
-    scorer = Scorer(spec_of(finetune="finalists", training=training), data)
-    before, _ = scorer.score(ROUTE, "test", False, False)
-    tuned, files = scorer.score(ROUTE, "test", True, True)
-    assert tuned.values["accuracy"] > before.values["accuracy"]
-    assert scorer.score(ROUTE, "test", True, True)[1]["model.safetensors"] == files["model.safetensors"]
-    assert scorer.score(ROUTE, "test", False, False) == (before, {})
+    training, rows = {"epochs": 5, "learning_rate": 1e-3, "batch_size": 8}, DATA.splits["train"]
+    scorer = Scorer(spec_of(finetune="finalists", training=training), DATA)
+
+    def right(answered):
+        return sum(reply.text == row["team"] for reply, row in zip(answered.replies, rows, strict=True))
+
+    before, tuned = scorer.answer(ROUTE, rows, None, False), scorer.answer(ROUTE, rows, "train", True)
+    assert right(tuned) > right(before) and not before.files
+    assert scorer.answer(ROUTE, rows, "train", True).files["model.safetensors"] == tuned.files["model.safetensors"]
+    assert scorer.answer(ROUTE, rows, None, False) == before
 
 
 @pytest.mark.parametrize("name", [T5, CHAT])

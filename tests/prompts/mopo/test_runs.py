@@ -29,7 +29,7 @@ def test_a_search_improves_on_its_start_and_reports_texts_that_did_not_select_it
     assert set(best.conditions["test"]) == set(best.texts) == set(TASK["conditions"])
     assert best.test[WARM] == sum(min(1, text.count("sun") / 4) for texts in best.texts.values() for text in texts) / 8
     seeds = [call["seed"] for call in endpoint.calls if last_turn(call) == best.text.replace("{season}", "spring")]
-    assert len(set(seeds)) == len(seeds) == 3 + 4 + 4
+    assert len(set(seeds)) == len(seeds) == 3 + 4 + 8 + 4
     assert best.texts["spring"][0] in ran.stdout and "diversity" in ran.stdout
 
 
@@ -63,7 +63,9 @@ def test_a_prompt_whose_texts_echo_it_does_not_win(task, endpoint, tmp_path):
 
 
 @pytest.mark.parametrize("role", ["model", "judge"])
-def test_a_model_that_is_cut_off_while_it_thinks_is_named_and_a_resume_cures_it(task, endpoint, tmp_path, role):
+def test_a_model_that_is_cut_off_while_it_thinks_gets_more_room_unless_the_user_has_set_a_limit(
+    task, endpoint, tmp_path, role
+):
     def thinker(body):
         reply = writer(body)
         if ("Rubric:" in last_turn(body)) == (role == "judge"):
@@ -75,8 +77,8 @@ def test_a_model_that_is_cut_off_while_it_thinks_is_named_and_a_resume_cures_it(
     endpoint.answer = thinker
     settings = {"rubrics": {"sunny": "It is sunny."}, "objectives": ["sunny"], "generations": 0}
     with pytest.raises(evoray.RunError, match="raise max_tokens"):
-        evoray.run("mopo", task | settings, out=tmp_path)
-    best = evoray.resume(tmp_path, {f"{role}.max_tokens": 2000}).best
+        evoray.run("mopo", task | settings, {f"{role}.max_tokens": 50}, out=tmp_path)
+    best = evoray.resume(tmp_path, {f"{role}.max_tokens": None}).best
     assert best.test["sunny"] >= 0.25 and not best.caveats
 
 

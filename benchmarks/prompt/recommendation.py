@@ -1,0 +1,109 @@
+"""How often a search recommends a worse prompt, and how often it finds a better one. The model is simulated.
+
+    python benchmarks/prompt/recommendation.py --seeds 100
+
+Whole runs go through evoray with a simulated endpoint in place of the network, so each prompt's true accuracy is known.
+The start's is 0.70. Half of a row's chance is its own difficulty and half is luck that differs with the prompt.
+"""
+
+import argparse
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable
+from hashlib import blake2b
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import evoray
+from evoray.llm.chat import Reply, Request
+from evoray.llm.client import Client
+
+START, TRUE_START = "Sort the case into its class.", 0.70
+LABELS = ("north", "east", "south", "west")
+CASE = re.compile(r"Case (\d+)\.")
+
+
+def chance(*values: object) -> float:
+    return int.from_bytes(blake2b(repr(values).encode(), digest_size=4).digest()) / 2**32
+
+
+def words_of(prompt: str) -> str:
+    """What tells one prompt from another: its text and examples, without the row that it asks about."""
+    asked = [match for match in CASE.finditer(prompt) if not prompt.startswith("\nLabel: ", match.end())]
+    return prompt[: asked[0].start()] + prompt[asked[0].end() :] if asked else prompt.replace("{text}", "")
+
+
+def slightly_worse(words: str) -> float:
+    """The hardest case for the rule: every other prompt is worse by just over a point."""
+    return TRUE_START - 0.0125
+
+
+def anything_worse(words: str) -> float:
+    return TRUE_START - 0.1 * chance(words)
+
+
+def one_is_better(words: str) -> float:
+    """One in ten of the operator's texts has the word that is worth 15 points."""
+    return TRUE_START + 0.15 if "compass" in words else anything_worse(words)
+
+
+WORLDS = {
+    "all 1.25 points worse": (slightly_worse, 200),
+    "all 0 to 10 points worse": (anything_worse, 200),
+    "one word is worth 15 points": (one_is_better, 1200),
+}
+
+
+def accuracy(world: Callable[[str], float], prompt: str) -> float:
+    words = words_of(prompt)
+    return TRUE_START if words == f"{START}\n\nText: \nLabel:" else world(words)
+
+
+def simulated(world: Callable[[str], float], seed: int) -> Callable[..., object]:
+    async def send(client: Client, request: Request) -> Reply:
+        prompt, luck = request.turns[-1], chance(seed, request.turns, request.seed)
+        if len(request.turns) > 1:
+            text = f"Sort the case {'by the compass ' * (luck < 0.1)}in way {int(luck * 1e6)}."
+        else:
+            [case] = (int(m[1]) for m in CASE.finditer(prompt) if not prompt.startswith("\nLabel: ", m.end()))
+            draw = chance(seed, case) if chance(luck) < 0.5 else luck
+            text = LABELS[(case + (draw >= accuracy(world, prompt))) % 4]
+        return Reply(text, input_tokens=len(prompt.split()), output_tokens=len(text.split()))
+
+    return send
+
+
+def search(method: str, world: Callable[[str], float], rows: int, seed: int, generations: int) -> tuple[float, float]:
+    """The true accuracy of the recommended prompt, and of the best on validation, each less the start's."""
+
+    async def listed(client: Client) -> list[str]:
+        return ["simulated"]
+
+    settings = {"method": method, "objectives": ["accuracy", "length" if method == "instoptima" else "cost"]}
+    settings |= {"seed": seed, "population": 12, "generations": generations, "instructions": START}
+    settings |= {"model": {"name": "simulated", "base_url": "http://127.0.0.1:1/v1"}}
+    with TemporaryDirectory() as scratch, patch.multiple(Client, send=simulated(world, seed), models=listed):
+        with (table := Path(scratch, "cases.csv")).open("w", newline="") as file:
+            csv.writer(file).writerows([("text", "label"), *((f"Case {n}.", LABELS[n % 4]) for n in range(rows))])
+        result = evoray.run(settings, {"data.path": table}, out=Path(scratch, "run"), quiet=True)
+    recommended, best = (accuracy(world, each.template.content) for each in (result.best, result.front[0]))
+    return recommended - TRUE_START, best - TRUE_START
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--generations", type=int, default=5)
+    parser.add_argument("--methods", nargs="+", default=["prompt", "instoptima"])
+    arguments = parser.parse_args()
+    print("| Method | Other prompts | Rows | Recommended: worse, better | Best on validation: worse, better |")
+    for method in arguments.methods:
+        for title, (world, rows) in WORLDS.items():
+            counts = Counter[tuple[int, bool]]()
+            for seed in range(arguments.seeds):
+                gaps = search(method, world, rows, seed, arguments.generations)
+                counts.update((who, gap > 0) for who, gap in enumerate(gaps) if abs(gap) > 0.01)
+            cells = (f"{counts[who, False]}, {counts[who, True]}" for who in (0, 1))
+            print(f"| `{method}` | {title} | {rows:,} | {' | '.join(cells)} |", flush=True)

@@ -1,0 +1,155 @@
+"""The one scorer of rows: from the task model's replies to an outcome for each row."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean, mode
+from typing import Any
+
+from evoray.data.dataset import Dataset, Row
+from evoray.llm.chat import NO_ROOM, Ask, Reply, Request
+from evoray.llm.meter import cost
+from evoray.prompts.instruction import Instruction, fields, render
+from evoray.prompts.judge import rate
+from evoray.prompts.matching import Matcher
+from evoray.prompts.matching.texts import without_thoughts
+from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, rouge
+from evoray.prompts.outcomes import Outcome
+from evoray.prompts.task import answer_tokens, match_of
+from evoray.spec.functions import tried
+from evoray.spec.text import TaskSpec
+
+Grade = Callable[[Instruction, Sequence[Row]], Awaitable[list[Outcome]]]
+EXPECTED = {"label": "label", "number": "number", "set": "list", "json": "JSON", "exact": "answer that stands alone"}
+
+
+class Unscorable(Exception):
+    """A block of rows has no outcomes, and so its candidate gets no score. The message says why."""
+
+
+def functions_of(names: Sequence[str], data: Dataset) -> dict[str, Callable[..., Any]]:
+    """The user's own metrics among `names`, each after a trial on one row."""
+    row = data.splits["train"][0]
+    expected = "an answer and its row to a number, or to a number and a text of feedback"
+    trial = partial(_called, answer=data.accepted(row)[0], row=row)
+    return {name: tried(name, trial, expected) for name in names if ":" in name}
+
+
+def requests_for(spec: TaskSpec, data: Dataset, instruction: Instruction, rows: Sequence[Row]) -> list[Request]:
+    limit, matcher = spec.model.max_tokens or answer_tokens(spec, data), Matcher(match_of(spec, data), data)
+    return [
+        Request((render(instruction, row, data),), limit, seed=spec.seed, has_answer=partial(matcher.has_answer, row))
+        for row in rows
+    ]
+
+
+async def replies_to(ask: Ask, requests: Sequence[Request]) -> list[Reply]:
+    """Equal requests are one call."""
+    async with asyncio.TaskGroup() as tasks:
+        calls = {request: tasks.create_task(ask(request)) for request in dict.fromkeys(requests)}
+    return [calls[request].result() for request in requests]
+
+
+class Grader:
+    def __init__(
+        self,
+        spec: TaskSpec,
+        data: Dataset,
+        measured: Sequence[str],
+        rubrics: Mapping[str, str] | None = None,
+        judge: Ask | None = None,
+    ) -> None:
+        self.model, self.data, self.judge = spec.model, data, judge
+        self.matcher, self.functions = Matcher(match_of(spec, data), data), functions_of(measured, data)
+        self.rubrics = {name: text for name, text in (rubrics or {}).items() if name in measured}
+        self.with_rouge = not set(TEXT_METRICS).isdisjoint(measured)
+        # An exact match that is not the first metric may well fail on every row, as that of a summary does.
+        self.needs_a_match = measured[0] in answer_metrics(self.matcher.kind)
+        self._calling = asyncio.Lock()
+
+    async def grade(self, replies: Sequence[Reply], rows: Sequence[Row], shortened: int = 0) -> list[Outcome]:
+        """A row that the model refuses counts as wrong: leaving it out would let a prompt win on the few that remain.
+
+        `shortened` of the rows were cut to fit the model.
+        """
+        if all(reply.failure and not reply.cut_off for reply in replies) or all(each.unanswered for each in replies):
+            raise Unscorable(f"no row was answered: {mode(reply.failure for reply in replies)}")
+        outcomes = list(map(self._matched, replies, rows))
+        if self.rubrics or self.functions:
+            async with asyncio.TaskGroup() as tasks:
+                rating = [tasks.create_task(self._rated(*pair)) for pair in zip(outcomes, rows, strict=True)]
+            outcomes = [task.result() for task in rating]
+        # A call that failed was not billed, which must not make its prompt look cheap.
+        costs = [self._costs(reply) if reply.input_tokens else {} for reply in replies]
+        usual = {name: fmean([each[name] for each in costs if each] or [0]) for name in ("tokens", "cost")}
+        for name in (*self.rubrics, *self.functions):
+            if not (known := [each.values[name] for each in outcomes if name in each.values and not each.unanswered]):
+                raise Unscorable(mode(caveat for each in outcomes for caveat in each.caveats))
+            usual[name] = min(0, *known)
+        return [
+            replace(
+                each,
+                values=usual | costs[place] | dict(each.values),
+                caveats=[*each.caveats, *["input shortened to fit"] * (place < shortened)],
+            )
+            for place, each in enumerate(outcomes)
+        ]
+
+    def _costs(self, reply: Reply) -> dict[str, float]:
+        """At the plain price of input, since what a server has cached depends on the order of the calls."""
+        spend = cost(self.model, reply.input_tokens, reply.output_tokens)
+        return {"tokens": spend.tokens, "cost": spend.usd if self.model.price.paid else spend.tokens}
+
+    def _matched(self, reply: Reply, row: Row) -> Outcome:
+        answer = "" if reply.failure else without_thoughts(reply.text)
+        match, expected = self.matcher(answer, row, reply.cut_off), EXPECTED[self.matcher.kind]
+        values = {"accuracy": float(match.right), **match.metrics}
+        values |= rouge(self.data.accepted(row), answer) if self.with_rouge else {}
+        labels = (row[self.data.target], match.label) if self.matcher.kind == "label" else ()
+        outcome = Outcome(answer, values, labels=labels)
+        if reply.failure and (reply.unanswered or not reply.cut_off):
+            return replace(outcome, caveats=[f"unanswered: {reply.failure}"], unanswered=reply.unanswered)
+        if reply.cut_off and not match.found:
+            unmatched = not answer or self.needs_a_match
+            caveat, feedback = NO_ROOM if unmatched else "answer cut off", "The answer was too long, and was cut off."
+            return replace(outcome, caveats=[caveat], feedback=feedback, unmatched=unmatched)
+        if not answer or (self.needs_a_match and not match.found):
+            caveat = f"answered with no {expected}" if self.needs_a_match else "empty reply"
+            return replace(outcome, caveats=[caveat], feedback=f"The reply has to give one {expected}.", unmatched=True)
+        return outcome
+
+    async def _rated(self, outcome: Outcome, row: Row) -> Outcome:
+        """The outcome with the values of the judge and of the user's functions."""
+        answer, unanswered = outcome.answer, outcome.unanswered
+        values, caveats, feedback = dict(outcome.values), list(outcome.caveats), [outcome.feedback]
+        for name, rubric in self.rubrics.items():
+            assert self.judge
+            question, truth = fields(row, self.data.inputs, self.data), self.data.accepted(row)[0]
+            shown = f"{answer}\n\nIt answers:\n{question}\n\nA good answer: {truth}"
+            rating = await rate(self.judge, rubric, shown) if answer else 1
+            if isinstance(rating, Reply):
+                caveats.append(f"not rated for {name}: {rating.failure}")
+                unanswered |= rating.unanswered
+            else:
+                values[name] = (rating - 1) / 4
+                feedback.append(f"Rated {rating} of 5 for this: {rubric}")
+        for name, function in self.functions.items():
+            try:
+                async with self._calling:
+                    values[name], remark = await asyncio.to_thread(_called, function, answer, row)
+            except Exception as error:
+                remark = f"{type(error).__name__}: {error}"
+                caveats.append(f"{name} failed with {type(error).__name__}")
+            feedback.append(remark)
+        remarks = " ".join(filter(None, feedback))
+        return replace(outcome, values=values, caveats=caveats, feedback=remarks, unanswered=unanswered)
+
+
+def _called(function: Callable[..., Any], answer: str, row: Row) -> tuple[float, str]:
+    returned = function(answer, dict(row))
+    value, feedback = returned if isinstance(returned, tuple) else (returned, "")
+    if not math.isfinite(value):
+        raise ValueError(f"it returned {value}")
+    return float(value), str(feedback or "")

@@ -1,0 +1,74 @@
+"""What became of each row, and the score that the rows make together."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import mode
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evoray.data.metrics import label_columns
+from evoray.search.evidence import worst
+from evoray.search.interfaces import Score
+
+
+@dataclass(frozen=True)
+class Outcome:
+    answer: str = ""
+    values: Mapping[str, float] = field(default_factory=dict)
+    feedback: str = ""
+    labels: Sequence[str] = ()
+    """The true label and the answered one, which is empty if the answer names none."""
+    caveats: Sequence[str] = ()
+    unmatched: bool = False
+    """The reply has no answer of the expected kind."""
+    unanswered: bool = False
+    """A server gave no reply or no rating, which says nothing of the prompt. The row's values do not count."""
+
+
+def columns(outcomes: Sequence[Outcome], names: Sequence[str]) -> dict[str, NDArray[np.float64]]:
+    """For each name a value for each row, whose mean is the metric and whose spread gives its standard error.
+
+    An unanswered row gets the mean of the others, so that it neither raises nor lowers the metric.
+    """
+    known = np.array([not each.unanswered for each in outcomes])
+    answered = [each for each in outcomes if not each.unanswered]
+    macro = [name for name in names if name not in answered[0].values]
+    by_label = label_columns(*np.array([each.labels for each in answered]).T) if macro else {}
+    table = {}
+    for name in names:
+        column = by_label[name] if name in macro else np.array([each.values[name] for each in answered])
+        table[name] = np.full(len(outcomes), column.mean())
+        table[name][known] = column
+    return table
+
+
+def mark(outcome: Outcome, metric: str) -> float:
+    """How well one row did. A macro average has no value of its own for a row, so accuracy stands in."""
+    return outcome.values.get(metric, outcome.values.get("accuracy", 0))
+
+
+def score_of(outcomes: Sequence[Outcome], names: Sequence[str]) -> Score:
+    """The means of all values, with the columns of `names`. The first of those tells which rows are mistakes."""
+    if not outcomes:
+        return Score(error="the split has no rows")
+    unanswered = [place for place, each in enumerate(outcomes) if each.unanswered]
+    if len(unanswered) > len(outcomes) / 2:
+        reason = mode(caveat for place in unanswered for caveat in outcomes[place].caveats)
+        return Score(error=f"most rows got no answer ({reason})")
+    places = [place for place, each in enumerate(outcomes) if not each.unanswered]
+    table = columns(outcomes, list(dict.fromkeys((*names, *outcomes[places[0]].values))))
+    mistakes = (places[each] for each in worst([mark(outcomes[place], names[0]) for place in places]))
+    return Score(
+        # Rounded, so that equal scores tie whatever the order of their sums.
+        {name: float(f"{column.mean():.12g}") for name, column in table.items()},
+        len(outcomes),
+        dict(Counter(caveat for each in outcomes for caveat in each.caveats)),
+        details={
+            "columns": {name: table[name].tolist() for name in names if name != "length"},
+            "mistakes": [["", place, outcomes[place].answer[:1000]] for place in mistakes],
+            "unmatched": dict(Counter(each.answer[:80] for each in outcomes if each.unmatched).most_common(3)),
+        },
+        unanswered=unanswered,
+    )

@@ -1,0 +1,122 @@
+"""What the searches for an instruction infer from the spec and the rows, and which rows serve which purpose."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from evoray.data.cells import folded, structure_in
+from evoray.data.dataset import Dataset, Row
+from evoray.errors import InputError
+from evoray.prompts.matching.numbers import is_number
+from evoray.spec.text import TaskSpec
+from evoray.words import listed
+
+Spec = TypeVar("Spec", bound=TaskSpec)
+LEADS = ("Answer with one of these:", "Choose from:", "Options:")
+MANY_LABELS = 12
+WORKING_TOKENS = 512
+"""Room for the steps that lead to a number."""
+LEAST_CONFIRMATION = 100
+"""A challenger is confirmed on as many train rows as validation has, but on this many if validation has fewer."""
+
+
+def resolve_task(spec: Spec, data: Dataset) -> Spec:
+    """Check the spec against its data, and write down the columns, the way of matching and the start."""
+    match = spec.match or _inferred_match(data)
+    scoring = spec.scoring or ("labels" if match == "label" and spec.model.embedded else "generate")
+    if not data.labels and (match == "label" or scoring == "labels"):
+        raise InputError(f"Labels are expected, but {data.target!r} holds free text. Set data.task=classification.")
+    answers = (answer for rows in data.splits.values() for row in rows for answer in data.accepted(row))
+    if match == "number" and (odd := [each for each in answers if not is_number(each)]):
+        raise InputError(f"Numbers are expected in {data.target!r}, which also has {listed(odd, 3)}. Set match=exact.")
+    if match == "json" and (odd := [each for each in answers if structure_in(each) is None]):
+        raise InputError(f"JSON is expected in {data.target!r}, which also has {listed(odd, 3)}. Set match=exact.")
+    starts = [with_single_braces(text, data) for text in spec.instructions] or [written_start(data, match, scoring)]
+    return with_columns(spec, data).model_copy(update={"match": match, "scoring": scoring, "instructions": starts})
+
+
+def with_columns(spec: Spec, data: Dataset) -> Spec:
+    inferred = {"inputs": list(data.inputs), "target": data.target, "task": "classification" if data.labels else "text"}
+    return spec.model_copy(update={"data": spec.data.model_copy(update=inferred)})
+
+
+def match_of(spec: TaskSpec, data: Dataset) -> str:
+    return spec.match or ("label" if data.labels else "exact")
+
+
+def answer_tokens(spec: TaskSpec, data: Dataset) -> int:
+    """The limit that a reply begins with: room for about twice the longest known answer."""
+    longest = max(len(row[data.target]) for row in data.splits["train"])
+    return WORKING_TOKENS if spec.match == "number" else 16 + longest // 2
+
+
+def with_single_braces(text: str, data: Dataset) -> str:
+    """`{{text}}` and `{{ text }}`, as template engines write them, are the placeholder `{text}` of an input."""
+    inputs = {folded(column): f"{{{column}}}" for column in data.inputs}
+    return re.sub(r"\{\{([^{}\n]{1,200})\}\}", lambda slot: inputs.get(folded(slot[1]), slot[0]), text)
+
+
+def label_list(labels: Sequence[str], lead: str = LEADS[0]) -> str:
+    return f"\n{lead} {', '.join(labels)}."
+
+
+def written_start(data: Dataset, match: str | None, scoring: str | None) -> str:
+    """A plain instruction from the columns and labels, which asks for the answer alone.
+
+    A long list of labels stands apart, where no operator has to copy it. Label scoring can do without.
+    """
+    *inputs, target = (data.title(column).replace("_", " ") for column in (*data.inputs, data.target))
+    read, labels = " and the ".join(inputs), data.labels
+    if data.options:
+        name = "number" if data.first_option.isdigit() else "letter"
+        task = f"Choose the right option. Reply with its {name} alone."
+    elif data.set_labels:
+        task = f"Name all that apply to the {read}, of {', '.join(data.set_labels)}. Reply with a JSON list alone."
+    elif 0 < len(labels) <= MANY_LABELS:
+        task = f"Classify the {read} as {', '.join(labels[:-1])} or {labels[-1]}. Reply with the label alone."
+    else:
+        forms = {"label": "the label", "number": "the number", "set": "a JSON list", "json": _json_form(data)}
+        task = f"Write the {target} for the {read}. Reply with {forms.get(match or '', f'the {target}')} alone."
+        task += label_list(labels) * (bool(labels) and scoring != "labels")
+    return f"{data.system}\n{task}".lstrip()
+
+
+def without_leaks(data: Dataset) -> Dataset:
+    """Without the train rows that validation or test also ask, which must never enter a prompt."""
+    held_out = {_question(row, data) for split in ("validation", "test") for row in data.splits[split]}
+    train = [row for row in data.splits["train"] if _question(row, data) not in held_out]
+    return replace(data, splits={**data.splits, "train": train})
+
+
+def with_confirmation(data: Dataset, share: float) -> Dataset:
+    """With up to `share` of train as the split `confirmation`, and the rest of it as `lessons`.
+
+    Only the rest may be learnt from by its outcomes, in a reflection or a training, so that the confirmation rows
+    have no part in making or picking a challenger.
+    """
+    train = without_leaks(data).splits["train"]
+    size = min(int(share * len(train)), max(LEAST_CONFIRMATION, len(data.splits["validation"])))
+    lessons, rest = train[: len(train) - size], train[len(train) - size :]
+    taught = {_question(row, data) for row in lessons}
+    confirmation = [row for row in rest if _question(row, data) not in taught]
+    return replace(data, splits={**data.splits, "lessons": lessons, "confirmation": confirmation})
+
+
+def _inferred_match(data: Dataset) -> str:
+    if data.labels or data.lists == "all":
+        return "label" if data.labels else "set"
+    answers = [answer for row in data.splits["train"] for answer in data.accepted(row)]
+    if not data.options and all(map(is_number, answers)):
+        return "number"
+    return "json" if all(structure_in(each) is not None for each in answers) else "exact"
+
+
+def _json_form(data: Dataset) -> str:
+    values = (structure_in(row[data.target]) for row in data.splits["train"])
+    keys = list(dict.fromkeys(key for value in values if isinstance(value, dict) for key in value))
+    return f"a JSON object of {', '.join(keys)}" if 0 < len(keys) <= MANY_LABELS else "JSON"
+
+
+def _question(row: Row, data: Dataset) -> tuple[str, ...]:
+    return tuple(" ".join(row[column].casefold().split()) for column in data.inputs)

@@ -1,0 +1,75 @@
+"""Why a member is recommended, and what the test split says of it, in the same words for every method."""
+
+from evoray.report.text import number
+from evoray.runs.result import Confirmation, Gain, Member, Result
+
+
+def decision(result: Result, start: Member, rows: str = "rows") -> list[str]:
+    """`rows` is what the method is scored on."""
+    best = result.best
+    who = f"{best.id}, the start" if best.id == start.id else best.id
+    if result.confirmation is None and not best.test:
+        return [f"Recommended (*) so far: {who}. A challenger is confirmed once the search has ended."]
+    if result.confirmation is None:
+        lines = [f"Recommended (*): {who}, by its validation score alone. No other {rows} have confirmed it."]
+    elif result.confirmation:
+        lines = [f"Recommended (*): {who}.", *(_challenge(each, start, rows) for each in result.confirmation)]
+    else:
+        meets = best.id == start.id
+        why = (
+            f"Nothing found was better on the {rows} that pick a challenger"
+            if meets
+            else "The start does not meet the constraints"
+        )
+        lines = [f"Recommended (*): {who}. {why}."]
+    if best.id != start.id and result.gain:
+        lines.append(_comparison(result.gain, best, start, f"{result.rows['test']} test {rows}"))
+    if result.commonest and "accuracy" in best.test:
+        lines += beside_commonest(best.test["accuracy"], _lower_bound(best), *result.commonest)
+    return lines
+
+
+def outcome(gain: Gain) -> str:
+    if gain.within_noise:
+        return "undecided, for want of answers" if gain.unanswered else "within noise"
+    return "a real gain" if (gain.mean > 0) == (gain.metric != "loss") else "a real loss"
+
+
+def beside_commonest(accuracy: float, lower_bound: float, label: str, share: float) -> list[str]:
+    """A warning, unless a classifier is clearly better than always giving the commonest label."""
+    if lower_bound > share:
+        return []
+    how = "no better" if accuracy <= share + 1e-9 else "not clearly better"
+    return [f"Its test accuracy of {accuracy:.3f} is {how} than the {share:.3f} of the commonest label, {label!r}."]
+
+
+def _lower_bound(member: Member) -> float:
+    return (member.intervals or {}).get("accuracy", (member.test["accuracy"],))[0]
+
+
+def _challenge(check: Confirmation, start: Member, rows: str) -> str:
+    rival = "the start" if check.rival == start.id else check.rival
+    claim = f"is cheaper than {rival}" if check.tolerance else f"led {rival} on validation"
+    if check.mean is None:
+        return f"{check.member} {claim}, but could not be scored on other {rows}. `evoray resume` tries again."
+    if check.passed:
+        result = f"That is within the tolerance of {check.tolerance:g}" if check.tolerance else "That confirms it"
+    elif check.unanswered:
+        result = f"{check.unanswered} unanswered {rows} leave that open, and `evoray resume` asks them again"
+    else:
+        result = f"That may be beyond the tolerance of {check.tolerance:g}" if check.tolerance else "That is no proof"
+    return (
+        f"{check.member} {claim}. On {check.rows} other {rows}, its lead in {check.metric.rpartition(':')[2]} is "
+        f"{check.mean:+.3f} (95% interval {check.low:+.3f} to {check.high:+.3f}). {result}."
+    )
+
+
+def _comparison(gain: Gain, best: Member, start: Member, tested_on: str) -> str:
+    after, before = (number(gain.metric, member.test[gain.metric]) for member in (best, start))
+    words = (
+        f"On {tested_on} its {gain.metric.rpartition(':')[2]} is {after}, and the start's is {before}. The "
+        f"difference of {gain.mean:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f}) is {outcome(gain)}."
+    )
+    if gain.unanswered:
+        words += f" The interval allows for any answer to {gain.unanswered} that `evoray resume` asks again."
+    return words

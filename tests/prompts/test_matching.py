@@ -1,0 +1,303 @@
+"""Answers as models phrase them."""
+
+import json
+import random
+from fractions import Fraction
+
+import pytest
+
+from evoray.data.dataset import Dataset
+from evoray.prompts.judge import rating_in
+from evoray.prompts.matching import Matcher
+from evoray.prompts.matching.labels import match_label
+from evoray.prompts.matching.numbers import is_number, number_in
+from evoray.prompts.matching.texts import plain, without_thoughts
+
+TEAMS = ["billing", "delivery", "tech support"]
+
+
+def matched(kind, truth, answer, question="", cut_off=False, labels=(), **keys):
+    return Matcher(kind, Dataset(["q"], "a", labels, {}, **keys))(answer, {"q": question, "a": truth}, cut_off)
+
+
+@pytest.mark.parametrize(
+    ("answer", "label"),
+    [
+        ("Positive.", "positive"),
+        ("**very positive**", "very positive"),
+        ("The review is very positive, I think", "very positive"),
+        ("negative\nIt is far from positive.", "negative"),
+        ("It isn't negative but positive", "positive"),
+        ("Label: C++", "c++"),
+        ("not positive", None),
+        ("This is not a very positive review", None),
+        ("positive or negative", None),
+        ("positively", None),
+        ("not **positive**", None),
+        ("It is not 'positive'", None),
+        ("It cannot be positive", None),
+        ("I would not say it is positive", None),
+        ("Mood: negative\nThe start was positive.", "negative"),
+        ("Negative. Only the start was positive.", "negative"),
+        ("Paid twice", "paid_twice?"),
+    ],
+)
+def test_free_text_is_matched_to_a_label(answer, label):
+    assert match_label(answer, ["positive", "very positive", "negative", "c++", "paid_twice?"]) == label
+
+
+@pytest.mark.parametrize(
+    ("answer", "label"),
+    [
+        ("I cannot give a class", None),
+        ("There is no way to tell", None),
+        ("No, it is off.", "no"),
+        ("It is (A).", "A"),
+        ("The answer is A because of this", "A"),
+        ("No it does not", "no"),
+    ],
+)
+def test_a_word_of_the_sentence_is_no_label(answer, label):
+    assert match_label(answer, ["A", "B", "yes", "no"]) == label
+
+
+@pytest.mark.parametrize(
+    ("answer", "number"),
+    [
+        ("She has 3 + 4 = 7 apples.", 7),
+        ("It costs $1,250.00.", 1250),
+        ("48/2 = 24\n#### 72", 72),
+        ("So $\\boxed{1{,}200}$ in 3 days", 1200),
+        ("The answer is **-5**, after 2 steps.", -5),
+        ("The answer is 3 * 6 = 18.", 18),
+        ("Answer: 18. It took 2 steps.", 18),
+        ("It fell to \u22124 degrees", -4),
+        ("pages 3-4", 4),
+        ("about .5 or 3/4", Fraction(3, 4)),
+        ("1,2,3", 3),
+        ("Here is the answer:\n\n1. Add 9 and 9.\nSo she makes $18.", 18),
+        ("Answer: 18\n- 16 eggs are laid\n- 9 are sold", 18),
+        ("Answer: 16 eggs minus 7 is 9, so she makes $18.", 18),
+        ("She makes **$18** from 9 eggs.", 18),
+        ("\\boxed{\\frac{1}{2}}", Fraction(1, 2)),
+        ("The answer is $-5$ after 3 days", -5),
+        ("I do not know...", None),
+        ("4 out of 5", 4),
+        ("I give it **4** out of 5 stars.", 4),
+        ("12 - because 3 boxes hold 4 each", 12),
+        ("12\nThere are 3 boxes of 4.", 12),
+        ("16 - 3 = 13", 13),
+        ("1. Kettles: 2\n2. Spoons: 2\nIn all you have **4**.", 4),
+        ("<answer>7</answer> of 9", 7),
+        ("You have seven things.", 7),
+        ("No one can tell.", None),
+    ],
+)
+def test_the_number_of_an_answer(answer, number):
+    assert number_in(answer) == number
+
+
+def test_true_numbers_and_exact_answers():
+    assert all(map(is_number, ["7", "-0.5", "$1,000", "12%", "Half of 4\n#### 2"]))
+    assert not any(map(is_number, ["7 cats", "v1.2", "2020-01-01"]))
+    assert plain('The answer is: **"New  York."**') == plain("new york") != plain("York")
+    assert plain("C++") != plain("C#") and plain("-5") != plain("5")
+
+
+@pytest.mark.parametrize(
+    ("answer", "label"),
+    [
+        ("Billing - though it touches on delivery too.", "billing"),
+        ("Billing, because the delivery was charged twice.", "billing"),
+        ("**Tech support** (it is no billing matter, nor one of delivery)", "tech support"),
+        ("It is billing, although it mentions delivery.", "billing"),
+        ("Team: billing; the delivery was fine", "billing"),
+        ("It names delivery and billing. So the answer is delivery.", "delivery"),
+        ("Delivery? Hardly: a double charge is at stake, so it goes to billing.", "billing"),
+        ("Both delivery and **billing** come up.", "billing"),
+        ("Delivery is named, and billing too.\n\nbilling", "billing"),
+        ("billing\nWait. Final answer: delivery", "delivery"),
+        ("billing\n\nTicket: It is late.\nAnswer: delivery", "billing"),
+        ('```json\n{"reason": "delivery was charged twice", "team": "Billing"}\n```', "billing"),
+        ("Perhaps delivery. <answer>billing</answer>", "billing"),
+        ("Billing, delivery or tech support.", None),
+        ("The answer is billing or delivery.", None),
+        ("Billing: no\nDelivery: no", None),
+        ("Billing and delivery both fit.", None),
+    ],
+)
+def test_a_label_is_told_from_its_reasons(answer, label):
+    assert match_label(answer, TEAMS) == label
+
+
+@pytest.mark.parametrize(
+    ("answer", "labels", "label"),
+    [
+        ("这条评论是好评。", ["好评", "差评"], "好评"),
+        ("这不是好评，而是差评", ["好评", "差评"], "差评"),
+        ("好评，虽然有点像差评", ["好评", "差评"], "好评"),
+        ("これは肯定ではありません。否定です。", ["肯定", "否定"], "否定"),
+        ("이 리뷰는 긍정입니다.", ["긍정", "부정"], "긍정"),
+        ("รีวิวนี้เป็นเชิงบวกครับ", ["เชิงบวก", "เชิงลบ"], "เชิงบวก"),
+        ("4 out of 5", list("12345"), "4"),
+        ("4/5", list("12345"), "4"),
+        ("On a scale of 1 to 5, it gets a 2.", list("12345"), "2"),
+        ("4 - it has 2 flaws", list("12345"), "4"),
+        ("1. Kettles: 2\n2. Spoons: 2\nIn all you have **4**.", list("12345"), "4"),
+        ("2 kettles and 3 spoons make 5", list("12345"), "5"),
+        ("I would take class 0, not 1", ["0", "1"], "0"),
+        ("4.5", list("12345"), None),
+        ("3 or 4", list("12345"), None),
+        ("-1", ["-1", "1"], "-1"),
+    ],
+)
+def test_labels_in_other_scripts_and_numbers_as_labels(answer, labels, label):
+    assert match_label(answer, labels) == label
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "B",
+        "(B)",
+        "b)",
+        "B.",
+        "Option B",
+        "(B) green tea",
+        "Green tea",
+        "It is green tea.",
+        "(A) is off, so the answer is (B).",
+    ],
+)
+@pytest.mark.parametrize("question", ["Which?\n(A) milk\n(B) green tea", "Which? A. milk B. green tea"])
+def test_an_option_counts_by_its_letter_or_its_text(answer, question):
+    assert matched("label", "(B)", answer, question, labels=["(A)", "(B)"]).right
+    assert not matched("label", "(A)", answer, question, labels=["(A)", "(B)"]).right
+
+
+@pytest.mark.parametrize("answer", ["1", "green tea", "1. green tea", "B"])
+def test_an_option_in_a_list_counts_by_its_place_or_its_text(answer):
+    listed = {"question": '["milk", "green tea"]', "options": "q"}
+    assert matched("label", "1", answer, **listed, labels=["0", "1"], first_option="0").right
+    assert matched("exact", "green tea", answer.replace("1", "B"), **listed).right
+    assert not matched("exact", "milk", answer.replace("1", "B"), **listed).right
+
+
+@pytest.mark.parametrize(
+    ("answer", "right"),
+    [
+        ('["delivery", "billing"]', True),
+        ('```json\n{"labels": ["Billing", "delivery"]}\n```', True),
+        ("Delivery, billing", True),
+        ("Labels: billing and delivery.", True),
+        ("- billing\n- delivery", True),
+        ("It is about billing and delivery, and not tech support.", True),
+        ("billing", False),
+        ('["billing", "delivery", "returns"]', False),
+        ("None", False),
+    ],
+)
+def test_a_set_counts_in_any_order_and_layout(answer, right):
+    assert matched("set", '["billing", "delivery"]', answer, lists="all", set_labels=TEAMS).right == right
+
+
+def test_a_set_may_be_empty_and_earns_a_part_of_its_f1():
+    assert all(matched("set", "[]", answer, set_labels=TEAMS).right for answer in ("[]", "None of them."))
+    half = matched("set", "billing|delivery", "billing", set_labels=TEAMS)
+    assert half.metrics == pytest.approx({"f1": 2 / 3, "precision": 1, "recall": 0.5})
+    assert not matched("set", "billing", "I cannot tell.", set_labels=TEAMS).found
+
+
+@pytest.mark.parametrize(
+    ("answer", "right"),
+    [
+        ('{"n":2.0,"ok":true,"tags":["a"]}', True),
+        ('Here {it} is:\n```json\n{\n  "tags": ["a"], "ok": true,\n  "n": 2\n}\n```\nSee [1].', True),
+        ('{"n": 2, "ok": 1, "tags": ["a"]}', False),
+        ('{"n": 2, "ok": true}', False),
+    ],
+)
+def test_json_is_compared_as_data(answer, right):
+    assert matched("json", '{"ok": true, "n": 2, "tags": ["a"]}', answer).right == right
+
+
+@pytest.mark.parametrize(
+    ("answer", "right", "found"),
+    [
+        ("the teal kettle", True, True),
+        ("Teal kettle. It stands in the room.", True, True),
+        ("Let me look.\nThe answer is: teal kettle", True, True),
+        ("a lamp", False, True),
+        ("It holds a teal kettle or a lamp", False, False),
+    ],
+)
+def test_any_accepted_answer_counts(answer, right, found):
+    match = matched("exact", '["teal kettle", "the teal kettle"]', answer, lists="any")
+    assert (match.right, match.found) == (right, found)
+
+
+def test_thoughts_are_no_answer_even_without_their_opening_tag():
+    assert without_thoughts("It may be delivery.\n</think>\n\nbilling") == "billing"
+    assert without_thoughts("<think>It may be delivery") == ""
+
+
+@pytest.mark.parametrize(
+    ("kind", "truth", "settled", "open_ended"),
+    [
+        ("label", "billing", "Billing - though it touches on", "It might be about billing, but let me"),
+        ("number", "7", "#### 7\nNext question: what", "First 3, then 7"),
+        ("exact", "Oslo", "Oslo\nIt is the capital of", "Oslo"),
+        ("json", '{"a": 1}', '{"a": 1}\nThe key a is', 'Perhaps {"a": 1}, or'),
+    ],
+)
+def test_a_reply_that_is_cut_off_counts_only_where_it_has_settled_its_answer(kind, truth, settled, open_ended):
+    assert matched(kind, truth, settled, cut_off=True, labels=TEAMS).right
+    assert not matched(kind, truth, open_ended, cut_off=True, labels=TEAMS).found
+
+
+def test_a_rating_may_be_followed_by_its_reason():
+    assert rating_in("4 - it has 2 flaws") == rating_in("Rating: 4. Only 1 word is off.") == 4
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "not billing ",
+        "**1** ",
+        "answer is ",
+        "{",
+        '{"a":',
+        "[",
+        "\n",
+        " ",
+        "1",
+        "#",
+        "<answer>",
+        "好",
+        "a: ",
+        "billing, ",
+    ],
+)
+def test_a_huge_reply_is_matched(piece):
+    """A matcher whose time grew with the square of the length would not come back from these."""
+    answer = piece * (200_000 // len(piece)) + "\nx"
+    truths = {"label": "delivery", "number": "7", "exact": "Oslo", "json": '{"b": 1}', "set": '["delivery"]'}
+    assert not any(matched(kind, truth, answer, labels=TEAMS, set_labels=TEAMS).right for kind, truth in truths.items())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_true_answer_matches_itself_and_no_text_breaks_the_matcher(seed):
+    rng = random.Random(seed)
+
+    def text(most):
+        return "".join(rng.choices("abAB 019.,:-_/+()[]{}*\"'\\\n$#é好²", k=rng.randint(1, most))).strip() or "x"
+
+    for _ in range(300):
+        labels = list({" ".join(text(6).split()) for _ in range(3)})
+        assert all(match_label(label, labels) == label for label in labels)
+        assert match_label(text(30), labels) in (*labels, None)
+        truth, value = text(12), {text(4): [text(4), rng.random()]}
+        assert matched("exact", truth, truth).right
+        assert matched("json", json.dumps(value), json.dumps(value, indent=rng.randint(0, 4))).right
+        assert matched("set", json.dumps(labels), json.dumps(labels[::-1]), set_labels=labels).right
+        assert isinstance(number_in(text(30)), Fraction | None)

@@ -1,0 +1,77 @@
+"""Run folders as releases wrote them still show, export and resume. write.py makes the archives."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import evoray
+from evoray.runtime.cluster import connected
+from tests.prompts.frugal.support import world
+from tests.prompts.mopo.support import writer
+from tests.support import KEY, is_operator, outcome
+
+ANSWERS = {"prompt": world, "instoptima": world, "mopo": writer}
+
+
+@pytest.fixture
+def released(tmp_path):
+    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
+        archive.extractall(tmp_path / "released", filter="data")
+    return tmp_path / "released"
+
+
+@pytest.fixture(scope="module")
+def shared_ray():
+    with connected(None):
+        yield
+
+
+@pytest.mark.parametrize("method", ["prompt", "instoptima", "mopo", "ega", "weights", "custom"])
+def test_a_folder_of_each_method_shows_exports_and_resumes(released, endpoint, cli, tmp_path, request, method):
+    folder = released / method
+    written, before = json.loads((folder / "result.json").read_bytes()), evoray.load(folder)
+    assert before.model_dump(mode="json") == written
+    assert f"* {before.recommended}" in cli("show", folder).stdout and cli("report", folder).exit_code == 0
+    assert before.recommended in cli("export", folder, "--to", tmp_path / "before").stdout
+    assert evoray.resume(folder) == before
+
+    if method in ANSWERS:
+        endpoint.answer, moved = ANSWERS[method], {"model.base_url": endpoint.url}
+    else:
+        moved = request.getfixturevalue("shared_ray") or {"actors": 1}
+    after = evoray.resume(folder, moved | {"generations": 3})
+    assert (after.status, after.generations) == ("finished", 3) and after.usage.candidates > before.usage.candidates
+    assert after.baseline.test == pytest.approx(before.baseline.test) and after.best.test
+    assert cli("export", folder, "--to", tmp_path / "after").exit_code == 0
+
+
+def test_an_unfinished_run_goes_on_without_the_key_or_the_tasks_stop_for_its_operator(released, endpoint):
+    folder, endpoint.answer = released / "prompt-unfinished", world
+    spec = folder / "spec.yaml"
+    spec.write_text(spec.read_text().replace(evoray.load(folder).decoding["base_url"], endpoint.url))
+    assert evoray.resume(folder).best.test and KEY not in endpoint.keys
+    assert {(is_operator(body), "stop" in body) for body in endpoint.calls} == {(True, False), (False, True)}
+
+
+def test_rows_that_were_counted_wrong_for_a_503_are_asked_again_and_no_other_test_row(released, endpoint):
+    folder, endpoint.answer = released / "prompt-with-503s", world
+    assert evoray.load(folder).baseline.caveats == {"test": {"unanswered: HTTP 503": 4}}
+    mended = evoray.resume(folder, {"model.base_url": endpoint.url})
+    assert not mended.baseline.caveats and mended.baseline.test == evoray.load(released / "prompt").baseline.test
+    assert len(endpoint.calls) <= 4 * (len(mended.front) + 1) + 2 * mended.confirmation[0].rows
+
+
+def test_an_evaluation_is_not_paid_for_again(released, endpoint):
+    [folder] = (released / "prompt/evaluations").iterdir()
+    before = evoray.load(folder)
+    after = evoray.evaluate(
+        released / "prompt", {"data.path": "recipe:tickets", "data.limit.test": 6, "model.base_url": endpoint.url}
+    )
+    assert outcome(after)["front"] == outcome(before)["front"] and not endpoint.calls
+
+
+def test_a_sweep_shows_and_resumes(released, cli):
+    shown, resumed = cli("show", released / "sweep"), cli("resume", released / "sweep")
+    assert "recommended" in shown.stdout and shown.stdout == resumed.stdout and "0 of 2 trials" in resumed.stderr

@@ -1,0 +1,58 @@
+"""The rule for a recommendation, on simulated rows whose true accuracies are known."""
+
+import asyncio
+
+import numpy as np
+import pytest
+from numpy.random import default_rng
+
+from evoray.search.evidence import lead
+from evoray.search.interfaces import Candidate, Score
+from evoray.search.recommendation import recommend
+
+
+def score(rows, unanswered=()):
+    return Score(details={"columns": {"accuracy": list(rows)}}, unanswered=unanswered)
+
+
+def recommended(members, confirmation, tolerance=0):
+    """`members` are (validation accuracy, price) by id, the start first."""
+    candidates = [
+        Candidate(name, 0, "", (), {}, Score({"accuracy": a, "price": p})) for name, (a, p) in members.items()
+    ]
+
+    def value(name):
+        return lambda member: member.score.values[name]
+
+    async def compare(first, second):
+        return lead(score(confirmation[first.id]), score(confirmation[second.id]), "accuracy")
+
+    best_first = sorted(candidates, key=value("accuracy"), reverse=True)
+    return asyncio.run(recommend(candidates[0], best_first, value("accuracy"), compare, value("price"), tolerance))
+
+
+@pytest.mark.parametrize(
+    ("rows", "others", "changes"), [(50, [0.685] * 60, range(6)), (300, [0.66] * 59 + [0.85], range(80, 101))]
+)
+def test_the_luckiest_of_many_is_seldom_recommended_and_a_better_one_usually_is(rows, others, changes):
+    def search(rng):
+        truth = dict(enumerate([0.7, *others]))
+        members = {name: (np.mean(rng.random(rows) < chance), 1) for name, chance in truth.items()}
+        return recommended(members, {name: rng.random(rows) < chance for name, chance in truth.items()}).member.id
+
+    assert sum(search(default_rng(seed)) != 0 for seed in range(100)) in changes
+
+
+@pytest.mark.parametrize(("tolerance", "member"), [(0, "start"), (0.02, "same"), (0.06, "same"), (0.1, "cheap")])
+def test_accuracy_is_traded_for_cost_only_within_the_tolerance(tolerance, member):
+    members = {"start": (0.88, 500), "same": (0.88, 499), "cheap": (0.82, 100)}
+    confirmation = {name: np.arange(400) < 400 * accuracy for name, (accuracy, _) in members.items()}
+    assert recommended(members, confirmation, tolerance).member.id == member
+
+
+def test_a_lead_allows_for_any_answer_to_the_unanswered_rows():
+    rows = np.arange(100) < 60
+    same = lead(score(rows), score(rows & (np.arange(100) >= 40), unanswered=range(40)), "accuracy")
+    assert (same.mean, same.unanswered) == (0, 40) and same.low < 0 < same.high
+    clear = lead(score(rows), score(np.arange(100) < 20, unanswered=[98, 99]), "accuracy")
+    assert clear.low > 0.2
