@@ -1,18 +1,34 @@
-"""The examples of docs/python.md, on real Ray, and what goes wrong with code like theirs."""
+"""The projects in examples/ and the programs of the how-to pages, and what goes wrong with code like theirs."""
 
+import csv
 import json
 import re
+import shlex
+import shutil
+import subprocess
+import sys
 import threading
+import zlib
 from itertools import product
 from pathlib import Path
 
 import pytest
 
 import evoray
-from tests.prompts.frugal.support import world
-from tests.support import outcome
+from tests.support import EVORAY, completion, is_operator, last_turn, outcome
 
-_, PIPELINE, GENOME = re.findall(r"(?s)```python\n(.*?)```", (Path(__file__).parents[1] / "docs/python.md").read_text())
+ROOT = Path(__file__).parents[1]
+EXAMPLES = ROOT / "examples"
+EXAMPLE_URL = "http://127.0.0.1:8000/v1"
+TOPICS = dict(list(csv.reader((EXAMPLES / "data/comments.csv").read_text().splitlines()))[1:])
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
+
+
+[PIPELINE] = blocks(ROOT / "docs/how-to/optimise-a-pipeline.md", "python")
+[GENOME] = blocks(ROOT / "docs/how-to/evolve-your-own-genome.md", "python")
 
 
 @pytest.fixture(autouse=True)
@@ -20,11 +36,101 @@ def _in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def hotel(body):
+    """A model that knows the topic of every comment if it is told to work carefully, and else of half of them."""
+    prompt = last_turn(body)
+    if is_operator(body):
+        mark = zlib.crc32(json.dumps([body["messages"], body.get("seed")]).encode())
+        kept = " ".join(dict.fromkeys(re.findall(r"\{+\w+}+", prompt)))
+        return completion(f"Name the topic {'carefully ' * (mark % 2)}in way {mark % 1000}. {kept}".strip())
+    if not (comment := max((each for each in TOPICS if each in prompt), key=prompt.rindex, default=None)):
+        return completion(prompt.split()[-1])
+    return completion(TOPICS[comment] if "carefully" in prompt or len(comment) % 2 else "noise")
+
+
+def follow(project, endpoint=None, page=None):
+    """Run the commands of a project's README, or of `page`, in a copy of the project. Returns the last one's output."""
+    for name in ("data", project):
+        shutil.copytree(EXAMPLES / name, name, ignore=shutil.ignore_patterns("runs", "exported"))
+    lines = "".join(blocks(page or EXAMPLES / project / "README.md", "sh"))
+    if endpoint:
+        endpoint.answer, endpoint.listing = hotel, (200, {"data": [{"id": "my-model"}]})
+        lines = lines.replace(EXAMPLE_URL, endpoint.url)
+        for spec in Path(project).glob("*.yaml"):
+            spec.write_text(spec.read_text().replace(EXAMPLE_URL, endpoint.url))
+    programs = {"evoray": EVORAY, "python": [sys.executable]}
+    for program, *words in map(shlex.split, lines.splitlines()):
+        if program in programs:
+            process = subprocess.run([*programs[program], *words], cwd=project, capture_output=True, text=True)
+            assert process.returncode == 0, process.stderr
+    return process.stdout
+
+
 def ran(example):
     """As a notebook would: its functions have no file."""
     names = {"__name__": "__main__"}
     exec(example, names)
     return names
+
+
+def test_every_project_is_listed_and_has_a_test():
+    for project in {path.parent.name for path in EXAMPLES.glob("*/README.md")} - {"data", "new-method"}:
+        assert f"({project}/README.md)" in (EXAMPLES / "README.md").read_text()
+        assert f'follow("{project}"' in Path(__file__).read_text()
+
+
+@pytest.mark.long
+def test_the_tutorial_leads_to_a_report_and_an_export():
+    """Its scores depend on how the hardware rounds, so only their order on validation is certain."""
+    assert "Picked (*)" in follow("first-prompt", page=ROOT / "docs/tutorial.md")
+    result = evoray.load("first-prompt/runs/comments")
+    assert result.front[0].validation["accuracy"] > result.baseline.validation["accuracy"]
+    assert Path("first-prompt/runs/comments/report.html").exists()
+    assert "{comment}" in Path("first-prompt/exported/prompt.txt").read_text()
+
+
+@pytest.mark.long
+def test_the_endpoint_project_improves_its_prompt_file_and_uses_the_export(endpoint):
+    assert follow("endpoint-prompt", endpoint) == "food\n"
+    result = evoray.load("endpoint-prompt/runs/comments")
+    assert result.best.test["accuracy"] > result.baseline.test["accuracy"]
+    sent = last_turn(endpoint.calls[-1])
+    assert (
+        "The curry had real depth of flavour." in sent
+        and "carefully" in sent
+        and "Reply with one word: cleanliness" in sent
+    )
+
+
+@pytest.mark.long
+def test_the_metric_project_gives_part_credit_and_feedback(endpoint):
+    follow("own-metric", endpoint)
+    result = evoray.load("own-metric/runs/routing")
+    metric, start = result.objectives[0].name, result.baseline
+    assert result.best.test[metric] == 1 > start.test[metric] > start.test["accuracy"]
+    assert "manager" in json.dumps(endpoint.calls)
+
+
+@pytest.mark.long
+def test_the_pipeline_project_improves_its_first_step(endpoint):
+    follow("pipeline", endpoint)
+    result = evoray.load("pipeline/runs/pipeline")
+    assert result.best.test["score"] == 1 > result.baseline.test["score"]
+    assert Path("pipeline/exported/prompt.txt").read_text() == result.best.text
+
+
+@pytest.mark.long
+def test_the_classifier_project_exports_a_model_that_transformers_loads():
+    assert follow("classifier-head") == "food\n"
+    assert evoray.load("classifier-head/runs/head").best.test["accuracy"] > 0.6
+
+
+@pytest.mark.long
+def test_the_route_project_finds_a_trade_between_distance_and_wait():
+    follow("custom-genome")
+    result = evoray.load("custom-genome/runs/route")
+    assert len(result.front) == 3 and all(len(set(member.genome)) == 8 for member in result.front)
+    assert json.loads(Path("custom-genome/exported/genome.json").read_text()) == result.best.genome
 
 
 @pytest.mark.long
@@ -50,7 +156,7 @@ def test_a_pipeline_gives_feedback_and_costs_and_may_fail_on_some_prompts(endpoi
         return [{"score": "carefully" in prompt, "tokens": len(prompt), "feedback": "Take care."} for _ in rows]
 
     spec = endpoint.spec(method="prompt", pipeline=score, objectives=["score", "tokens"], population=8, generations=4)
-    endpoint.answer = world
+    endpoint.answer = hotel
     result = evoray.run(spec, out="run")
     assert result.best.test["score"] == 1 and result.rejected["the pipeline failed with TimeoutError: slow"]
     assert result.usage.calls == len(endpoint.calls) and "Feedback: Take care." in json.dumps(endpoint.calls)
