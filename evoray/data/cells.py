@@ -1,4 +1,4 @@
-"""Stored values as text, and names that match however they are typed."""
+"""The text of a cell, and the lists, objects and answers that it may hold."""
 
 import datetime
 import json
@@ -7,12 +7,13 @@ import unicodedata
 from typing import Any
 
 Table = list[dict[str, str]]
-LARGEST_CELL = 1_000_000
-"""In characters."""
+LARGEST_CELL = 1_000_000  # characters
+THOUGHT = r"(?:think|thinking|reasoning)"
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 
 
 def cell(value: object) -> str:
+    """A stored value as text. A list or an object becomes JSON, and a missing value becomes empty."""
     if value is None or value != value:
         return ""
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
@@ -26,9 +27,21 @@ def cell(value: object) -> str:
 
 
 def folded(name: str) -> str:
-    """Without letter case, stray spaces or a last stop. pandas writes the label 1 as 1.0 once its column has a gap."""
+    """A name as it is compared: without case, stray spaces, a final full stop, or the .0 that pandas adds to 1."""
     name = " ".join(unicodedata.normalize("NFKC", name).replace("\u200b", "").casefold().split())
     return re.sub(r"^(-?\d+)\.0$", r"\1", name.removesuffix("."))
+
+
+def without_thoughts(text: str) -> str:
+    """The text outside a model's thoughts. A thought may lack its closing tag, or its opening tag at the start."""
+    parts = re.split(rf"(?i)<(/?){THOUGHT}>", text)
+    between = zip(["/", *parts[1::2]], parts[::2], [*parts[1::2], ""], strict=True)
+    return "\n".join(part.strip() for before, part, after in between if before == "/" != after).strip()
+
+
+def answer_in(text: str) -> str:
+    """A true answer without the thoughts and the code fence that it has where a model wrote it."""
+    return re.sub(r"(?s)\A```\w*\n((?:(?!```).)*)```\Z", r"\1", without_thoughts(text)).strip()
 
 
 def structure_in(text: str) -> list[Any] | dict[str, Any] | None:

@@ -7,14 +7,16 @@ from statistics import fmean
 
 from evoray.data.cells import Table, folded, structure_in
 from evoray.data.nested import paths_in
-from evoray.data.scripts import words_of
+from evoray.data.scripts import word_count, words_of
 from evoray.errors import InputError
+from evoray.formatting import listed
 from evoray.spec.common import Data
-from evoray.words import listed
 
 TARGET_NAMES = ("label", "labels", "target", "class", "summary", "answer", "answers", "output", "ideal", "completion")
-OPTIONAL_INPUTS = ("input", "context", "passage")
-"""Columns of these names are inputs even where most rows leave them empty."""
+QUESTION_NAMES = re.compile(r"(?i)question|problem|instruction|prompt")
+ANSWER_NAMES = re.compile(r"(?i)expected|solution|response|reference|gold|truth|answer|output|translation")
+INPUT_NAMES = ("input", "context", "passage", "choices", "options")
+"""Columns of these names are inputs even where they are constant or mostly empty."""
 ROW_NUMBER = re.compile(r"(?:.*[_ ])?(?:id|idx|index)", re.IGNORECASE)
 MOST_LABELS = 200
 MANY_NUMBERS = 20
@@ -33,13 +35,20 @@ def choose_columns(table: Table, spec: Data) -> tuple[list[str], str]:
     return inputs or _inferred_inputs(table, target), target
 
 
+def shared_instruction(table: Table, unused: Sequence[str]) -> str:
+    """The text of the unused columns that give every row the same instruction, as Alpaca's `instruction` may."""
+    named = (column for column in unused if QUESTION_NAMES.search(column) or folded(column) == "system")
+    texts = (table[0].get(column, "") for column in named if not _varies(table, column))
+    return "\n".join(text for text in texts if word_count(text) > 1)
+
+
 def holds_labels(table: Table, column: str) -> bool:
     values = [row[column] for row in table if row.get(column)]
     return are_labels(values) and not all(structure_in(value) is not None for value in values)
 
 
 def are_labels(texts: Sequence[str]) -> bool:
-    """Labels are few, and each occurs twice on average. Many scattered numbers, of which many occur once, are not."""
+    """Whether values are few and occur twice on average. Many scattered numbers that often occur once are amounts."""
     values = list(map(str.casefold, texts))
     if len(set(values)) > MANY_NUMBERS and all(re.fullmatch(r"-?\d{1,15}(\.\d+)?", value) for value in values):
         numbers, once = list(map(float, values)), [value for value, count in Counter(values).items() if count == 1]
@@ -49,17 +58,22 @@ def are_labels(texts: Sequence[str]) -> bool:
 
 
 def _inferred_target(table: Table, inputs: Sequence[str], spec: Data) -> str:
-    """A column such as `class_id`, whose values repeat, may be the answer however much its name looks like an id's."""
+    """The one column with a usual name, or the one that the inputs leave over, or the one that holds labels."""
     others = [column for column in columns_of(table) if column not in inputs]
-    rest = [column for column in others if not ROW_NUMBER.fullmatch(column)]
-    usual = [column for column in rest if folded(column) in TARGET_NAMES]
-    repeating = [each for each in others if _varies(table, each) and are_labels([r.get(each, "") for r in table])]
-    labelled = [column for column in others if holds_labels(table, column) and _varies(table, column)]
-    # A ticket's Summary is no answer where the table also has its Team.
+    named = [column for column in others if not ROW_NUMBER.fullmatch(column)]
+    usual = [column for column in named if folded(column) in TARGET_NAMES]
+    varying = [column for column in others if _varies(table, column)]
+    repeating = [column for column in varying if are_labels([row.get(column, "") for row in table])]
+    labelled = [column for column in varying if holds_labels(table, column)]  # A `class_id` counts too.
+    # A ticket's `summary` may be no answer where the table also has its `team`.
     if usual and spec.task in (None, "classification") and set(usual).isdisjoint((*labelled, *repeating)):
-        usual += [column for column in labelled if column in rest]
-    last = rest if inputs and len(rest) == 1 and set(labelled) <= set(rest) else []
-    targets = usual or last or labelled
+        usual += [column for column in labelled if column in named]
+    left_over = named if inputs and len(named) == 1 and set(labelled) <= set(named) else []
+    # A label such as `difficulty` may be no answer where the table also has a `solution`, or a text beside a question.
+    texts = [each for each in varying if each in named and each not in labelled and folded(each) not in INPUT_NAMES]
+    questions = set(filter(QUESTION_NAMES.search, [*inputs, *texts]))
+    rivals = [column for column in texts if labelled and (ANSWER_NAMES.search(column) or questions - {column})]
+    targets = usual or left_over or labelled + rivals
     if len(targets) != 1:
         raise _unclear("data.target", "holds the answer", table, "NAME")
     return targets[0]
@@ -69,17 +83,18 @@ def _inferred_inputs(table: Table, target: str) -> list[str]:
     inputs = [
         column
         for column in columns_of(table)
-        if column != target and not ROW_NUMBER.fullmatch(column) and _varies(table, column)
-        if _is_filled(table, column) or folded(column) in OPTIONAL_INPUTS
+        if column != target and not ROW_NUMBER.fullmatch(column)
+        if (filled := sum(bool(row.get(column)) for row in table))
+        if folded(column) in INPUT_NAMES or (filled > len(table) / 2 and _varies(table, column))
     ]
     # A second column of labels may well be the answer under another name.
-    pair = len(inputs) == 2 and not any(holds_labels(table, column) for column in inputs)
-    if len(inputs) != 1 and not pair:
+    is_pair = len(inputs) == 2 and not any(holds_labels(table, column) for column in inputs)
+    if len(inputs) != 1 and not is_pair:
         raise _unclear("data.inputs", "the model should read", table, "[NAME, ...]")
-    if pair and (telling := [column for column in inputs if _gives_away(table, column, target)]):
-        others = ", ".join(column for column in inputs if column != telling[-1])
+    if is_pair and (leaking := [column for column in inputs if _gives_away(table, column, target)]):
+        others = ", ".join(column for column in inputs if column != leaking[-1])
         raise InputError(
-            f"Set data.inputs: {telling[-1]!r} names its row's {target} in most rows, so it may give the answer away. "
+            f"Set data.inputs: {leaking[-1]!r} names its row's {target} in most rows, so it may give the answer away. "
             f"Write 'data.inputs=[{others}]' to leave it out, or 'data.inputs=[{', '.join(inputs)}]' to keep it."
         )
     return inputs
@@ -92,38 +107,34 @@ def _gives_away(table: Table, column: str, target: str) -> bool:
     rows = [row for row in table[:: 1 + len(table) // 1000] if row.get(column) and row.get(target)]
     labels = {row[target]: f" {' '.join(words_of(row[target]))} " for row in rows}
 
-    def lead(row: dict[str, str]) -> float:
+    def margin(row: dict[str, str]) -> float:
         text = f" {' '.join(words_of(row[column]))} "
         others = [words in text for label, words in labels.items() if label != row[target]]
         return (labels[row[target]] in text) - fmean(others or [0])
 
-    return bool(rows) and fmean(map(lead, rows)) > 0.5
+    return bool(rows) and fmean(map(margin, rows)) > 0.5
 
 
 def _varies(table: Table, column: str) -> bool:
     return len({row.get(column) for row in table} - {None, ""}) > 1
 
 
-def _is_filled(table: Table, column: str) -> bool:
-    return sum(bool(row.get(column)) for row in table) > len(table) / 2
-
-
 def _named(name: str, table: Table, key: str) -> str:
     matches = [column for column in columns_of(table) if folded(column) == folded(name)]
     if not matches:
         several = f" Several are written '{key}=[A, B]'." * ("," in name and key == "data.inputs")
-        raise InputError(f"{key}: there is no column {name!r}. {_choices(table)}{several}")
+        raise InputError(f"{key}: there is no column {name!r}. {_column_list(table)}{several}")
     return matches[0]
 
 
 def _unclear(key: str, role: str, table: Table, form: str) -> InputError:
     return InputError(
-        f"Set {key}: it is not clear which column {role}. Write '{key}={form}'. {_choices(table)} "
+        f"Set {key}: it is not clear which column {role}. Write '{key}={form}'. {_column_list(table)} "
         "If those are not their names, see data.columns, data.skip_rows and data.delimiter."
     )
 
 
-def _choices(table: Table) -> str:
+def _column_list(table: Table) -> str:
     paths = paths_in(table[0])[:12]
     nested = f" Nested fields are named as in {', '.join(paths)}." if paths else ""
     return f"The columns are {listed(columns_of(table))}.{nested}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Literal
 
 from evoray.data.cells import items_in
@@ -18,7 +19,7 @@ class Dataset:
     inputs: Sequence[str]
     target: str
     labels: Sequence[str]
-    """Sorted, and empty unless each row has one label."""
+    """The sorted labels. There are none unless each row has exactly one."""
     splits: Mapping[str, Sequence[Row]]
     notes: Sequence[str] = ()
     """What was skipped, cut or assumed while reading."""
@@ -26,7 +27,7 @@ class Dataset:
     lists: ListMeaning | None = None
     """What the target's lists mean, where it holds lists."""
     set_labels: Sequence[str] = ()
-    """The labels of which each row's set is made, where the sets are made of a few."""
+    """The labels that occur in the rows' sets. There are none where the sets hold free text."""
     options: str | None = None
     """The input column that holds a list of options."""
     first_option: str = "A"
@@ -34,7 +35,7 @@ class Dataset:
     titles: Mapping[str, str] = field(default_factory=dict)
     """Short names for the columns that are paths into nested fields."""
     system: str = ""
-    """The system message that all rows of a chat file had."""
+    """The system message or the instruction that all rows have in common."""
 
     def title(self, column: str) -> str:
         return self.titles.get(column, column)
@@ -47,7 +48,9 @@ class Dataset:
         """A row's options by their letter or number."""
         texts = (self.options and items_in(row[self.options])) or []
         first = self.first_option
-        return {
-            str(int(first) + place) if first.isdigit() else chr(ord(first) + place): text
-            for place, text in enumerate(texts)
-        }
+        names = map(str, count(int(first))) if first.isdigit() else map(chr, count(ord(first)))
+        return dict(zip(names, texts, strict=False))
+
+
+Sets = Mapping[str, Dataset]
+"""A run's data sets by name."""

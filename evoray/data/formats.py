@@ -16,20 +16,19 @@ from clevercsv.escape import is_potential_escapechar
 
 from evoray.data.cells import LARGEST_CELL, cell, folded
 from evoray.data.header import Line, records
+from evoray.formatting import listed
 from evoray.spec.common import Reading
-from evoray.words import listed
 
 Stored = Mapping[str, Iterable[Any]]
 
 SPLIT_NAMES = {"train": "train", "validation": "validation", "valid": "validation", "val": "validation"}
 SPLIT_NAMES |= {"dev": "validation", "test": "test"}
-LARGEST_FILE = 2**31
-"""In bytes. A workbook counts unpacked."""
+LARGEST_FILE = 2**31  # bytes, and for a workbook those unpacked
 DIALECT_LINES, DIALECT_CHARACTERS = 200, 20_000
 """The size of each part of the sample from which a dialect is detected."""
 STANDARD = SimpleDialect(",", '"', "")
 LIKE_ASCII = ("hz", "utf-7")
-"""Encodings of which plain text with `~{` or `+` can be a valid example."""
+"""Encodings that are never guessed, because plain ASCII text with `~{` or `+` is valid in them too."""
 OTHER_FORMAT = "save the table as .xlsx or .jsonl"
 """The cure that always works for a file whose quoting is in doubt."""
 
@@ -40,33 +39,14 @@ def check_size(size: int) -> None:
 
 
 def encoding_of(path: Path) -> str:
-    """The encoding that chardet finds. UTF-8 with a few broken bytes, which it takes for an old one, is refused."""
-    found = chardet.detect(path.read_bytes(), max_bytes=LARGEST_FILE, compat_names=False, exclude_encodings=LIKE_ASCII)
+    """The encoding that chardet finds, or UTF-8 where that fits most letters, so that a broken byte is refused."""
+    content = path.read_bytes()
+    found = chardet.detect(content, max_bytes=LARGEST_FILE, compat_names=False, exclude_encodings=LIKE_ASCII)
     if not (encoding := found["encoding"]):
         raise ValueError("it does not look like text. Save it as UTF-8, or set data.encoding")
-    if not encoding.startswith(("ascii", "utf")) and _is_mostly_utf8(path):
-        raise _undecodable(path, "utf-8")
-    return encoding
-
-
-def _is_mostly_utf8(path: Path) -> bool:
-    """Whether at least half of the file's characters beyond ASCII are valid UTF-8."""
-    beyond_ascii = broken = 0
-    with path.open(encoding="utf-8", errors="surrogateescape") as file:
-        while text := file.read(2**20):
-            beyond_ascii += len(text) - len(text.encode("ascii", "ignore"))
-            broken += len(text) - len(text.encode(errors="ignore").decode())
-    return 0 < broken <= beyond_ascii / 2
-
-
-def _undecodable(path: Path, encoding: str) -> ValueError:
-    """The error that names the first line with bytes that are not valid in the encoding."""
-    with path.open(encoding=encoding, errors="replace") as marked, path.open(encoding=encoding, errors="ignore") as cut:
-        number = 1 + sum(1 for _ in takewhile(bool, map(str.__eq__, marked, cut)))
-    return ValueError(
-        f"line {number} has bytes that are not valid {encoding}. Retype that line and save the file as UTF-8, "
-        "or set data.encoding"
-    )
+    text = "" if encoding.startswith(("ascii", "utf")) else content.decode(errors="ignore")
+    broken, valid = len(content) - len(text.encode()), len(text) - len(text.encode("ascii", "ignore"))
+    return "utf-8" if 0 < broken <= valid else encoding
 
 
 def lines_of(path: Path, encoding: str, skipped: int = 0) -> Iterator[str]:
@@ -75,7 +55,12 @@ def lines_of(path: Path, encoding: str, skipped: int = 0) -> Iterator[str]:
             # Fixed-width exports pad their cells with NUL, and files that were joined have several byte-order marks.
             yield from (line.lstrip("\ufeff").replace("\0", "") for line in islice(file, skipped, None))
     except UnicodeDecodeError as error:
-        raise _undecodable(path, encoding) from error
+        marked, cut = (path.read_text(encoding, errors).split("\n") for errors in ("replace", "ignore"))
+        number = 1 + len(list(takewhile(bool, map(str.__eq__, marked, cut))))
+        raise ValueError(
+            f"line {number} has bytes that are not valid {encoding}. Retype that line and save the file as UTF-8. "
+            "A table in another encoding needs data.encoding"
+        ) from error
 
 
 def _encoding(path: Path, spec: Reading, notes: list[str]) -> str:
@@ -113,7 +98,7 @@ def _sample(lines: Iterator[str]) -> str:
 
 
 def _dialect(sample: str, delimiter: str | None) -> SimpleDialect:
-    """The delimiter and the quote character that CleverCSV finds. Standard CSV gives what it leaves open."""
+    """The delimiter and the quote character that CleverCSV finds, or else those of standard CSV."""
     # CleverCSV has no option to limit what it tries, so escape characters and rare quotes are hidden from it.
     # So is the single quote if the delimiter is given, which lets a user say that single quotes are text.
     rare = {each for each in set(sample) if each in "'~`" or is_potential_escapechar(each, "utf-8")}
@@ -133,9 +118,7 @@ def _rows(lines: Iterable[str], dialect: SimpleDialect, skipped: int) -> Iterato
             yield number, cells
             number = skipped + reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(
-            f"in the row at line {number}: {error}. Check its quotation marks, or {OTHER_FORMAT}"
-        ) from error
+        raise ValueError(f"line {number}: {error}. Check that row's quotation marks, or {OTHER_FORMAT}") from error
 
 
 def _checked_quotes(rows: Iterable[Line], dialect: SimpleDialect, spaced: bool) -> Iterator[Line]:
@@ -166,7 +149,7 @@ def _checked_quotes(rows: Iterable[Line], dialect: SimpleDialect, spaced: bool) 
 
 
 def _looks_like_rows(text: str, delimiter: str, width: int) -> bool:
-    """Whether most lines of one row have a whole row's cells. A comma in prose has a space or a line end after it."""
+    """Whether most lines of a row could be rows themselves. A comma before a space or a line end is prose."""
     lines = [line.split(delimiter) for line in text.split("\n") if line]
     whole = sum(len(cells) == width > 1 and any(each[:1].strip() for each in cells[1:]) for cells in lines)
     return whole > max(1, len(lines) / 2)
@@ -224,7 +207,7 @@ def _json_lines(path: Path, spec: Reading, notes: list[str]) -> Stored:
 
 
 def _json(path: Path, spec: Reading, notes: list[str]) -> Stored:
-    """A list of objects, perhaps under a key or under the splits' names. `datasets` saves JSON Lines as .json."""
+    """Reads a list of objects, perhaps under a key or the splits' names, or JSON Lines, as `datasets` saves .json."""
     text = "".join(lines_of(path, _encoding(path, spec, notes))).rstrip()
     value, end = json.JSONDecoder().raw_decode(text, len(text) - len(text.lstrip()))
     if end < len(text):
@@ -246,12 +229,9 @@ def _parquet(path: Path, spec: Reading, notes: list[str]) -> Stored:
 
 
 READERS: dict[str, Callable[[Path, Reading, list[str]], Stored]] = {
-    ".csv": _delimited,
-    ".tsv": _delimited,
-    ".txt": _delimited,
+    **dict.fromkeys((".csv", ".tsv", ".txt"), _delimited),
     ".xlsx": _workbook,
-    ".jsonl": _json_lines,
-    ".ndjson": _json_lines,
+    **dict.fromkeys((".jsonl", ".ndjson"), _json_lines),
     ".json": _json,
     ".parquet": _parquet,
 }

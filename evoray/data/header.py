@@ -1,4 +1,4 @@
-"""From rows of cells to records: which row is the header, where titles may stand above it."""
+"""Turns rows of cells into records by finding the header, which may have title lines above it."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,18 +7,17 @@ from statistics import median
 
 from evoray.data.cells import folded
 from evoray.data.columns import TARGET_NAMES
+from evoray.formatting import counted, listed
 from evoray.spec.common import Reading
-from evoray.words import counted, listed
 
 Line = tuple[int, Sequence[str]]
-"""Its number in the file, and its cells."""
-TOP = 200
-"""The rows by which the header is judged."""
+"""A line's number in the file, and its cells."""
+ROWS_TO_FIND_HEADER = 200
 
 
 def records(lines: Iterable[Line], spec: Reading, notes: list[str]) -> Iterator[dict[str, str]]:
     filled = (line for line in lines if any(map(str.strip, line[1])))
-    top = [(number, [each.strip() for each in cells]) for number, cells in islice(filled, TOP)]
+    top = [(number, [each.strip() for each in cells]) for number, cells in islice(filled, ROWS_TO_FIND_HEADER)]
     if not top:
         return
     named = _named_place(top, spec)
@@ -32,7 +31,7 @@ def records(lines: Iterable[Line], spec: Reading, notes: list[str]) -> Iterator[
     if place:
         notes.append(f"{counted(top[place][0] - 1, 'line')} taken for a title. data.skip_rows sets how many")
     if spec.skip_rows is None and named is None:
-        _check(None if spec.columns else top[place], [line for line in body if not is_header(line[1])])
+        _check_header(None if spec.columns else top[place], [line for line in body if not is_header(line[1])])
     if twice := [name for name, count in Counter(map(folded, filter(None, header))).items() if count > 1]:
         raise ValueError(f"the header names {listed(twice)} twice. Rename one, or set data.columns and data.skip_rows")
     repeats = 0
@@ -51,22 +50,22 @@ def records(lines: Iterable[Line], spec: Reading, notes: list[str]) -> Iterator[
 
 
 def _named_place(top: Sequence[Line], spec: Reading) -> int | None:
-    """The first row that has the columns which the spec names, and more than one cell."""
+    """The index of the first row that has the columns which the spec names, and more than one cell."""
     names = set(map(folded, filter(None, [*spec.inputs, spec.target])))
     rows = (set(map(folded, filter(None, cells))) for _, cells in top if names)
     return next((place for place, cells in enumerate(rows) if names <= cells and len(cells) > 1), None)
 
 
 def _first_full(top: Sequence[Line]) -> int:
-    """The first row with a cell in each column that most rows fill. pandas gives its index column no name."""
+    """The index of the first row that fills all usual columns, but for the unnamed index column of pandas."""
     rows = [{place for place, each in enumerate(cells) if each} for _, cells in top]
     usual = {place for place, count in Counter(chain(*rows)).items() if count > len(rows) / 2}
     needed = usual - {0} if len(usual) > 2 else usual
     return next((place for place, cells in enumerate(rows) if needed <= cells), 0)
 
 
-def _check(header: Line | None, body: Sequence[Line]) -> None:
-    """A row of data has a label that other rows have too, and a header has none. Doubt is refused."""
+def _check_header(header: Line | None, body: Sequence[Line]) -> None:
+    """Refuses a header that has a label as the data does, and a row near the top that looks like a second header."""
     counts = Counter((place, folded(each)) for _, cells in body for place, each in enumerate(cells) if each)
     labelled = {place for place, kinds in Counter(place for place, _ in counts).items() if kinds <= len(body) / 2}
 

@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from evoray.data.cells import Table, folded
 from evoray.data.columns import MOST_LABELS
 from evoray.errors import InputError
-from evoray.words import counted, listed
+from evoray.formatting import counted, listed
 
 NO_LABEL = "-1"
 NUMBER = re.compile(r"-?[\d.]+")
 REMEDY = "data.labels maps a label to another, and data.skip_labels skips its rows"
 RARE = 4
-"""With fewer rows, a label cannot be in every split at its share."""
+"""A label with fewer rows than this cannot be in every split at its share."""
 
 
-def wanted(rows: Table, target: str, skip: Sequence[str], notes: list[str]) -> Table:
+def without_skipped(rows: Table, target: str, skip: Sequence[str], notes: list[str]) -> Table:
     unwanted = set(map(folded, skip))
     if unwanted and (skipped := Counter(row[target] for row in rows if folded(row[target]) in unwanted)):
         notes.append(f"{counted(skipped.total(), 'row')} of {listed(list(skipped))} skipped for data.skip_labels")
@@ -25,7 +25,7 @@ def wanted(rows: Table, target: str, skip: Sequence[str], notes: list[str]) -> T
 
 
 def rename(rows: Table, target: str, words: Mapping[str, str], notes: list[str], known: Sequence[str] = ()) -> None:
-    """Give each row its label's word, in place. Labels that match take the `known` or else the commonest spelling."""
+    """Give each row its label's word, in place. Variants of a label take its `known` or commonest spelling."""
     stored = Counter(row[target] for row in rows)
     spelling = {folded(label): " ".join(label.split()) for label, _ in reversed(stored.most_common())}
     given = {folded(label): word for label, word in words.items()}
@@ -37,28 +37,23 @@ def rename(rows: Table, target: str, words: Mapping[str, str], notes: list[str],
             "Skip such rows with data.skip_labels=-1, or name it, as in data.labels='{-1: negative, 1: positive}'."
         )
     unnamed = sorted(spelling[label] for label in spelling if label not in named)
-    # Labels that are words may stay as they are, unless a name that matches none was perhaps meant for one.
+    # Labels that are words may stay as they are, unless data.labels has a key that matches no label: a typo.
     if given and unnamed and not known and (given.keys() - spelling or any(map(NUMBER.fullmatch, unnamed))):
         raise InputError(f"data.labels has no word for {listed(unnamed)}. It names {listed(list(words))}.")
-    if twins := [label for label in stored if label != spelling[folded(label)]]:
-        notes.append(f"{listed(twins)} counted as {listed([spelling[folded(each)] for each in twins])}")
+    if variants := [label for label in stored if label != spelling[folded(label)]]:
+        notes.append(f"{listed(variants)} counted as {listed([spelling[folded(each)] for each in variants])}")
     word_of = {label: (spelling | named)[folded(label)] for label in stored}
     for row in rows:
         row[target] = word_of[row[target]]
 
 
-def checked(splits: Mapping[str, Table], target: str, notes: list[str]) -> list[str]:
+def checked_labels(splits: Mapping[str, Table], target: str, notes: list[str]) -> list[str]:
     counts = Counter(row[target] for rows in splits.values() for row in rows)
     labels = sorted(counts)
     if not 2 <= len(labels) <= MOST_LABELS:
-        raise InputError(
-            f"Expected 2 to {MOST_LABELS} labels in {target!r}, but found {len(labels)}: {listed(labels)}."
-        )
+        raise InputError(f"Expected 2 to {MOST_LABELS} labels in {target!r}, found {len(labels)}: {listed(labels)}.")
     if unseen := sorted(set(labels) - {row[target] for row in splits["train"]}):
-        raise InputError(
-            f"The train split lacks the label {listed(unseen)}, which another split has. "
-            f"Correct it in the data. {REMEDY}."
-        )
+        raise InputError(f"The train split lacks the label {listed(unseen)}, which another split has. {REMEDY}.")
     if rare := [label for label in labels if counts[label] < RARE]:
         notes.append(f"fewer than {RARE} rows have the label {listed(rare)}, so a split may lack it. {REMEDY}")
     return labels

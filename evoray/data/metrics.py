@@ -9,7 +9,7 @@ LABEL_METRICS = ("accuracy", "f1", "precision", "recall")
 
 
 def label_metrics(truth: ArrayLike, answers: ArrayLike) -> dict[str, float]:
-    """The last three are macro averages over the labels that occur in `truth`."""
+    """Accuracy, and F1, precision and recall as macro averages over the labels that occur in `truth`."""
     from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
     precision, recall, f1, _ = precision_recall_fscore_support(
@@ -21,10 +21,10 @@ def label_metrics(truth: ArrayLike, answers: ArrayLike) -> dict[str, float]:
 def label_columns(truth: NDArray[Any], answers: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
     """For each metric a value for each row, whose mean is the metric and whose spread gives its standard error.
 
-    A macro average is no mean over rows. So each row gets it, plus how much leaving the row out would lose (jackknife).
+    A macro average is not a mean over rows, so each row gets its jackknife pseudo-value, centred on that average.
     """
     true, given = (labels[:, None] == np.unique(truth) for labels in (truth, answers))
-    # Row 0 counts all rows, and each further one leaves one out.
+    # Index 0 holds each label's count over all rows, and index i holds it without the i-th row.
     hits, trues, givens = (each.sum(axis=0) - np.pad(each, ((1, 0), (0, 0))) for each in (true & given, true, given))
     shares = (2 * hits / np.maximum(trues + givens, 1), hits / np.maximum(givens, 1), hits / np.maximum(trues, 1))
     means = (share.mean(axis=1) for share in shares)

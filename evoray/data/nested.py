@@ -3,15 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from evoray.data.cells import Table, cell, folded, structure_in
+from evoray.data.cells import Table, answer_in, cell, folded, structure_in
 from evoray.errors import InputError
 
 ANSWER = "answer"
 """The column that a chat's last reply is moved to."""
 ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
-
-Turn = tuple[str, str]
-"""A role and its text."""
 
 
 def add_paths(rows: Table, paths: Sequence[str]) -> dict[str, str]:
@@ -22,7 +19,7 @@ def add_paths(rows: Table, paths: Sequence[str]) -> dict[str, str]:
         root, *steps = path.split(".")
         if folded(path) in columns or folded(root) not in columns:
             continue
-        values = [cell(_followed(structure_in(row.get(columns[folded(root)], "")), steps)) for row in rows]
+        values = [cell(_field_at(structure_in(row.get(columns[folded(root)], "")), steps)) for row in rows]
         if any(values):
             names[path] = next(step for step in reversed([root, *steps]) if not step.lstrip("-").isdigit())
             for row, value in zip(rows, values, strict=True):
@@ -47,13 +44,15 @@ def paths_in(row: Mapping[str, str]) -> list[str]:
 
 
 def unfold_chats(rows: Table, target_names: Sequence[str]) -> str:
-    """Write each chat as plain text, and return the system message that all have, which is taken out of them.
+    """Write each chat as plain text, and take out and return the system message that all chats share.
 
-    Unless another column has one of the `target_names`, a chat's last reply becomes the column `answer`.
+    A chat's last reply becomes the column `answer`, unless another column has one of the `target_names`. It then stays
+    in the chat, except where most last replies are among that column's answers, which they would give away.
     """
-    columns = [column for column in rows[0] if _turns_in(rows[0][column])] if rows else []
-    others = {folded(column) for column in rows[0] if column.partition(".")[0] not in columns} if rows else set()
-    system, has_target = "", not others.isdisjoint(map(folded, target_names))
+    first, system = rows[0] if rows else {}, ""
+    columns = [column for column in first if _turns_in(first[column])]
+    targets = [name for name in first if folded(name) in map(folded, target_names)]
+    targets = [name for name in targets if name.partition(".")[0] not in columns]
     for column in columns:
         chats = [_turns_in(row.get(column, "")) for row in rows]
         if odd := [number for number, chat in enumerate(chats, start=1) if not chat and rows[number - 1].get(column)]:
@@ -61,14 +60,20 @@ def unfold_chats(rows: Table, target_names: Sequence[str]) -> str:
         openings = {chat[0] for chat in chats if chat}
         if len(openings) == 1 and (opening := openings.pop())[0] == "system":
             system, chats = opening[1], [chat[1:] for chat in chats]
-        for row, chat in zip(rows, chats, strict=True):
-            if not has_target and len(columns) == 1:
-                row[ANSWER] = chat.pop()[1] if chat and chat[-1][0] == "assistant" else ""
+        replies = [answer_in(chat[-1][1]) if chat and chat[-1][0] == "assistant" else None for chat in chats]
+        answers = {folded(row.get(name, "")) for row in rows for name in targets}
+        leaks = sum(folded(reply) in answers for reply in replies if reply) > len(rows) / 2
+        is_answer = not targets and len(columns) == 1
+        for row, chat, reply in zip(rows, chats, replies, strict=True):
+            if is_answer:
+                row[ANSWER] = reply or ""
+            if reply is not None and len(columns) == 1 and (is_answer or leaks):
+                chat.pop()
             row[column] = chat[0][1] if len(chat) == 1 else "\n".join(f"{role.title()}: {text}" for role, text in chat)
     return system
 
 
-def _followed(value: Any, steps: Sequence[str]) -> Any:
+def _field_at(value: Any, steps: Sequence[str]) -> Any:
     for step in steps:
         try:
             value = value[int(step)] if isinstance(value, list) else value[step]
@@ -77,8 +82,8 @@ def _followed(value: Any, steps: Sequence[str]) -> Any:
     return value
 
 
-def _turns_in(text: str) -> list[Turn]:
-    """The turns of a chat in OpenAI's or ShareGPT's layout, and none for any other cell."""
+def _turns_in(text: str) -> list[tuple[str, str]]:
+    """Each turn's role and text for a chat in OpenAI's or ShareGPT's layout, and none for any other cell."""
     messages, turns = structure_in(text), []
     for message in messages if isinstance(messages, list) else ():
         role = message.get("role", message.get("from")) if isinstance(message, dict) else None

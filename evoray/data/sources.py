@@ -16,16 +16,19 @@ from evoray.data.columns import TARGET_NAMES, columns_of
 from evoray.data.formats import READERS, SPLIT_NAMES, Stored, check_size
 from evoray.data.nested import add_paths, unfold_chats
 from evoray.errors import InputError
-from evoray.spec.common import Data, local_path
-from evoray.words import listed
+from evoray.formatting import listed
+from evoray.spec.common import Data
+from evoray.spec.fields import local_path
 
 SAMPLE = 50_000
-"""The rows of a table that are kept where every split has a limit, or 8 times the largest limit if that is more."""
+"""How many rows are sampled where every split has a limit. It grows to 8 times the largest limit if that is more."""
 SPLIT_COLUMNS = ("split", "splits", "set", "subset", "partition")
 SPLIT_VALUES = SPLIT_NAMES | {"training": "train", "testing": "test"}
 
 
 class Source:
+    """The tables of `data.path` by split, with notes for the user on how they were read."""
+
     def __init__(self, spec: Data, seed: int = 0) -> None:
         self.spec, self.seed = spec, seed
         self.notes: list[str] = []
@@ -69,7 +72,7 @@ class Source:
         return {split: list(map(self._row, self._sample(stored[name]))) for split, name in names.items()}
 
     def _with_train(self, stored: Stored) -> Stored:
-        """Where there is no train split, another stands in for it. That is test only if there is no other."""
+        """The splits, of which one stands in for train if that is missing. The test split is the last resort."""
         if "train" in stored:
             return stored
         names = [name for name in stored if name != "test"] or list(stored)
@@ -80,7 +83,7 @@ class Source:
         return {"train" if name == names[0] else name: rows for name, rows in stored.items()}
 
     def _by_split_column(self, tables: dict[str, Table]) -> dict[str, Table]:
-        """A single table with a column of `train`, `validation` and `test` is cut by that column, and loses it."""
+        """Cuts a single table by its column of `train`, `validation` and `test`, if it has one, and drops that."""
         table, named = tables["train"], set(map(folded, [*self.spec.inputs, self.spec.target or ""]))
         for column in (each for each in columns_of(table) if len(tables) == 1 and folded(each) not in named):
             values = {value: SPLIT_VALUES.get(folded(value)) for value in {row.get(column, "") for row in table}}
@@ -101,13 +104,11 @@ class Source:
         return tables
 
     def _sample(self, records: Iterable[Any]) -> list[tuple[int, Any]]:
-        """With their numbers, in their order. Only the sample is held in memory."""
+        """The records with their row numbers, or under `data.limit` a seeded sample, which alone is held in memory."""
         limits, numbers, rng = self.spec.limit.model_dump().values(), count(1), random.Random(self.seed)
         numbered = ((next(numbers), record) for record in records)
-        if all(limits):
-            kept = sorted(heapq.nsmallest(max(SAMPLE, 8 * max(limits)), numbered, key=lambda _: rng.random()))
-        else:
-            kept = list(numbered)
+        size = max(SAMPLE, 8 * max(limits)) if all(limits) else 0
+        kept = sorted(heapq.nsmallest(size, numbered, key=lambda _: rng.random())) if size else list(numbered)
         self.rows_read += (total := next(numbers) - 1)
         if len(kept) < total:
             self.notes.append(f"only a random {len(kept):,} of {total:,} rows are looked at, for data.limit")
@@ -123,14 +124,14 @@ class Source:
         return row
 
     def _spelled(self, column: str) -> str:
-        """As it was first met, in any row or split."""
+        """A column's name as it was first spelled in any row or split."""
         if column not in self._spellings:
             self._spellings[column] = self._spellings.setdefault(folded(column), " ".join(column.split()))
         return self._spellings[column]
 
 
 def _without_offsets(value: object) -> object:
-    """SQuAD and its kin keep a question's accepted answers beside their places in the passage."""
+    """The accepted answers of a cell in SQuAD's layout, without their offsets. Any other value stays as it is."""
     return value["text"] or None if isinstance(value, dict) and value.keys() == {"text", "answer_start"} else value
 
 

@@ -8,31 +8,30 @@ from numpy.random import Generator, default_rng
 
 from evoray.data import labels as naming
 from evoray.data import targets
-from evoray.data.cells import Table, folded
-from evoray.data.columns import choose_columns, columns_of, holds_labels
+from evoray.data.cells import Table, answer_in, folded
+from evoray.data.columns import choose_columns, columns_of, holds_labels, shared_instruction
 from evoray.data.dataset import SPLITS, Dataset, ListMeaning, Row
 from evoray.data.sources import Source
 from evoray.errors import InputError
+from evoray.formatting import counted, listed
 from evoray.spec.common import Data
-from evoray.words import counted, listed
 
 CUT_SHARE = 0.25
 """A missing split takes this share of train."""
 
 
 def read_dataset(spec: Data, seed: int, match: str | None = None) -> Dataset:
-    """`match` is the user's word on how answers are compared, which settles what a list of answers means.
-
-    It is `unused` where only the user's own code reads the answers.
-    """
+    """Reads and splits the data. `match` says what a list of answers means: `unused` if the user's code scores it."""
     source = Source(spec, seed)
     tables, notes = source.tables, source.notes
     inputs, target = choose_columns(tables["train"], spec)
     used = {name.partition(".")[0] for name in source.titles}.union(inputs, [target])
     if unused := [name for name in columns_of(tables["train"]) if name not in used]:
         notes.append(f"{counted(len(unused), 'column')} not used: {listed(unused)}")
-    splits = {name: _complete(table, name, inputs, target, notes) for name, table in tables.items()}
-    splits = {name: naming.wanted(rows, target, spec.skip_labels, notes) for name, rows in splits.items()}
+    if instruction := shared_instruction(tables["train"], unused):
+        notes.append("all rows have the same instruction, which is taken for their system message")
+    splits = {name: _usable_rows(table, name, inputs, target, notes) for name, table in tables.items()}
+    splits = {name: naming.without_skipped(rows, target, spec.skip_labels, notes) for name, rows in splits.items()}
     if not splits["train"]:
         raise InputError(f"The train split has no row left with {target!r} and one of {listed(inputs)} filled in.")
     everything = [row for rows in splits.values() for row in rows]
@@ -41,46 +40,44 @@ def read_dataset(spec: Data, seed: int, match: str | None = None) -> Dataset:
         for row in everything:
             row[target] = targets.as_one_label(row[target])
         naming.rename(everything, target, spec.labels, notes)
-    labels = naming.checked(splits, target, notes) if classify else []
+    labels = naming.checked_labels(splits, target, notes) if classify else []
     set_labels = targets.name_members(everything, target, spec.labels) if lists == "all" else []
     options, first_option = targets.options_among(everything, inputs, target)
 
-    def spread(name: str, purpose: int) -> Table:
-        rng = default_rng([seed, SPLITS.index(name), purpose])
-        return _spread(splits[name], target if classify else None, rng)
+    def shuffled(name: str, purpose: int) -> Table:
+        return _stratified(splits[name], target if classify else None, default_rng([seed, SPLITS.index(name), purpose]))
 
     def question(row: Row) -> tuple[str, ...]:
         return tuple(row[column] for column in inputs)
 
-    if unsure := len({(question(row), row[target]) for row in everything}) - len(set(map(question, everything))):
-        notes.append(f"{counted(unsure, 'row')} with another's inputs and a different {target}. All are kept")
+    if conflicts := len({(question(row), row[target]) for row in everything}) - len(set(map(question, everything))):
+        notes.append(f"{counted(conflicts, 'row')} with another's inputs and a different {target}. All are kept")
     if missing := [name for name in SPLITS if not splits.get(name)]:
-        # Rows that ask the same stay together, so that the search sees no test question.
-        rows = spread("train", 0)
+        # Rows with equal inputs stay in one split, so that the search sees no test question.
+        rows = shuffled("train", 0)
         questions = list(dict.fromkeys(map(question, rows)))
         size = int(len(questions) * CUT_SHARE)
         if not size:
             raise InputError(f"{len(questions)} different rows are too few to cut into train, validation and test.")
-        home = dict(zip(questions, (name for name in missing for _ in range(size)), strict=False))
-        splits |= {
-            name: [row for row in rows if home.get(question(row), "train") == name] for name in ["train", *missing]
-        }
+        split_of = dict(zip(questions, (name for name in missing for _ in range(size)), strict=False))
+        for name in ["train", *missing]:
+            splits[name] = [row for row in rows if split_of.get(question(row), "train") == name]
         notes.append(f"{' and '.join(missing)} cut from train")
-    limited = {name: spread(name, 1)[: getattr(spec.limit, name)] for name in SPLITS}
+    limited = {name: shuffled(name, 1)[: getattr(spec.limit, name)] for name in SPLITS}
     data = Dataset(inputs, target, labels, limited, notes, source.rows_read, lists, set_labels, options, first_option)
     _note_overlap(data, notes)
-    return replace(data, titles=source.titles, system=source.system)
+    return replace(data, titles=source.titles, system=f"{source.system}\n{instruction}".strip())
 
 
 def _kind_of_target(
     train: Table, everything: Table, inputs: Sequence[str], target: str, spec: Data, match: str | None
 ) -> tuple[bool, ListMeaning | None]:
-    """Whether each row has one label, and else what the target's lists mean."""
+    """Whether each row has one label and, if not, what the target's lists mean."""
     if spec.task == "classification" and match not in ("set", "json"):
         return True, None
     values = [row[target] for row in everything]
     lists = targets.list_meaning(values, target, match)
-    if spec.task or lists == "all" or (lists and not targets.are_single(values)):
+    if spec.task or lists == "all" or ((lists or match in ("json", "unused")) and not targets.are_single(values)):
         return False, lists
     single = [{target: targets.as_one_label(row[target])} for row in train]
     if spec.labels or not holds_labels(single, target):
@@ -103,8 +100,8 @@ def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
     if len(inputs) != len(data.inputs):
         raise InputError(f"data.inputs: expected a column for each of {listed(data.inputs)}.")
     names = dict(zip([*data.inputs, data.target], [*inputs, target], strict=True))
-    rows = [{name: row[names[name]] for name in names} for row in _complete(table, "test", inputs, target, notes)]
-    rows = naming.wanted(rows, data.target, spec.skip_labels, notes)
+    rows = [{name: row[names[name]] for name in names} for row in _usable_rows(table, "test", inputs, target, notes)]
+    rows = naming.without_skipped(rows, data.target, spec.skip_labels, notes)
     if len(rows) < 2:
         raise InputError(f"Expected two rows or more with {target!r} and one of {listed(inputs)} filled in.")
     if data.lists == "all":
@@ -118,7 +115,7 @@ def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
                 f"The run has no label {listed(sorted(unknown))}, as in {counted(unknown.total(), 'new row')}. "
                 f"It has {listed(data.labels)}. {naming.REMEDY}."
             )
-    rows = _spread(rows, data.target if data.labels else None, default_rng(seed))[: spec.limit.test]
+    rows = _stratified(rows, data.target if data.labels else None, default_rng(seed))[: spec.limit.test]
     _note_overlap(renewed := replace(data, splits={**data.splits, "test": rows}), notes)
     return replace(renewed, notes=notes, rows_read=source.rows_read)
 
@@ -130,15 +127,16 @@ def _note_overlap(data: Dataset, notes: list[str]) -> None:
         notes.append(f"{counted(shared, 'test row')} also in train or validation, which flatters the test scores")
 
 
-def _complete(table: Table, split: str, inputs: Sequence[str], target: str, notes: list[str]) -> Table:
+def _usable_rows(table: Table, split: str, inputs: Sequence[str], target: str, notes: list[str]) -> Table:
     """The rows that have their target and at least one of their inputs, with only those columns."""
     present = columns_of(table)
     if absent := [column for column in (*inputs, target) if column not in present]:
         raise InputError(f"The {split} split has no column {listed(absent)}. Its columns are {listed(present)}.")
 
     def is_usable(row: Row) -> bool:
-        return bool(row.get(target)) and any(map(row.get, inputs))
+        return bool(row[target]) and any(map(row.get, inputs))
 
+    table = [row | {target: answer_in(row.get(target, ""))} for row in table]
     rows = [{column: row.get(column, "") for column in (*inputs, target)} for row in filter(is_usable, table)]
     if len(rows) < len(table):
         first = next(row for row in table if not is_usable(row))
@@ -149,7 +147,7 @@ def _complete(table: Table, split: str, inputs: Sequence[str], target: str, note
     return rows
 
 
-def _spread(rows: Table, label: str | None, rng: Generator) -> Table:
+def _stratified(rows: Table, label: str | None, rng: Generator) -> Table:
     """A random order in which every stretch has the labels in their overall shares, however rare one is."""
     groups: dict[str, Table] = defaultdict(list)
     for row in rows:

@@ -21,25 +21,30 @@ def list_meaning(values: Sequence[str], column: str, match: str | None) -> ListM
     """Whether a row needs any item of its list or all of them, and None where the target holds no lists."""
     if match in ("set", "json", "unused"):
         return "all" if match == "set" else None
-    lists, name = [items for items in map(items_in, values) if items is not None], folded(column)
+    lists, name = [list(map(folded, items)) for items in map(items_in, values) if items is not None], folded(column)
     if not lists or (len(lists) < len(values) / 2 and not ACCEPTED_NAMES.search(name)):
-        return "all" if not match and _are_joined_labels(values) else None
-    if match or ACCEPTED_NAMES.search(name) or all(len(set(map(folded, items))) == 1 for items in lists):
+        return "all" if not match and _are_joined_labels(values, column) else None
+    if match or ACCEPTED_NAMES.search(name) or are_single(values):
         return "any"
-    if SET_NAMES.search(name) or _are_sets_of_labels(lists):
+    # A multi-hot vector or a tag for each token repeats its items, and a ranking has the same ones in every row.
+    is_ordered = any(len(set(items)) < len(items) for items in lists) or len(set(map(frozenset, lists))) == 1
+    may_be_ranked = _order_varies(lists) and name != "label"
+    if not is_ordered and (SET_NAMES.search(name) or (_are_sets_of_labels(lists) and not may_be_ranked)):
         return "all"
-    if name == "answer" and fmean(map(_are_alike, lists)) > 0.5:
+    if name == "answer" and fmean(map(_share_a_word, lists)) > 0.5:
         return "any"
     raise InputError(
-        f"{column!r} holds lists, such as {json.dumps(max(lists[:20], key=len), ensure_ascii=False)[:80]}. Set "
-        "match=exact if any one item is right, match=set if all are needed, or match=json if their order counts too."
+        f"{column!r} holds lists, such as {max(values[:20], key=len)[:80]}. Set match=exact if any one item is right, "
+        "match=set if all are needed, or match=json if their order counts too."
     )
 
 
 def as_one_label(text: str) -> str:
-    """A list as a single label: its one item, or else its items in a fixed order."""
-    items = {folded(item): item for item in reversed(items_in(text) or [text])}
-    return items.popitem()[1] if len(items) == 1 else json.dumps(sorted(items.values()), ensure_ascii=False)
+    """A list as a single label: its one item, or its sorted items. One that repeats items is a vector, and stays."""
+    items = [*filter(None, items_in(text) or ())] or [text]
+    if len(distinct := set(map(folded, items))) == 1:
+        return items[0]
+    return json.dumps(sorted(items) if len(distinct) == len(items) else items, ensure_ascii=False)
 
 
 def are_single(values: Sequence[str]) -> bool:
@@ -48,18 +53,17 @@ def are_single(values: Sequence[str]) -> bool:
 
 
 def name_members(rows: Table, target: str, words: Mapping[str, str]) -> list[str]:
-    """Give the members of each row's set their words, in place, and return the labels if the sets are made of a few."""
+    """Applies data.labels to each row's set, in place, and returns the sets' labels, or none if they are free text."""
     named = {folded(label): word for label, word in words.items()}
     for row in rows if named else ():
-        row[target] = json.dumps(
-            [named.get(folded(each), each) for each in members_in(row[target])], ensure_ascii=False
-        )
+        renamed = [named.get(folded(each), each) for each in members_in(row[target])]
+        row[target] = json.dumps(renamed, ensure_ascii=False)
     members = [member for row in rows for member in members_in(row[target])]
     return sorted({folded(each): each for each in reversed(members)}.values()) if are_labels(members) else []
 
 
 def are_counts(values: Sequence[str], column: str) -> bool:
-    """Whether whole numbers that repeat are amounts. The numbers of classes begin at 0 or 1, and are no `answer`."""
+    """Whether repeating whole numbers are amounts and not classes: their column is so named, or they begin above 1."""
     if not all(re.fullmatch(r"\d{1,6}", value) for value in values) or len(numbers := set(map(int, values))) <= 2:
         return False
     return folded(column) in COUNT_NAMES or (min(numbers) > 1 and max(numbers) - min(numbers) < 2 * len(numbers))
@@ -68,17 +72,14 @@ def are_counts(values: Sequence[str], column: str) -> bool:
 def options_among(rows: Table, inputs: Sequence[str], target: str) -> tuple[str | None, str]:
     """The input that lists each row's options, if the target points into it, and what the first option is called."""
     for column in inputs:
-        if not all(len(items_in(row[column]) or ()) > 1 for row in rows):
-            continue
         pairs = [(folded(row[target]), list(map(folded, items_in(row[column]) or ()))) for row in rows]
-        letters = all(len(said) == 1 and 0 <= ord(said) - ord("a") < len(options) for said, options in pairs)
-        if letters or all(said in options for said, options in pairs):
+        if not any(len(options) > 1 for _, options in pairs):
+            continue
+        letters = all(len(answer) == 1 and 0 <= ord(answer) - ord("a") < len(options) for answer, options in pairs)
+        if letters or all(answer in options for answer, options in pairs):
             return column, "A"
-        firsts = [
-            str(first)
-            for first in (0, 1)
-            if all(said.isdecimal() and 0 <= int(said) - first < len(options) for said, options in pairs)
-        ]
+        places = [(int(answer) if answer.isdecimal() else -1, len(options)) for answer, options in pairs]
+        firsts = [str(first) for first in (0, 1) if all(0 <= place - first < count for place, count in places)]
         if len(firsts) > 1:
             raise InputError(
                 f"It is not clear whether {target!r} counts the options of {column!r} from 0 or from 1. "
@@ -96,14 +97,24 @@ def _are_sets_of_labels(lists: Sequence[Sequence[str]]) -> bool:
     return are_labels([item for items in lists for item in items]) and max(combinations.values()) > 1 and sizes_differ
 
 
-def _are_joined_labels(values: Sequence[str]) -> bool:
-    """Whether cells such as `billing|delivery` join labels of which most also stand alone."""
+def _order_varies(lists: Sequence[Sequence[str]]) -> bool:
+    return len(set(map(tuple, lists))) > len({tuple(sorted(items)) for items in lists})
+
+
+def _are_joined_labels(values: Sequence[str], column: str) -> bool:
+    """Whether cells such as `billing|delivery` join labels: most of these also stand alone, or their order varies."""
+    if any(re.fullmatch(r"[-\d.,$ ]+", value) for value in values if "," in value):
+        return False
     sets = [list(map(folded, members_in(value))) for value in values]
     alone, joined = ({label for each in sets if (len(each) > 1) == several for label in each} for several in (0, 1))
-    worded = not any(re.fullmatch(r"[-\d.,$ ]+", value) for value in values if "," in value)
-    return worded and len(joined & alone) > max(1, len(joined) / 2) and _are_sets_of_labels(sets)
+    if len(joined & alone) > max(1, len(joined) / 2) and _are_sets_of_labels(sets):
+        return True
+    is_shuffled = _order_varies(sets) and are_labels([label for each in sets for label in each])
+    if is_shuffled and not SET_NAMES.search(folded(column)):
+        raise InputError(f"{column!r} joins labels in varying order. Set match=exact if it counts, or else match=set.")
+    return is_shuffled
 
 
-def _are_alike(items: Sequence[str]) -> bool:
-    """Whether a list has one answer, or answers that share a word, as spellings of one answer tend to."""
+def _share_a_word(items: Sequence[str]) -> bool:
+    """Whether all items of a list share a word, as the spellings of one answer tend to."""
     return bool(items) and bool(set.intersection(*(set(words_of(item)) for item in items)))

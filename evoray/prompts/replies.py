@@ -1,114 +1,103 @@
-"""What a model wrote, cleaned of everything that is not the thing asked for, or rejected with a reason."""
+"""An operator model's reply, cleaned of the chat around the text that was asked for, or rejected with a reason."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
+from evoray.data.cells import THOUGHT, without_thoughts
 from evoray.data.dataset import Dataset, Row
 from evoray.data.scripts import word_count, words_of
-from evoray.llm.chat import NO_ROOM, Reply
+from evoray.endpoints.chat import NO_ROOM, Reply
 from evoray.prompts.instruction import SLOT, heading, slots_in
 from evoray.prompts.matching.labels import match_label
-from evoray.prompts.matching.texts import THOUGHT, THOUGHT_START, without_thoughts
 from evoray.search.interfaces import Rejected
 
-
-def _pattern(source: str) -> re.Pattern[str]:
-    return re.compile(source, re.IGNORECASE)
-
-
 COPIED_WORDS = 7
-THOUGHTS = _pattern(
-    rf"(?s)\A\s*<({THOUGHT})>.*?</\1>|\A(?:(?!<{THOUGHT}>).)*?(?:(?<![ `\"'])</{THOUGHT}>|</{THOUGHT}>\n\n)"
-)
-"""A thought opens the reply, perhaps with only its closing tag. A prompt that speaks of such tags keeps them."""
-SCORE = r"(?:accuracy|rouge-?\w{0,4}|perplexity)\W{0,3}\d[\d.]{0,9}%?|\d[\d.]{0,9}% accuracy"
-SCORES = rf"(?:scores?\W{{0,3}})?(?:(?>{SCORE}|(?:performance|length)\W{{0,3}}[\d.]+|\d{{1,9}} characters)[ ,;.]*+)+"
-NEW = r"(?:new|revised|rewritten|improved|updated|shorter|shortened|combined|final|better|refined|original)"
-WORK = r"(?:instructions?|prompt|version|rewrite|wording)"
+SCORE = r"(?:accuracy|rouge-?\w?)\W{0,3}(?:\d{1,3}%|0\.\d+)|perplexity\W{0,3}\d[\d.]*|\d{1,3}% accuracy"
+MORE_SCORES = rf"(?:\W{{1,4}}(?:{SCORE}|length\W{{1,3}}\d+|\d+ characters))"
+NEW = r"(?:new|re(?:vised|written|fined)|improved|updated|short(?:er|ened)|combined|better|clearer|more \w+)"
+TEXT = r"(?:instruction|prompt|version|rewrite|wording)"
+HERE_IS = r"\b(?:here|below)(?:['\u2019]s| is)"
+EDITED = r"(?:added|removed|changed|kept|made|shortened|rewrote|reworded|replaced|combined|simplified|clarified|left)\b"
+CHANGES = r"(?:what (?:i )?changed|key changes|changes made|why (?:this|it) (?:works|is better))"
 REMARK = (
-    rf"(?:what (?:i )?changed|(?:key |summary of )?changes(?: made)?|why (?:this|it) (?:works|is better))[*:\n]"
-    rf"|(?:note|explanation|rationale|reasoning)\W{{1,5}}(?:i\b|(?:this|the) (?:{NEW} )?{WORK}\b)"
-    r"|i(?:'ve| have)? (?:added|removed|changed|kept|made|shortened|rewrote|reworded|replaced|combined|simplified)\b"
-    rf"|(?:this (?:version|rewrite)|(?:this|the) {NEW} {WORK})\b"
-    rf"|this {WORK} (?:is (?:more|less|\w+er)|keeps|adds|removes|combines|maintains|retains|uses fewer)\b"
+    rf"(?:i(?:'ve| have)? {EDITED}|this (?:{NEW} )?{TEXT} (?:keeps|adds|removes|combines|retains|uses fewer)\b"
+    rf"|(?:it|this|(?:this|the) (?:{NEW} )?{TEXT}) is (?:shorter|clearer|more concise)(?:[.,]| and| than))"
 )
-"""How an operator begins to talk about the text that it has written."""
+"""How an operator begins to talk about its own edit."""
 
-# Removed in this order, unless a parent has the same: it is then part of the user's own wording.
-WRAPPING = [
-    _pattern(r"\A(?:sure|certainly|of course|absolutely|okay|ok|got it|understood)\b(?: thing)?[!.,:]\s*"),
-    _pattern(r"\Ai(?: can|(?:'d|'m| would be| am)(?: be)? (?:happy|glad) to) help\b[^.!\n]*[.!\n]\s*"),
-    _pattern(
-        r"\A(?:here|below)(?:'s|\u2019s| is| are)\b[^:\n.?]{0,80}"
-        rf"\b(?:{WORK}|one|another(?: \w+)? example|sentence to add)\b[^:\n.?]{{0,60}}(?::|\.?\n)\s*|\Ahere you go\W+"
-    ),
-    _pattern(rf"(?s)\n[-*_#( \n]{{0,20}}(?:{REMARK}).*"),
-    _pattern(r"(?s)(?<=[.!?\n\"]) ?(?:let me know if you|(?:i )?hope this helps|would you like (?:me|another))\b.*"),
-    _pattern(rf"(?m)^[-*( ]{{0,9}}(?=scores?\b|{SCORE}){SCORES}\)?$"),
-    _pattern(rf" ?[(\[](?=[^()]{{0,80}}(?:{SCORE})|\d+ characters[)\]]\Z){SCORES}[)\]]"),
-    _pattern(rf"\A[#* ]*(?:(?:the|my|an?) )?(?:{NEW} ){{0,2}}(?:{WORK}|request)(?: [AB]| is| would be)?\**:\**\s*"),
-    _pattern(r"\A[#* ]*(?:revised|rewritten|improved)\**:\**\s*"),
-]
-ENCLOSED = re.compile(
-    r"(?s)(`{3,})\w*\n(?P<fenced>.*)\1|<(instruction|prompt|answer)>(?P<tagged>(?:(?!</\3>).)*)</\3>"
-    r'|"([^"]*)"|\u201c([^\u201c]*)\u201d|`([^`]*)`|\*\*([^*]*)\*\*|\'([^\']*)\''
+# A leftover remark costs a few tokens, but a wrong cut ruins a prompt, so the patterns are narrow. A lead-in before a
+# {placeholder} is part of the prompt. In this order, each match is replaced by its group `text` or else by nothing.
+WRAPPINGS = (
+    # Thoughts at the start, and echoed scores.
+    rf"(?s)\A\s*<({THOUGHT})>.*?</\1>|\A(?:(?!<{THOUGHT}>).)*?(?:(?<![ `\"'])</{THOUGHT}>|</{THOUGHT}>\n\n)",
+    rf" ?\((?:{SCORE}){MORE_SCORES}{{0,4}}\)|\n\W{{0,3}}(?:scores?|{SCORE}){MORE_SCORES}{{1,4}}\Z",
+    # Courtesies, lead-ins and headings before the instruction.
+    r"\A(?:sure(?: thing)?|certainly|of course|absolutely|okay|got it|understood)(?:[!.]|,(?= i\b| here))",
+    r"\Ai(?: can|(?:'d|'m| would| am)(?: be)? (?:happy|glad) to) help(?: with that)?[.!]|\Ahere you go[:.!]",
+    rf"\A.{{0,200}}?{HERE_IS} (?:an?|the|my|your) (?:(?:{NEW},? (?:and )?){{1,2}}(?:{TEXT}|one)|sentence to add)\b"
+    rf"(?:(?: of \w+ {TEXT})?\.?\n|[^.:\n]{{0,80}}:)\s*+(?!{{)",
+    rf"\A{HERE_IS} (?:the|your) instruction\b[^.:\n]{{0,60}}:\s*+(?!{{)",
+    rf"\A[#* ]*(?:(?:the|my) )?(?:(?:(?:{NEW}|final) ){{0,2}}(?:{TEXT}|request)(?: [AB]| is| would be)?|revised)"
+    rf"\**:\**+\s*+(?!{{)|\A[#* ]*{NEW} {TEXT}\**\n\s*+(?!{{)",
+    # Remarks after the instruction, unless a colon introduces them as an example.
+    rf"(?s)(?<![:\n])\n\n(?:---\s+)?[#*( ]*(?:{CHANGES}\W+{EDITED}|(?:{CHANGES}|note|explanation)\W+{REMARK}).*",
+    rf"(?<![:\n])\n\n{REMARK}[^\n:=>\u2192]*(?<=[.!])\Z",
+    r"(?<![:\n])\n+(?:let me know if you(?: want|'d like| would like)|(?:i )?hope this helps|would you like me)\b.*\Z",
+    # Fences, tags and quotation marks around the instruction.
+    rf"(?s)\A(`{{3,}})(?:\w*text|markdown|md)?\n(?=[^`]*\w \w+ \w)(?P<text>.*)\n\1\s+[#*]*"
+    rf"(?:(?:it|this)\b(?! is an? )|i(?:'ve| have)? {EDITED}|{CHANGES})[^`{{]*\Z",
+    r"(?s)\A(`{3,})\w*\n(?P<text>(?:\1\w+\n.*?\1|(?!\1).)*+)\1\Z",
+    r"(?s)\A<((?:new_)?instruction|prompt|answer)>(?P<text>(?:(?!</\1>).)*)</\1>\Z",
+    r"(?s)\A(\*\*|[\"'`])(?P<text>(?:(?!\1).)*)\1\Z",
+    r"\A\u201c(?P<text>[^\u201c]*)\u201d\Z",
 )
-"""A fence, an element or quotation marks around the whole reply."""
 FLAWS = {
-    "reasoning": _pattern(
-        r"\A(?:so,? )?(?:let me (?:see|think|try|start)|let's see|hmm|the (?:user (?:wants|is asking)|task is about)"
-        r"|(?:first, )?(?:i|we) (?:need to|should) (?:re(?:write|phrase|word)|shorten|make|figure|think|come up))\b"
-    ),
-    "refusal": _pattern(r"\A(?:i(?:'m|\u2019m| am) (?:sorry|unable)|sorry|i can(?:not|'t|\u2019t)|as an ai)\b"),
-    "commentary": _pattern(
-        rf"\A(?:this|the) (?:\w+ )?instruction (?:is|asks|means|says|can be|should)\b|\bthe {NEW} instruction\b"
-    ),
-    "echoed scores": _pattern(SCORE),
-    "several versions": _pattern(
-        r"(?m)\A\W{0,9}(?:option|version) 1[.):]|^\W{0,9}instruction [AB]:|\Ahere are \w+ (?:\w+ )?(?:versions|options)"
-    ),
+    "reasoning": rf"\A(?:<{THOUGHT}>|hmm|let(?: me|'s) see\b|let me think|(?:okay|ok), (?:so|the (?:user|task)|let)\b"
+    r"|(?:the user (?:wants|is asking) me|(?:first, )?i need) to (?:re(?:write|phrase|word)|shorten|improve)\b)",
+    "refusal": r"\A(?:i(?:['\u2019]m| am) sorry|sorry,|as an ai\b[^,\n]*, i\b|(?:unfortunately,? )?"
+    r"i(?: can(?:not|['\u2019]t)|(?:['\u2019]m| am) unable to) (?:help|assist|comply|do|provide|fulfil|(?:re)?write))",
+    "commentary": rf"\A(?:this|the) (?:\w+ )?instruction (?:is|asks|means|says|can be|should)\b|the {NEW} instruction",
+    "echoed scores": r"\b(?:accuracy|rouge) \d\d?%|\bperplexity \d+\.\d",
+    "several versions": r"(?m)\A(?:\W{0,9}(?:option|version) \d\W{1,6}+.*[.?]\"?$){2,9}\Z|^\W{0,9}instruction [AB]:"
+    r"|\Ahere are [\w ]{1,30}(?:versions|rewrites):",
 }
-REWRITING = _pattern(
-    r"\A(?:please )?(?:shorten|(?:re|para)(?:write|phrase|word))\b|\bin fewer words\b"
-    rf"|(?<!not )(?<!never )\b(?:shorten|(?:re|para)(?:write|phrase|word)) (?:it|this|the {WORK})\b"
+"""The patterns of replies that are no instruction, by the reason for which they are rejected."""
+REWRITING = re.compile(
+    r"(?i)\A(?:please )?(?:shorten|(?:re|para)(?:write|phrase|word))\b|\bin fewer words\b"
+    rf"|(?<!not )(?<!never )\b(?:shorten|(?:re|para)(?:write|phrase|word)) (?:it|this|the {TEXT})\b"
 )
-"""Such talk is about the instruction, unless rewriting is the task."""
+"""Talk of rewriting, which echoes the operator's own request where the task is to classify."""
 
 
 def visible(reply: Reply) -> Reply:
-    """Without its thoughts. A reply that was cut off among them has failed."""
+    """The reply without its thoughts. It has failed if it was cut off before it said anything else."""
     text = without_thoughts(reply.text)
     return replace(reply, text=text, failure=reply.failure or (NO_ROOM if reply.cut_off and not text else None))
 
 
 def clean(reply: Reply, parents: Sequence[str] = ()) -> str:
-    if reply.failure:
-        raise Rejected(reply.failure)
-    if reply.cut_off:
-        raise Rejected("cut off")
-    text = THOUGHTS.sub("", reply.text.replace("\r\n", "\n"), 1).strip()
-    if THOUGHT_START.match(text):
-        raise Rejected("reasoning")
-    for wrapping in WRAPPING:
-        if not any(wrapping.search(parent) for parent in parents):
-            text = wrapping.sub("", text).strip()
-    if enclosed := ENCLOSED.fullmatch(text):
-        text = enclosed[enclosed.lastindex or 0].strip()
+    """The reply's text without its wrappings. One that a parent has too is the user's own wording, and stays."""
+    if reply.failure or reply.cut_off:
+        raise Rejected(reply.failure or "cut off")
+    text = reply.text.replace("\r\n", "\n").strip()
+    for wrapping in (re.compile(source, re.I) for source in WRAPPINGS):
+        if is_new(wrapping, text, parents):
+            text = wrapping.sub(lambda found: found.groupdict().get("text", ""), text).strip()
     if not any(character.isalnum() for character in text):
         raise Rejected("empty")
     return text
 
 
 def is_new(pattern: re.Pattern[str], text: str, parents: Sequence[str]) -> bool:
-    return bool(pattern.search(text)) and not any(map(pattern.search, parents))
+    return bool(pattern.search(text)) and not any(pattern.search(parent.strip()) for parent in parents)
 
 
 def instruction_in(reply: Reply, parents: Sequence[str]) -> str:
     text = clean(reply, parents)
     for reason, flaw in FLAWS.items():
-        if is_new(flaw, text, parents):
+        if is_new(re.compile(flaw, re.I), text, parents):
             raise Rejected(reason)
     return text
 
@@ -133,6 +122,7 @@ def copies_a_row(text: str, parents: Sequence[str], rows: Iterable[Row], data: D
 
 
 def _stretches(text: str) -> set[tuple[str, ...]]:
+    """Each run of words in a text that is just long enough to count as a copy."""
     words, found = words_of(text), set()
     sizes = list(map(word_count, words))
     for start in range(len(words)):
@@ -146,16 +136,13 @@ def example_in(reply: Reply, data: Dataset) -> Row:
     """One example, written as `Column: value` lines in the columns' order."""
     columns = [*data.inputs, data.target]
     lines = r"\s*\n".join(rf"\**{re.escape(heading(column, data))}\**:\**[ \t]*(\S.*)" for column in columns)
-    match = re.search(lines, clean(reply, [f"{heading(columns[0], data)}:"]), re.IGNORECASE)
-    if not match:
+    if not (match := re.search(lines, clean(reply, [f"{heading(columns[0], data)}:"]), re.I)):
         raise Rejected("not an example")
     example = {column: value.strip() for column, value in zip(columns, match.groups(), strict=True)}
-    if data.labels:
-        label = match_label(example[data.target], data.labels)
-        if label is None:
-            raise Rejected("unknown label")
-        example[data.target] = label
-    return example
+    answer = match_label(example[data.target], data.labels) if data.labels else example[data.target]
+    if answer is None:
+        raise Rejected("unknown label")
+    return example | {data.target: answer}
 
 
 def numbers_in(reply: Reply, count: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""YAML as people type it, within limits."""
+"""The YAML of a spec and of KEY=VALUE arguments, with limits on its size and errors that name a cure."""
 
 import re
 from typing import Any, ClassVar
@@ -7,25 +7,25 @@ import yaml
 
 from evoray.errors import InputError
 
-LARGEST_SPEC = 2**20
-"""In bytes."""
+LARGEST_SPEC = 2**20  # bytes
 DEEPEST, MOST_VALUES = 20, 100_000
-"""Both count what an alias stands for."""
-PLAIN = {
-    "bool": r"(?i:true|false)",
+"""The limits on a spec's nesting and on its number of values, where an alias counts as what it stands for."""
+UNQUOTED_TYPES = {
+    "bool": r"[Tt]rue|TRUE|[Ff]alse|FALSE",
     "int": r"-?(0|[1-9][0-9]{0,99})",
     "float": r"(-?(0|[1-9][0-9]*))?\.[0-9]+([eE][-+][0-9]+)?|-?[1-9][eE][-+][0-9]+",
 }
 CURES = {
-    "alias": 'Put a text that begins with * in double quotes, as in "*.layer.5".',
-    "'\\t'": "Use spaces, and no tabs.",
-    "escape": "Put a path with backslashes in single quotes.",
-    "mapping values": 'Check the indentation, and put a text that has ": " in double quotes.',
+    "*": 'Put a text that begins with * in double quotes, as in "*.layer.5".',
+    "\t": "Use spaces, and no tabs.",
+    '"': "Close the double quotes, and put a path with backslashes in single quotes.",
+    ":": 'Check the indentation, and put a text that has ": " in double quotes.',
 }
+"""The likely cure for a syntax error, by the character at which the faulty part begins."""
 
 
 class _Loader(yaml.SafeLoader):
-    """`yes`, `no`, `007`, `1:30` and dates stay as typed, since they may be labels. A switch or a count reads them."""
+    """Keeps `yes`, `007`, `1:30` and dates as text, since they may be labels. A key's own type converts them later."""
 
     yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
         first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
@@ -49,7 +49,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-for kind, form in PLAIN.items():
+for kind, form in UNQUOTED_TYPES.items():
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{kind}", re.compile(f"(?:{form})$"), None)
 
 
@@ -66,13 +66,17 @@ def parse(text: str | bytes, origin: str) -> Any:
         ) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        cure = next((cure for sign, cure in CURES.items() if sign in f"{error.context} {error.problem}"), "")
+        mark = error.context_mark or error.problem_mark
+        cure = CURES.get(mark.buffer[mark.pointer : mark.pointer + 1], "") if mark and mark.buffer else ""
         raise InputError(f"{origin}: not valid YAML at line {line}: {error.problem}. {cure}".rstrip()) from None
     except yaml.YAMLError:
-        raise InputError(f"{origin}: not UTF-8 or UTF-16 text.") from None
+        raise InputError(f"{origin}: not UTF-8 or UTF-16 text, or it has a control character.") from None
+    except (ValueError, TypeError, OverflowError):  # As for `!!map abc` and "\U99999999".
+        raise InputError(f"{origin}: not valid YAML: a value has a wrong !!tag or a wrong backslash escape.") from None
 
 
 def _check_size(root: yaml.Node | None) -> None:
+    """Raises RecursionError beyond the limits, as PyYAML itself does for far deeper nesting."""
     waiting, count, characters = [(root, 0)] if root else [], 0, 0
     while waiting:
         node, depth = waiting.pop()

@@ -51,6 +51,25 @@ def test_a_chat_with_a_label_beside_it_keeps_its_last_reply(read):
     assert {"chat": "User: Case 0\nAssistant: Sorry.", "label": "billing"} in rows_of(data)
 
 
+def test_a_last_reply_that_is_the_label_is_never_shown(read):
+    data = read(lambda n: {"chat": chat("user", f"Case {n}", "assistant", TEAMS[n % 2].title()), "label": TEAMS[n % 2]})
+    assert {"chat": "Case 0", "label": "billing"} in rows_of(data)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda question, answer: {"messages": chat("user", question, "assistant", answer)},
+        lambda question, answer: {"prompt": chat("user", question), "completion": chat("assistant", answer)},
+        lambda question, answer: {"input": question, "output": answer},
+    ],
+)
+def test_a_true_answer_that_a_model_wrote_loses_its_thoughts_and_its_fence(read, row):
+    assert read(lambda n: row(f"Case {n}", f"<think>Hm {n}</think>\n{TEAMS[n % 2]}")).labels == TEAMS
+    data = read(lambda n: row(f"Case {n}", f'```json\n{{"n": {n}}}\n```'))
+    assert sorted(json.loads(each[data.target])["n"] for each in rows_of(data)) == list(range(24))
+
+
 def test_an_evals_file_gives_labels_where_each_list_has_one_answer(read):
     data = read(lambda n: {"input": chat("user", f"Is {n} odd?"), "ideal": [["No", "no"], ["Yes", "yes"]][n % 2]})
     assert data.labels == ["No", "Yes"] and {"input": "Is 1 odd?", "ideal": "Yes"} in rows_of(data)
@@ -75,6 +94,8 @@ def test_a_nested_field_is_named_by_its_path_and_never_guessed(read):
         ("labels", lambda n: str([TEAMS, TEAMS[:1], TEAMS[1:]][n % 3]), "all", TEAMS),
         ("label", lambda n: ["billing|delivery", "billing", "delivery"][n % 3], "all", TEAMS),
         ("label", lambda n: ["billing, delivery", "billing", "delivery"][n % 3], "all", TEAMS),
+        ("label", lambda n: [TEAMS, TEAMS[:1], TEAMS[::-1]][n % 3], "all", TEAMS),
+        ("labels", lambda n: ["billing, delivery", "delivery, billing"][n % 2], "all", TEAMS),
         ("answer", lambda n: [f"room {n}", f"the room {n}"], "any", []),
         ("answers", lambda n: {"text": [f"room {n}", f"hall {n}"], "answer_start": [0, 9]}, "any", []),
         ("ideal", lambda n: [f"room {n}", f"hall {n}"] if n % 4 == 0 else f"room {n}", "any", []),
@@ -94,6 +115,31 @@ def test_lists_that_could_mean_either_are_a_question_that_match_answers(read):
     assert [read(row, match).lists for match in ("exact", "set", "json")] == ["any", "all", None]
 
 
+@pytest.mark.parametrize(
+    ("target", "value"),
+    [
+        ("labels", lambda n: [n % 2, n // 2 % 2, n // 4 % 2]),
+        ("labels", lambda n: [n % 2, 1 - n % 2]),
+        ("ner_tags", lambda n: ["O", "B-PER", "O", "B-LOC"][n % 3 :]),
+        ("output", lambda n: [["a", "b"], ["b", "a"], ["c", "a", "b"]][n % 3]),
+    ],
+    ids=["multi-hot", "one-hot", "a tag for each token", "a ranking"],
+)
+def test_lists_whose_order_may_count_are_a_question_and_stay_whole_as_json(read, target, value):
+    def row(n):
+        return {"text": f"Case {n}", target: value(n)}
+
+    with pytest.raises(InputError, match="match=json if their order counts"):
+        read(row, target=target)
+    rows = rows_of(read(row, "json", target=target))
+    assert all({"text": f"Case {n}", target: json.dumps(value(n))} in rows for n in range(24))
+
+
+def test_each_multi_hot_vector_is_a_class_of_its_own(read):
+    vectors = [[0, 1, 1], [1, 0, 1], [1, 1, 0]]
+    assert len(read(lambda n: {"text": f"Case {n}", "labels": vectors[n % 3]}, task="classification").labels) == 3
+
+
 def test_labels_with_commas_of_their_own_stay_labels(read):
     labels = ["Home, garden", "Food, drink", "Toys"]
     assert read(lambda n: {"text": f"Case {n}", "label": labels[n % 3]}).labels == sorted(labels)
@@ -106,6 +152,32 @@ def test_labels_with_commas_of_their_own_stay_labels(read):
 def test_options_in_a_list_are_named_as_the_target_counts_them(read, answer, first):
     data = read(lambda n: {"question": f"Case {n}", "choices": [f"x{n}", "y", "z"], "answer": answer(n)})
     assert (data.options, data.first_option) == ("choices", first)
+
+
+@pytest.mark.parametrize("choices", [lambda n: ["Yes", "No", "Maybe"], lambda n: [f"x{n}", "y", "z"] if n else ["x"]])
+def test_options_may_be_the_same_in_all_rows_or_single_in_one(read, choices):
+    data = read(lambda n: {"question": f"Case {n}", "choices": choices(n), "answer": n % 3})
+    assert (data.inputs, data.options, data.first_option) == (["question", "choices"], "choices", "0")
+
+
+def test_an_instruction_that_all_rows_have_is_their_system_message(read):
+    data = read(lambda n: {"instruction": "Translate it.", "system": "v2", "input": f"In {n}", "output": f"Out {n}"})
+    assert (data.inputs, data.system) == (["input"], "Translate it.")
+
+
+@pytest.mark.parametrize("inputs", [False, True])
+@pytest.mark.parametrize(
+    "names", ["question expected difficulty", "problem solution level", "text response category", "question sql db"]
+)
+def test_a_label_beside_a_possible_answer_is_not_taken_for_the_target(read, names, inputs):
+    columns = names.split()
+    with pytest.raises(InputError, match=r"Set data\.target"):
+        read(lambda n: dict(zip(columns, [f"q{n}", f"a{n}", n % 2], strict=True)), inputs=columns[:inputs])
+
+
+def test_a_label_beside_two_plain_texts_is_the_target(read):
+    assert read(lambda n: {"subject": f"s{n}", "body": f"b{n}", "problem_type": TEAMS[n % 2]}).labels == TEAMS
+    assert read(lambda n: {"question": f"q{n}", "choices": [f"x{n}", "y"], "key": "AB"[n % 2]}).target == "key"
 
 
 def test_places_that_could_count_from_0_or_1_are_a_question(read):
@@ -140,6 +212,7 @@ def test_a_column_of_splits_gives_the_splits(read, target):
             "give the answer",
         ),
         (lambda n: {"text": f"t{n}", "label": n % 2, "split": ["train", "test", "spare"][n % 3]}, "has 'spare'"),
+        (lambda n: {"text": f"t{n}", "target": ["Oslo, Rome", "Rome, Oslo"][n % 2]}, "varying order.*match=set"),
     ],
 )
 def test_a_guess_that_could_be_wrong_is_a_question(read, row, message):

@@ -189,7 +189,7 @@ def test_a_broken_byte_in_utf8_is_refused_with_its_line(tmp_path, before, encodi
 
 def test_a_broken_byte_in_a_corpus_is_refused_with_its_line(tmp_path):
     (tmp_path / "a.txt").write_bytes("Größe für Käse\n".encode() * 9 + b"f\xfcr\n")
-    with pytest.raises(InputError, match=r"line 10 has bytes.*as UTF-8\.$"):
+    with pytest.raises(InputError, match=r"line 10 has bytes.*as UTF-8"):
         corpus.read_lines(str(tmp_path / "a.txt"))
 
 

@@ -3,8 +3,8 @@ from contextlib import suppress
 import pytest
 
 from evoray.data.dataset import Dataset
-from evoray.llm.chat import Reply
-from evoray.prompts.replies import copies_a_row, definition_in, example_in, numbers_in
+from evoray.endpoints.chat import Reply
+from evoray.prompts.replies import copies_a_row, definition_in, example_in, numbers_in, visible
 from evoray.search.interfaces import Rejected
 
 TEXTS = Dataset(["text"], "label", ["fear", "joy"], {})
@@ -48,6 +48,15 @@ def definition(text, parent="Classify it."):
         "Instruction (accuracy 61%, 14 characters):\nName the mood.",
         "Name the mood.\nScores: accuracy: 0.61, length: 14",
         "Name the mood.\n- Accuracy: 61%\n- Perplexity: 9.5",
+        "Based on the mistakes, here is a better instruction:\n\nName the mood.",
+        "The model mixes them up. Here's a clearer prompt that fixes this:\nName the mood.",
+        "Okay, here is the instruction in fewer words: Name the mood.",
+        "### Improved Instruction\nName the mood.",
+        "**Improved Prompt**\n\nName the mood.",
+        "<new_instruction>Name the mood.</new_instruction>",
+        "```\nName the mood.\n```\nIt is shorter and clearer.",
+        "Here's the improved prompt:\n\n```\nName the mood.\n```\n\nThis should work better.",
+        "Name the mood.\n\n---\n\n**Key changes:**\n- Added a verb.\n- Removed the labels.",
     ],
 )
 def test_wrapping_is_removed(reply):
@@ -57,6 +66,35 @@ def test_wrapping_is_removed(reply):
 @pytest.mark.parametrize(
     "reply",
     [
+        "Name the mood.\nExamples:\n- I changed my card and was charged twice -> fear\nReply with the label alone.",
+        "Name the mood. Examples:\n\nI won -> joy\n\nI changed my card -> fear.",
+        "Name the mood.\n\nExample:\nI made a payment twice.\nLabel: fear\n\nReply with the label alone.",
+        'Write a reply. Never end with "Hope this helps" or similar filler. Use two sentences.',
+        "Write a reply, and end it with:\nHope this helps!",
+        "Be brief. Let me know if you cannot by replying UNKNOWN. Never invent an order number.",
+        "Here are the categories, of which you must choose one:\n- fear\n- joy",
+        "Here are the options: fear, joy. Pick one.",
+        "Here is a new version of a contract.\nName its mood.",
+        "Here is the revised prompt: {text}\nName its mood.",
+        "Below is an instruction that describes a task, paired with an input.\nWrite a response that completes it.",
+        "OK, NG or UNSURE: say which fits the inspection note.",
+        "Write a tweet about the text (280 characters)",
+        "Name the mood.\n\nNote: I only want the label, nothing else.",
+        "Name the mood.\n\nNote: the prompt may be in Spanish. Reply in English.",
+        "Translate the text.\n\nThe final version must keep all names.",
+        "Classify the commit.\n\n- Changes: edits to existing behaviour\n- Fixes: repairs",
+        "Summarize the diff under two headings.\n\n## What changed\n\n## Why\nKeep it under 50 words.",
+        "As an AI assistant for a support desk, name the mood.",
+        "The user is asking for support. Decide which team should handle it.",
+        "The task is about moods. I need to figure out which one this is.",
+        "Rate the translation.\nFluency: 1 to 5\nAccuracy: 1 to 5",
+        "Weigh these.\n- Fluency: 40%\n- Accuracy: 60%",
+        "Name the mood with 100% accuracy.",
+        "Option 1: billing\nOption 2: delivery\nPick the right one.",
+        "Follow the original instruction of the user.",
+        "Request: {text}\nWhich mood?",
+        "```\n{text}\n```\nThis text has a mood. Name it.",
+        '```json\n{"mood": "joy"}\n```\nReply as above or with\n```json\n{"mood": "none"}\n```',
         'Answer "yes" or "no"',
         '"Good" or "bad"',
         'Reply as JSON: {"mood": "joy"} or {}',
@@ -103,6 +141,8 @@ def test_a_plain_instruction_is_left_alone(reply):
         (Reply("<think>The user wants"), "reasoning"),
         (Reply("Okay, so the user wants it shorter."), "reasoning"),
         (Reply("I'm sorry, but I can't help with that."), "refusal"),
+        (Reply("Unfortunately I cannot help with that request."), "refusal"),
+        (Reply("As an AI model, I have no feelings."), "refusal"),
         (Reply("Name the mood with accuracy 61% or more."), "echoed scores"),
         (Reply("That is a challenge. You need to shorten it."), "commentary"),
         (Reply("Option 1: Name the mood.\nOption 2: Say the feeling."), "several versions"),
@@ -131,6 +171,28 @@ def test_so_is_one_for_a_column_with_punctuation():
 def test_what_looks_like_a_flaw_is_kept_where_the_user_wrote_so():
     assert definition("Here is a review: {text}", parent="Here is a text: {text}") == "Here is a review: {text}"
     assert definition("1. Read.\n2. Name it.", parent="1. Read it.\n2. Classify it.") == "1. Read.\n2. Name it."
+
+
+@pytest.mark.parametrize(
+    "form", ["Instruction: {}", "<prompt>{}</prompt>", "<reasoning>Think first.</reasoning>\n{}", "{}\n\nI kept it."]
+)
+def test_a_wrapping_that_the_parent_has_is_kept(form):
+    assert definition(form.format("Name the mood."), parent=form.format("Sort it.")) == form.format("Name the mood.")
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("joy\n<reasoning>It is not fear.</reasoning>", "joy"),
+        ("joy\n<reasoning>It is not", "joy"),
+        ("<think>Fear?</think>joy<reasoning>No fear.</reasoning>Sure.", "joy\nSure."),
+        ("<think>I add <reasoning>this</reasoning> later.</think>\njoy", "joy"),
+        ("It may be fear.\n</THINK>\n\njoy", "joy"),
+        ("<think>It may be fear", ""),
+    ],
+)
+def test_what_stands_before_or_after_a_thought_is_visible(text, answer):
+    assert visible(Reply(text)).text == answer
 
 
 def test_a_summarizer_may_be_told_to_shorten():
@@ -173,7 +235,9 @@ def test_a_stretch_of_a_row_is_found_in_any_script_unless_the_parent_has_it(row)
     assert not copies_a_row(f"Mind the words {row[:8]}.", [], rows, TEXTS)
 
 
-@pytest.mark.parametrize("piece", ["\n", " ", "(", "accuracy 1 ", "`", "<", "here is ", "1", "- ", "<prompt>"])
+@pytest.mark.parametrize(
+    "piece", ["\n", " ", "(", "accuracy 1 ", "`", "<", "here is ", "1", "- ", "<prompt>", "\n\nI kept "]
+)
 def test_a_huge_reply_is_cleaned(piece):
     """Cleaning whose time grew with the square of the length would not come back from these."""
     with suppress(Rejected):
