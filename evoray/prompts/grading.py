@@ -8,13 +8,13 @@ from functools import partial
 from statistics import fmean, mode
 from typing import Any
 
+from evoray.data.cells import without_thoughts
 from evoray.data.dataset import Dataset, Row
-from evoray.llm.chat import NO_ROOM, Ask, Reply, Request
-from evoray.llm.meter import cost
+from evoray.endpoints.chat import NO_ROOM, Ask, Reply, Request
+from evoray.endpoints.meter import cost
 from evoray.prompts.instruction import Instruction, fields, render
 from evoray.prompts.judge import rate
 from evoray.prompts.matching import Matcher
-from evoray.prompts.matching.texts import without_thoughts
 from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, rouge
 from evoray.prompts.outcomes import Outcome
 from evoray.prompts.task import answer_tokens, match_of
@@ -26,14 +26,14 @@ EXPECTED = {"label": "label", "number": "number", "set": "list", "json": "JSON",
 
 
 class Unscorable(Exception):
-    """A block of rows has no outcomes, and so its candidate gets no score. The message says why."""
+    """A block of rows could not be scored, and so its candidate gets no score. The message says why."""
 
 
 def functions_of(names: Sequence[str], data: Dataset) -> dict[str, Callable[..., Any]]:
-    """The user's own metrics among `names`, each after a trial on one row."""
+    """Load the user's own metric functions among `names`, and try each on one row."""
     row = data.splits["train"][0]
     expected = "an answer and its row to a number, or to a number and a text of feedback"
-    trial = partial(_called, answer=data.accepted(row)[0], row=row)
+    trial = partial(_call_metric, answer=data.accepted(row)[0], row=row)
     return {name: tried(name, trial, expected) for name in names if ":" in name}
 
 
@@ -46,7 +46,7 @@ def requests_for(spec: TaskSpec, data: Dataset, instruction: Instruction, rows: 
 
 
 async def replies_to(ask: Ask, requests: Sequence[Request]) -> list[Reply]:
-    """Equal requests are one call."""
+    """The reply to each request. Equal requests share one call."""
     async with asyncio.TaskGroup() as tasks:
         calls = {request: tasks.create_task(ask(request)) for request in dict.fromkeys(requests)}
     return [calls[request].result() for request in requests]
@@ -70,9 +70,9 @@ class Grader:
         self._calling = asyncio.Lock()
 
     async def grade(self, replies: Sequence[Reply], rows: Sequence[Row], shortened: int = 0) -> list[Outcome]:
-        """A row that the model refuses counts as wrong: leaving it out would let a prompt win on the few that remain.
+        """The outcome of each row, of which `shortened` had their inputs cut to fit the model.
 
-        `shortened` of the rows were cut to fit the model.
+        A row that the model refuses counts as wrong: leaving it out would let a prompt win on the few that remain.
         """
         if all(reply.failure and not reply.cut_off for reply in replies) or all(each.unanswered for each in replies):
             raise Unscorable(f"no row was answered: {mode(reply.failure for reply in replies)}")
@@ -83,22 +83,22 @@ class Grader:
             outcomes = [task.result() for task in rating]
         # A call that failed was not billed, which must not make its prompt look cheap.
         costs = [self._costs(reply) if reply.input_tokens else {} for reply in replies]
-        usual = {name: fmean([each[name] for each in costs if each] or [0]) for name in ("tokens", "cost")}
+        defaults = {name: fmean([each[name] for each in costs if each] or [0]) for name in ("tokens", "cost")}
         for name in (*self.rubrics, *self.functions):
             if not (known := [each.values[name] for each in outcomes if name in each.values and not each.unanswered]):
                 raise Unscorable(mode(caveat for each in outcomes for caveat in each.caveats))
-            usual[name] = min(0, *known)
+            defaults[name] = min(0, *known)
         return [
             replace(
                 each,
-                values=usual | costs[place] | dict(each.values),
+                values=defaults | costs[place] | dict(each.values),
                 caveats=[*each.caveats, *["input shortened to fit"] * (place < shortened)],
             )
             for place, each in enumerate(outcomes)
         ]
 
     def _costs(self, reply: Reply) -> dict[str, float]:
-        """At the plain price of input, since what a server has cached depends on the order of the calls."""
+        """A reply's tokens and cost, without any discount for cached input, which depends on the order of calls."""
         spend = cost(self.model, reply.input_tokens, reply.output_tokens)
         return {"tokens": spend.tokens, "cost": spend.usd if self.model.price.paid else spend.tokens}
 
@@ -121,7 +121,7 @@ class Grader:
         return outcome
 
     async def _rated(self, outcome: Outcome, row: Row) -> Outcome:
-        """The outcome with the values of the judge and of the user's functions."""
+        """The outcome with the judge's ratings and the values of the user's metric functions added."""
         answer, unanswered = outcome.answer, outcome.unanswered
         values, caveats, feedback = dict(outcome.values), list(outcome.caveats), [outcome.feedback]
         for name, rubric in self.rubrics.items():
@@ -138,7 +138,7 @@ class Grader:
         for name, function in self.functions.items():
             try:
                 async with self._calling:
-                    values[name], remark = await asyncio.to_thread(_called, function, answer, row)
+                    values[name], remark = await asyncio.to_thread(_call_metric, function, answer, row)
             except Exception as error:
                 remark = f"{type(error).__name__}: {error}"
                 caveats.append(f"{name} failed with {type(error).__name__}")
@@ -147,7 +147,7 @@ class Grader:
         return replace(outcome, values=values, caveats=caveats, feedback=remarks, unanswered=unanswered)
 
 
-def _called(function: Callable[..., Any], answer: str, row: Row) -> tuple[float, str]:
+def _call_metric(function: Callable[..., Any], answer: str, row: Row) -> tuple[float, str]:
     returned = function(answer, dict(row))
     value, feedback = returned if isinstance(returned, tuple) else (returned, "")
     if not math.isfinite(value):

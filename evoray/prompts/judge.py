@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from evoray.llm.chat import Ask, Reply, Request
-from evoray.prompts.matching.labels import match_label
-from evoray.prompts.matching.texts import without_thoughts
+from evoray.data.cells import without_thoughts
+from evoray.endpoints.chat import Ask, Reply, Request
+from evoray.prompts.matching.numbers import number_in
 from evoray.prompts.replies import visible
 
 QUALITY = {
@@ -16,30 +16,22 @@ QUALITY = {
     "by AI": "A machine wrote the text.",
     "by a human": "A person wrote the text.",
 }
-"""The six criteria of section 5.3."""
-SCALE = re.compile(r"\b1 ?(?:\([^()]{1,30}\) )?(?:to|-|\u2013|and) ?5\b|(?:/ ?|\bout of )5\b")
-RATING = re.compile(r"(?<![\w.-])[1-5](?!\w|\.\d)")
-RATINGS = ("1", "2", "3", "4", "5")
+"""The six criteria of text quality in section 5.3 of the MOPO paper."""
 
 
 async def rate(ask: Ask, rubric: str, text: str) -> int | Reply:
-    """The rating, or else a reply whose `failure` says why there is none."""
+    """The judge's rating of a text, or else a reply whose `failure` says why there is none."""
     question = (
         f"Text: {text}\n\nRubric: {rubric}\n\n"
         "How well does the text meet the rubric, from 1 (not at all) to 5 (fully)? Reply with the digit alone."
     )
-    reply = visible(await ask(Request((question,), max_tokens=12, has_answer=_opens_with_a_rating)))
-    if reply.failure:
+    request = Request((question,), 12, has_answer=lambda said: bool(rating_in(without_thoughts(said), cut_off=True)))
+    if (reply := visible(await ask(request))).failure:
         return reply
-    return rating_in(reply.text) or replace(reply, failure="the judge's reply has no single digit from 1 to 5")
+    return rating_in(reply.text, reply.cut_off) or replace(reply, failure="the judge gave no single rating from 1 to 5")
 
 
-def rating_in(reply: str) -> int | None:
-    """The rating that a reply opens with, or else its only one, apart from any mention of the scale."""
-    text = SCALE.sub("", reply)
-    found = {opening} if (opening := match_label(text, RATINGS, cut_off=True)) else set(RATING.findall(text))
-    return int(found.pop()) if len(found) == 1 else None
-
-
-def _opens_with_a_rating(reply: str) -> bool:
-    return bool(match_label(SCALE.sub("", without_thoughts(reply)), RATINGS, cut_off=True))
+def rating_in(reply: str, cut_off: bool = False) -> int | None:
+    """The rating that a reply marks or opens with, or else its only number."""
+    number = number_in(re.sub(r"/ ?5\b", "", reply), cut_off, take_last=False)
+    return int(number) if number is not None and number in range(1, 6) else None

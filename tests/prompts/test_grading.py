@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from evoray.data.dataset import Dataset
-from evoray.llm.chat import NO_ROOM, Reply
-from evoray.prompts.instoptima.problem import InstOptimaProblem
+from evoray.endpoints.chat import NO_ROOM, Reply
+from evoray.engine.specs import read_spec
+from evoray.methods.instoptima.problem import Answered, InstOptimaProblem
 from evoray.prompts.instruction import Instruction
-from evoray.specfile import read_spec
 
 
 def scored(truth, replies, labels=("a", "b"), match=None):
@@ -16,11 +16,11 @@ def scored(truth, replies, labels=("a", "b"), match=None):
     data = Dataset(["x"], "y", labels, dict.fromkeys(("train", "validation", "test"), rows))
     given = iter(Reply(each) if isinstance(each, str) else each for each in replies)
 
-    async def ask(request):
-        return next(given)
+    async def answer(*_):
+        return Answered(list(given))
 
     spec = read_spec("demo", {"objectives": ["performance"], "match": match})
-    problem = InstOptimaProblem(spec, data, ask, None, lambda key, compute: compute(), None)
+    problem = InstOptimaProblem(spec, data, answer, None, lambda key, compute: compute())
     return asyncio.run(problem.on_split(Instruction("Say.").genome, "test"))
 
 

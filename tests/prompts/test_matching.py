@@ -3,15 +3,16 @@
 import json
 import random
 from fractions import Fraction
+from itertools import product
 
 import pytest
 
+from evoray.data.cells import without_thoughts
 from evoray.data.dataset import Dataset
-from evoray.prompts.judge import rating_in
 from evoray.prompts.matching import Matcher
 from evoray.prompts.matching.labels import match_label
 from evoray.prompts.matching.numbers import is_number, number_in
-from evoray.prompts.matching.texts import plain, without_thoughts
+from evoray.prompts.matching.texts import plain
 
 TEAMS = ["billing", "delivery", "tech support"]
 
@@ -40,6 +41,11 @@ def matched(kind, truth, answer, question="", cut_off=False, labels=(), **keys):
         ("Mood: negative\nThe start was positive.", "negative"),
         ("Negative. Only the start was positive.", "negative"),
         ("Paid twice", "paid_twice?"),
+        ("Anything but positive", None),
+        ("Far from positive.", None),
+        ("I can't tell whether this is positive", None),
+        ("Positive: no\nNegative: yes", "negative"),
+        ("Very-positive", "very positive"),
     ],
 )
 def test_free_text_is_matched_to_a_label(answer, label):
@@ -55,10 +61,20 @@ def test_free_text_is_matched_to_a_label(answer, label):
         ("It is (A).", "A"),
         ("The answer is A because of this", "A"),
         ("No it does not", "no"),
+        ("The answer is A based on the passage.", "A"),
+        ("The answer is no given the passage.", "no"),
+        ("The answer is a matter of taste.", None),
+        ("I'd go with B.", "B"),
+        ("I’d need more information.", None),
+        ("A seems best; B is too small", "A"),
+        ("B is correct. A and D are wrong.", "B"),
+        ("A is wrong.", None),
+        ("B) Rome\n\nExplanation:\nA) Paris is in France", "B"),
+        ("A) Paris is in France\nB) Rome is in Italy", None),
     ],
 )
 def test_a_word_of_the_sentence_is_no_label(answer, label):
-    assert match_label(answer, ["A", "B", "yes", "no"]) == label
+    assert match_label(answer, ["A", "B", "D", "yes", "no"]) == label
 
 
 @pytest.mark.parametrize(
@@ -73,7 +89,7 @@ def test_a_word_of_the_sentence_is_no_label(answer, label):
         ("Answer: 18. It took 2 steps.", 18),
         ("It fell to \u22124 degrees", -4),
         ("pages 3-4", 4),
-        ("about .5 or 3/4", Fraction(3, 4)),
+        ("about .5, at most 3/4", Fraction(3, 4)),
         ("1,2,3", 3),
         ("Here is the answer:\n\n1. Add 9 and 9.\nSo she makes $18.", 18),
         ("Answer: 18\n- 16 eggs are laid\n- 9 are sold", 18),
@@ -91,6 +107,30 @@ def test_a_word_of_the_sentence_is_no_label(answer, label):
         ("<answer>7</answer> of 9", 7),
         ("You have seven things.", 7),
         ("No one can tell.", None),
+        ("Answer: 18 (9 x 2)", 18),
+        ("Final answer: 72 clips in 2 months", 72),
+        ("18. She sells 9 eggs at $2 each.", 18),
+        ("18 dollars\n\nExplanation: 9 eggs at $2 each", 18),
+        ("48 (April) + 24 (May) = 72", 72),
+        ("2 kettles\n3 spoons\nThat makes 5.", 5),
+        ("She makes 18, since she sells 9 eggs for 2 each.", 18),
+        ('{"answer":18,"confidence":0.9}', 18),
+        ('Here: {"eggs": 9, "answer": 18, "reasoning": "9 at 2"}', 18),
+        ("#### 1. Find the eggs\n16-7=9\n#### 2. Money\n9*2=18", 18),
+        ("The answer is 1. It took 2 tries.", 1),
+        ("The area is 25 m^2", 25),
+        ("温度是-5度", -5),
+        ("\\boxed{1,\\!000}", 1000),
+        ("two hundred", 200),
+        ("Two thousand three hundred and forty-one", 2341),
+        ("There is only one.", 1),
+        ("18. No wait, 20.", 20),
+        ("Answer: 3 boxes of 4 make 12", 12),
+        ("2 (apples) and 3 (pears) are 5 fruits", 5),
+        ("3 or 4", None),
+        ("The answer is between 3 and 4.", None),
+        ("It's not 5", None),
+        ("Step 1: count.\nStep 2: add.\nI cannot tell.", None),
     ],
 )
 def test_the_number_of_an_answer(answer, number):
@@ -124,6 +164,14 @@ def test_true_numbers_and_exact_answers():
         ("The answer is billing or delivery.", None),
         ("Billing: no\nDelivery: no", None),
         ("Billing and delivery both fit.", None),
+        ("Billing - charged twice.\nDelivery, on the other hand, was fine.", "billing"),
+        ("Reasoning: the delivery went fine.\nCategory: billing\nConfidence: high", "billing"),
+        ("The delivery went fine.\nTeam: billing\nI hope that helps.", "billing"),
+        ('Here is the classification in JSON: {"team":"billing","reason":"delivery went fine"}', "billing"),
+        ('{"runner_up": "delivery", "label": "billing"}', "billing"),
+        ('{"first": "delivery", "second": "billing"}', None),
+        ('{"team": "billing", "score": 0.9}', "billing"),
+        ("Billing. No wait, delivery.", "delivery"),
     ],
 )
 def test_a_label_is_told_from_its_reasons(answer, label):
@@ -149,10 +197,35 @@ def test_a_label_is_told_from_its_reasons(answer, label):
         ("4.5", list("12345"), None),
         ("3 or 4", list("12345"), None),
         ("-1", ["-1", "1"], "-1"),
+        ("没有负面", ["正面", "负面"], None),
+        ("这条评论是正面的，没有负面内容。", ["正面", "负面"], "正面"),
     ],
 )
 def test_labels_in_other_scripts_and_numbers_as_labels(answer, labels, label):
     assert match_label(answer, labels) == label
+
+
+@pytest.mark.parametrize("answer", ["This isn't spam.", "not-spam", "It is not a spam message.", "Non-spam"])
+def test_a_denial_names_the_label_that_denies_the_same(answer):
+    assert match_label(answer, ["spam", "not spam"]) == "not spam"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "four out of five",
+        "4 of 5",
+        "4 (out of 5)",
+        "4 on a 5-point scale",
+        "4 on a 1-5 scale",
+        "4 stars. The reviewer had 2 complaints.",
+        "Stars: 4\nThere are 2 complaints.",
+        '{"rating":4,"confidence":1}',
+        '{"label": 4, "score": 0.9}',
+    ],
+)
+def test_a_rating_is_told_from_its_scale_and_its_reasons(answer):
+    assert match_label(answer, list("12345")) == "4"
 
 
 @pytest.mark.parametrize(
@@ -184,6 +257,29 @@ def test_an_option_in_a_list_counts_by_its_place_or_its_text(answer):
 
 
 @pytest.mark.parametrize(
+    ("options", "answer", "label"),
+    [
+        (["red", "green"], "B", "green"),
+        (["green", "red"], "(B)", "red"),
+        (["red", "green"], "B. green", "green"),
+        (["red", "mauve"], "B", "mauve"),
+        (["2", "1"], "A", "2"),
+        (["2", "1"], "1", "1"),
+    ],
+)
+def test_a_letter_names_its_option_where_the_labels_are_the_texts(options, answer, label):
+    labels = ["1", "2"] if label.isdigit() else ["green", "red"]
+    match = matched("label", label, answer, json.dumps(options), labels=labels, options="q")
+    assert (match.right, match.label) == (True, label)
+
+
+@pytest.mark.parametrize(("answer", "label"), [("3", "3"), ("7", "3"), ("0. 3", "0"), ("3 (option 0)", "0")])
+def test_an_options_number_goes_before_the_same_number_as_another_options_text(answer, label):
+    listed = {"question": '["3", "4", "0", "7"]', "options": "q", "first_option": "0"}
+    assert matched("label", label, answer, **listed, labels=list("0123")).right
+
+
+@pytest.mark.parametrize(
     ("answer", "right"),
     [
         ('["delivery", "billing"]', True),
@@ -195,10 +291,29 @@ def test_an_option_in_a_list_counts_by_its_place_or_its_text(answer):
         ("billing", False),
         ('["billing", "delivery", "returns"]', False),
         ("None", False),
+        ("billing\ndelivery", True),
+        ("Sure, billing and delivery.", True),
+        ('{"billing":true,"delivery":true,"tech support":false}', True),
+        ("billing: yes\ndelivery: yes\ntech support: no", True),
+        ("billing: yes\ndelivery: no", False),
+        ("billing, delivery, refunds", False),
     ],
 )
 def test_a_set_counts_in_any_order_and_layout(answer, right):
     assert matched("set", '["billing", "delivery"]', answer, lists="all", set_labels=TEAMS).right == right
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Paris, Trinidad and Tobago, Rome and Oslo",
+        "Cities:\nParis\nRome\nOslo\nTrinidad and Tobago\n\nThat is all.",
+        "```python\n['Paris', 'Rome', 'Oslo', 'Trinidad and Tobago']\n```",
+        "[Paris, Rome, Oslo, Trinidad and Tobago]",
+    ],
+)
+def test_a_set_of_free_texts_counts_in_any_layout(answer):
+    assert matched("set", '["Oslo", "Paris", "Rome", "Trinidad and Tobago"]', answer).right
 
 
 def test_a_set_may_be_empty_and_earns_a_part_of_its_f1():
@@ -215,6 +330,8 @@ def test_a_set_may_be_empty_and_earns_a_part_of_its_f1():
         ('Here {it} is:\n```json\n{\n  "tags": ["a"], "ok": true,\n  "n": 2\n}\n```\nSee [1].', True),
         ('{"n": 2, "ok": 1, "tags": ["a"]}', False),
         ('{"n": 2, "ok": true}', False),
+        ('{"n": 2, "ok": true, "tags": ["a"]}\nWith no data it would be {}', True),
+        ('{"n": 2, "ok": true, "tags": ["a"]}\n{}', True),
     ],
 )
 def test_json_is_compared_as_data(answer, right):
@@ -236,6 +353,27 @@ def test_any_accepted_answer_counts(answer, right, found):
     assert (match.right, match.found) == (right, found)
 
 
+@pytest.mark.parametrize(
+    ("truth", "answer", "right"),
+    [
+        ("38x", "38x - 5", False),
+        ("38x", "38x (x+1)", False),
+        ("SELECT a FROM t", "SELECT a FROM t\nWHERE x = 1", False),
+        ("SELECT a FROM t", "Here:\n```sql\nSELECT a FROM t\n```", True),
+        ("Ada", "Ada. No wait, it was Bob.", False),
+        ("Ada", "Ada (or Bob)", False),
+        ("Ada", "Ada\nBob", False),
+        ("Ada", "Ada - she wrote the notes", True),
+        ("Ada", "The author is **Ada**.", True),
+        ("Ada", "The author is not **Ada**.", False),
+        ("Ada", '{"answer":"Ada"}', True),
+        ("Ada", '{"author":"Ada"}', True),
+    ],
+)
+def test_an_exact_answer_may_stand_in_prose_but_not_be_continued(truth, answer, right):
+    assert matched("exact", truth, answer).right == right
+
+
 def test_thoughts_are_no_answer_even_without_their_opening_tag():
     assert without_thoughts("It may be delivery.\n</think>\n\nbilling") == "billing"
     assert without_thoughts("<think>It may be delivery") == ""
@@ -255,8 +393,24 @@ def test_a_reply_that_is_cut_off_counts_only_where_it_has_settled_its_answer(kin
     assert not matched(kind, truth, open_ended, cut_off=True, labels=TEAMS).found
 
 
-def test_a_rating_may_be_followed_by_its_reason():
-    assert rating_in("4 - it has 2 flaws") == rating_in("Rating: 4. Only 1 word is off.") == 4
+@pytest.mark.parametrize(
+    ("kind", "answer", "labels"),
+    [
+        ("label", "Billing: the ticket does not", ["billing", "delivery"]),
+        ("label", "Analysis: delivery, which the customer", ["billing", "delivery"]),
+        ("label", "Billing - no charge.\nDelivery - the", ["billing", "delivery"]),
+        ("label", "Option A: Paris is the capital", ["A", "B"]),
+        ("label", "A. Paris is in France, so", ["A", "B"]),
+        ("label", "1. The review praises the", ["1", "2"]),
+        ("number", "#### 1. Find the eggs left. She has", []),
+        ("number", "1.\nFirst, count the", []),
+        ("number", "She has 9, so the answer is 18. But", []),
+        ("number", "#### 1", []),
+        ("set", "billing, delivery", []),
+    ],
+)
+def test_a_reply_that_is_cut_off_while_it_works_towards_its_answer_has_none(kind, answer, labels):
+    assert not matched(kind, "1", answer, cut_off=True, labels=labels).found
 
 
 @pytest.mark.parametrize(
@@ -276,13 +430,18 @@ def test_a_rating_may_be_followed_by_its_reason():
         "好",
         "a: ",
         "billing, ",
+        "1. a\n",
+        "```\n",
+        "(",
+        "answer:\n",
     ],
 )
 def test_a_huge_reply_is_matched(piece):
     """A matcher whose time grew with the square of the length would not come back from these."""
     answer = piece * (200_000 // len(piece)) + "\nx"
     truths = {"label": "delivery", "number": "7", "exact": "Oslo", "json": '{"b": 1}', "set": '["delivery"]'}
-    assert not any(matched(kind, truth, answer, labels=TEAMS, set_labels=TEAMS).right for kind, truth in truths.items())
+    for (kind, truth), cut_off in product(truths.items(), (False, True)):
+        assert not matched(kind, truth, answer, cut_off=cut_off, labels=TEAMS, set_labels=TEAMS).right
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,49 +1,98 @@
-"""The part of a reply that is its answer, and short texts compared as a reader would compare them."""
+"""Where in a reply its answer stands, whatever the kind of answer, and how short free texts are compared."""
 
+import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
 
+from evoray.data.cells import without_thoughts as without_thoughts
 from evoray.data.scripts import words_of
 
-THOUGHT = r"(?:think|thinking|reasoning)"
-THOUGHT_START, THOUGHT_END = re.compile(rf"(?i)<{THOUGHT}>"), re.compile(rf"(?i)</{THOUGHT}>")
+FALSE_STARTS = 50
+"""How many brackets that open no JSON are tried. Each try may read the whole reply."""
+FIELD = r"(?im)(?:^|\. )[#* ]{0,9}(?:(?:final|overall)[ _])?"
+IS = r"(?: is\b| would be\b|[* ]{0,3}:)"
+MARKS = (
+    re.compile(rf"(?i)\bfinal answer{IS}|\\boxed{{|####(?=[ *$]{{0,9}}-?\d)(?![ *]{{0,9}}\d{{1,3}}[.)] +\S)"),
+    re.compile(rf"(?i)\banswer{IS}|\u7b54 ?\u6848 ?[\u662f\u4e3a:\uff1a]"),
+    re.compile(rf"{FIELD}(?:label|category|classification|rating|verdict)[* ]{{0,3}}:"),
+    re.compile(rf"{FIELD}score[* ]{{0,3}}:|\b(?:rate|(?:i|i'd|would) give) it(?: an?)?\b"),
+)
+"""The phrases that announce an answer, the surest first: "final answer", "the answer is", "Label:" and "Score:"."""
+TAGGED = re.compile(r"<answer>([^<]{1,2000})</answer>|\\boxed{(?:\\(?:text|textbf|mathbf){)?([^{}]{1,200})}")
+RETRACTION = re.compile(r"(?i)[.!?,\n\u2014]\s{0,9}(?:no\W{1,3}wait|(?:wait|actually)\W{1,3}no(?! \w)|scratch that)\b")
+LIST_START = r"[#* ]{0,9}1[.)]\**\s{1,9}\S"
+BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
 EDGES = " .!?,;:*\"'`\u201c\u201d\u3002\u3001\u300c\u300d"
 LEAD_IN = re.compile(r"(?i)\A\W{0,9}(?:the )?(?:final )?answer(?: is\b|\W{0,3}:)")
-MARK = re.compile(r"(?i)\banswer(?: is\b|\*{0,2}:)|\u7b54\u6848[\u662f\u4e3a:\uff1a]")
-BEFORE_A_REASON = re.compile(r"[.!] |\u3002| [-\u2013\u2014] | \(|,? because ")
+FENCED = re.compile(r"(?s)```\w{0,20}\n(.*?)(?:```|\Z)")
+EXPLANATION = re.compile(
+    r"\u3002|,? because |(?:[.!] | \(| [-\u2013\u2014] (?=\S{1,30} ))(?![Oo]r\b)\W{0,3}[^\W\d](?:[^\W\d]|[' ]\w\w)"
+    r"|\n[-\s*#(]{0,9}(?!Or\b)(?:[A-Z][a-z']{0,30}\**(?:[:!]|,? [a-z])|[^\W\x00-\x7f]{2})"
+)
+"""The start of prose after an answer. More of a formula, a query or a list would be part of the answer."""
 
 
-def without_thoughts(text: str) -> str:
-    """What a reasoning model said after thinking: nothing, if it never finished. Its template may open the thought."""
-    return THOUGHT_START.split(THOUGHT_END.split(text)[-1], 1)[0].strip()
+def unwrapped(reply: str, cut_off: bool = False) -> tuple[str, bool]:
+    """The part of a reply that holds its answer, and whether that part is cut off.
+
+    It is the last `<answer>` element or `\\boxed{}`, a JSON object's answer, or else all that the reply has not
+    retracted. An object without an evident answer is written with a `key: value` line for each field.
+    """
+    if tagged := TAGGED.findall(reply):
+        return "".join(tagged[-1]).strip(), False
+    if re.search(r"\A\s*{|}\s*(?:```|\Z)", reply) and (fields := json_in(reply, dict, cut_off)):
+        answers = [str(fields[key]) for key in fields if re.fullmatch(r"(?i)(?:final[ _]?)?answer|result", key)]
+        return answers[-1] if answers else "\n".join(["{", *(f"{key}: {fields[key]}" for key in fields), "}"]), False
+    return RETRACTION.split(reply)[-1].strip(), cut_off
 
 
-def tagged(answer: str) -> str | None:
-    """The text of the last `<answer>` element or `\\boxed{}`, with which a model marks its answer beyond doubt."""
-    found = re.findall(r"<answer>([^<]{1,2000})</answer>|\\boxed{(?:\\text{)?([^{}]{1,200})}", answer)
-    return "".join(found[-1]).strip() if found else None
+def marked(reply: str, cut_off: bool = False, marks: Sequence[re.Pattern[str]] = MARKS) -> list[str]:
+    """The passages that a reply announces as its answer, the surest first, with the last five of each mark.
+
+    In a reply that is cut off, only a final answer or a mark at the very start counts, since others may be revised.
+    """
+    found = (each for mark in marks for each in [*mark.finditer(reply)][::-1][:5])
+    passages = (reply[each.end() :] for each in found if not cut_off or each.re is MARKS[0] or each.start() < 16)
+    return [each.lstrip(" *:\n") for each in passages if not re.match(rf"[ *:]*\n\s*{LIST_START}", each)]
+
+
+def json_in(reply: str, kind: type, cut_off: bool = False) -> Any:
+    """The last object or list of that `kind`, preferring one that begins a line, and then one that is not empty."""
+    text, place, failures = unicodedata.normalize("NFC", reply), 0, 0
+    found: dict[tuple[bool, bool], Any] = {(False, False): None}
+    while failures < FALSE_STARTS and (bracket := re.compile(r"[{\[]").search(text, place)):
+        try:
+            value, place = json.JSONDecoder(strict=False).raw_decode(text, bracket.start())
+        except (ValueError, RecursionError):
+            value, place, failures = None, bracket.end(), failures + 1
+        if isinstance(value, kind):
+            found[text[bracket.start() - 1 : bracket.start()] in ("", "\n"), bool(value)] = value
+        if cut_off:  # Such a reply has to open with its answer.
+            return found[max(found)] if re.fullmatch(r"\s*(?:```\w*\s*)?", text[: bracket.start()]) else None
+    return found[max(found)]
 
 
 def plain(answer: str) -> str:
-    """Without letter case, spacing, a leading "Answer:", and the quotes and stops around it."""
+    """A text without letter case, extra spaces, a leading "Answer:", and the quotes and stops around it."""
     text = LEAD_IN.sub("", unicodedata.normalize("NFKC", answer))
     return " ".join(text.casefold().split()).strip(EDGES) or answer.strip()
 
 
-def phrasings(answer: str, cut_off: bool = False) -> Iterator[str]:
-    """The texts that a reply may mean as its answer: all of it, and what it marks or else opens with."""
-    if marked := tagged(answer):
-        yield marked
-        return
+def phrasings(reply: str, cut_off: bool = False) -> Iterator[str]:
+    """The texts that a reply may mean as its answer: what it marks or opens with, or sets in a fence or in bold."""
+    text, cut_off = unwrapped(reply, cut_off)
+    passage = [*marked(text, cut_off, MARKS[:2]), text][0]
+    yield from (passage[: each.start()] for each in islice(EXPLANATION.finditer(passage), 5))
     if not cut_off:
-        yield re.sub(r"\A```\w{0,20}\n", "", answer)
-    line, newline, _ = MARK.split(answer)[0 if cut_off else -1].lstrip(" *:\n").partition("\n")
-    if newline or not cut_off:
-        yield line
-    if reason := BEFORE_A_REASON.search(line):
-        yield line[: reason.start()]
+        yield from (reply, passage)
+        bold = [] if re.search(r"(?:\bnot|n't|\bor)\b", passage) else BOLD.findall(passage)
+        only_field = re.findall(r"\A{\n[^:\n]*: (.*)\n}\Z", passage)
+        yield from (found[0] for found in (FENCED.findall(passage), bold, only_field) if len(found) == 1)
 
 
 def holds_words(text: str, part: str) -> bool:
+    """Whether the words of `part` stand in `text`, in a row."""
     return bool(words := words_of(part)) and f" {' '.join(words)} " in f" {' '.join(words_of(text))} "
