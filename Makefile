@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: install demo lint test test-long
+.PHONY: install demo lint test test-long reference
 
 install: $(READY)
 
@@ -25,3 +25,6 @@ test: $(READY)
 
 test-long: $(READY)
 	$(BIN)/pytest -m long
+
+reference: $(READY)
+	$(BIN)/python tools/reference.py > docs/reference.md

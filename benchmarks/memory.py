@@ -1,4 +1,4 @@
-"""What a search for weights holds as it goes on: the table of docs/ega.md. Linux only.
+"""What a search for weights holds as it goes on: the table of docs/results/memory.md. Linux only.
 
     python benchmarks/memory.py SPEC [KEY=VALUE ...] --out DIR
 
@@ -17,7 +17,7 @@ from ray._private.internal_api import memory_summary
 
 import evoray
 from evoray.runtime.cluster import connected
-from evoray.specfile import parse_overrides
+from evoray.spec.reading import parse_overrides
 
 MIB = 2**20
 SPAN = 20

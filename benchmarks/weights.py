@@ -1,4 +1,4 @@
-"""The experiments of docs/weights.md and docs/ega.md, each beside Adam. Started again, they continue.
+"""The experiments of docs/results/comparisons.md, each beside Adam. Started again, they continue.
 
     python benchmarks/weights.py DATA OUT head hybrid merge ega
 

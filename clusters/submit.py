@@ -1,4 +1,4 @@
-"""Runs evoray on the head of a Ray cluster. docs/clusters.md has the whole recipe.
+"""Runs evoray on the head of a Ray cluster. docs/how-to/run-on-a-cluster.md has the whole recipe.
 
     ray submit clusters/NAME.yaml clusters/submit.py -- SPEC [KEY=VALUE ...] --out DIR
     ray submit clusters/NAME.yaml clusters/submit.py -- resume DIR

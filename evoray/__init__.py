@@ -7,29 +7,14 @@ from evoray import recipes
 from evoray.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from evoray.api import evaluate, export, load, pretrain, resume, run, train
-    from evoray.report.summary import show
-    from evoray.runs.result import Member, Result
-    from evoray.search.custom import Problem
+    from evoray.api import evaluate, export, load, pretrain, resume, run, show, train
+    from evoray.methods.custom.problem import Problem
+    from evoray.storage.result import Member, Result
 
-__all__ = [
-    "InputError",
-    "Member",
-    "Problem",
-    "Result",
-    "RunError",
-    "evaluate",
-    "export",
-    "load",
-    "pretrain",
-    "recipes",
-    "resume",
-    "run",
-    "show",
-    "train",
-]
+__all__ = ["InputError", "Member", "Problem", "Result", "RunError"]
+__all__ += ["evaluate", "export", "load", "pretrain", "recipes", "resume", "run", "show", "train"]
 
-_HOMES = {"Member": "runs.result", "Problem": "search.custom", "Result": "runs.result", "show": "report.summary"}
+_HOMES = {"Member": "storage.result", "Problem": "methods.custom.problem", "Result": "storage.result"}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,20 +5,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from evoray.driver import sittings
-from evoray.driver.changes import changed_spec
-from evoray.driver.plan import memory_plan
-from evoray.driver.understand import preview, read_sets, understand
+from evoray.engine import evaluation, lifecycle
+from evoray.engine.changes import changed_spec
+from evoray.engine.data_sets import read_sets
+from evoray.engine.memory_plan import memory_plan
+from evoray.engine.specs import definition_of, read_spec
 from evoray.errors import InputError
+from evoray.report import summary
 from evoray.report.progress import Progress
-from evoray.report.summary import verdict_on
-from evoray.runs import folder as folders
-from evoray.runs.export import VERDICT, files_of, front_files
-from evoray.runs.files import check_empty, write_folder
-from evoray.runs.result import Result
-from evoray.spec.common import local_path
+from evoray.spec.fields import local_path
+from evoray.spec.reading import Source, read_settings
 from evoray.spec.weights import PretrainSpec, TrainSpec
-from evoray.specfile import Source, read_settings, read_spec
+from evoray.storage import folder as folders
+from evoray.storage.export import VERDICT, front_files
+from evoray.storage.files import check_empty, write_folder
+from evoray.storage.result import Result
 
 Folder = str | os.PathLike[str]
 Overrides = Mapping[str, Any] | None
@@ -29,13 +30,13 @@ def run(spec: Source, overrides: Overrides = None, *, out: Folder, quiet: bool =
     path = local_path(out)
     folders.check_free(path)
     with Progress(quiet) as progress:
-        return sittings.begin(read_spec(spec, overrides), path, progress)
+        return lifecycle.begin(read_spec(spec, overrides), path, progress)
 
 
 def resume(out: Folder, overrides: Overrides = None, *, quiet: bool = False) -> Result:
     """Continue the run in `out`. Overrides may change `generations`, `budget`, `actors`, `ray` and the endpoints."""
     with Progress(quiet) as progress:
-        return sittings.go_on(lambda saved: changed_spec(saved, overrides or {}), local_path(out), progress)
+        return lifecycle.resume(lambda saved: changed_spec(saved, overrides or {}), local_path(out), progress)
 
 
 def load(out: Folder) -> Result:
@@ -46,9 +47,18 @@ def load(out: Folder) -> Result:
 def dry_run(spec: Source, overrides: Overrides = None) -> None:
     """Say what was understood. No model is loaded, and no endpoint is called."""
     progress = Progress()
-    resolved, sets = understand(read_spec(spec, overrides), progress)
-    preview(resolved, sets, progress)
-    progress.say(memory_plan(resolved))
+    resolved, sets = lifecycle.resolve(read_spec(spec, overrides), progress)
+    definition, roles = definition_of(resolved.method), resolved.roles()
+    places = [f"{role.title()}: {model.name}, {model.place}." for role, model in roles.items()]
+    keys = dict.fromkeys(model.key_line for model in roles.values() if model.base_url)
+    for line in filter(None, [*places, *keys, definition.preview(resolved, sets)]):
+        progress.say(line)
+    progress.say(memory_plan(resolved, definition.memory(resolved)))
+
+
+def show(result: Result) -> None:
+    """Print the front beside the start, with the verdict."""
+    summary.show(lifecycle.view_of(result))
 
 
 def export(out: Folder, *, to: Folder, member: str | None = None) -> Path:
@@ -62,20 +72,14 @@ def export(out: Folder, *, to: Folder, member: str | None = None) -> Path:
     if chosen is None:
         raise InputError(f"This run has no member {member!r}. It has {', '.join(members)}.")
     check_empty(local_path(to))
-    if chosen.path is None:
-        files: Mapping[str, bytes] = files_of(chosen, result)
-    else:
-        from evoray.driver import models
-
-        files = models.files_of(local_path(out), chosen)
-    write_folder(local_path(to), {**files, **front_files(result), VERDICT: verdict_on(chosen, result).encode()})
+    files = definition_of(result.method).export(local_path(out), chosen, result)
+    verdict = lifecycle.view_of(result).verdict_on(chosen)
+    write_folder(local_path(to), {**files, **front_files(result), VERDICT: verdict.encode()})
     return local_path(to)
 
 
 def evaluate(out: Folder, overrides: Mapping[str, Any], *, quiet: bool = False) -> Result:
     """Score the front and the start on the rows of `data.path`. The run's own result stays as it is."""
-    from evoray.driver import evaluation
-
     with Progress(quiet) as progress:
         return evaluation.evaluate(local_path(out), overrides, progress)
 
@@ -86,9 +90,9 @@ def train(settings: Mapping[str, Any], *, out: Folder, quiet: bool = False) -> d
     check_empty(local_path(out))
     with Progress(quiet) as progress:
         sets = read_sets(spec.data.each(), spec.seed, progress)
-        from evoray.driver import models
+        from evoray.engine import training
 
-        return models.train(spec, sets, local_path(out), progress)
+        return training.train(spec, sets, local_path(out), progress)
 
 
 def pretrain(
@@ -99,7 +103,7 @@ def pretrain(
     sources = [corpora] if isinstance(corpora, str | os.PathLike) else corpora
     if not sources or seeds < 1:
         raise InputError("Pretraining needs at least one corpus and one seed.")
-    from evoray.driver import models
+    from evoray.engine import training
 
     with Progress(quiet) as progress:
-        return models.pretrain(list(map(str, sources)), spec, seeds, local_path(out), progress)
+        return training.pretrain(list(map(str, sources)), spec, seeds, local_path(out), progress)

@@ -12,39 +12,32 @@ from typing import Annotated, NoReturn
 
 import typer
 
+import evoray
 from evoray import recipes
 from evoray.errors import InputError, RunError
-from evoray.report.text import printable
+from evoray.report.terminal import printable
+from evoray.spec.fields import local_path
+from evoray.spec.reading import parse_overrides
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.callback(help=evoray.__doc__)(lambda: None)
 
+Spec = Annotated[str, typer.Argument(metavar="SPEC", help="A recipe or a YAML file.")]
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 NewFolder = Annotated[Path, typer.Option(metavar="DIR", help="The new folder.")]
 Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Dotted keys and YAML values.")]
 
 
-@app.callback()
-def evoray() -> None:
-    """Evolve prompts and Transformer weights against several objectives, and get the Pareto front."""
-
-
 @app.command(epilog="Example: evoray run prompt data.path=tickets.csv budget.minutes=20 --out runs/tickets")
 def run(
-    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A recipe or a YAML file.")],
+    spec: Spec,
     settings: Settings = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The new run folder. By default runs/SPEC-TIME.")
-    ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only say what was understood, and what it may cost.")
-    ] = False,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The new folder, by default runs/SPEC-TIME.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what was understood, and its cost.")] = False,
 ) -> None:
     """Start a run."""
     from evoray import api
-    from evoray.report.summary import show
-    from evoray.runs.folder import check_free
-    from evoray.spec.common import local_path
-    from evoray.specfile import parse_overrides
+    from evoray.storage.folder import check_free
 
     out = out or Path("runs", f"{Path(spec).stem}-{time.strftime('%Y%m%d-%H%M%S')}")
     with _explained(out):
@@ -52,13 +45,13 @@ def run(
             check_free(local_path(out))
             api.dry_run(spec, parse_overrides(settings or []))
         else:
-            show(api.run(spec, parse_overrides(settings or []), out=out))
+            evoray.show(evoray.run(spec, parse_overrides(settings or []), out=out))
             _say_saved(out)
 
 
 @app.command(epilog="Example: evoray sweep weights.yaml --grid 'population=[10, 40]' --seeds 3 --out runs/sizes")
 def sweep(
-    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A recipe or a YAML file.")],
+    spec: Spec,
     out: NewFolder,
     settings: Settings = None,
     grid: Annotated[list[str] | None, typer.Option(metavar="KEY=[A,B]", help="A key's values. Repeat it.")] = None,
@@ -66,8 +59,7 @@ def sweep(
     parallel: Annotated[int, typer.Option(metavar="N", min=1, help="Trials that share the hardware at once.")] = 1,
 ) -> None:
     """Run seeds and settings as Ray Tune trials, and print their mean and spread."""
-    from evoray.driver import sweeps
-    from evoray.specfile import parse_overrides
+    from evoray.engine import sweeps
 
     with _explained(out):
         sweeps.begin(spec, parse_overrides(settings or []), parse_overrides(grid or []), seeds, parallel, out)
@@ -80,18 +72,15 @@ def resume(
     parallel: Annotated[int | None, typer.Option(metavar="N", min=1, help="For a sweep, the trials at once.")] = None,
 ) -> None:
     """Continue a run or a sweep. Generations, budget, actors and endpoints may change."""
-    from evoray import api
-    from evoray.report.summary import show
-    from evoray.runs.sweep import is_sweep
-    from evoray.specfile import parse_overrides
+    from evoray.storage.sweep import is_sweep
 
     with _explained(directory):
         if is_sweep(directory):
-            from evoray.driver import sweeps
+            from evoray.engine import sweeps
 
-            sweeps.go_on(directory, parse_overrides(settings or []), parallel)
+            sweeps.resume(directory, parse_overrides(settings or []), parallel)
         else:
-            show(api.resume(directory, parse_overrides(settings or [])))
+            evoray.show(evoray.resume(directory, parse_overrides(settings or [])))
             _say_saved(directory)
 
 
@@ -102,40 +91,35 @@ def show_run(
     least: Annotated[list[str] | None, typer.Option("--min", metavar="NAME=VALUE", help="A lower limit.")] = None,
 ) -> None:
     """Print a run's front, the best of it within limits, or a sweep's table."""
+    from evoray.engine.lifecycle import view_of
     from evoray.report.choice import show_within
-    from evoray.report.summary import show
     from evoray.report.sweeps import show_sweep
-    from evoray.runs.folder import read_result
-    from evoray.runs.sweep import is_sweep, read_sweep
-    from evoray.specfile import parse_overrides
+    from evoray.storage.sweep import is_sweep, read_sweep
 
     with _explained():
         if least or most:
-            show_within(read_result(directory), parse_overrides(least or []), parse_overrides(most or []))
+            show_within(view_of(evoray.load(directory)), parse_overrides(least or []), parse_overrides(most or []))
         elif is_sweep(directory):
             show_sweep(read_sweep(directory), directory)
         else:
-            show(read_result(directory))
+            evoray.show(evoray.load(directory))
 
 
 @app.command(epilog="Example: evoray report runs/tickets")
 def report(directory: Directory) -> None:
     """Write report.html anew, also for a run that is still going."""
+    from evoray.engine.lifecycle import view_of
     from evoray.report.page import write_report
 
     with _explained():
-        print(f"Open {write_report(directory)} in a browser.")
+        print(f"Open {write_report(directory, view_of)} in a browser.")
 
 
 @app.command(epilog="Example: evoray evaluate runs/tickets data.path=june.csv")
 def evaluate(directory: Directory, settings: Settings = None) -> None:
     """Score a run's front on new rows."""
-    from evoray import api
-    from evoray.report.summary import show
-    from evoray.specfile import parse_overrides
-
     with _explained():
-        show(api.evaluate(directory, parse_overrides(settings or [])))
+        evoray.show(evoray.evaluate(directory, parse_overrides(settings or [])))
 
 
 @app.command(epilog="Example: evoray export runs/reviews --to models/reviews")
@@ -145,26 +129,21 @@ def export(
     member: Annotated[str | None, typer.Option(metavar="ID", help="Or `start`. By default the recommended.")] = None,
 ) -> None:
     """Write a prompt or a model for use without evoray, and the front as CSV and JSON."""
-    from evoray import api
-    from evoray.runs.export import VERDICT
+    from evoray.storage.export import VERDICT
 
     with _explained():
-        folder = api.export(directory, to=to, member=member)
+        folder = evoray.export(directory, to=to, member=member)
         print(printable((folder / VERDICT).read_text(encoding="utf-8")), end="")
         print(f"Saved in the folder {folder}: {', '.join(sorted(each.name for each in folder.iterdir()))}.")
 
 
-@app.command(
-    epilog="Example: evoray train data.path=reviews.csv model.name=FacebookAI/roberta-base --out models/reviews"
-)
+@app.command(epilog="Example: evoray train data.path=reviews.csv model.name=FacebookAI/roberta-base --out reviews")
 def train(out: NewFolder, settings: Settings = None) -> None:
     """Fine-tune a classifier with Adam."""
-    from evoray import api
     from evoray.report.verdict import beside_commonest
-    from evoray.specfile import parse_overrides
 
     with _explained():
-        record = api.train(parse_overrides(settings or []), out=out)
+        record = evoray.train(parse_overrides(settings or []), out=out)
     accuracies = (f"{record[split]['accuracy']:.3f} on {split}" for split in ("validation", "test"))
     print(f"Kept step {record['step']}, with an accuracy of {' and '.join(accuracies)}.")
     accuracy = record["test"]["accuracy"]
@@ -178,12 +157,9 @@ def pretrain(
     seeds: Annotated[int, typer.Option(metavar="N", help="How many encoders.")] = 1,
 ) -> None:
     """Pretrain the EGA paper's encoder, one folder a seed. The same command continues after a stop."""
-    from evoray import api
-    from evoray.specfile import parse_overrides
-
     corpora = [word for word in words if "=" not in word or Path(word).exists()]
     with _explained():
-        api.pretrain(corpora, parse_overrides(word for word in words if word not in corpora), seeds=seeds, out=out)
+        evoray.pretrain(corpora, parse_overrides(word for word in words if word not in corpora), seeds=seeds, out=out)
     print(f"Saved in {out}.")
 
 

@@ -9,5 +9,13 @@ class RunError(RuntimeError):
     """The run cannot go on. Its folder keeps the finished work for `resume`. The command exits with 1."""
 
 
+class BudgetTooSmall(InputError):
+    """A cap has no room for the start, one generation and the final test."""
+
+
+class Lost(RunError):
+    """A value in Ray's object store went with the machine that had the only copy."""
+
+
 def first_of(error: BaseException) -> BaseException:
     return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

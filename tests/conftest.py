@@ -35,6 +35,6 @@ def cli():
 @pytest.fixture(scope="session")
 def models():
     """One of each family, loaded once."""
-    from evoray.llm.embedded import EmbeddedModel
+    from evoray.models.embedded import EmbeddedModel
 
     return {name: EmbeddedModel(name, "fp32") for name in (T5, CHAT)}

@@ -7,10 +7,17 @@ import time
 import zlib
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from evoray.data.dataset import Dataset
 from evoray.data.splits import read_dataset
+from evoray.endpoints.gateway import Gateway
+from evoray.engine.context import Context
+from evoray.engine.specs import definition_of
+from evoray.report.progress import Progress
+from evoray.search.budget import Budget
 from evoray.spec.common import Data
+from evoray.storage.journal import Journal
 
 T5 = "google/flan-t5-small"
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -22,6 +29,17 @@ TEAMS = ["account", "billing", "shipping", "technical"]
 
 def tickets(**limit) -> Dataset:
     return read_dataset(Data(path="recipe:tickets", limit=limit), seed=0)
+
+
+def context_of(spec, sets=None):
+    """For the parts of a method that need no folder and no service."""
+    journal, progress = Journal(":memory:"), Progress(quiet=True)
+    objectives = definition_of(spec.method).objectives(spec)
+    return Context(spec, sets or {}, objectives, Path(), journal, gateway_of(journal), progress, None)
+
+
+def gateway_of(journal, say=print, **caps):
+    return Gateway(journal, say, Budget(caps, journal))
 
 
 def outcome(result):

@@ -11,7 +11,7 @@ import ray
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from evoray.specfile import read_spec
+from evoray.engine.specs import read_spec
 
 CLUSTERS = Path(__file__).parents[1] / "clusters"
 SUBMIT = SimpleNamespace(**runpy.run_path(CLUSTERS / "submit.py"))

@@ -10,6 +10,7 @@ import pytest
 
 import evoray
 from evoray.engine.specs import read_spec
+from tools import reference
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -59,6 +60,16 @@ def test_every_link_leads_to_a_file_and_a_heading():
 def test_every_page_is_linked_from_a_readme():
     linked = {target for page in PAGES if page.name == "README.md" for target, _ in links(page)}
     assert [page for page in DOCS.rglob("*.md") if page.resolve() not in linked] == []
+
+
+def test_the_reference_is_what_the_spec_gives():
+    assert (DOCS / "reference.md").read_text() == reference.page(), "Run `make reference`."
+
+
+def test_the_paths_and_names_in_the_contributors_pages_exist():
+    text = "".join(page.read_text() for page in (ROOT / "CONTRIBUTING.md", DOCS / "adding-a-method.md"))
+    paths = set(re.findall(r"`((?:evoray|tests|docs)/[\w./]*)`", text)) - {"evoray/methods/strategy"}
+    assert len(paths) > 15 and [path for path in paths if not (ROOT / path).exists()] == []
 
 
 def test_the_folder_page_explains_every_field_of_the_result():

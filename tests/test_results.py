@@ -6,8 +6,8 @@ import json
 import pytest
 
 import evoray
-from tests.prompts.frugal.support import TRUTH, spec_of
-from tests.prompts.mopo.support import TASK, writer
+from tests.methods.mopo.support import TASK, writer
+from tests.methods.prompt.support import TRUTH, spec_of
 from tests.support import is_operator, tickets
 from tests.weights.support import MINILM, plain_accuracy
 

@@ -3,11 +3,12 @@ from functools import partial
 import pytest
 
 from evoray import recipes
-from evoray.driver.changes import changed_spec, check_comparable
+from evoray.engine.changes import changed_spec, check_comparable
+from evoray.engine.specs import read_spec
 from evoray.errors import InputError
 from evoray.spec.functions import imported
+from evoray.spec.reading import parse_overrides
 from evoray.spec.text import DEFAULT_OPERATOR
-from evoray.specfile import parse_overrides, read_spec
 
 URL = "http://127.0.0.1:1/v1"
 
@@ -140,3 +141,13 @@ def test_a_mistyped_or_outsized_file_is_refused_with_the_cause(tmp_path, text, m
     (tmp_path / "spec.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         read_spec(tmp_path / "spec.yaml")
+
+
+def test_any_file_is_read_as_an_instruction_and_a_missing_one_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "SYSTEM_PROMPT").write_text("Be brief.")
+    sentence = "Follow the rules in docs/style.md"
+    assert read_spec("demo", {"instructions": ["SYSTEM_PROMPT", sentence]}).instructions == ["Be brief.", sentence]
+    for name in ("My Prompts/system.md", "system.mdx"):
+        with pytest.raises(InputError, match="cannot read the file"):
+            read_spec("demo", {"instructions": [name]})

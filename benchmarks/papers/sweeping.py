@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from evoray.specfile import parse_overrides
+from evoray.spec.reading import parse_overrides
 
 Spreads = dict[str, dict[str, float | None]]
 """For each metric, its `mean` and `deviation` over the seeds."""

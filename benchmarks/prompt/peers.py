@@ -21,9 +21,9 @@ from scorer import Models, Scorer
 from evoray.data.splits import read_dataset
 from evoray.prompts.instruction import Instruction
 from evoray.prompts.task import written_start
-from evoray.runs.journal import Journal
 from evoray.search.interfaces import digest
 from evoray.spec.common import Data
+from evoray.storage.journal import Journal
 
 LIMIT = {"train": 1000, "validation": 100, "test": 200}
 METHODS = ("prompt", "instoptima", "gepa", "capo")

@@ -17,8 +17,8 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import evoray
-from evoray.llm.chat import Reply, Request
-from evoray.llm.client import Client
+from evoray.endpoints.chat import Reply, Request
+from evoray.endpoints.client import Client
 
 START, TRUE_START = "Sort the case into its class.", 0.70
 LABELS = ("north", "east", "south", "west")

@@ -7,13 +7,13 @@ import bench
 import numpy as np
 
 from evoray.data.dataset import Dataset, Row
-from evoray.llm.chat import TOO_LONG, Reply, Request
-from evoray.llm.embedded import EmbeddedModel
+from evoray.endpoints.chat import TOO_LONG, Reply, Request
+from evoray.engine.specs import read_spec
+from evoray.models.embedded import EmbeddedModel
 from evoray.prompts.instruction import Instruction
 from evoray.prompts.prompter import Prompter
-from evoray.runs.journal import Journal
 from evoray.search.interfaces import digest
-from evoray.specfile import read_spec
+from evoray.storage.journal import Journal
 
 OPERATOR_TOKENS = 128
 

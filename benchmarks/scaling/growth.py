@@ -15,12 +15,13 @@ from tempfile import TemporaryDirectory
 from numpy.random import Generator
 
 from evoray.data.splits import read_dataset
+from evoray.engine.specs import read_spec
 from evoray.report.progress import Progress
-from evoray.runs.journal import Journal
 from evoray.search.adaptive import Adaptive, Operator
 from evoray.search.interfaces import Birth, Generation, Genome, Objective, Score
 from evoray.search.loop import Search
-from evoray.specfile import read_spec
+from evoray.spec.common import ONLY_SET
+from evoray.storage.journal import Journal
 
 OBJECTIVES = [Objective(name, maximize=True) for name in "abc"]
 GENERATIONS = 5
@@ -47,11 +48,11 @@ def least(work: Callable[[], object]) -> float:
 
 def driver_seconds(size: int, folder: str) -> tuple[float, float]:
     """To sort and crowd parents and children, and for a whole generation with its mating and its record."""
-    method = Adaptive([Birth("", (), point)] * size, [Operator("", point, 2)], OBJECTIVES, size, size, {})
+    method = Adaptive([Birth("", (), point)] * size, [Operator("", point, 2)], OBJECTIVES, size, lambda: size, {})
     journal, past, times = Journal(Path(folder, f"{size}.sqlite")), [], []
 
     async def record(generation: Generation) -> None:
-        journal.commit(method.credit(generation))
+        journal.commit(generation)
         past.append(generation)
         times.append(time.perf_counter())
 
@@ -71,10 +72,12 @@ def scoring_seconds(path: Path, rows: int) -> tuple[float, float]:
     spec = read_spec("prompt", {"data.path": path, "data.limit.train": rows, "scoring": "labels"})
     data = read_dataset(spec.data, 0)
     answerer, model = Answerer(spec, data), models.load(None, data.labels)
-    tokens = encode({"": data}, models.read_tokenizer(None, "The vocabulary"), data.labels)
+    tokens = encode({ONLY_SET: data}, models.read_tokenizer(None, "The vocabulary"), data.labels)
     child = network.Network(model, genome.choose(model, ["all"]), tokens, "auto")
     start = Instruction(written_start(data, "label", "labels"))
-    return least(lambda: answerer.answer(start, data.splits["train"])), least(lambda: child.predict(("", "train")))
+    return least(lambda: answerer.answer(start, data.splits["train"])), least(
+        lambda: child.predict((ONLY_SET, "train"))
+    )
 
 
 if __name__ == "__main__":

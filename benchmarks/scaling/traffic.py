@@ -65,11 +65,11 @@ async def seconds(home: Pool, breeder: Pool, layers: int) -> float:
     """Each child has new parents, so no node has a copy from before."""
     times = []
     for _ in range(ROUNDS):
-        parents = [(await home.produce(layers, "child"))[1] for _ in range(2)]
+        parents = [(await home.produce(layers, Crosser.child))[1] for _ in range(2)]
         stored = partial(ray.wait, fetch_local=False)
         stored([each.references[-1] for each in parents], num_returns=2)
         began = time.perf_counter()
-        stored((await breeder.produce(layers, "child", *parents))[1].references[-1:])
+        stored((await breeder.produce(layers, Crosser.child, *parents))[1].references[-1:])
         times.append(time.perf_counter() - began)
     return median(times)
 
@@ -77,9 +77,9 @@ async def seconds(home: Pool, breeder: Pool, layers: int) -> float:
 async def row(name: str, nodes: list[str]) -> str:
     host = partial(pool, partial(Crosser, SHAPES[name]), 1, settings=Ray(), say=print)
     with host(Share(1, near=nodes[0])) as first, host(Share(1, near=nodes[1])) as second:
-        if await asyncio.gather(first.call("node"), second.call("node")) != nodes:
+        if await asyncio.gather(first.call(Crosser.node), second.call(Crosser.node)) != nodes:
             raise RuntimeError("Ray did not put the actors on the two nodes.")
-        layers, size = await first.call("size")
+        layers, size = await first.call(Crosser.size)
         times = [await seconds(first, breeder, layers) for breeder in (first, second)]
     cells = (f"{3 * size / each / 1e9:.1f} GB/s, {1000 * each:.0f} ms" for each in times)
     return f"| {name} | {size / 4e6:.0f}M | {' | '.join(cells)} |"

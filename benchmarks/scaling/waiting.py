@@ -16,10 +16,10 @@ from numpy.random import Generator, default_rng
 
 import evoray
 from evoray.report.progress import Progress
-from evoray.runs.journal import Journal
 from evoray.runtime.cluster import connected
 from evoray.search.interfaces import Birth, Genome, Score
 from evoray.search.loop import Search
+from evoray.storage.journal import Journal
 
 SECONDS, GENERATIONS, UNEVEN = 1.0, 3, 0.5
 """`UNEVEN` is the deviation of the logarithm: one evaluation in 20 then takes twice the mean or more."""

@@ -7,10 +7,12 @@ import torch
 from numpy.random import default_rng
 from workload import Host, Outcome, Setting, Work, Workload, flops_a_token, in_batches
 
-from evoray.llm import hub
-from evoray.runs import weights as disk
-from evoray.runs.files import read_files, write_files
-from evoray.weights import models, operators
+from evoray.methods.ega.variation import breed
+from evoray.models import hub
+from evoray.spec.common import ONLY_SET
+from evoray.storage import weights as disk
+from evoray.storage.files import write_files
+from evoray.weights import models
 from evoray.weights.breeder import Breeder
 from evoray.weights.genome import Genes, choose
 from evoray.weights.judging import judge_for
@@ -27,7 +29,7 @@ class Children(Workload):
         count, self.setting = setting.candidates or 8, setting
         keys = {"data.path": setting.data / "sst2", "data.limit.train": setting.rows(3072), "population": count}
         self.spec, self.sets = setting.resolved("ega", keys)
-        self.data, self.base = self.sets[""], setting.scratch / "base"
+        self.data, self.base = self.sets[ONLY_SET], setting.scratch / "base"
         self.plans = [Plan([str(n % FOUNDERS), str((n + 1 + n // 4 % 3) % FOUNDERS)], n) for n in range(count)]
         self.size = f"{count} children on {len(self.data.splits['train'])} rows"
 
@@ -44,10 +46,11 @@ class Children(Workload):
         evolving, labels = choose(models.load(str(self.base)), ["all"]), self.data.labels
         rows = encode(self.sets, models.read_tokenizer(str(self.base), "The vocabulary"), labels)
         judge = judge_for(self.spec.objectives, labels)
-        actors = host.pool(partial(Breeder, self.spec, read_files(self.base), evolving, rows, judge))
+        variation = partial(breed, self.spec)
+        actors = host.pool(partial(Breeder, self.spec, str(self.base), evolving, rows, judge, variation, False))
 
         async def evaluate(plans: list[Plan]) -> Outcome:
-            make = partial(actors.produce, len(founders["0"]), "make")
+            make = partial(actors.produce, len(founders["0"]), Breeder.make)
             made = await asyncio.gather(*(make(plan, [founders[key] for key in plan.parents], True) for plan in plans))
             return {"scores": [[score.values["accuracy"], score.values["loss"]] for score, _ in made]}
 
@@ -66,7 +69,7 @@ class Children(Workload):
         def evaluate() -> Outcome:
             children, scores = [], []
             for plan in self.plans:
-                operators.breed(genes, *(founders[key] for key in plan.parents), self.spec, default_rng(plan.seed))
+                breed(self.spec, genes, *(founders[key] for key in plan.parents), default_rng(plan.seed))
                 children.append({name: tensor.clone() for name, tensor in model.state_dict().items()})
                 logits = torch.cat([model(**batch).logits for batch in batches]).cpu()
                 right, loss = logits.argmax(dim=1) == targets, torch.nn.functional.cross_entropy(logits, targets)

@@ -14,20 +14,21 @@ from numpy.random import default_rng
 from plain import Encoder, Generator
 from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
 
-from evoray.driver.classifiers import trained
-from evoray.driver.mopo import WRITTEN_TOGETHER
-from evoray.llm.chat import Reply, Request
-from evoray.llm.embedded import EmbeddedModel
-from evoray.llm.gateway import Gateway
-from evoray.prompts.mopo import critic
-from evoray.prompts.mopo.fitness import Text, is_echo, score_of
-from evoray.prompts.mopo.method import Mopo
-from evoray.prompts.mopo.operators import Operators
-from evoray.prompts.mopo.problem import MopoProblem, text_tokens
+from evoray.endpoints.chat import Reply, Request
+from evoray.endpoints.gateway import Gateway
+from evoray.methods.mopo import critic
+from evoray.methods.mopo.classifiers import trained
+from evoray.methods.mopo.evolution import WRITTEN_TOGETHER
+from evoray.methods.mopo.fitness import Text, is_echo, score_of
+from evoray.methods.mopo.method import Mopo
+from evoray.methods.mopo.operators import Operators
+from evoray.methods.mopo.problem import MopoProblem, text_tokens
+from evoray.models.embedded import EmbeddedModel
 from evoray.report.progress import Progress
-from evoray.runs.journal import Journal
+from evoray.search.budget import Budget
 from evoray.search.interfaces import GIVEN, Candidate, Score
 from evoray.search.loop import Search
+from evoray.storage.journal import Journal
 
 WRITER, WORDS = "HuggingFaceTB/SmolLM2-360M-Instruct", "FacebookAI/roberta-base"
 CLASSIFIERS = ("reports", "posts", "headlines")
@@ -47,7 +48,7 @@ class Generation(Workload):
         self.sources = setting.scratch / "classifiers.json"
 
     def prepare(self) -> None:
-        critic.prepare(self.spec)
+        critic.fetch_models(self.spec)
         sources = {name: each.model for name, each in self.spec.classifiers.items()}
         sources |= {name: str(trained(self.spec, name, data, Progress(True))[0]) for name, data in self.sets.items()}
         self.sources.write_text(json.dumps(sources))
@@ -62,21 +63,24 @@ class Generation(Workload):
         trace: Outcome = {"operator": [], "model": [], "fills": [], "written": 0}
 
         async def complete(role: str, requests: list[Request]) -> list[Reply]:
-            call = partial(writer.call, "complete") if role == "operator" else partial(critics.call, "complete", name)
-            replies = await call(requests)
+            if role == "operator":
+                replies = await writer.call(EmbeddedModel.complete, requests)
+            else:
+                replies = await critics.call(critic.Critic.complete, name, requests)
             trace[role] += map(asdict, requests)
             trace["written"] += sum(reply.output_tokens for reply in replies)
             return replies
 
         async def fill(*texts: str) -> list[str]:
             trace["fills"].append(texts)
-            return await critics.call("fill", *texts)
+            return await critics.call(critic.Critic.fill, *texts)
 
-        gateway, name = Gateway(journal, Progress().say), spec.model.name
+        gateway, name = Gateway(journal, Progress().say, Budget({}, journal)), spec.model.name
         asks = {"model": gateway.embedded("model", spec.model, partial(complete, "model"), WRITTEN_TOGETHER)}
         operator = gateway.embedded("operator", spec.operator, partial(complete, "operator"))
         method = Mopo(spec, Operators(spec, operator, fill), None)
-        search = Search(MopoProblem(spec, asks, critics.call, journal.once), method, 0, Progress(True), overlap=False)
+        problem = MopoProblem(spec, asks, partial(critics.call, critic.Critic.classify), journal.once)
+        search = Search(problem, method, 0, Progress(True), overlap=False)
         parents = [
             Candidate(str(n), 0, GIVEN, (), {"text": text}, Score(dict.fromkeys([*CLASSIFIERS, "mean"], -n)))
             for n, text in enumerate(spec.instructions[: spec.population])

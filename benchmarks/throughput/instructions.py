@@ -8,9 +8,10 @@ import torch
 from plain import Generator
 from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
 
-from evoray.prompts.instoptima.problem import InstOptimaProblem
-from evoray.prompts.instoptima.scorer import Scorer, prepare
+from evoray.methods.instoptima.problem import InstOptimaProblem
+from evoray.methods.instoptima.scorer import Scorer, fetch_models
 from evoray.prompts.instruction import Instruction, render
+from evoray.spec.common import ONLY_SET
 
 OPENINGS = (
     "Read the review.",
@@ -45,17 +46,18 @@ class Instructions(Workload):
         keys |= {"model.name": setting.model(self.name), "finetune": "none", "objectives": ["accuracy", "length"]}
         keys |= {"population": count, "operator.name": setting.model(self.name)}
         self.spec, sets = setting.resolved("instoptima", keys)
-        self.data, self.validation = sets[""], sets[""].splits["validation"]
+        self.data, self.validation = sets[ONLY_SET], sets[ONLY_SET].splits["validation"]
         texts = (" ".join([first, *self.guide, last]) for last, first in product(QUESTIONS, OPENINGS))
         self.warming, *self.instructions = map(Instruction, islice(cycle(texts), 1 + count))
         self.size = f"{count} instructions on {len(self.validation)} rows"
 
     def prepare(self) -> None:
-        prepare(self.spec, self.data)
+        fetch_models(self.spec, self.data)
 
     def ours(self, host: Host) -> Work:
         actors = host.pool(partial(Scorer, self.spec, self.data))
-        problem = InstOptimaProblem(self.spec, self.data, None, actors.call, lambda key, compute: compute(), id)
+        answer, perplexity = (partial(actors.call, method) for method in (Scorer.answer, Scorer.perplexity))
+        problem = InstOptimaProblem(self.spec, self.data, answer, perplexity, lambda key, compute: compute())
 
         async def evaluate(instructions: list[Instruction]) -> Outcome:
             calls = (problem.score(each.genome) for each in instructions)

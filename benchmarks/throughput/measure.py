@@ -12,8 +12,8 @@ import psutil
 import torch
 from workload import Host, OnRay, Outcome, Setting, Workload
 
-from evoray.llm import hub
-from evoray.llm.kernels import speed_up
+from evoray.models import hub
+from evoray.models.fast.kernels import speed_up
 from evoray.runtime.cluster import connected
 
 

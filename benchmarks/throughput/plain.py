@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 import transformers
 
-from evoray.llm import hub
-from evoray.llm.chat import MIN_P
+from evoray.endpoints.chat import MIN_P
+from evoray.models import hub
 
 Chat = list[dict[str, str]]
 

@@ -15,7 +15,7 @@ from evotorch.operators import SimulatedBinaryCrossOver
 from workload import Outcome, Work, in_batches
 
 from evoray.data.dataset import Dataset
-from evoray.llm import hub
+from evoray.models import hub
 from evoray.weights import models
 
 

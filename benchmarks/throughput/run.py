@@ -28,7 +28,7 @@ from instructions import Instructions, LongInstructions
 from measure import matrix_rate, measure
 from workload import Setting, Workload
 
-from evoray.llm import hub
+from evoray.models import hub
 
 WORKLOADS = {"ega": Children, "t5": Instructions, "smol": LongInstructions, "mopo": Generation}
 TOLERANCE = {"fp32": 1e-4, "bf16": 0.01}

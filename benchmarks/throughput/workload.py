@@ -10,9 +10,10 @@ from typing import Any
 import torch
 
 from evoray.data.dataset import Dataset
-from evoray.driver.understand import understand
+from evoray.engine.lifecycle import resolve
+from evoray.engine.specs import definition_of, read_spec
 from evoray.report.progress import Progress
-from evoray.specfile import RunSpec, read_spec
+from evoray.spec.common import Spec
 
 BATCH = 32
 """Rows in a batch of the plain way."""
@@ -40,9 +41,9 @@ class Setting:
     def rows(self, count: int) -> int:
         return max(4, round(count * self.scale))
 
-    def resolved(self, recipe: str, overrides: dict[str, Any]) -> tuple[RunSpec, dict[str, Dataset]]:
+    def resolved(self, recipe: str, overrides: dict[str, Any]) -> tuple[Spec, dict[str, Dataset]]:
         own = {"precision": self.precision, "actors": self.actors}
-        return understand(read_spec(recipe, own | overrides), Progress(quiet=True))
+        return resolve(read_spec(recipe, own | overrides), Progress(quiet=True))
 
 
 class InProcess:
@@ -51,10 +52,10 @@ class InProcess:
     def __init__(self, build: Callable[[], object]) -> None:
         self.actors = [build()]
 
-    async def call(self, method: str, *arguments: object) -> Any:
-        return getattr(self.actors[0], method)(*arguments)
+    async def call(self, method: Callable[..., Any], *arguments: object) -> Any:
+        return method(self.actors[0], *arguments)
 
-    async def produce(self, count: int, method: str, *arguments: object) -> tuple[Any, list[Any]]:
+    async def produce(self, count: int, method: Callable[..., Any], *arguments: object) -> tuple[Any, list[Any]]:
         first, *rest = await self.call(method, *arguments)
         return first, rest
 
@@ -75,12 +76,13 @@ class Host:
 class OnRay(Host):
     """Actors, placed as in a run of `spec`."""
 
-    def __init__(self, spec: RunSpec, stack: ExitStack) -> None:
-        from evoray.driver.needs import demand_of
-        from evoray.driver.site import placed
+    def __init__(self, spec: Spec, stack: ExitStack) -> None:
+        from evoray.engine.allocation import placed
+        from evoray.engine.memory_estimate import demand_of
 
         self.settings, self.stack = spec.ray, stack
-        self.placement = stack.enter_context(placed(demand_of(spec), spec.ray, Progress().say))
+        demand = demand_of(spec, definition_of(spec.method).memory(spec))
+        self.placement = stack.enter_context(placed(demand, spec.ray, Progress().say))
 
     def pool(self, build: Callable[[], object], operator: bool = False) -> Any:
         from evoray.runtime.actors import pool
@@ -97,7 +99,7 @@ class OnRay(Host):
 class Workload(ABC):
     title: str
     size: str
-    spec: RunSpec
+    spec: Spec
 
     @abstractmethod
     def prepare(self) -> None:

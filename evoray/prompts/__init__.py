@@ -1,1 +1,1 @@
-"""Instructions as genomes: their operators, their scores and the InstOptima method."""
+"""What the searches for prompts share: the instruction genome, its operators, and the one scorer of rows."""

@@ -47,7 +47,7 @@ def placeholders(definition: str, inputs: Sequence[str]) -> set[str]:
 
 
 def slots_in(definition: str, data: Dataset) -> set[str]:
-    """Its placeholders, and all else that looks like one."""
+    """A definition's placeholders, and all else in it that looks like one."""
     return placeholders(definition, data.inputs).union(SLOT.findall(definition))
 
 

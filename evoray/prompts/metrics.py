@@ -16,7 +16,7 @@ def answer_metrics(match: str | None) -> tuple[str, ...]:
 
 
 def rouge(accepted: list[str], answer: str) -> dict[str, float]:
-    """Each F-measure against the accepted answer that gives the highest."""
+    """The ROUGE F-measures, each against the accepted answer that gives the highest."""
     from rouge_score.rouge_scorer import RougeScorer
 
     scores = RougeScorer(TEXT_METRICS, tokenizer=WORDS).score_multi(accepted, answer)

@@ -8,7 +8,7 @@ from typing import TypeVar
 from numpy.random import Generator
 
 from evoray.data.dataset import Dataset, Row
-from evoray.llm.chat import Ask, Reply, Request
+from evoray.endpoints.chat import Ask, Reply, Request
 from evoray.prompts import replies, requests
 from evoray.prompts.instruction import Instruction, fields
 from evoray.prompts.matching.texts import holds_words
@@ -20,6 +20,10 @@ T = TypeVar("T")
 
 def pick(options: Sequence[T], rng: Generator) -> T:
     return options[int(rng.integers(len(options)))]
+
+
+def shuffled(items: Sequence[T], rng: Generator) -> list[T]:
+    return [items[place] for place in rng.permutation(len(items))]
 
 
 class Operators:
@@ -59,12 +63,9 @@ class Operators:
 
     async def cross_examples(self, first: Candidate, second: Candidate, rng: Generator) -> Instruction:
         """The model chooses among both parents' examples, by number, so that none is changed on the way."""
-        offered = {
-            self.written(example): (example, self.scores(parent))
-            for parent in (second, first)
-            for example in parent.genome["examples"]
-        }
-        texts = [list(offered)[place] for place in rng.permutation(len(offered))]
+        owned = ((example, parent) for parent in (second, first) for example in parent.genome["examples"])
+        offered = {self.written(example): (example, self.scores(parent)) for example, parent in owned}
+        texts = shuffled(list(offered), rng)
         turns = requests.cross_examples([Parent(text, offered[text][1]) for text in texts], self.most_examples)
         picks = replies.numbers_in(await self._reply(turns, 0, rng), len(texts))[: self.most_examples]
         return Instruction(first.genome["definition"], tuple(offered[texts[place]][0] for place in picks))
@@ -83,12 +84,8 @@ class Operators:
         if not self.guidance:
             return ""
         values = candidate.score.values
-        forms = {
-            "accuracy": "accuracy {:.0%}",
-            "rouge1": "ROUGE {:.0%}",
-            "length": "{:.0f} characters",
-            "perplexity": "perplexity {:.1f}",
-        }
+        forms = {"accuracy": "accuracy {:.0%}", "rouge1": "ROUGE {:.0%}"}
+        forms |= {"length": "{:.0f} characters", "perplexity": "perplexity {:.1f}"}
         return ", ".join(form.format(values[name]) for name, form in forms.items() if name in values)
 
     async def definition(
@@ -109,7 +106,7 @@ class Operators:
         return text
 
     async def _reply(self, turns: tuple[str, ...], characters: int, rng: Generator) -> Reply:
-        """The limit leaves room for about twice the parent's length."""
+        """Ask the operator, with room for a reply of about twice the parent's `characters`."""
         return await self.ask(Request(turns, 16 + characters // 2, self.temperature, int(rng.integers(2**31))))
 
     def written(self, row: Row) -> str:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from evoray.data.metrics import label_columns
 from evoray.search.evidence import worst
 from evoray.search.interfaces import Score
+from evoray.spec.common import ONLY_SET
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def score_of(outcomes: Sequence[Outcome], names: Sequence[str]) -> Score:
         dict(Counter(caveat for each in outcomes for caveat in each.caveats)),
         details={
             "columns": {name: table[name].tolist() for name in names if name != "length"},
-            "mistakes": [["", place, outcomes[place].answer[:1000]] for place in mistakes],
+            "mistakes": [[ONLY_SET, place, outcomes[place].answer[:1000]] for place in mistakes],
             "unmatched": dict(Counter(each.answer[:80] for each in outcomes if each.unmatched).most_common(3)),
         },
         unanswered=unanswered,

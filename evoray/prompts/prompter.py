@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from evoray.data.dataset import Dataset, Row
+from evoray.endpoints.chat import TOO_LONG, Reply, Request
+from evoray.endpoints.limits import EMBEDDED_MOST, is_unfinished, step_above
 from evoray.errors import InputError
-from evoray.llm import hub
-from evoray.llm.chat import TOO_LONG, Reply, Request
-from evoray.llm.embedded import EmbeddedModel
-from evoray.llm.limits import EMBEDDED_MOST, is_unfinished, step_above
-from evoray.llm.tokens import Codec, Prompt, Tokens, share_prefix
+from evoray.models import hub
+from evoray.models.embedded import EmbeddedModel
+from evoray.models.tokens import Codec, Prompt, Tokens, share_prefix
 from evoray.prompts.instruction import Instruction, render
 from evoray.prompts.matching import Matcher
 from evoray.prompts.task import answer_tokens, match_of
@@ -19,6 +19,8 @@ from evoray.spec.text import TaskSpec
 LEAST_INPUT = 32
 """An instruction has to leave this many tokens for the row."""
 OVERFLOW = Reply(failure="the model overflowed")
+Replies = tuple[list[Reply], int]
+"""A reply for each row, and how many of the rows were shortened to fit."""
 
 
 class Prompter:
@@ -31,7 +33,7 @@ class Prompter:
         self.most_tokens = spec.model.max_tokens or EMBEDDED_MOST
 
     def size(self, instruction: Instruction) -> int:
-        """The tokens that an instruction needs at the least."""
+        """The fewest tokens that a prompt with this instruction needs."""
         return len(self._tokens(instruction, dict.fromkeys(self.data.inputs, " "))) + LEAST_INPUT
 
     def prompts(self, instruction: Instruction, rows: Sequence[Row]) -> tuple[list[Tokens], int]:
@@ -49,19 +51,20 @@ class Prompter:
 
     def answer(
         self, model: EmbeddedModel, instruction: Instruction, rows: Sequence[Row], most_tokens: int = EMBEDDED_MOST
-    ) -> tuple[list[Reply], int]:
-        """The replies, of up to `most_tokens` where they need more than usual, and how many rows were shortened."""
+    ) -> Replies:
+        """A reply that needs more room than usual gets up to `most_tokens`."""
+        if self.size(instruction) > self.room:
+            return [Reply(failure=TOO_LONG)] * len(rows), 0
         sequences, shortened = self.prompts(instruction, rows)
         prompts = share_prefix(sequences)
         if self.scoring != "labels":
             return self._written(model, prompts, rows, min(most_tokens, self.most_tokens)), shortened
         labels = [self.codec.answer(label) for label in self.data.labels]
-        return [
-            Reply(self.data.labels[choice], False, None, len(tokens), len(labels[choice]))
-            if math.isfinite(value)
-            else OVERFLOW
-            for tokens, (choice, value) in zip(sequences, model.likeliest(prompts, labels), strict=True)
-        ], shortened
+        replies = []
+        for tokens, (choice, value) in zip(sequences, model.likeliest(prompts, labels), strict=True):
+            reply = Reply(self.data.labels[choice], input_tokens=len(tokens), output_tokens=len(labels[choice]))
+            replies.append(reply if math.isfinite(value) else OVERFLOW)
+        return replies, shortened
 
     def _written(self, model: EmbeddedModel, prompts: Sequence[Prompt], rows: Sequence[Row], most: int) -> list[Reply]:
         """A reply that is cut off before its answer is written again with more room, as far as the context allows."""
@@ -85,23 +88,17 @@ class Answerer:
     """What an actor hosts where the driver judges the answers."""
 
     def __init__(self, spec: TaskSpec, data: Dataset) -> None:
-        self.prompter, self.model = Prompter(spec, data), EmbeddedModel(spec.model.name, spec.precision)
+        self.prompter = Prompter(spec, data)
+        self.model = EmbeddedModel(spec.model.name, spec.precision, fast=spec.fast_paths)
 
-    def answer(
-        self, instruction: Instruction, rows: Sequence[Row], most_tokens: int = EMBEDDED_MOST
-    ) -> tuple[list[Reply], int]:
-        if self.prompter.size(instruction) > self.prompter.room:
-            return [Reply(failure=TOO_LONG)] * len(rows), 0
+    def answer(self, instruction: Instruction, rows: Sequence[Row], most_tokens: int = EMBEDDED_MOST) -> Replies:
         return self.prompter.answer(self.model, instruction, rows, most_tokens)
 
 
-def fetch(spec: TaskSpec, data: Dataset) -> None:
-    """Fetch the task's model, and check that it can do the job."""
+def fetch_task_model(spec: TaskSpec, data: Dataset) -> int:
+    """Fetch the task's model, check that it can do the job, and return the limit that its replies begin with."""
     hub.fetch(spec.model.name, "model.name")
-    _check_fit(Prompter(spec, data), spec)
-
-
-def _check_fit(prompter: Prompter, spec: TaskSpec) -> None:
+    prompter = Prompter(spec, data)
     for number, text in enumerate(spec.instructions, start=1):
         if (size := prompter.size(Instruction(text))) > prompter.room:
             raise InputError(
@@ -115,3 +112,4 @@ def _check_fit(prompter: Prompter, spec: TaskSpec) -> None:
                 f"{spec.model.name} cannot tell the labels {twin!r} and {label!r} apart: its vocabulary lacks their "
                 "characters. Give them other words with data.labels."
             )
+    return prompter.max_tokens

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable
 
-from evoray.llm.chat import NO_ROOM
+from evoray.endpoints.chat import NO_ROOM
+from evoray.formatting import tally
 from evoray.prompts.grading import Unscorable
 from evoray.prompts.instruction import Instruction
 from evoray.prompts.outcomes import Outcome
 from evoray.search.interfaces import Genome, Stalled
 from evoray.spec.text import TaskSpec
-from evoray.words import tally
 
 NEARLY_ALL = 0.9
 SHOWN_REPLIES, SHOWN_CHARACTERS = 3, 160
@@ -26,15 +26,9 @@ async def check_starts(spec: TaskSpec, first_outcomes: Callable[[Genome], Awaita
             return
     reasons = Counter(each.caveats[0] for each in unmatched)
     replies = list(dict.fromkeys(each.answer[:SHOWN_CHARACTERS] for each in unmatched))[:SHOWN_REPLIES]
-    raise Stalled(
-        "\n".join(
-            [
-                f"The start's answers match nothing. Of its first {len(answered)} rows: {tally(reasons)}. It replied:",
-                *(f"  {reply!r}" for reply in replies),
-                f"{_cure(spec, reasons.most_common(1)[0][0])} `evoray resume` takes these keys too.",
-            ]
-        )
-    )
+    finding = f"The start's answers match nothing. Of its first {len(answered)} rows: {tally(reasons)}. It replied:"
+    cure = f"{_cure(spec, reasons.most_common(1)[0][0])} `evoray resume` takes these keys too."
+    raise Stalled("\n".join([finding, *(f"  {reply!r}" for reply in replies), cure]))
 
 
 def _cure(spec: TaskSpec, reason: str) -> str:

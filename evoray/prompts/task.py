@@ -8,15 +8,15 @@ from typing import TypeVar
 from evoray.data.cells import folded, structure_in
 from evoray.data.dataset import Dataset, Row
 from evoray.errors import InputError
+from evoray.formatting import listed
 from evoray.prompts.matching.numbers import is_number
 from evoray.spec.text import TaskSpec
-from evoray.words import listed
 
 Spec = TypeVar("Spec", bound=TaskSpec)
 LEADS = ("Answer with one of these:", "Choose from:", "Options:")
 MANY_LABELS = 12
 WORKING_TOKENS = 512
-"""Room for the steps that lead to a number."""
+"""The tokens that a model gets for the steps that lead to a number."""
 LEAST_CONFIRMATION = 100
 """A challenger is confirmed on as many train rows as validation has, but on this many if validation has fewer."""
 
@@ -83,7 +83,7 @@ def written_start(data: Dataset, match: str | None, scoring: str | None) -> str:
 
 
 def without_leaks(data: Dataset) -> Dataset:
-    """Without the train rows that validation or test also ask, which must never enter a prompt."""
+    """Remove the train rows that validation or test also ask, since those must never enter a prompt."""
     held_out = {_question(row, data) for split in ("validation", "test") for row in data.splits[split]}
     train = [row for row in data.splits["train"] if _question(row, data) not in held_out]
     return replace(data, splits={**data.splits, "train": train})
@@ -101,6 +101,11 @@ def with_confirmation(data: Dataset, share: float) -> Dataset:
     taught = {_question(row, data) for row in lessons}
     confirmation = [row for row in rest if _question(row, data) not in taught]
     return replace(data, splits={**data.splits, "lessons": lessons, "confirmation": confirmation})
+
+
+def confirmation_rows(spec: TaskSpec, data: Dataset) -> int:
+    """The most rows that the confirmation scores: for the start and the best, and with a tolerance two cheaper ones."""
+    return len(data.splits["confirmation"]) * (4 if spec.tolerance else 2)
 
 
 def _inferred_match(data: Dataset) -> str:

@@ -39,4 +39,4 @@ masked_words:
 model:
   name: HuggingFaceTB/SmolLM2-360M-Instruct    # with base_url, an endpoint's model, which is then the operator too
   temperature: 1.0
-quality: 0                           # test texts of each member for the judge to rate; see docs/mopo.md
+quality: 0                           # test texts of each member for the judge to rate; see docs/methods/mopo.md

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from evoray.errors import InputError
-from evoray.report.kinds import KINDS
-from evoray.report.text import console
-from evoray.runs.result import Member, Result
-from evoray.words import listed
+from evoray.formatting import listed
+from evoray.report.terminal import console, plain_table
+from evoray.report.view import View
+from evoray.storage.result import Member, Result
 
 
-def show_within(result: Result, least: Mapping[str, Any], most: Mapping[str, Any]) -> None:
-    best, *others = within(result, least, most)
+def show_within(view: View, least: Mapping[str, Any], most: Mapping[str, Any]) -> None:
+    best, *others = within(view.result, least, most)
     screen, rows = console(), [(f"* {best.id}", best), *((member.id, member) for member in others)]
-    screen.print(KINDS[result.method].table(rows, result))
+    screen.print(plain_table(view.table(rows)))
     words = f"Picked (*): {best.id}, the best of the {len(rows)} within the limits on validation."
     screen.print(f"{words} `evoray export DIR --member {best.id} --to PATH` writes it.", soft_wrap=True)
 
@@ -26,13 +26,8 @@ def within(result: Result, least: Mapping[str, Any], most: Mapping[str, Any]) ->
     for name in (*least, *most):
         if name not in values[result.best.id]:
             raise InputError(f"This run has measured {listed(list(values[result.best.id]))}, and no {name!r}.")
-    least, most = ({name: _number(name, limit) for name, limit in each.items()} for each in (least, most))
-    kept = [
-        member
-        for member in result.front
-        if all(values[member.id][name] >= limit for name, limit in least.items())
-        and all(values[member.id][name] <= limit for name, limit in most.items())
-    ]
+    bounds = {n: (_number(n, least.get(n, "-inf")), _number(n, most.get(n, "inf"))) for n in (*least, *most)}
+    kept = [m for m in result.front if all(low <= values[m.id][name] <= high for name, (low, high) in bounds.items())]
     if not kept:
         columns = {name: [each[name] for each in values.values()] for name in (*least, *most)}
         spans = (

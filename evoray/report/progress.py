@@ -10,11 +10,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TimeElap
 from rich.progress import Progress as Bar
 
 from evoray.data.dataset import SPLITS, Dataset
-from evoray.report.kinds import KINDS
-from evoray.report.text import console, dollars, duration, printable
-from evoray.runs.result import Result
+from evoray.formatting import counted, dollars, duration, tally
+from evoray.report.terminal import console, printable
+from evoray.report.view import View
 from evoray.search.interfaces import Generation
-from evoray.words import counted, tally
 
 QUIET_SECONDS = 120
 """A log gets a line within a generation once it has been silent for this long."""
@@ -28,7 +27,7 @@ class Progress:
         self._task = self._bar.add_task("starting", total=None)
         self._spoke = self._began = time.monotonic()
         self._durations: list[float] = []
-        self._scored = 0
+        self._scored, self._has_prepared = 0, False
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -41,6 +40,11 @@ class Progress:
     def say(self, message: str) -> None:
         self._spoke = time.monotonic()
         self.console.print(printable(message), soft_wrap=True)
+
+    def preparing_models(self) -> None:
+        if not self._has_prepared:
+            self._has_prepared = True
+            self.say("Preparing the models. Any that is not here yet is downloaded.")
 
     def data(self, data: Dataset, title: str, shown: Sequence[str] = SPLITS) -> None:
         splits = {name: data.splits[name] for name in shown}
@@ -64,13 +68,14 @@ class Progress:
             task = self._bar.tasks[0]
             self.say(f"{task.description}: {self._scored} of {task.total} scored")
 
-    def generation(self, generation: Generation, last: int, result: Result) -> None:
+    def generation(self, generation: Generation, last: int, view: View) -> None:
+        result = view.result
         # The founders' time says little about that of breeding.
         self._durations += [time.monotonic() - self._began] * bool(generation.number)
         parts = [
             f"generation {generation.number}/{last}",
             f"{counted(result.usage.candidates, 'candidate')}, {len(result.front)} on the front",
-            f"best {KINDS[result.method].best_values(result)}" if result.front else "none within the constraints",
+            f"best {view.best_values()}" if result.front else "none within the constraints",
         ]
         if dropped := sum(child.score.dropped for child in generation.children):
             parts.append(f"{dropped} of {len(generation.children)} dropped in the race")

@@ -1,28 +1,12 @@
 """The front beside the start, as `run`, `resume` and `show` print it."""
 
-from evoray.report.kinds import KINDS
-from evoray.report.text import console, dollars, duration, printable
-from evoray.runs.result import Member, Result
-from evoray.words import counted, tally
+from evoray.formatting import counted, dollars, duration, tally
+from evoray.report.terminal import console, plain_table, printable
+from evoray.report.view import View
 
 
-def rows_of(result: Result) -> list[tuple[str, Member]]:
-    """The start, the front and the baselines, under their names in a table."""
-    front = [("* " + m.id if m.id == result.recommended else m.id, m) for m in result.front]
-    return [("start", result.baseline), *front, *result.baselines.items()] if result.baseline and front else []
-
-
-def verdict_on(member: Member, result: Result) -> str:
-    """The run's verdict, as an export of one of its members repeats it."""
-    assert result.baseline
-    lines = [line for line in KINDS[result.method].verdict(result, result.baseline) if not line.startswith((" ", "`"))]
-    opening = [f"This is {member.id}, which is not the recommended member."] * (member.id != result.recommended)
-    unfinished = [f"The run is {result.status}, and has not ended."] * (not result.has_ended)
-    return "\n".join([*opening, *unfinished, *lines]).replace(" (*)", "") + "\n"
-
-
-def show(result: Result) -> None:
-    screen = console()
+def show(view: View) -> None:
+    screen, result = console(), view.result
     lines = [f"Status: {result.status} after {counted(result.generations, 'generation')}."]
     if result.evaluated:
         lines = [f"The test rows are the new ones of {result.evaluated}."]
@@ -33,10 +17,9 @@ def show(result: Result) -> None:
         lines += [f"{result.error} `evoray resume` goes on."] * bool(result.error)
     elif result.status != "finished":
         lines.append(f"{result.error or ''} Unless it is still going, `evoray resume` continues it.".lstrip())
-    if result.baseline and result.front:
-        rows, kind = rows_of(result), KINDS[result.method]
-        screen.print(kind.table(rows, result))
-        lines += kind.verdict(result, result.baseline)
+    if rows := view.members():
+        screen.print(plain_table(view.table(rows)))
+        lines += [*view.verdict("Recommended (*)"), *view.hints()]
         caveats = ((name, split, counts) for name, member in rows for split, counts in member.caveats.items())
         lines += [f"{name.removeprefix('* ')}, {split} rows: {tally(counts)}." for name, split, counts in caveats]
     if result.rejected:

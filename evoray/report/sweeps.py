@@ -5,10 +5,10 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from evoray.report.text import console, dollars, number, plain_table, printable
-from evoray.runs.result import Member, Result
-from evoray.runs.sweep import Sweep
-from evoray.words import counted
+from evoray.formatting import counted, dollars, number
+from evoray.report.terminal import console, plain_table, printable
+from evoray.storage.result import Member, Result
+from evoray.storage.sweep import Sweep
 
 
 def is_tested(result: Result) -> bool:
@@ -26,9 +26,8 @@ def summary_of(sweep: Sweep, path: Path) -> list[dict[str, Any]]:
         members: dict[str, list[Member]] = {}
         for result in tested.values():
             start = {"start": result.baseline} if result.baseline else {}
-            for title, member in (
-                start | result.baselines | {"best": result.front[0], "recommended": result.best}
-            ).items():
+            found = {"best": result.front[0], "recommended": result.best}
+            for title, member in (start | result.baselines | found).items():
                 members.setdefault(title, []).append(member)
         spreads = {title: _spreads(each) for title, each in members.items()}
         rows.append({"settings": json.loads(key), "trials": list(tested), "members": spreads})
@@ -40,15 +39,13 @@ def show_sweep(sweep: Sweep, path: Path) -> None:
     tested = [each for each in results.values() if is_tested(each)]
     names = [objective.name for each in tested for objective in each.objectives]
     names = list(dict.fromkeys([*names, *("accuracy" for each in tested if "accuracy" in each.best.test)]))
-    table = plain_table(["runs", *names], "setting")
+    table = [["", "runs", *names, "setting"]]
     for row in summary_of(sweep, path):
-        setting = printable(
-            " ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in row["settings"].items())
-        )
+        setting = " ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in row["settings"].items())
         for title, spreads in row["members"].items():
-            table.add_row(title, str(len(row["trials"])), *(_cell(name, spreads.get(name)) for name in names), setting)
+            table.append([title, str(len(row["trials"])), *(_cell(name, spreads.get(name)) for name in names), setting])
             setting = ""
-    screen.print(table)
+    screen.print(plain_table(table))
     lines = ["Mean ± standard deviation over the seeds, on the test split. `best` leads on validation."]
     for name in sweep.trials:
         if not (result := results.get(name)):
@@ -56,9 +53,8 @@ def show_sweep(sweep: Sweep, path: Path) -> None:
         elif result.status != "finished":
             why = f"by its part of budget.{result.cap}" if result.cap else result.error or "unless it is still going"
             lines.append(f"{name}: {result.status} after {counted(result.generations, 'generation')} ({why}).")
-    calls, tokens, usd = (
-        sum(getattr(each.usage, unit) or 0 for each in results.values()) for unit in ("calls", "tokens", "usd")
-    )
+    usages = [each.usage for each in results.values()]
+    calls, tokens, usd = (sum(getattr(each, unit) or 0 for each in usages) for unit in ("calls", "tokens", "usd"))
     if calls:
         lines.append(f"Used: {calls:,} calls with {tokens:,} tokens{f', {dollars(usd)}' if usd else ''}.")
     screen.print(printable("\n".join(lines)), soft_wrap=True)

@@ -1,27 +1,24 @@
 """Why a member is recommended, and what the test split says of it, in the same words for every method."""
 
-from evoray.report.text import number
-from evoray.runs.result import Confirmation, Gain, Member, Result
+from evoray.formatting import number
+from evoray.storage.result import Confirmation, Gain, Member, Result
 
 
-def decision(result: Result, start: Member, rows: str = "rows") -> list[str]:
-    """`rows` is what the method is scored on."""
-    best = result.best
-    who = f"{best.id}, the start" if best.id == start.id else best.id
+def decision(result: Result, lead_in: str, rows: str) -> list[str]:
+    """The lines of the verdict. `rows` is the word for what the method is scored on."""
+    best, start = result.best, result.baseline
+    assert start
+    opening = f"{lead_in}: {best.id}{', the start' * (best.id == start.id)}"
     if result.confirmation is None and not best.test:
-        return [f"Recommended (*) so far: {who}. A challenger is confirmed once the search has ended."]
+        return [f"{opening}, until the search has ended and a challenger is confirmed."]
     if result.confirmation is None:
-        lines = [f"Recommended (*): {who}, by its validation score alone. No other {rows} have confirmed it."]
+        lines = [f"{opening}, by its validation score alone. No other {rows} have confirmed it."]
     elif result.confirmation:
-        lines = [f"Recommended (*): {who}.", *(_challenge(each, start, rows) for each in result.confirmation)]
+        lines = [f"{opening}.", *(_challenge(each, start, rows) for each in result.confirmation)]
+    elif best.id == start.id:
+        lines = [f"{opening}. Nothing found was better on the {rows} that pick a challenger."]
     else:
-        meets = best.id == start.id
-        why = (
-            f"Nothing found was better on the {rows} that pick a challenger"
-            if meets
-            else "The start does not meet the constraints"
-        )
-        lines = [f"Recommended (*): {who}. {why}."]
+        lines = [f"{opening}. The start does not meet the constraints."]
     if best.id != start.id and result.gain:
         lines.append(_comparison(result.gain, best, start, f"{result.rows['test']} test {rows}"))
     if result.commonest and "accuracy" in best.test:

@@ -5,25 +5,28 @@ import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from operator import methodcaller
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
-from evoray.errors import InputError, RunError
-from evoray.runtime.individual import Individual, Unfit
+from evoray.errors import InputError, Lost, RunError
+from evoray.formatting import Say
+from evoray.runtime.individual import ActorLoadError, Individual
 from evoray.runtime.placement import Share
-from evoray.runtime.store import Lost, Stored
+from evoray.runtime.store import Stored
 from evoray.search.interfaces import Crashed
 from evoray.spec.common import Ray
 
 T = TypeVar("T")
-Say = Callable[[str], None]
+P = ParamSpec("P")
+Hosted = Callable[Concatenate[Any, P], T]
+"""A method of the object that the actors host, as in `Scorer.answer`. Only its name travels."""
 STRIKES = 3
 """The deaths after which a call is taken to be their cause. An error or a timeout counts twice."""
-STILLBIRTHS = 5
-"""New actors in a row, for each place, that may fail to load."""
+FAILED_LOADS = 5
+"""How many new actors in a row, for each place in the pool, may fail to load."""
 
 
 class Pool:
@@ -37,10 +40,10 @@ class Pool:
         self._idle: asyncio.Queue[int] = asyncio.Queue()
         for place in range(count):
             self._idle.put_nowait(place)
-        self._working = self._stillborn = 0
+        self._working = self._failed_loads = 0
 
     def wait_until_ready(self) -> None:
-        """An actor that dies meanwhile is replaced when its turn comes."""
+        """Wait for all actors to load. One that dies meanwhile is replaced when its turn comes."""
         for loading in self._loading:
             try:
                 ray.get(loading, timeout=self.settings.patience)
@@ -48,35 +51,43 @@ class Pool:
                 raise self._unready() from None
             except RayTaskError as error:
                 fault = _explained(error)
-                raise RunError(f"An actor {fault}") if isinstance(fault, Unfit) else fault from error
+                raise RunError(f"An actor {fault}") if isinstance(fault, ActorLoadError) else fault from error
             except RayError:
                 continue
 
-    def ask(self, method: str) -> Any:
+    def ask(self, method: Callable[[Any], T]) -> T:
         """One call to the first actor, for as long as it takes, and with no second try."""
         self.wait_until_ready()
         try:
-            return ray.get(self.actors[0].call.remote(self._steps, method))
+            return ray.get(self.actors[0].call.remote(self._steps, method.__name__))
         except RayTaskError as error:
             raise _explained(error) from error
         except RayError as error:
             raise RunError("A server's actor died.") from error
 
-    def tell_all(self, method: str, *arguments: object) -> None:
+    def tell_all(self, method: Hosted[P, object], /, *arguments: P.args, **keywords: P.kwargs) -> None:
         """Each actor makes this call before its next one, and so does each that replaces one."""
-        self._steps = [*self._steps, ray.put(methodcaller(method, *arguments))]
+        self._steps = [*self._steps, ray.put(methodcaller(method.__name__, *arguments, **keywords))]
 
-    async def call(self, method: str, *arguments: object) -> Any:
-        return await self._until_done(lambda actor: actor.call.remote(self._steps, method, *arguments))
+    async def call(self, method: Hosted[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        name = method.__name__
+        return await self._until_done(lambda actor: actor.call.remote(self._steps, name, *arguments, **keywords))
 
-    async def produce(self, count: int, method: str, *arguments: object) -> tuple[Any, Stored]:
+    def bound(self, method: Hosted[P, T]) -> Callable[P, Awaitable[T]]:
+        """The method as a function whose calls go to this pool."""
+        return lambda *arguments, **keywords: self.call(method, *arguments, **keywords)
+
+    async def produce(
+        self, count: int, method: Hosted[P, object], /, *arguments: P.args, **keywords: P.kwargs
+    ) -> tuple[Any, Stored]:
         """The first value that the method returns, and `count` more that stay in the object store.
 
         As results of a call they belong to the driver, and outlive the actor.
         """
 
         async def send(actor: Any) -> tuple[Any, Stored]:
-            first, *rest = actor.call.options(num_returns=1 + count).remote(self._steps, method, *arguments)
+            call = actor.call.options(num_returns=1 + count)
+            first, *rest = call.remote(self._steps, method.__name__, *arguments, **keywords)
             return await first, Stored(rest)
 
         return await self._until_done(send)
@@ -102,16 +113,16 @@ class Pool:
                 place, retried = -1, True
                 fault, weight = self._fault(error)
                 self.say(f"Note: an actor {fault}. Another will take its place, if there is room.")
-                if begun and not isinstance(cause, Unfit):
+                if begun and not isinstance(cause, ActorLoadError):
                     strikes += weight
-                elif (stillborn := self._stillborn + 1) < STILLBIRTHS * len(self.actors):
-                    self._stillborn = stillborn
+                elif (failed := self._failed_loads + 1) < FAILED_LOADS * len(self.actors):
+                    self._failed_loads = failed
                 else:
                     raise RunError(f"No new actor gets ready. The last {fault}.") from error
                 if strikes >= STRIKES:
-                    raise Crashed("crashed its actor" if fault == "died" else fault) from error
+                    raise Crashed("crashed its actor" if weight == 1 else fault) from error
             else:
-                self._stillborn = 0
+                self._failed_loads = 0
                 return done
             finally:
                 self._working -= 1
@@ -119,7 +130,7 @@ class Pool:
                     self._idle.put_nowait(place)
 
     def _fault(self, error: Exception) -> tuple[str, int]:
-        """What happened, and its strikes."""
+        """Say what went wrong, and how many strikes that counts for."""
         if isinstance(error, TimeoutError):
             return f"took over {self.settings.timeout:g} s, which is ray.timeout", 2
         return (str(_explained(error)), 2) if isinstance(error, RayTaskError) else ("died", 1)
@@ -174,6 +185,6 @@ def pool(build: Callable[[], object], count: int, share: Share, settings: Ray, s
 
 def _explained(error: Any) -> Exception:
     cause = error.cause
-    if type(cause) in (Lost, RunError, InputError, Unfit):
+    if type(cause) in (Lost, RunError, InputError, ActorLoadError):
         return type(cause)(*cause.args)
     return RunError(f"failed with {type(cause).__name__}: {str(cause)[:300]}")

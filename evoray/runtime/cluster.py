@@ -1,6 +1,5 @@
 """Joining a Ray cluster, or starting a private one that keeps to loopback, and seeing what it has free."""
 
-import logging
 import os
 import secrets
 import socket
@@ -8,22 +7,20 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from logging import ERROR
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import joblib
 import ray
-from ray._private import ray_constants
-from ray._private.state import available_resources_per_node
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from evoray.errors import InputError, RunError
+from evoray.formatting import counted
+from evoray.runtime import internals
 from evoray.runtime.placement import GIB, Node
 from evoray.spec.common import Ray
-from evoray.words import counted
 
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -45,10 +42,8 @@ def connected(address: str | None) -> Iterator[bool]:
     if address.startswith("ray://"):
         raise InputError(f"ray.address: {address} is for Ray Client. Run on a node of the cluster, with HOST:6379.")
     with ExitStack() as stack:
-        # Under `uv run`, Ray would upload the current directory and build an environment for each worker.
-        stack.enter_context(patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         # A call's failure is in each of its results. We handle the first, and Ray would print the others.
-        stack.enter_context(patch.dict(os.environ, RAY_IGNORE_UNHANDLED_ERRORS="1"))
+        stack.enter_context(internals.environment(RAY_IGNORE_UNHANDLED_ERRORS="1"))
         if address == "local":
             stack.enter_context(private_settings())
         # Ray would count the cores that Slurm or taskset keep this process from, too.
@@ -56,11 +51,8 @@ def connected(address: str | None) -> Iterator[bool]:
         stack.callback(ray.shutdown)
         try:
             _check_listening(address)
-            # Ray would replace the caller's handler of SIGTERM with its own.
-            with warnings.catch_warnings(action="ignore"), patch("ray._private.utils.set_sigterm_handler"):
-                ray.init(
-                    address, num_cpus=cores, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR
-                )
+            with warnings.catch_warnings(action="ignore"), internals.unobtrusive():
+                ray.init(address, num_cpus=cores, include_dashboard=False, log_to_driver=False, logging_level=ERROR)
         except (OSError, ValueError) as error:
             raise InputError(f"ray.address: cannot use Ray at {address}: {error}") from error
         yield address == "local"
@@ -79,11 +71,8 @@ def private_settings() -> Iterator[None]:
         for entry in Path.home().glob("*"):
             if entry.name != "ray_bootstrap_config.yaml":
                 (Path(home) / entry.name).symlink_to(entry)
-        stack.enter_context(patch.dict(os.environ, PRIVATE, HOME=home, RAY_AUTH_TOKEN=secrets.token_hex(32)))
-        # Ray reads the switch on import and the token on first use, and the caller may have done either long ago.
-        stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        AuthenticationTokenLoader.instance().reset_cache()
-        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+        stack.enter_context(internals.environment(**PRIVATE, HOME=home, RAY_AUTH_TOKEN=secrets.token_hex(32)))
+        stack.enter_context(internals.on_loopback_with_a_new_token())
         yield
 
 
@@ -117,8 +106,8 @@ def free_nodes(assumed_gib: float | None = None, say: Callable[[str], None] = la
     deadline = time.monotonic() + 3
     while time.monotonic() < deadline and _in_use():
         time.sleep(0.05)
-    nodes = []
-    for name, free in available_resources_per_node().items():
+    nodes, driver = [], ray.get_runtime_context().get_node_id()
+    for name, free in internals.free_resources_by_node().items():
         gpus, memory = int(free.get("GPU", 0)), None
         if gpus:
             here = NodeAffinitySchedulingStrategy(name, soft=False)
@@ -128,9 +117,7 @@ def free_nodes(assumed_gib: float | None = None, say: Callable[[str], None] = la
             memory = memory or (assumed_gib and assumed_gib * GIB)
         # The object store's part is only reserved, and takes no RAM until it is filled.
         ram = free.get("memory", 0) + free.get("object_store_memory", 0)
-        nodes.append(
-            Node(int(free.get("CPU", 0)), ram, gpus, memory, name == ray.get_runtime_context().get_node_id(), name)
-        )
+        nodes.append(Node(int(free.get("CPU", 0)), ram, gpus, memory, name == driver, name))
     return nodes
 
 
@@ -152,7 +139,7 @@ def _free_gpu_memory() -> float | None:
 
 
 def _check_listening(address: str) -> None:
-    """Ray itself tries a dead address for many minutes."""
+    """Fail quickly where nothing listens, since Ray itself tries a dead address for many minutes."""
     parts = urlsplit(address if "//" in address else f"//{address}")
     if parts.port:
         socket.create_connection((parts.hostname, parts.port), timeout=10).close()

@@ -12,7 +12,7 @@ from evoray.errors import InputError
 
 
 def carry_code(functions: Iterable[Callable[..., object]]) -> None:
-    """With what they use of the modules that lie beside theirs."""
+    """Have Ray send the functions by value, with whatever they use of the modules that lie beside theirs."""
     functions = list(functions)
     homes = (inspect.getmodule(getattr(function, "func", function)) for function in functions)
     roots = {_root(module) for module in homes if module} - {None}

@@ -8,12 +8,12 @@ from typing import Any
 import ray
 
 from evoray.errors import InputError, RunError
-from evoray.llm import memory, places
-from evoray.runtime import folders
+from evoray.runtime.batch_size import within_memory
+from evoray.runtime.location import DRIVER_NODE
 from evoray.runtime.placement import Share
 
 
-class Unfit(Exception):
+class ActorLoadError(Exception):
     """An actor could not be set up, which is no candidate's fault."""
 
 
@@ -31,7 +31,7 @@ class Individual:
         if not share.gpus:
             # Ray would show it all GPUs, which are other runs' then.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        places.courier = partial(folders.from_node, driver_node)
+        os.environ[DRIVER_NODE] = driver_node
         if share.memory:
             cap_allocator(share.memory)
         self.hosted: object = None
@@ -41,18 +41,18 @@ class Individual:
         for step in steps[self.steps_taken :]:
             try:
                 if self.steps_taken:
-                    memory.within_memory(partial(ray.get(step), self.hosted))
+                    within_memory(partial(ray.get(step), self.hosted))
                 else:
-                    self.hosted = memory.within_memory(ray.get(step))
+                    self.hosted = within_memory(ray.get(step))
             except (RunError, InputError):
                 raise
             except Exception as error:
-                raise Unfit(f"could not load, with {type(error).__name__}: {str(error)[:300]}") from error
+                raise ActorLoadError(f"could not load, with {type(error).__name__}: {str(error)[:300]}") from error
             self.steps_taken += 1
 
-    def call(self, steps: list[ray.ObjectRef], method: str, *arguments: object) -> Any:
+    def call(self, steps: list[ray.ObjectRef], method: str, /, *arguments: object, **keywords: object) -> Any:
         self.load(steps)
-        return memory.within_memory(partial(getattr(self.hosted, method), *arguments))
+        return within_memory(partial(getattr(self.hosted, method), *arguments, **keywords))
 
 
 def cap_allocator(size: float) -> None:

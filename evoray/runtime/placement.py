@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from evoray.errors import InputError
-from evoray.words import counted
+from evoray.formatting import counted
 
 GIB = 2**30
 PROCESS = 0.6 * GIB
@@ -40,7 +40,7 @@ class Demand:
     individual: float
     """Bytes for an individual's models and activations, or 0 where scoring loads no model."""
     operator: float
-    """The same for the embedded operator."""
+    """The bytes for the embedded operator, or 0 where there is none."""
     servers: Sequence[float] = ()
     """The GPU memory of each served model."""
     runs: int = 1
@@ -57,7 +57,7 @@ class Share:
     memory: float | None = None
     """The bytes of its GPU that the actor's allocator may take."""
     here: bool = False
-    """On the driver's node."""
+    """Whether the actor has to run on the driver's node."""
     near: str | None = None
     """The node to prefer. Ray would put an actor that reserves nothing even on a head without cores."""
     bundle: int | None = None
@@ -80,15 +80,9 @@ def place(demand: Demand, nodes: Sequence[Node]) -> Placement:
     nodes = [node for node in nodes if node.gpus] or [node for node in nodes if node.cores]
     nodes.sort(key=lambda node: not node.here)
     if not nodes:
-        raise InputError(
-            "The run needs 1 core or more, and the Ray cluster has 0 free. Wait for its other jobs to end."
-        )
-    on_gpu = bool(nodes[0].gpus)
-    wanted = (
-        demand.population
-        if on_gpu
-        else min(demand.population, max(1, sum(node.cores for node in nodes) // demand.runs))
-    )
+        raise InputError("The run needs 1 core or more, and the Ray cluster has 0 free. Wait for other jobs to end.")
+    on_gpu, cores = bool(nodes[0].gpus), sum(node.cores for node in nodes)
+    wanted = demand.population if on_gpu else min(demand.population, max(1, cores // demand.runs))
     counts = range(wanted, 0, -1) if demand.actors == "auto" else [demand.actors]
     for count in counts if demand.individual else [0]:
         if placement := (_on_gpus if on_gpu else _on_cores)(count, demand, nodes):
@@ -173,7 +167,7 @@ def _reason(count: int, share: str, demand: Demand, limit: str) -> str:
 
 
 def _ram(actors: int, demand: Demand, cuda: bool) -> float:
-    """On any one node. Each has to have room for the operator, since Ray chooses where it goes."""
+    """The RAM that one node needs. Each has to have room for the operator, since Ray chooses where that goes."""
     bare = actors if demand.guessed and demand.actors != "auto" else 0
     needs = [demand.individual] * (actors - bare) + [demand.operator] * bool(demand.operator) * demand.runs
     return BARE_PROCESS * bare + (CUDA_PROCESS * len(needs) if cuda else sum(needs) + PROCESS * len(needs))

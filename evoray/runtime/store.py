@@ -6,11 +6,7 @@ from typing import Any
 
 import ray
 
-from evoray.errors import RunError
-
-
-class Lost(RunError):
-    """A stored value went with the machine that had the only copy."""
+from evoray.errors import Lost
 
 
 @dataclass(frozen=True)

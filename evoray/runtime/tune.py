@@ -1,7 +1,6 @@
 """Functions as Ray Tune trials. Each runs on the head node, and has its actors' shares reserved beside it."""
 
 import logging
-import os
 import secrets
 import time
 import warnings
@@ -9,15 +8,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import ray
 from ray import cloudpickle, tune
 
 from evoray.errors import InputError, RunError
+from evoray.runtime.internals import HEAD_NODE, environment
 from evoray.runtime.placement import Placement
 
-HEAD = {"node:__internal_head__": 0.001}
+HEAD = {HEAD_NODE: 0.001}
 Report = Callable[[dict[str, Any]], None]
 
 
@@ -25,7 +24,7 @@ Report = Callable[[dict[str, Any]], None]
 class Trial:
     name: str
     settings: Mapping[str, Any]
-    """For Tune's own logs."""
+    """Its place in the grid, which only Tune's own logs show."""
     placement: Placement
     work: Callable[[Placement, Report], None]
 
@@ -49,7 +48,7 @@ class Listener(tune.Callback):
         return {}
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
-        """Tune would wait for ever for shares that went with a node."""
+        """End the sweep when no trial finds room, since Tune would wait for ever for the shares of a lost node."""
         if any(trial.status == "RUNNING" for trial in trials):
             self._active = time.monotonic()
         elif time.monotonic() - self._active > self.patience:
@@ -57,7 +56,7 @@ class Listener(tune.Callback):
             raise TimeoutError
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any) -> None:
-        self.heard(trial.config["trial"]["name"], result)
+        self.heard(_name_of(trial), result)
 
 
 def check_on_head() -> None:
@@ -76,30 +75,24 @@ def run_trials(
     quiet = {"TUNE_DISABLE_SIGINT_HANDLER": "1", "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1"}
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     listener = Listener(heard, patience)
+    space = {"keeper": address, "trial": tune.grid_search([{"name": each.name, **each.settings} for each in trials])}
+    trainable = tune.with_resources(_trainable, lambda config: groups[config["trial"]["name"]])
+    retries, home = tune.FailureConfig(max_failures=2), str(logs.absolute())
     try:
-        with patch.dict(os.environ, quiet), warnings.catch_warnings(action="ignore"):
-            tune.Tuner(
-                tune.with_resources(_trainable, lambda config: groups[config["trial"]["name"]]),
-                param_space={
-                    "keeper": address,
-                    "trial": tune.grid_search([{"name": each.name, **each.settings} for each in trials]),
-                },
-                tune_config=tune.TuneConfig(
-                    max_concurrent_trials=parallel, trial_dirname_creator=lambda trial: trial.config["trial"]["name"]
-                ),
-                run_config=tune.RunConfig(
-                    storage_path=str(logs.absolute()),
-                    verbose=0,
-                    callbacks=[listener],
-                    failure_config=tune.FailureConfig(max_failures=2),
-                ),
-            ).fit()
+        with environment(**quiet), warnings.catch_warnings(action="ignore"):
+            tuning = tune.TuneConfig(max_concurrent_trials=parallel, trial_dirname_creator=_name_of)
+            running = tune.RunConfig(storage_path=home, verbose=0, callbacks=[listener], failure_config=retries)
+            tune.Tuner(trainable, param_space=space, tune_config=tuning, run_config=running).fit()
     except Exception:
         if listener.starved:
             raise RunError(f"No trial found room in {patience:g} s, which is ray.patience. Is a node gone?") from None
         raise
     finally:
         ray.kill(keeper)
+
+
+def _name_of(trial: Any) -> str:
+    return trial.config["trial"]["name"]
 
 
 def _trainable(config: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from itertools import accumulate
 from numpy.random import Generator
 
 from evoray.search import pareto
-from evoray.search.interfaces import Birth, Candidate, Generation, Genome, Limits, Objective
+from evoray.search.interfaces import Birth, Candidate, Generation, Genome, Limits, Method, Objective
 
 LEADERS = 3
 """The best in the first objective, among which a focused choice is made."""
@@ -20,38 +20,36 @@ LEADERS = 3
 class Operator:
     name: str
     make: Callable[..., Awaitable[Genome]]
-    """From its parents, as candidates, and a generator."""
+    """Makes a child's genome from its parents, which are candidates, and a generator."""
     parents: int = 1
     suits: Callable[..., object] = lambda *parents: True
 
 
 def excess(values: Mapping[str, float], limits: Limits) -> float:
     """How far values break their limits, each as a share of its limit. 0 where all hold."""
-    if not limits:
-        return 0
-    gaps = (
-        (max(low - values[name], values[name] - high), min(abs(low), abs(high))) for name, (low, high) in limits.items()
-    )
-    return sum(gap / (size or 1) for gap, size in gaps if gap > 0)
+    total = 0.0
+    for name, (low, high) in limits.items():
+        total += max(0, low - values[name], values[name] - high) / (min(abs(low), abs(high)) or 1)
+    return total
 
 
 def front_of(candidates: Sequence[Candidate], objectives: Sequence[Objective], limits: Limits) -> list[Candidate]:
-    """Of candidates with equal values, only the first."""
-    front = pareto.front(
-        [each for each in candidates if each.score.values and not excess(each.score.values, limits)], objectives
-    )
+    """The non-dominated candidates within the limits. Of several with equal values, only the first is kept."""
+    within = [each for each in candidates if each.score.values and not excess(each.score.values, limits)]
+    front = pareto.front(within, objectives)
     first = {tuple(each.score.values[o.name] for o in objectives): each.id for each in reversed(front)}
     kept = set(first.values())
     return [each for each in front if each.id in kept]
 
 
 @dataclass
-class Adaptive:
+class Adaptive(Method):
     founders: Sequence[Birth]
     operators: Sequence[Operator]
     objectives: Sequence[Objective]
     population: int
-    offspring: int
+    offspring: Callable[[], int]
+    """How many children the next generation is to have."""
     record: Mapping[str, Mapping[str, int]]
     """The `births` that were asked of each operator, and its `survivors`."""
     limits: Limits = field(default_factory=dict)
@@ -59,7 +57,7 @@ class Adaptive:
     """The share of parents that are chosen by the first objective alone."""
     _asked: Counter[str] = field(default_factory=Counter)
 
-    def found(self, rng: Generator) -> list[Birth]:
+    def initial_population(self, rng: Generator) -> list[Birth]:
         return list(self.founders)
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
@@ -67,7 +65,7 @@ class Adaptive:
         leaders = pareto.survivors(within, self.objectives[:1], LEADERS + 1) if self.focus else []
         places = {each.id: place for place, each in enumerate(population)}
         best = [places[each.id] for each in leaders]
-        births = [birth for _ in range(self.offspring) if (birth := self._birth(population, best, rng))]
+        births = [birth for _ in range(self.offspring()) if (birth := self._birth(population, best, rng))]
         self._asked = Counter(birth.operator for birth in births)
         return births
 
@@ -79,7 +77,7 @@ class Adaptive:
         rest = sorted((each for each in scored if over[each.id]), key=lambda each: over[each.id])
         return [*kept, *rest][: self.population]
 
-    def credit(self, generation: Generation) -> Generation:
+    async def adapt(self, generation: Generation, rng: Generator) -> Generation:
         """Add a generation to the record, which becomes its state."""
         leaders = front_of(generation.population, self.objectives, self.limits) or generation.population[:1]
         survivors = Counter(each.operator for each in leaders if each.generation == generation.number)

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from evoray.search.interfaces import Score
 
 Z = 1.959964
-"""All intervals are of 95%."""
+"""The normal quantile for an interval of 95%, which all intervals are."""
 MISTAKES = 20
 
 
@@ -36,7 +36,7 @@ def interval(values: ArrayLike) -> tuple[float, float]:
 
 
 def difference(first: ArrayLike, second: ArrayLike) -> Difference:
-    """First less second, paired by row."""
+    """The mean of the first less the second, paired by row, with its interval."""
     one, other = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
     gaps = one - other
     if not (_right_or_wrong(one) and _right_or_wrong(other)):

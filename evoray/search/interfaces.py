@@ -27,6 +27,10 @@ class Objective:
     name: str
     maximize: bool
 
+    def cost(self, values: Mapping[str, float]) -> float:
+        """This objective's value, with the sign that makes lower better."""
+        return -values[self.name] if self.maximize else values[self.name]
+
 
 @dataclass(frozen=True)
 class Score:
@@ -63,6 +67,15 @@ class Birth:
     parents: tuple[Candidate, ...]
     make: Callable[[Generator], Awaitable[Genome]]
 
+    @classmethod
+    def of(cls, genome: Genome, operator: str = GIVEN, parents: tuple[Candidate, ...] = ()) -> "Birth":
+        """The birth of a genome that is known already."""
+
+        async def make(rng: Generator) -> Genome:
+            return genome
+
+        return cls(operator, parents, make)
+
 
 @dataclass(frozen=True)
 class Generation:
@@ -71,7 +84,11 @@ class Generation:
     population: tuple[Candidate, ...]
     rejections: Mapping[str, int]
     state: Any = None
-    """The method's own, as JSON."""
+    """Whatever the method has learnt so far, as JSON."""
+
+
+Once = Callable[[str, Callable[[], Awaitable[Score]]], Awaitable[Score]]
+"""Gives the score that is recorded under a key, and computes it only if there is none."""
 
 
 class Rejected(Exception):
@@ -82,7 +99,7 @@ class Stalled(Exception):
     """The search has nothing to work with."""
 
 
-class Barren(Stalled):
+class NoValidOffspring(Stalled):
     """The operators made no valid child."""
 
 
@@ -95,14 +112,17 @@ class Problem(Protocol):
 
 
 class Method(Protocol):
-    def found(self, rng: Generator) -> list[Birth]:
+    def initial_population(self, rng: Generator) -> list[Birth]:
         """The births of generation 0."""
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]: ...
 
-    def select(
-        self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator
-    ) -> list[Candidate]: ...
+    def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
+        """The next population, best first."""
+
+    async def adapt(self, generation: Generation, rng: Generator) -> Generation:
+        """Learn from a finished generation. The `state` of the one that is returned is committed with it."""
+        return generation
 
 
 class Watcher(Protocol):

@@ -9,15 +9,17 @@ from dataclasses import dataclass
 
 from numpy.random import Generator, SeedSequence, default_rng
 
+from evoray.errors import first_of
+from evoray.formatting import tally
 from evoray.search.interfaces import (
     GIVEN,
-    Barren,
     Birth,
     Candidate,
     Crashed,
     Generation,
     Genome,
     Method,
+    NoValidOffspring,
     Problem,
     Rejected,
     Score,
@@ -25,9 +27,9 @@ from evoray.search.interfaces import (
     Watcher,
     digest,
 )
-from evoray.words import tally
 
 PROPOSE, MAKE, SELECT, ADAPT = range(4)
+Record = Callable[[Generation], Awaitable[None]]
 ATTEMPTS = 3
 """How often a birth is tried before the generation goes on without it."""
 FAIR_TRIAL = 16
@@ -45,9 +47,7 @@ class Search:
     overlap: bool = True
     """Score children while others are being made. Off where both would compete for the same cores."""
 
-    async def evolve(
-        self, past: Sequence[Generation], generations: int, record: Callable[[Generation], Awaitable[None]]
-    ) -> None:
+    async def evolve(self, past: Sequence[Generation], generations: int, record: Record) -> None:
         """Continue after the recorded generations. Generation 0 holds the founders."""
         population = past[-1].population if past else ()
         seen = {digest(child.genome) for generation in past for child in generation.children}
@@ -59,15 +59,16 @@ class Search:
 
     async def _next(self, number: int, last: int, parents: Sequence[Candidate], seen: set[str]) -> Generation:
         rng = self.stream(number, PROPOSE)
-        births = self.method.propose(parents, rng) if number else self.method.found(rng)
+        births = self.method.propose(parents, rng) if number else self.method.initial_population(rng)
         self.watcher.expect(f"generation {number}/{last}", len(births))
         children, rejections = await self.breed(births, number, seen)
         valid = [child for child in children if not child.score.error]
         if number <= 1 and not valid:
             reasons = rejections + Counter(str(child.score.error) for child in children)
-            raise Barren(f"Generation {number} made no valid child: {tally(reasons)}.")
+            raise NoValidOffspring(f"Generation {number} made no valid child: {tally(reasons)}.")
         population = self.method.select(parents, valid, self.stream(number, SELECT))
-        return Generation(number, tuple(children), tuple(population), rejections)
+        generation = Generation(number, tuple(children), tuple(population), rejections)
+        return await self.method.adapt(generation, self.stream(number, ADAPT))
 
     async def breed(self, births: Sequence[Birth], number: int, seen: set[str]) -> tuple[list[Candidate], Counter[str]]:
         """Make and score the births, and add their genomes to `seen`."""
@@ -82,7 +83,7 @@ class Search:
             try:
                 result = await self.problem.score(genome)
             except* Crashed as group:
-                crashes.append(reason := _first(group))
+                crashes.append(reason := str(first_of(group)))
                 result = Score(error=reason)
             if birth.operator == GIVEN and result.error:
                 raise Stalled(f"The starting point cannot be scored: {result.error}.")
@@ -104,10 +105,8 @@ class Search:
         """Operators run at once but are judged in order, so which of two twins is the duplicate is no race."""
         pending, attempt = list(range(len(births))), 0
         while pending and (attempt < ATTEMPTS or (len(pending) == len(births) and rejections.total() < FAIR_TRIAL)):
-            making = {
-                index: tasks.create_task(_attempt(births[index], self.stream(number, MAKE, index, attempt)))
-                for index in pending
-            }
+            attempts = {index: _attempt(births[index], self.stream(number, MAKE, index, attempt)) for index in pending}
+            making = {index: tasks.create_task(each) for index, each in attempts.items()}
             pending, attempt = [], attempt + 1
             for index, task in making.items():
                 made = await task
@@ -138,9 +137,5 @@ async def _attempt(birth: Birth, rng: Generator) -> Genome | Rejected:
     try:
         return await birth.make(rng)
     except* (Rejected, Crashed) as group:
-        rejected = Rejected(_first(group))
+        rejected = Rejected(str(first_of(group)))
     return rejected
-
-
-def _first(error: BaseException) -> str:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error)

@@ -20,7 +20,7 @@ PRIOR_ROWS = 2
 
 
 def blocks_of(rows: int, most: int = BLOCK_ROWS) -> list[range]:
-    """Of about equal size."""
+    """Split so many rows into the fewest blocks of about equal size."""
     count = -(-rows // most)
     return [range(rows * place // count, rows * (place + 1) // count) for place in range(count)]
 
@@ -34,7 +34,7 @@ def rounds(blocks: Sequence[range]) -> Iterator[Sequence[range]]:
         done += more
 
 
-def hope(gaps: NDArray[np.float64], total: int, spread: float) -> float:
+def optimistic_lead(gaps: NDArray[np.float64], total: int, spread: float) -> float:
     """A child's lead over a rival on all `total` rows, with the benefit of the doubt, from its `gaps` on some."""
     seen = len(gaps)
     variance = (seen * gaps.var() + PRIOR_ROWS * spread) / (seen + PRIOR_ROWS)
@@ -43,11 +43,11 @@ def hope(gaps: NDArray[np.float64], total: int, spread: float) -> float:
 
 @dataclass(frozen=True)
 class Rival:
-    """A member of the front."""
+    """A member of the front, with its values on all rows."""
 
     whole: Columns
     seen: Columns
-    """On the rows that the child has been scored on."""
+    """Its values on the rows that the child has been scored on."""
 
 
 def is_hopeless(child: Columns, rivals: Sequence[Rival], objectives: Sequence[Objective], limits: Limits) -> bool:
@@ -55,7 +55,7 @@ def is_hopeless(child: Columns, rivals: Sequence[Rival], objectives: Sequence[Ob
 
     def lead(rival: Rival, name: str, sign: int, doubted: bool = True) -> float:
         gaps, whole = sign * (child[name] - rival.seen[name]), rival.whole[name]
-        return hope(gaps, len(whole), float(whole.var())) if doubted else float(gaps.mean())
+        return optimistic_lead(gaps, len(whole), float(whole.var())) if doubted else float(gaps.mean())
 
     for (name, (low, high)), rival in product(limits.items(), rivals[:1]):
         value = rival.whole[name].mean()

@@ -1,50 +1,16 @@
 """What the specs of all methods have."""
 
-import os
-import re
-from pathlib import Path
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    StringConstraints,
-)
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints
 
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Word = Annotated[Text, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
-Precision = Literal["auto", "fp32", "bf16"]
-OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+from evoray.spec.fields import Location, OneOrMore, Precision, Section, Text, Variable, Word
+from evoray.spec.language_model import Model
 
-
-def local_path(name: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on `~typo`)
-
-
-def absolute_if_local(name: str) -> str:
-    """Actors and a later `resume` have working directories of their own."""
-    path = local_path(name)
-    return str(path.absolute()) if path.exists() else name
-
-
-def _not_the_key_itself(name: str) -> str:
-    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", name):
-        raise ValueError("expected the name of an environment variable, such as OPENAI_API_KEY, and not a key")
-    return name
-
-
-Location = Annotated[Text, AfterValidator(absolute_if_local)]
-Variable = Annotated[Text, AfterValidator(_not_the_key_itself)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+Keys = tuple[str, ...]
+ONLY_SET = ""
+"""The name of the data set of a run that has just one, which `data.path` gives."""
 
 
 class Limit(Section):
@@ -57,54 +23,88 @@ class Reading(Section):
     """How the rows of a data set are read."""
 
     inputs: Annotated[list[Text], OneOrMore] = []
+    """The columns that the model reads, inferred by default. A dotted path names a nested field."""
     target: Text | None = None
+    """The column with the true answer, inferred by default."""
     labels: dict[Word, Word] = {}
-    """From a stored label to the word that the model should answer."""
+    """The word for each stored label, as in `{0: negative, 1: positive}`."""
     skip_labels: Annotated[list[Word], OneOrMore] = []
+    """Stored labels whose rows are left out and counted, as in `[-1]`."""
     limit: Limit = Limit()
+    """The most rows of each split. They are sampled with the seed, and stratified."""
     columns: Annotated[list[Word], OneOrMore] = []
     """Names for the columns of a file that has no header."""
     skip_rows: NonNegativeInt | None = None
-    """The lines above the header, or with `columns` above the first row."""
+    """The lines above the header, or with `data.columns` above the first row. Inferred by default."""
     sheet: Text | None = None
+    """The sheet of a workbook that has several."""
     delimiter: Annotated[str, StringConstraints(min_length=1, max_length=1)] | None = None
+    """The character between cells, inferred by default. With a given one, single quotes are always text."""
     encoding: Text | None = None
+    """An encoding that Python knows, such as `cp1252`. Inferred by default."""
 
 
 class Data(Reading):
     path: Location
-    """A file, a folder of train, validation and test files, or a hub id."""
+    """A file, a folder of train, validation and test files, a hub id (`owner/name:subset`), or `recipe:tickets`."""
     task: Literal["classification", "text", "summarization"] | None = None
-    """Inferred from how often the target's values repeat. The last two are the same: any free-text answer."""
+    """By default inferred from how often the target's values repeat. `summarization` means the same as `text`."""
 
 
 class Ray(Section):
     address: Text | None = None
+    """A running cluster. By default that of RAY_ADDRESS, or else a private Ray on this machine."""
     gpus: NonNegativeInt = 0
+    """The GPUs that a cluster has to have free before the run begins. Its autoscaler is asked for them."""
     cores: NonNegativeInt = 0
-    """With `gpus`, what a cluster has to have free before the actors are placed. Its autoscaler is asked for them."""
+    """The cores that it has to have free, in the same way."""
     patience: PositiveFloat = 1200.0
-    """Seconds to wait for those, and for an actor to load its models."""
+    """Seconds to wait for those GPUs and cores, and for an actor to load its models."""
     timeout: PositiveFloat | None = 3600.0
-    """Seconds for one call to an actor."""
+    """Seconds for one call to an actor, such as a candidate's fine-tuning. `pretrain` has no limit."""
     gpu_memory: PositiveFloat | None = None
     """GiB to plan with where no GPU can be measured, as in a dry run on another machine."""
     env: Annotated[list[Variable], OneOrMore] = []
     """Environment variables that the actors get from the driver."""
 
 
+class Caps(Section):
+    minutes: PositiveFloat | None = None
+
+    def given(self) -> dict[str, float]:
+        return self.model_dump(exclude_none=True)
+
+
 class Spec(Section):
+    MAY_CHANGE: ClassVar[Keys] = ("generations", "actors", "ray", "budget")
+    """The keys that `resume` may change. Any other would make new scores incomparable with recorded ones."""
+    UNTIL_SCORED: ClassVar[Keys] = ()
+    """The keys that it may change only to repair a run that has not scored its start."""
+    DECIDING: ClassVar[Keys] = ()
+    """The keys whose change makes a finished run decide its recommendation anew."""
+
     method: str
+    """The kind of search."""
     seed: NonNegativeInt = 0
+    """It decides the splits, the mating and the operators' sampling."""
     population: Annotated[int, Field(ge=2)] = 16
+    """How many individuals breed, and how many children a generation has."""
     generations: NonNegativeInt = 10
-    """Those after the founders."""
+    """How many generations follow the founders."""
     actors: Literal["auto"] | PositiveInt = "auto"
+    """How many actors score. `auto` gives each individual one, or takes as many as fit."""
     precision: Precision = "auto"
+    """The arithmetic of embedded models. `auto` is bf16 where the hardware has it, and else fp32."""
+    fast_paths: bool = True
+    """Use evoray's own forward passes for T5, Llama, Qwen2 and BERT. With `false`, transformers computes all."""
+    budget: Caps = Caps()
+    """A hard cap on the whole run, with its final test."""
     ray: Ray = Ray()
 
+    def roles(self) -> dict[str, Model]:
+        """The language models that this run asks, by their roles."""
+        return {}
 
-def check_distinct(section: Section, *keys: str) -> None:
-    for key in keys:
-        if len(set(getattr(section, key))) < len(getattr(section, key)):
-            raise ValueError(f"{key} has the same entry twice")
+    def implied_changes(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The further changes that follow when `resume` is given these dotted keys."""
+        return {}

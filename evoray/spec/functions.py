@@ -12,7 +12,7 @@ from pydantic import BeforeValidator
 
 from evoray.errors import InputError
 from evoray.search.interfaces import digest
-from evoray.spec.common import Text
+from evoray.spec.fields import Text
 
 _handed_over: dict[str, Callable[..., Any]] = {}
 """From Python, a function may stand in place of its name. A notebook's or a local one could not be imported again."""
@@ -43,12 +43,9 @@ def imported(name: str, key: str) -> Callable[..., Any]:
     try:
         return _handed_over[name] if name in _handed_over else pkgutil.resolve_name(name)
     except Exception as error:
-        cure = (
-            f"Pass it again, as in evoray.resume(DIR, {{{key!r}: ...}})." if "__main__" in name or "<" in name else ""
-        )
-        raise InputError(
-            f"{key}: {name} failed with {type(error).__name__}: {error}\n{cure or 'Expected module:function.'}"
-        ) from error
+        again = f"Pass it again, as in evoray.resume(DIR, {{{key!r}: ...}})."
+        cure = again if "__main__" in name or "<" in name else "Expected module:function."
+        raise InputError(f"{key}: {name} failed with {type(error).__name__}: {error}\n{cure}") from error
 
 
 def tried(name: str, trial: Callable[[Any], object], expected: str) -> Callable[..., float]:

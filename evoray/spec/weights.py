@@ -1,15 +1,14 @@
 """The specs of a search for weights, and of the training that it starts from and is compared with."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from evoray.spec.common import Data, Location, OneOrMore, Precision, Ray, Reading, Section, Spec, Text, check_distinct
+from evoray.spec.common import ONLY_SET, Data, Ray, Reading, Spec
+from evoray.spec.fields import Location, OneOrMore, Precision, Section, Text, check_distinct
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 JustAPath = BeforeValidator(lambda value: {"path": value} if isinstance(value, str) else value)
-Range = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value, value])
-Pair = Field(min_length=2, max_length=2)
 
 
 class DataSet(Reading):
@@ -18,8 +17,9 @@ class DataSet(Reading):
 
 class LabelledData(Reading):
     path: Location | None = None
+    """A file, a folder of train, validation and test files, or a hub id. It is required, or else `data.sets`."""
     sets: dict[Text, Annotated[DataSet, JustAPath]] = {}
-    """In place of `path`. A key that a set leaves out is that of `data`."""
+    """Several data sets in place of `data.path`: a path, or a map of `data` keys, by name. Each is one objective."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -28,9 +28,9 @@ class LabelledData(Reading):
         return self
 
     def each(self) -> dict[str, Data]:
-        """By name. The set at `path` has the empty name."""
+        """The data sets by name. The one at `path` has the name ONLY_SET."""
         shared = self.model_dump(exclude={"sets"}) | {"task": "classification"}
-        own = {name: each.model_dump(exclude_defaults=True) for name, each in self.sets.items()} or {"": {}}
+        own = {name: each.model_dump(exclude_defaults=True) for name, each in self.sets.items()} or {ONLY_SET: {}}
         return {
             name: Data.model_validate(shared | keys | {"limit": shared["limit"] | keys.get("limit", {})})
             for name, keys in own.items()
@@ -39,9 +39,9 @@ class LabelledData(Reading):
 
 class Encoder(Section):
     name: Location | None = None
-    """Without it and without founders, the EGA paper's encoder."""
+    """A hub id or a folder. Beside `founders` it only supplies the tokenizer. Without both, the EGA paper's encoder."""
     max_length: Annotated[int, Field(ge=8)] = 256
-    """Tokens of a row, and never more than the model takes."""
+    """The most tokens of a row, and never more than the model takes."""
     pooling: Literal["mean", "native"] = "mean"
     """What a new head on a BERT reads. Other architectures always have their native head."""
 
@@ -56,24 +56,35 @@ class Founders(Section):
 
 class Adam(Section):
     learning_rate: PositiveFloat | None = None
-    """By default it suits what is trained."""
+    """By default it is 0.01 for a head alone, and else 5e-5."""
     batch_size: PositiveInt = 32
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
 
 
-class WeightSearchSpec(Spec):
+class WithLabelledData(Section):
+    data: LabelledData
+
+    @classmethod
+    def spelled_out(cls, value: str, place: tuple[str, ...]) -> dict[str, Any]:
+        return {"path": value} if place[:-1] == ("data", "sets") else {}
+
+
+class WeightSearchSpec(WithLabelledData, Spec):
     population: Annotated[int, Field(ge=2)] = 20
     generations: NonNegativeInt = 100
-    data: LabelledData
     model: Encoder = Encoder()
     founders: Annotated[list[Annotated[Founders, JustAPath]], OneOrMore] = []
+    """Checkpoints, hub ids or folders of checkpoints. An entry may be `{path: PATH, count: N, group: NAME}`."""
     evolve: Annotated[list[Text], OneOrMore] = []
-    """`head`, `all`, or globs over the names of tensors."""
+    """`head`, `all`, or globs over the names of tensors. By default one model evolves its head, and several all."""
     objectives: Annotated[list[Text], OneOrMore, Field(min_length=1)] = ["accuracy"]
+    """Any of `accuracy`, macro `f1`, `precision` and `recall`, `loss`, and `module:function`."""
     fitness_rows: PositiveInt | None = None
-    """How many of each set's train rows give the fitness."""
+    """How many of each set's train rows give the fitness. Gradient steps and fitted heads use them all."""
     adam_steps: NonNegativeInt = 0
+    """Gradient steps for each child, with a fresh Adam at a constant rate."""
     training: Adam = Adam()
+    """A setting of those gradient steps."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -83,65 +94,25 @@ class WeightSearchSpec(Spec):
         return self
 
 
-class UniformMutation(Section):
-    probability: Probability = 0.2
-    share: Annotated[float, Field(gt=0, le=1)] = 1e-4
-    """Of the evolving weights, and at least one."""
-
-
-class EgaSpec(WeightSearchSpec):
-    method: Literal["ega"] = "ega"
-    beta: Annotated[float, Field(ge=0)] = 1.2
-    mutation: UniformMutation = UniformMutation()
-
-    @model_validator(mode="after")
-    def _one_fitness(self) -> Self:
-        if max(len(self.objectives), len(self.data.sets)) > 1:
-            raise ValueError("ega ranks by one objective. The weights recipe takes several")
-        return self
-
-
-class ScaledMutation(Section):
-    probability: Probability = 0.5
-    scale: Annotated[list[PositiveFloat], Range, Pair] = [0.01, 0.3]
-    """The range of the noise's size, as a share of the tensor's root mean square."""
-
-
-class WeightsSpec(WeightSearchSpec):
-    method: Literal["weights"] = "weights"
-    beta: Annotated[list[float], Range, Pair] = [0.0, 1.5]
-    beta_per: Annotated[list[Literal["layer", "weight"]], OneOrMore, Field(min_length=1)] = ["layer", "weight"]
-    """Each child takes one of these."""
-    mutation: ScaledMutation = ScaledMutation()
-    head: Literal["fitted", "random"] = "fitted"
-    """How the head of a founder that has none starts."""
-
-    @model_validator(mode="after")
-    def _has_a_model(self) -> Self:
-        if not (self.model.name or self.founders):
-            raise ValueError("expected model.name=ENCODER, or founders=[CHECKPOINT, ...]")
-        return self
-
-
 class Epochs(Adam):
     epochs: PositiveInt | None = None
+    """By default 3, or 30 for a head alone, or 15 for the EGA paper's encoder."""
     steps: PositiveInt | None = None
-    """In place of `epochs`."""
+    """A number of steps in place of `training.epochs`."""
 
 
-class TrainSpec(Section):
+class TrainSpec(WithLabelledData):
     seed: NonNegativeInt = 0
     precision: Precision = "auto"
-    data: LabelledData
+    fast_paths: bool = True
     model: Encoder = Encoder()
     evolve: Annotated[list[Text], OneOrMore, Field(min_length=1)] = ["all"]
-    """The tensors to train, under the key that a search has for them."""
+    """The tensors to train: `head`, `all`, or globs over their names."""
     training: Epochs = Epochs()
+    """A setting of AdamW, whose rate warms up and then decays."""
 
 
 class Pretraining(Section):
-    """EGA, appendix A.5."""
-
     epochs: PositiveInt = 8
     learning_rate: PositiveFloat = 5e-4
     batch_size: PositiveInt = 128
@@ -155,4 +126,5 @@ class PretrainSpec(Section):
     actors: Literal["auto"] | PositiveInt = "auto"
     precision: Precision = "auto"
     training: Pretraining = Pretraining()
+    """A setting of the masked-language-model training. The defaults are the EGA paper's (appendix A.5)."""
     ray: Ray = Ray()

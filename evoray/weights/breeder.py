@@ -1,19 +1,20 @@
 """What an actor hosts: it makes an individual inside its one model, and scores it there."""
 
-from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 
 import torch
 from numpy.random import Generator, default_rng
 from torch import Tensor
 
+from evoray.models.training import descend
+from evoray.runtime.location import located
 from evoray.search.interfaces import Score
-from evoray.spec.weights import EgaSpec, WeightsSpec
+from evoray.spec.weights import WeightSearchSpec
 from evoray.weights import adam, heads, models, operators
-from evoray.weights.genome import Layer, Weights, output_layer, view
+from evoray.weights.genome import Genes, Layer, Weights, output_layer, view
 from evoray.weights.judging import OVERFLOW, Judge
-from evoray.weights.network import Below, Network
+from evoray.weights.network import FrozenActivations, Network
 from evoray.weights.problem import Plan
 from evoray.weights.rows import Part, Rows
 
@@ -21,20 +22,23 @@ from evoray.weights.rows import Part, Rows
 class Breeder:
     def __init__(
         self,
-        spec: EgaSpec | WeightsSpec,
-        base: models.Files,
+        spec: WeightSearchSpec,
+        base: str,
         evolving: Sequence[str],
         rows: Mapping[Part, Rows],
         judge: Judge,
+        breed: Callable[[Genes, Weights, Weights, Generator], None],
+        fits_heads: bool,
     ) -> None:
-        self.spec, self.judge = spec, judge
-        self.network = Network(models.unpack(base), evolving, rows, spec.precision)
+        """`breed` writes a child of two parents into the genes. A new head is fitted to the rows, or else drawn."""
+        self.spec, self.judge, self.breed, self.fits_heads = spec, judge, breed, fits_heads
+        self.network = Network(models.load(located(base)), evolving, rows, spec.precision, spec.fast_paths)
         self._features: dict[tuple[str, ...], Tensor] = {}
 
-    def below(self, splits: Sequence[str], share: int, shares: int) -> tuple[None, Below]:
+    def below(self, splits: Sequence[str], share: int, shares: int) -> tuple[None, FrozenActivations]:
         return None, self.network.below(splits, share, shares)
 
-    def keep(self, shares: Sequence[Sequence[Below]]) -> None:
+    def keep(self, shares: Sequence[Sequence[FrozenActivations]]) -> None:
         self.network.keep(share for [share] in shares)
 
     def make(self, plan: Plan, parents: Sequence[Weights], scored: bool) -> tuple[Score | Layer, ...]:
@@ -43,7 +47,7 @@ class Breeder:
         if plan.groups:
             self._found(plan, parents, rng)
         else:
-            operators.breed(genes, parents[0], parents[1], self.spec, rng)
+            self.breed(genes, parents[0], parents[1], rng)
             if self.spec.adam_steps:
                 self._descend(rng)
         if not genes.finite():
@@ -62,7 +66,7 @@ class Breeder:
             torch.manual_seed(plan.seed)
             drawn = type(model)(model.config)
             genes.write([{name: drawn.get_parameter(name).detach().numpy() for name in genes.tensors}])
-        if plan.new_head and isinstance(self.spec, WeightsSpec) and self.spec.head == "fitted":
+        if plan.new_head and self.fits_heads:
             parts = [part for part in self.network.rows if part[1] == "train"]
             if tuple(plan.parents) not in self._features:
                 self._features[tuple(plan.parents)] = torch.cat(list(map(self.network.features, parts)))
@@ -77,4 +81,4 @@ class Breeder:
         rate = training.learning_rate or adam.default_rate(self.network)
         steps = islice(adam.label_losses(self.network, training.batch_size, rng), self.spec.adam_steps)
         seed = int(rng.integers(2**63))
-        deque(adam.descend(self.network.model, steps, lambda step: rate, training.weight_decay, seed), maxlen=0)
+        list(descend(self.network.model, steps, lambda step: rate, training.weight_decay, seed))

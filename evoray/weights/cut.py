@@ -44,14 +44,14 @@ class Cut:
     """Whether a row is one vector by now, so that its tokens no longer matter."""
 
     def above(self, hidden: Tensor, inputs: Inputs | None) -> Tensor:
-        """The logits. A pooled cut needs no inputs."""
+        """Compute the logits from the frozen part's output. A pooled cut needs no inputs."""
         with _replaced(self.skipped), self.entry.register_forward_pre_hook(lambda _, old: (hidden, *old[1:])):
             return self.model(**(inputs or self.probe)).logits
 
 
 @torch.no_grad()
 def find_cut(model: nn.Module, evolving: Collection[Tensor], sample: Inputs) -> Cut | None:
-    """None where no block is frozen, or where the two parts do not give the whole model's logits for `sample`."""
+    """Find the frozen part. There is none if no block is frozen, or if the two parts give other logits for `sample`."""
     blocks = [block for module in model.modules() if isinstance(module, nn.ModuleList) for block in module]
     holders = {module for module in model.modules() if not set(evolving).isdisjoint(module.parameters(recurse=False))}
     probe = {key: values[:1] for key, values in sample.items()}

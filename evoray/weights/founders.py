@@ -8,13 +8,14 @@ import torch
 from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from evoray.errors import InputError
-from evoray.llm import hub
-from evoray.spec.weights import Encoder
+from evoray.formatting import listed
+from evoray.models import hub
+from evoray.spec.weights import Encoder, TrainSpec, WeightSearchSpec
 from evoray.weights import models
 from evoray.weights.genome import Genes, choose, output_layer
-from evoray.weights.problem import Checkpoint, Stock
-from evoray.words import listed
+from evoray.weights.problem import CheckpointSet, checkpoints_of
 
+Keep = Callable[[str, Genes], None]
 COMPUTES = ("model_type", "num_attention_heads", "n_heads", "hidden_act", "activation")
 """Settings that give weights of equal shapes another meaning."""
 
@@ -29,44 +30,35 @@ class Base:
     evolving: Sequence[str]
 
 
-def gather(
-    checkpoints: Sequence[Checkpoint],
-    encoder: Encoder,
-    evolve: Sequence[str],
-    data_labels: Sequence[str],
-    keep: Callable[[str, Genes], None],
-) -> tuple[Base, Stock]:
+def gather(spec: WeightSearchSpec, labels: Sequence[str], keep: Keep) -> tuple[Base, CheckpointSet]:
     """Check the checkpoints, and give `keep` the evolving tensors of each. The first supplies the frozen ones."""
-    names = [checkpoint.name for checkpoint in checkpoints]
-    base = load_base(names, encoder, evolve, data_labels)
+    names = [checkpoint.name for checkpoint in checkpoints_of(spec)]
+    checkpoints, base = checkpoints_of(spec), load_base(names, spec, labels)
     headless = []
     for number, checkpoint in enumerate(checkpoints):
-        model = _load(checkpoint.name, base.labels, encoder, 0) if number else base.model
+        model = _load(checkpoint.name, base.labels, spec.model, 0) if number else base.model
         _check_tensors(model, checkpoint.name, base, names[0])
         keep(checkpoint.key, Genes(model, base.evolving))
         if models.own_labels(models.read_config(checkpoint.name, "founders")) is None:
             headless.append(checkpoint.key)
     genes = Genes(base.model, base.evolving)
     size = sum(tensor.numel() for tensor in genes.tensors.values())
-    return base, Stock(
+    return base, CheckpointSet(
         checkpoints, headless, base.labels, base.evolving, len(genes.layers), size, base.model.num_parameters()
     )
 
 
-def load_base(
-    names: Sequence[str], encoder: Encoder, evolve: Sequence[str], data_labels: Sequence[str], seed: int = 0
-) -> Base:
+def load_base(names: Sequence[str], spec: WeightSearchSpec | TrainSpec, labels: Sequence[str], seed: int = 0) -> Base:
     """The first of `names`, or with none the paper's encoder. What needs no weights is checked for them all."""
-    configs = {name: models.read_config(name, _setting(name, encoder)) for name in names}
+    encoder, configs = spec.model, {name: models.read_config(name, _setting(name, spec.model)) for name in names}
     _check_configs(configs)
-    labels = _labels(configs, data_labels)
-    tokenizer = _tokenizer(names, encoder)
+    labels, tokenizer = _labels(configs, labels), _tokenizer(names, encoder)
     model = _load(names[0] if names else None, labels, encoder, seed)
     # RoBERTa and its kin keep their first positions for padding.
     unused = getattr(getattr(model.base_model, "embeddings", None), "padding_idx", -1) + 1
     positions = getattr(model.config, "max_position_embeddings", tokenizer.model_max_length) - unused
     tokenizer.model_max_length = min(encoder.max_length, positions)
-    evolving = choose(model, evolve)
+    evolving = choose(model, spec.evolve)
     new_head = not names or None in map(models.own_labels, configs.values())
     if new_head and not set(output_layer(model).parameters()) <= set(map(model.get_parameter, evolving)):
         raise InputError("evolve: the model's head is new, and would stay random. Add head to the list.")
@@ -117,14 +109,10 @@ def _labels(configs: Mapping[str, PretrainedConfig], data_labels: Sequence[str])
 
 def _tokenizer(names: Sequence[str], encoder: Encoder) -> PreTrainedTokenizerBase:
     sources: list[str | None] = list(dict.fromkeys(filter(None, [encoder.name, *names]))) or [None]
-    tokenizers = {
-        str(name): models.read_tokenizer(name, _setting(name, encoder))
-        for name in filter(models.has_tokenizer, sources)
-    }
-    if not tokenizers:
-        raise InputError(
-            f"{names[0]} has no tokenizer. Save one there, or give it as a founder with its base as model.name."
-        )
+    having = filter(models.has_tokenizer, sources)
+    if not (tokenizers := {str(name): models.read_tokenizer(name, _setting(name, encoder)) for name in having}):
+        cure = "Save one there, or give it as a founder with its base as model.name."
+        raise InputError(f"{names[0]} has no tokenizer. {cure}")
     (first, tokenizer), *others = tokenizers.items()
     if tokenizer.pad_token is None:
         raise InputError(f"Expected a text encoder such as BERT, but the tokenizer of {first} has no padding token.")

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from evoray.errors import InputError
-from evoray.words import listed
+from evoray.formatting import listed
 
 Layer = Mapping[str, NDArray[np.float32]]
 Weights = Sequence[Layer]
@@ -24,21 +24,18 @@ def choose(model: PreTrainedModel, patterns: Sequence[str]) -> list[str]:
     first_names = {tensor: name for name, tensor in model.named_parameters()}
     chosen: set[str] = set()
     for pattern in patterns:
-        matches = {
-            first_names[tensor]
-            for name, tensor in model.named_parameters(remove_duplicate=False)
-            if pattern == "all"
-            or (pattern == "head" and not name.startswith(f"{model.base_model_prefix}."))
-            or fnmatchcase(name, pattern)
-            or fnmatchcase(name, f"{pattern}.*")
-        }
+        names = model.named_parameters(remove_duplicate=False)
+        matches = {first_names[tensor] for name, tensor in names if _matches(name, pattern, model.base_model_prefix)}
         if not matches:
-            layers = list(dict.fromkeys(map(layer_of, first_names.values())))
-            raise InputError(
-                f"evolve: {pattern!r} matches no tensor. Give head, all or a glob over {listed(layers, 40)}."
-            )
+            layers = listed(list(dict.fromkeys(map(layer_of, first_names.values()))), 40)
+            raise InputError(f"evolve: {pattern!r} matches no tensor. Give head, all or a glob over {layers}.")
         chosen |= matches
     return [name for name in first_names.values() if name in chosen]
+
+
+def _matches(name: str, pattern: str, body: str) -> bool:
+    is_head = not name.startswith(f"{body}.")
+    return pattern in ("all", "head" * is_head) or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")
 
 
 def layer_of(name: str) -> str:

@@ -17,7 +17,7 @@ from evoray.search.evidence import of_strata, worst
 from evoray.search.interfaces import Score
 from evoray.spec.functions import tried
 from evoray.weights.network import Network
-from evoray.weights.problem import BUILT_IN, PICKING, QUALITY
+from evoray.weights.problem import BUILT_IN, PICKING, quality_name
 
 OVERFLOW = "overflowed"
 Outputs = Mapping[str, tuple[Tensor, NDArray[np.int64]]]
@@ -33,7 +33,7 @@ class Undefined(Exception):
 class Judge:
     labels: Sequence[str]
     metrics: Sequence[str]
-    """Those that are objectives. Accuracy and loss are always given."""
+    """The metrics that are objectives. Accuracy and loss are measured in any case."""
     functions: Mapping[str, Callable[..., float]]
 
     def score(self, network: Network, split: str, count: int | None = None) -> Score:
@@ -78,7 +78,7 @@ class Judge:
         else:
             quality = of_strata([self._jackknife(*each) for each in outputs.values()])
         rows = sum(len(targets) for _, targets in outputs.values())
-        return Score({QUALITY: float(quality.mean())}, rows, details={"columns": {QUALITY: quality.tolist()}})
+        return Score(rows=rows, details={"columns": {quality_name(self.metrics): quality.tolist()}})
 
     def _jackknife(self, logits: Tensor, targets: NDArray[np.int64]) -> NDArray[np.float64]:
         count = min(len(targets), JACKKNIFE_GROUPS)
@@ -90,10 +90,8 @@ class Judge:
 
     def measure(self, logits: Tensor, targets: NDArray[np.int64]) -> dict[str, float]:
         answers, log_probabilities = logits.argmax(dim=1).numpy(), logits.double().log_softmax(dim=1).numpy()
-        values = {
-            "accuracy": float(np.mean(answers == targets)),
-            "loss": float(-log_probabilities[np.arange(len(targets)), targets].mean()),
-        }
+        loss = -log_probabilities[np.arange(len(targets)), targets].mean()
+        values = {"accuracy": float(np.mean(answers == targets)), "loss": float(loss)}
         if set(self.metrics).intersection(LABEL_METRICS).difference(values):
             values |= label_metrics(targets, answers)
         words = np.array(self.labels)
@@ -127,7 +125,7 @@ def _half(outputs: Outputs, which: int) -> Outputs:
 
 
 def _columns(outputs: Outputs) -> dict[str, Any]:
-    """Several sets weigh the same, whatever their sizes."""
+    """Each metric's value for each row. Several sets weigh the same, whatever their sizes."""
     sets = []
     for logits, targets in outputs.values():
         losses = torch.nn.functional.cross_entropy(logits.double(), torch.tensor(targets), reduction="none")

@@ -9,27 +9,20 @@ import transformers
 from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from evoray.errors import InputError
-from evoray.llm import hub
+from evoray.models import hub
 from evoray.weights import pooling
 
 Files = Mapping[str, bytes]
-"""A model's folder, as it travels between machines that share no disk."""
+"""The files of a model's folder, by name."""
 PAPER_VOCABULARY = "google-bert/bert-base-uncased"
 PAPER_LENGTH = 128
 
 
 def paper_config() -> transformers.BertConfig:
-    """EGA, appendix A.5."""
-    return transformers.BertConfig(
-        hidden_size=256,
-        num_hidden_layers=3,
-        num_attention_heads=4,
-        intermediate_size=512,
-        hidden_act="relu",
-        layer_norm_eps=1e-5,
-        max_position_embeddings=PAPER_LENGTH,
-        type_vocab_size=1,
-    )
+    """The encoder of the EGA paper (appendix A.5)."""
+    sizes = {"hidden_size": 256, "num_hidden_layers": 3, "num_attention_heads": 4, "intermediate_size": 512}
+    inputs = {"max_position_embeddings": PAPER_LENGTH, "type_vocab_size": 1}
+    return transformers.BertConfig(**sizes, **inputs, hidden_act="relu", layer_norm_eps=1e-5)
 
 
 def is_paper_encoder(config: PretrainedConfig) -> bool:
@@ -38,19 +31,16 @@ def is_paper_encoder(config: PretrainedConfig) -> bool:
 
 
 def read_config(name: str | None, setting: str) -> PretrainedConfig:
-    """No name stands for the paper's encoder."""
+    """Read an encoder's configuration. No name stands for the paper's encoder."""
     hub.silence()
-    if name is None:
-        return paper_config()
-    with hub.explained(name, setting):
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    config = hub.read_config(name, setting, hint="") if name else paper_config()
     if config.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
         raise InputError(f"{setting}: expected a text encoder such as BERT, but {name!r} is a {config.model_type}.")
     return config
 
 
 def has_tokenizer(name: str | None) -> bool:
-    """For a checkpoint that was saved without one, transformers would make up an empty one."""
+    """Whether a checkpoint was saved with a tokenizer. For one without, transformers would make up an empty one."""
     return not (name and Path(name).is_dir()) or any(Path(name).glob("tokenizer*"))
 
 
@@ -66,7 +56,7 @@ def read_tokenizer(name: str | None, setting: str) -> PreTrainedTokenizerBase:
 def own_labels(config: PretrainedConfig) -> list[str] | None:
     """A classifier's labels in the order of its outputs, and None for an encoder that has no head."""
     if any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ()):
-        return [config.id2label[index] for index in range(config.num_labels)]
+        return [str(config.id2label[index]) for index in range(config.num_labels)]
     return None
 
 
@@ -87,13 +77,6 @@ def load(name: str | None, labels: Sequence[str] = (), mean: bool = True, seed: 
         if not new_head or (key.startswith(f"{model.base_model_prefix}.") and ".pooler." not in key):
             raise InputError(f"{name} has no tensor {key} of the shape that its config.json asks for.")
     return pooling.unfold(model) if hasattr(config, pooling.FOLDED) else model
-
-
-def unpack(files: Files) -> PreTrainedModel:
-    with TemporaryDirectory() as folder:
-        for name, content in files.items():
-            Path(folder, name).write_bytes(content)
-        return load(folder)
 
 
 def pack(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None = None) -> Files:

@@ -10,25 +10,27 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from evoray.llm import hub
-from evoray.llm.memory import BATCH_TOKENS, allowed
-from evoray.weights.bert import Snapshot
+from evoray.models import hub
+from evoray.models.fast import is_known
+from evoray.models.fast.bert import Snapshot
+from evoray.runtime.batch_size import BATCH_TOKENS, allowed
 from evoray.weights.cut import Inputs, find_cut, input_of
 from evoray.weights.genome import Genes, output_layer, view
 from evoray.weights.pooling import MeanPooled
-from evoray.weights.rows import Index, Part, Rows
+from evoray.weights.rows import Index, Part, Parts
 
-Below = Mapping[Part, Sequence[tuple[Index, NDArray[np.float32]]]]
+FrozenActivations = Mapping[Part, Sequence[tuple[Index, NDArray[np.float32]]]]
 """Batches of rows, each with what the frozen part makes of it."""
 
 
 class Network:
     def __init__(
-        self, model: PreTrainedModel, evolving: Sequence[str], rows: Mapping[Part, Rows], precision: str
+        self, model: PreTrainedModel, evolving: Sequence[str], rows: Parts, precision: str, fast: bool = True
     ) -> None:
         self.model, self.rows = model.to(hub.device()).eval(), rows
         self.genes = Genes(self.model, evolving)
         self.bf16 = hub.dtype(precision) == torch.bfloat16
+        self.has_own_pass = fast and isinstance(model, MeanPooled) and is_known(model.bert)
         self.batch_tokens = BATCH_TOKENS[self.model.device.type]
         first = next(iter(rows))
         by_length = np.argsort(rows[first].lengths, kind="stable")
@@ -36,7 +38,7 @@ class Network:
         self._below: dict[Part, Tensor | list[Tensor]] = {}
 
     @torch.no_grad()
-    def below(self, splits: Sequence[str], share: int = 0, shares: int = 1) -> Below:
+    def below(self, splits: Sequence[str], share: int = 0, shares: int = 1) -> FrozenActivations:
         """The frozen part's output for one share of the batches. The batches are the same however they are shared."""
         return {
             part: [
@@ -48,7 +50,7 @@ class Network:
             if self.cut and part[1] in splits
         }
 
-    def keep(self, shares: Iterable[Below]) -> None:
+    def keep(self, shares: Iterable[FrozenActivations]) -> None:
         """Take all shares of `below`. Rows that are still tokens stay where they are, in the object store."""
         kept: dict[Part, dict[int, Tensor]] = {}
         for share in shares:
@@ -79,7 +81,7 @@ class Network:
     def predict(self, part: Part, count: int | None = None) -> Tensor:
         """The logits of the first `count` rows, in their order."""
         batches = self.batches(part, np.arange(len(self.rows[part]))[:count])
-        if isinstance(self.model, MeanPooled) and part not in self._below:
+        if self.has_own_pass and part not in self._below:
             snapshot = Snapshot(self.model, torch.bfloat16 if self._in_bf16(part) else torch.float32)
             return _in_order([snapshot.logits(self._inputs(part, batch)) for batch in batches], batches).cpu()
         return _in_order([self.logits(part, batch) for batch in batches], batches).cpu()

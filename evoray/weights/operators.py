@@ -8,22 +8,12 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from evoray.spec.weights import EgaSpec, WeightsSpec
 from evoray.weights.genome import Genes, Weights, view
 
 Beta = Callable[[], Callable[[Tensor], Tensor | float]]
 """Called for each layer, and its result for each of the layer's tensors."""
 LEAST_SIZE = 0.01
 """Stands in for the size of a tensor of zeros, such as a new bias."""
-
-
-def breed(genes: Genes, near: Weights, far: Weights, spec: EgaSpec | WeightsSpec, rng: Generator) -> None:
-    cross(genes, near, far, _beta(spec, rng))
-    if rng.random() < spec.mutation.probability:
-        if isinstance(spec, EgaSpec):
-            add_uniform(genes, spec.mutation.share, rng)
-        else:
-            add_scaled(genes, spec.mutation.scale, rng)
 
 
 @torch.no_grad()
@@ -68,10 +58,9 @@ def log_uniform(ends: Sequence[float], rng: Generator) -> float:
     return math.exp(rng.uniform(math.log(min(ends)), math.log(max(ends))))
 
 
-def _beta(spec: EgaSpec | WeightsSpec, rng: Generator) -> Beta:
-    if isinstance(spec, EgaSpec):
-        return lambda: lambda tensor: spec.beta
-    low, high = sorted(spec.beta)
+def uniform_beta(ends: Sequence[float], per: str, rng: Generator) -> Beta:
+    """A β that is drawn between the `ends` for each layer, or for each weight."""
+    low, high = sorted(ends)
 
     def per_layer() -> Callable[[Tensor], float]:
         drawn = rng.uniform(low, high)
@@ -80,7 +69,7 @@ def _beta(spec: EgaSpec | WeightsSpec, rng: Generator) -> Beta:
     def per_weight() -> Callable[[Tensor], Tensor]:
         return lambda tensor: torch.empty_like(tensor).uniform_(low, high, generator=_generator(tensor, rng))
 
-    return per_layer if rng.choice(spec.beta_per) == "layer" else per_weight
+    return per_layer if per == "layer" else per_weight
 
 
 def _generator(tensor: Tensor, rng: Generator) -> torch.Generator:

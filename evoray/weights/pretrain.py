@@ -11,28 +11,29 @@ from numpy.random import Generator, default_rng
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from evoray.llm import hub
-from evoray.llm.decoding import padded
-from evoray.llm.memory import batch_tokens
-from evoray.llm.tokens import as_plain_text, batches
+from evoray.models import hub
+from evoray.models.decoding import padded
+from evoray.models.tokens import Tokens, as_plain_text, batches
+from evoray.models.training import Losses, descend, warm_then_decay
+from evoray.runtime.batch_size import batch_tokens
 from evoray.spec.weights import PretrainSpec
-from evoray.weights import adam, models
+from evoray.weights import models
 
 LINES_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Flat, so that the actors of a machine share one copy."""
+    """All sequences in one flat array, so that the actors of a machine share one copy."""
 
     tokens: NDArray[np.int32]
     starts: NDArray[np.int64]
-    """Of each sequence, and then the end of the last."""
+    """Where each sequence starts, and then where the last one ends."""
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def sequence(self, number: int) -> tuple[int, ...]:
+    def sequence(self, number: int) -> Tokens:
         return tuple(self.tokens[self.starts[number] : self.starts[number + 1]].tolist())
 
 
@@ -59,7 +60,7 @@ def masked(ids: Tensor, mask: Tensor, rate: float, mask_token: int, vocabulary: 
 
 @dataclass(frozen=True)
 class Pretrainer:
-    """What an actor hosts."""
+    """Each actor hosts one, and pretrains one encoder with it for each seed."""
 
     spec: PretrainSpec
     corpus: Corpus
@@ -76,21 +77,18 @@ class Pretrainer:
         model, training = transformers.BertForMaskedLM(models.paper_config()).to(hub.device()), self.spec.training
         losses: list[float] = []
         steps = (self._losses(model, batch, losses) for batch in self._batches(default_rng(seed)))
-        rate = adam.warm_then_decay(training.learning_rate, self.steps)
-        for _ in adam.descend(model, steps, rate, training.weight_decay, seed):
-            pass
+        rate = warm_then_decay(training.learning_rate, self.steps)
+        list(descend(model, steps, rate, training.weight_decay, seed))
         return models.pack(model.cpu(), self.tokenizer), float(np.mean(losses[-math.ceil(self.steps / 10) :]))
 
-    def _batches(self, rng: Generator) -> Iterator[list[tuple[int, ...]]]:
+    def _batches(self, rng: Generator) -> Iterator[list[Tokens]]:
         size = self.spec.training.batch_size
         for _ in range(self.spec.training.epochs):
             for numbers in np.split(rng.permutation(len(self.corpus)), range(size, len(self.corpus), size)):
                 yield [self.corpus.sequence(number) for number in numbers]
 
-    def _losses(
-        self, model: transformers.BertForMaskedLM, batch: Sequence[tuple[int, ...]], log: list[float]
-    ) -> adam.Losses:
-        """In parts of like length, and with the vocabulary head at the masked places only."""
+    def _losses(self, model: transformers.BertForMaskedLM, batch: Sequence[Tokens], log: list[float]) -> Losses:
+        """A step's loss in parts of like length. The vocabulary head runs at the masked places only."""
         rate, bf16 = self.spec.training.mask_rate, hub.dtype(self.spec.precision) == torch.bfloat16
         expected = rate * sum(len(sequence) - 2 for sequence in batch)
         log.append(0.0)

@@ -9,13 +9,11 @@ from typing import Any, Self
 from evoray.data.dataset import Dataset
 from evoray.data.metrics import LABEL_METRICS
 from evoray.errors import InputError
+from evoray.formatting import counted, listed
 from evoray.search.interfaces import Objective, digest
-from evoray.spec.weights import EgaSpec, Founders, WeightSearchSpec, WeightsSpec
-from evoray.words import counted, listed
+from evoray.spec.weights import Founders, WeightSearchSpec
 
 BUILT_IN = (*LABEL_METRICS, "loss")
-QUALITY = "quality"
-"""The mean of the objectives, with a loss counted against it. A challenger is confirmed by this."""
 PICKING = "quality on the first half"
 """The detail of a validation score by which a challenger is picked."""
 
@@ -31,17 +29,17 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class Stock:
+class CheckpointSet:
     """What reading the checkpoints showed. It is recorded, so that a run resumes without them."""
 
     checkpoints: Sequence[Checkpoint]
     headless: Sequence[str]
-    """The keys of those without a head."""
+    """The keys of the checkpoints that have no head."""
     labels: Sequence[str]
     evolving: Sequence[str]
     layers: int
     weights: int
-    """How many evolve."""
+    """How many of the parameters evolve."""
     parameters: int
 
     @classmethod
@@ -66,15 +64,18 @@ def key_of(genome: object) -> str:
     return digest(genome)[:16]
 
 
+def score_key(genome: object, split: str) -> str:
+    """The name of an individual's score on a split, in the journal."""
+    return digest(genome, split)
+
+
 def checkpoints_of(spec: WeightSearchSpec) -> list[Checkpoint]:
     entries = spec.founders or ([Founders(path=spec.model.name)] if spec.model.name else [])
     ends = [Path(entry.path).name for entry in entries]
     found = []
     for entry, end in zip(entries, ends, strict=True):
-        if (entry.count or 0) > 1 and not Path(entry.path).is_dir():
-            raise InputError(
-                f"founders: there is no folder {Path(entry.path).absolute()}. `evoray pretrain` makes one."
-            )
+        if (entry.count or 0) > 1 and not (folder := Path(entry.path).absolute()).is_dir():
+            raise InputError(f"founders: there is no folder {folder}. `evoray pretrain` makes one.")
         names = _checkpoints_in(entry.path)
         if len(names) < (entry.count or 0):
             held = counted(len(names), "checkpoint")
@@ -98,13 +99,9 @@ def _checkpoints_in(name: str) -> list[str]:
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
 
 
-def resolve(spec: EgaSpec | WeightsSpec, sets: Mapping[str, Dataset]) -> EgaSpec | WeightsSpec:
-    """Check the spec against its data, and write down what was left to be inferred."""
-    if unknown := [name for name in spec.objectives if name not in BUILT_IN and ":" not in name]:
-        raise InputError(f"objectives: there is no {listed(unknown)}. Give {', '.join(BUILT_IN)} or module:function.")
-    labels_of(sets)
-    several = len(checkpoints_of(spec)) > 1
-    return spec.model_copy(update={"evolve": spec.evolve or ["all" if several or spec.method == "ega" else "head"]})
+def quality_name(metrics: Sequence[str]) -> str:
+    """The name of what a challenger is confirmed by: the mean of the objectives, with a loss counted against it."""
+    return metrics[0] if len(metrics) == 1 else "the mean of the objectives"
 
 
 def labels_of(sets: Mapping[str, Dataset]) -> Sequence[str]:

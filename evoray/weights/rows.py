@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerBase
 
 from evoray.data.dataset import SPLITS, Dataset
-from evoray.llm.tokens import batches
+from evoray.models.tokens import batches
 
 Index = NDArray[np.intp]
 Part = tuple[str, str]
@@ -26,9 +26,12 @@ class Rows:
         return len(self.targets)
 
     def batches(self, tokens: int, among: Index | None = None) -> list[Index]:
-        """Rows of like length together."""
+        """Group rows of like length into batches of at most so many tokens."""
         among = np.arange(len(self)) if among is None else among
         return [among[batch] for batch in batches(self.lengths[among].tolist(), tokens)]
+
+
+Parts = Mapping[Part, Rows]
 
 
 def encode(sets: Mapping[str, Dataset], tokenizer: PreTrainedTokenizerBase, labels: Sequence[str]) -> dict[Part, Rows]:

@@ -2,15 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
 from numpy.random import default_rng
 
-from evoray.data.dataset import SPLITS, Dataset
+from evoray.data.dataset import SPLITS, Sets
 from evoray.data.metrics import LABEL_METRICS
 from evoray.errors import RunError
+from evoray.models.training import descend, warm_then_decay
 from evoray.spec.weights import TrainSpec
 from evoray.weights import adam, models
 from evoray.weights.founders import load_base
@@ -21,19 +22,18 @@ from evoray.weights.rows import encode, shortened
 
 EPOCHS, HEAD_EPOCHS = 3, 30
 PAPER_EPOCHS = 15
-"""EGA, appendix A.5."""
+"""How long the EGA paper trains its own encoder (appendix A.5)."""
 
 
-def train(
-    spec: TrainSpec, sets: Mapping[str, Dataset], say: Callable[[str], None]
-) -> tuple[models.Files, dict[str, Any]]:
+def train(spec: TrainSpec, sets: Sets, say: Callable[[str], None]) -> tuple[models.Files, dict[str, Any]]:
     """The model's files, and the record of its training."""
     began, training = time.monotonic(), spec.training
-    base = load_base(list(filter(None, [spec.model.name])), spec.model, spec.evolve, labels_of(sets), spec.seed)
+    base = load_base(list(filter(None, [spec.model.name])), spec, labels_of(sets), spec.seed)
     rows = encode(sets, base.tokenizer, base.labels)
     for note in shortened(rows, base.tokenizer):
         say(f"Note: {note}.")
-    network, judge = Network(base.model, base.evolving, rows, spec.precision), Judge(base.labels, LABEL_METRICS, {})
+    network = Network(base.model, base.evolving, rows, spec.precision, spec.fast_paths)
+    judge = Judge(base.labels, LABEL_METRICS, {})
     network.keep([network.below(SPLITS)])
 
     paper = models.is_paper_encoder(base.model.config)
@@ -44,17 +44,13 @@ def train(
 
     losses = islice(adam.label_losses(network, training.batch_size, default_rng(spec.seed)), steps)
     best: dict[str, Any] = {}
-    for step in adam.descend(
-        network.model, losses, adam.warm_then_decay(rate, steps), training.weight_decay, spec.seed
-    ):
+    for step in descend(network.model, losses, warm_then_decay(rate, steps), training.weight_decay, spec.seed):
         if step % per_epoch and step < steps:
             continue
         score = judge.score(network, "validation")
         if score.error:
             raise RunError(f"The model {score.error} by step {step}. Lower training.learning_rate.")
-        say(
-            f"step {step}/{steps} | validation accuracy {score.values['accuracy']:.3f}, loss {score.values['loss']:.3f}"
-        )
+        say("step {}/{} | validation accuracy {accuracy:.3f}, loss {loss:.3f}".format(step, steps, **score.values))
         if not best or score.values["accuracy"] > best["validation"]["accuracy"]:
             best, weights = {"step": step, "validation": score.values}, list(network.genes.read())
     network.genes.write(weights)

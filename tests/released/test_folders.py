@@ -1,15 +1,17 @@
 """Run folders as releases wrote them still show, export and resume. write.py makes the archives."""
 
 import json
+import sqlite3
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import evoray
 from evoray.runtime.cluster import connected
-from tests.prompts.frugal.support import world
-from tests.prompts.mopo.support import writer
+from tests.methods.mopo.support import writer
+from tests.methods.prompt.support import world
 from tests.support import KEY, is_operator, outcome
 
 ANSWERS = {"prompt": world, "instoptima": world, "mopo": writer}
@@ -75,3 +77,12 @@ def test_an_evaluation_is_not_paid_for_again(released, endpoint):
 def test_a_sweep_shows_and_resumes(released, cli):
     shown, resumed = cli("show", released / "sweep"), cli("resume", released / "sweep")
     assert "recommended" in shown.stdout and shown.stdout == resumed.stdout and "0 of 2 trials" in resumed.stderr
+
+
+def test_validation_rows_that_were_counted_wrong_for_a_503_are_scored_again(released, endpoint):
+    folder, endpoint.answer = released / "prompt-with-503s", world
+    wrong = """'$.values.accuracy', 0, '$.caveats', json('{"unanswered: HTTP 503": 12}')"""
+    with closing(sqlite3.connect(folder / "journal.sqlite")) as db, db:
+        db.execute(f"UPDATE candidates SET score = json_set(score, {wrong}) WHERE id = 'g0-0'")
+    mended = evoray.resume(folder, {"model.base_url": endpoint.url})
+    assert mended.baseline.validation == evoray.load(released / "prompt").baseline.validation

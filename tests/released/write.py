@@ -1,6 +1,7 @@
 """Write a small run folder of each method with the evoray of the working directory, and pack them.
 
-git worktree add RELEASE COMMIT && cp -r tests/released RELEASE/tests && cd RELEASE
+Run it once at each release that has a new format:
+
 PYTHONPATH=. python tests/released/write.py MODEL_FOLDER ARCHIVE.tar.xz
 """
 
@@ -16,8 +17,8 @@ from tempfile import TemporaryDirectory
 import transformers
 
 import evoray
-from tests.prompts.frugal.support import spec_of, world
-from tests.prompts.mopo.support import TASK, writer
+from tests.methods.mopo.support import TASK, writer
+from tests.methods.prompt.support import spec_of, world
 from tests.support import EVORAY, MockEndpoint, arguments, error, is_operator, last_turn, tickets
 from tests.weights.support import tiny
 

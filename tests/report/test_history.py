@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import evoray
+from evoray.engine.lifecycle import view_of
 from evoray.report.page import history, write_report
 from evoray.search.interfaces import Candidate, Generation, Objective, Score
-from tests.prompts.frugal.support import spec_of
+from tests.methods.prompt.support import spec_of
 from tests.support import error, is_operator
 
 
@@ -35,7 +36,7 @@ def test_a_report_can_be_built_at_any_moment_of_a_run_and_a_failed_run_has_one(e
             if (now := evoray.load(tmp_path)).front and now.generations == 2 and is_operator(body):
                 return error(401)
             if (moment := (bool(now.front), now.generations)) not in pages:
-                pages[moment] = write_report(tmp_path).read_text()
+                pages[moment] = write_report(tmp_path, view_of).read_text()
         return world(body)
 
     endpoint.answer = answer

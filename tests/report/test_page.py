@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import evoray
-from tests.prompts.frugal.support import spec_of
-from tests.prompts.mopo.support import TASK, writer
+from tests.methods.mopo.support import TASK, writer
+from tests.methods.prompt.support import spec_of
 from tests.weights.support import saved, tiny
 
 pytestmark = [pytest.mark.long, pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")]

@@ -46,9 +46,12 @@ def probe():
     return Probe
 
 
+Probe = probe()
+
+
 def ask_all(actors, count):
     async def gather():
-        return await asyncio.gather(*(actors.call("where") for _ in range(count)))
+        return await asyncio.gather(*(actors.call(Probe.where) for _ in range(count)))
 
     actors.wait_until_ready()
     return asyncio.run(gather())
@@ -56,7 +59,7 @@ def ask_all(actors, count):
 
 def test_six_individuals_get_a_third_of_a_gpu_each_and_give_it_back():
     placement = place(Demand(6, "auto", GIB / 10, 0), free_nodes())
-    with pool(probe(), placement.actors, placement.individual, Ray(), print) as actors:
+    with pool(Probe, placement.actors, placement.individual, Ray(), print) as actors:
         places = set(ask_all(actors, 12))
     assert Counter(place[1:] for place in places) == {("0", 0.3333, 1): 3, ("1", 0.3333, 1): 3}
     assert free_nodes()[0].gpus == 2
@@ -64,33 +67,31 @@ def test_six_individuals_get_a_third_of_a_gpu_each_and_give_it_back():
 
 def test_the_operator_fits_beside_the_individuals():
     placement = place(Demand(3, "auto", GIB, 12 * GIB), [Node(2, 64 * GIB, 2, 24 * GIB)])
-    with pool(probe(), 1, placement.operator, Ray(), print) as operator:
+    with pool(Probe, 1, placement.operator, Ray(), print) as operator:
         [(_, gpu, share, _)] = ask_all(operator, 1)
-        with pool(probe(), placement.actors, placement.individual, Ray(), print) as actors:
+        with pool(Probe, placement.actors, placement.individual, Ray(), print) as actors:
             gpus = [place[1] for place in ask_all(actors, 3)]
     assert share * 24 >= 12.5
     assert share + gpus.count(gpu) * placement.individual.gpus <= 1
 
 
 def test_an_actor_has_its_threads_outlives_errors_and_is_replaced_when_killed(tmp_path):
-    with pool(probe(), 1, Share(threads=2, cpus=2), Ray(), print) as actors, asyncio.Runner() as loop:
+    with pool(Probe, 1, Share(threads=2, cpus=2), Ray(), print) as actors, asyncio.Runner() as loop:
         assert ask_all(actors, 1)[0][1:] == ("", None, 2)
         with pytest.raises(Crashed, match="no luck"):
-            loop.run(actors.call("fail"))
-        assert loop.run(actors.call("die_once", tmp_path / "mark")) == "redone"
+            loop.run(actors.call(Probe.fail))
+        assert loop.run(actors.call(Probe.die_once, tmp_path / "mark")) == "redone"
 
 
 def test_a_replacement_that_cannot_load_costs_no_call(tmp_path):
-    kind = probe()
-
     def build():
         if (tmp_path / "mark").exists():
             raise OSError("the disk is full")
-        return kind()
+        return Probe()
 
     async def until_it_is_tried(actors):
         while not any("the disk is full" in each for each in said):
-            assert await actors.call("die_once", tmp_path / "mark") == "redone"
+            assert await actors.call(Probe.die_once, tmp_path / "mark") == "redone"
 
     with pool(build, 2, Share(1), Ray(), (said := []).append) as actors:
         actors.wait_until_ready()
@@ -104,7 +105,7 @@ def test_an_actor_that_cannot_start_says_why():
 
 def test_an_actor_that_never_fits_does_not_hang():
     with (
-        pool(probe(), 1, Share(1, gpus=3), Ray(patience=1), print) as actors,
+        pool(Probe, 1, Share(1, gpus=3), Ray(patience=1), print) as actors,
         pytest.raises(RunError, match="not ready after 1 s"),
     ):
         actors.wait_until_ready()

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import evoray
-from evoray.llm import memory
-from evoray.runs.journal import Journal
+from evoray.runtime import batch_size as memory
 from evoray.runtime.individual import cap_allocator
+from evoray.storage.journal import Journal
 from evoray.weights.problem import Plan
 from tests.support import EVORAY, T5, arguments, outcome
 from tests.toys import spec_of
@@ -50,7 +50,7 @@ def full_batches(monkeypatch):
 
 
 def test_out_of_memory_halves_a_language_models_batches_and_then_names_the_setting(models, full_batches):
-    from evoray.llm.tokens import share_prefix
+    from evoray.models.tokens import share_prefix
 
     model, prompts = models[T5], share_prefix([tuple(range(10 + row, 30 + row)) for row in range(12)])
     labels = [model.codec.answer(word) for word in ("yes", "no")]

@@ -8,8 +8,8 @@ import ray
 from ray.cluster_utils import Cluster
 
 import evoray
-from evoray.driver.nursery import Nursery
-from evoray.driver.weights import WeightRun
+from evoray.methods.weights.evolution import WeightEvolution
+from evoray.methods.weights.weight_store import WeightStore
 from evoray.runtime import folders
 from evoray.runtime.actors import pool
 from evoray.runtime.cluster import private_settings
@@ -45,24 +45,24 @@ def test_parents_on_two_nodes_are_crossed_and_a_lost_node_changes_nothing(cluste
     spec = {"data.path": "recipe:tickets", "data.limit": {"validation": 20, "test": 20}, "precision": "fp32"}
     spec |= {"population": 4, "generations": 4, "objectives": "loss"}
     undisturbed = evoray.run("ega", spec, out=tmp_path / "undisturbed")
-    make, record, born, apart, read_again, lost = Nursery._make, WeightRun._record, {}, [], set(), []
+    make, record, born, apart, read_again, lost = WeightStore._make, WeightEvolution.before_commit, {}, [], set(), []
 
-    async def watched(nursery, genome, scored):
+    async def watched(store, genome, scored):
         apart.append(len({born[key] for key in genome["parents"]}) == 2)
-        read_again.update(key for key in genome["parents"] if key not in nursery._held)
-        score = await make(nursery, genome, scored)
-        [born[key_of(genome)]] = holders(nursery._held[key_of(genome)])
+        read_again.update(key for key in genome["parents"] if key not in store._held)
+        score = await make(store, genome, scored)
+        [born[key_of(genome)]] = holders(store._held[key_of(genome)])
         return score
 
-    async def lose_the_only_copy_of_a_new_parent(run, nursery, generation):
-        if generation.number >= 2 and not lost and (new := run.hall.unseen(generation)):
-            [node] = holders(nursery._held[key_of(new[0].genome)])
+    async def lose_the_only_copy_of_a_new_parent(evolution, generation):
+        if generation.number >= 2 and not lost and (new := evolution.archive.unvalidated(generation)):
+            [node] = holders(evolution.problem._held[key_of(new[0].genome)])
             lost.append(next(each for each in workers if each.node_id == node))
             cluster.remove_node(lost[0], allow_graceful=False)
-        await record(run, nursery, generation)
+        await record(evolution, generation)
 
-    monkeypatch.setattr(Nursery, "_make", watched)
-    monkeypatch.setattr(WeightRun, "_record", lose_the_only_copy_of_a_new_parent)
+    monkeypatch.setattr(WeightStore, "_make", watched)
+    monkeypatch.setattr(WeightEvolution, "before_commit", lose_the_only_copy_of_a_new_parent)
     assert outcome(evoray.run("ega", spec, out=tmp_path / "disturbed")) == outcome(undisturbed)
     assert any(apart) and lost and read_again and "an actor died" in capsys.readouterr().err
 

@@ -9,11 +9,11 @@ import pytest
 import ray
 
 import evoray
-from evoray.driver.run import Run
+from evoray.engine.run import Run
 from evoray.runtime.cluster import free_nodes, private_settings
 from evoray.runtime.placement import Placement, Share
 from evoray.runtime.tune import Trial, run_trials
-from tests.llm.support import fake_vllm
+from tests.endpoints.support import fake_vllm
 from tests.toys import spec_of
 
 

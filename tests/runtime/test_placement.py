@@ -1,10 +1,10 @@
 import pytest
 from numpy.random import default_rng
 
-from evoray.driver.needs import demand_of
+from evoray.engine.memory_estimate import demand_of
+from evoray.engine.specs import definition_of, read_spec
 from evoray.errors import InputError
 from evoray.runtime.placement import CUDA_CONTEXT, GIB, Demand, Node, Share, place
-from evoray.specfile import read_spec
 from tests.support import CHAT
 
 RTX_3090 = Node(cores=16, ram=64 * GIB, gpus=1, gpu_memory=23.5 * GIB)
@@ -132,5 +132,6 @@ def test_a_given_number_of_actors_overrides_the_guess_at_what_the_users_code_nee
 
 def test_the_actors_of_a_prompt_run_are_not_charged_for_the_judge_that_its_operator_hosts():
     spec = {"data.path": "recipe:tickets", "operator.name": CHAT}
-    plain, judged = (demand_of(read_spec("prompt", spec | keys)) for keys in ({}, {"rubrics.tidy": "It is tidy."}))
+    specs = (read_spec("prompt", spec | keys) for keys in ({}, {"rubrics.tidy": "It is tidy."}))
+    plain, judged = (demand_of(each, definition_of("prompt").memory(each)) for each in specs)
     assert judged == plain and judged.operator > 0

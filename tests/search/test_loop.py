@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from evoray.search.interfaces import Barren, Birth, Crashed, Objective, Rejected, Score, Stalled
+from evoray.search.interfaces import Birth, Crashed, Method, NoValidOffspring, Objective, Rejected, Score, Stalled
 from evoray.search.loop import Search
 from evoray.search.pareto import survivors
 
@@ -15,7 +15,7 @@ OBJECTIVES = [Objective("near 20", maximize=False), Objective("near 25", maximiz
 SILENT = SimpleNamespace(expect=lambda title, candidates: None, advance=lambda: None)
 
 
-class Numbers:
+class Numbers(Method):
     def __init__(self, jitter=0):
         self.jitter, self.events = random.Random(jitter), []
 
@@ -24,7 +24,7 @@ class Numbers:
         await asyncio.sleep(self.jitter.random() / 500)
         return Score({"near 20": abs(genome["x"] - 20), "near 25": abs(genome["x"] - 25)})
 
-    def found(self, rng):
+    def initial_population(self, rng):
         return [self.birth(0) for _ in range(4)]
 
     def propose(self, population, rng):
@@ -92,7 +92,7 @@ def test_operators_that_never_make_a_child_end_the_search_with_their_reasons():
 
     numbers = Numbers()
     numbers.propose = lambda population, rng: [Birth("step", (), refuse)] * 2
-    with pytest.raises(Barren, match="no valid child: 16 empty"):
+    with pytest.raises(NoValidOffspring, match="no valid child: 16 empty"):
         evolve(numbers)
 
 
@@ -103,7 +103,7 @@ def test_a_crashing_child_is_recorded_and_a_generation_of_nothing_else_stops_the
                 raise ExceptionGroup("its blocks", [Crashed("crashed its actor")])
             return await super().score(genome)
 
-        def found(self, rng):
+        def initial_population(self, rng):
             return [self.birth(10 * place) for place in range(8)]
 
     (some := Brittle()).breaks, (every := Brittle()).breaks = lambda x: x % 3 == 0, lambda x: True

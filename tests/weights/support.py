@@ -1,16 +1,24 @@
 """Tiny encoders of real architectures, with the real uncased vocabulary."""
 
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
 import torch
 import transformers
 
-from evoray.specfile import read_spec
+from evoray.engine.specs import read_spec
+from evoray.methods.ega import variation as ega
+from evoray.methods.weights import variation as weights
+from evoray.storage.files import write_files
 from evoray.weights import models
 from evoray.weights.breeder import Breeder
 from evoray.weights.genome import choose
 from evoray.weights.judging import judge_for
 from tests.support import TEAMS
 
+BREED = {"ega": ega.breed, "weights": weights.breed}
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TINY = {"vocab_size": 30522, "hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "pad_token_id": 0}
 TINY |= {"intermediate_size": 32, "max_position_embeddings": 64, "initializer_range": 0.3}
@@ -40,7 +48,11 @@ def spec_of(recipe, **overrides):
 
 def breeder(rows, recipe="ega", evolve=("all",), model=None, **overrides):
     model, spec = model or tiny(), spec_of(recipe, **overrides)
-    made = Breeder(spec, models.pack(model), choose(model, evolve), rows, judge_for(spec.objectives, TEAMS))
+    breed, fits_heads = partial(BREED[spec.method], spec), spec.method == "weights" and spec.head == "fitted"
+    with TemporaryDirectory() as folder:
+        write_files(Path(folder, "base"), models.pack(model))
+        judge = judge_for(spec.objectives, TEAMS)
+        made = Breeder(spec, f"{folder}/base", choose(model, evolve), rows, judge, breed, fits_heads)
     made.keep([made.below(["train", "validation", "test"], 0, 1)[1:]])
     return made
 

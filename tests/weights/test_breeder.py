@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from evoray.methods.ega.variation import breed
 from evoray.weights.genome import Genes, choose
 from evoray.weights.judging import OVERFLOW
-from evoray.weights.operators import breed
 from evoray.weights.problem import Plan
 from tests.weights.support import breeder, flat, spec_of, tiny
 
@@ -37,7 +37,7 @@ def test_a_fifth_of_egas_children_get_draws_from_minus_one_to_one_on_random_weig
     genes = Genes(model, choose(model, ["all"]))
     parent, changes = list(genes.read()), []
     for seed in range(300):
-        breed(genes, parent, parent, spec, np.random.default_rng(seed))
+        breed(spec, genes, parent, parent, np.random.default_rng(seed))
         changes.append(flat(genes.read()) - flat(parent))
     mutated = np.array([change for change in changes if change.any()])
     assert 45 <= len(mutated) <= 75
@@ -81,7 +81,7 @@ def test_tied_tensors_cross_once_and_stay_tied_and_buffers_are_left_alone():
     second.output.dense.weight = first.output.dense.weight
     genes, buffers = Genes(model, choose(model, ["all"])), [each.clone() for each in model.buffers()]
     ones, threes = ([{name: np.full_like(a, n) for name, a in layer.items()} for layer in genes.read()] for n in (1, 3))
-    breed(genes, ones, threes, spec_of("ega", beta=0.5, **NO_MUTATION), np.random.default_rng(0))
+    breed(spec_of("ega", beta=0.5, **NO_MUTATION), genes, ones, threes, np.random.default_rng(0))
     assert second.output.dense.weight is first.output.dense.weight and (first.output.dense.weight == 1.5).all()
     assert all(map(torch.equal, model.buffers(), buffers))
 

@@ -2,14 +2,17 @@
 
 import asyncio
 from collections import Counter
+from functools import partial
 
 import pytest
 from numpy.random import default_rng
 
+from evoray.engine.specs import definition_of
+from evoray.methods.ega.method import Ega
+from evoray.methods.weights.method import Weights
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Score
-from evoray.weights.hall import Hall
-from evoray.weights.methods import Ega, Weights
-from evoray.weights.problem import Checkpoint, Stock
+from evoray.weights.problem import Checkpoint, CheckpointSet, score_key
+from tests.support import context_of
 from tests.weights.support import spec_of
 
 SETS = {"data.path": None, "data.sets": {"a": "a.csv", "b": "b.csv"}}
@@ -17,7 +20,7 @@ SETS = {"data.path": None, "data.sets": {"a": "a.csv", "b": "b.csv"}}
 
 def stock(headless=(), classifiers=()):
     checkpoints = [Checkpoint(f"{group}/{n}", group) for n, group in enumerate([*headless, *classifiers])]
-    return Stock(checkpoints, [each.key for each in checkpoints[: len(headless)]], [], [], 1, 1, 1)
+    return CheckpointSet(checkpoints, [each.key for each in checkpoints[: len(headless)]], [], [], 1, 1, 1)
 
 
 def genomes(births):
@@ -55,7 +58,7 @@ def test_the_ega_recipe_has_the_papers_settings():
     ],
 )
 def test_the_founders_follow_from_the_checkpoints(method, settings, checkpoints, expected):
-    births = method(spec_of(method.__name__.lower(), **settings), checkpoints).found(default_rng(0))
+    births = method(spec_of(method.__name__.lower(), **settings), checkpoints).initial_population(default_rng(0))
     assert Counter(tuple(genome["groups"]) for genome in genomes(births)) == expected
 
 
@@ -80,40 +83,51 @@ def test_our_search_mates_no_member_with_itself_unless_it_is_alone():
     assert len(method.propose([member("a")], default_rng(0))) == 200
 
 
-def add(hall, population, validation):
-    number = len(hall.history)
+def archive_of(spec):
+    return definition_of(spec.method).archive(context_of(spec))
+
+
+async def scored(values):
+    return Score(values)
+
+
+def add(archive, population, validation):
+    number = len(archive.history)
     new = tuple(each for each in population if each.generation == number)
-    hall.add(
-        Generation(number, new, tuple(population), {}), {name: Score(values) for name, values in validation.items()}
-    )
+    for each in new:
+        if each.id in validation:
+            recording = archive.context.journal.once(
+                score_key(each.genome, "validation"), partial(scored, validation[each.id])
+            )
+            asyncio.run(recording)
+    archive.add(Generation(number, new, tuple(population), {}))
 
 
 def test_ega_recommends_the_best_on_validation_of_each_generations_fittest_beside_the_last():
-    hall = Hall(spec_of("ega", beta=0.5))
+    archive = archive_of(spec_of("ega", beta=0.5))
     wiki, news = member("wiki", groups=["wiki"], accuracy=0.6), member("news", groups=["news"], accuracy=0.4)
-    add(hall, [wiki, news], {"wiki": {"accuracy": 0.5}, "news": {"accuracy": 0.9}})
+    add(archive, [wiki, news], {"wiki": {"accuracy": 0.5}, "news": {"accuracy": 0.9}})
     first = member("first", 1, ("wiki", "news"))
-    add(hall, [first, wiki], {"first": {"accuracy": 0.7}})
-    add(hall, [member("last", 2, ("first", "wiki")), first], {"last": {"accuracy": 0.6}})
-    assert ids(hall.front) == ["first", "last"]
-    assert hall.ancestry["first"] == {"wiki": 0.75, "news": 0.25}
-    assert hall.ancestry["last"] == {"wiki": 0.75 * 0.75 + 0.25, "news": 0.75 * 0.25}
-    assert hall.history[0]["train"]["accuracy"] == pytest.approx({"mean": 0.5, "deviation": 0.1, "best": 0.6})
-    assert hall.history[2]["validation"]["accuracy"]["mean"] == pytest.approx(0.65)
+    add(archive, [first, wiki], {"first": {"accuracy": 0.7}})
+    add(archive, [member("last", 2, ("first", "wiki")), first], {"last": {"accuracy": 0.6}})
+    assert ids(archive.front) == ["first", "last"]
+    assert archive.ancestry["first"] == {"wiki": 0.75, "news": 0.25}
+    assert archive.ancestry["last"] == {"wiki": 0.75 * 0.75 + 0.25, "news": 0.75 * 0.25}
+    assert archive.history[0]["train"]["accuracy"] == pytest.approx({"mean": 0.5, "deviation": 0.1, "best": 0.6})
+    assert archive.history[2]["validation"]["accuracy"]["mean"] == pytest.approx(0.65)
 
 
 def test_a_fittest_member_without_a_validation_score_gives_way_to_the_next():
-    hall, population = Hall(spec_of("ega")), (member("undefined"), member("next"))
-    validation = {"undefined": Score(error="had no finite accuracy"), "next": Score({"accuracy": 0.5})}
-    hall.add(Generation(0, population, population, Counter()), validation)
-    assert ids(hall.front) == ["next"]
+    archive, population = archive_of(spec_of("ega")), (member("undefined"), member("next"))
+    add(archive, population, {"next": {"accuracy": 0.5}})
+    assert ids(archive.front) == ["next"]
 
 
 def test_a_front_of_merges_is_judged_on_validation_and_stays_within_a_population():
-    hall = Hall(spec_of("weights", population=3, **SETS))
+    archive = archive_of(spec_of("weights", population=3, **SETS))
     given = [member(name, operator=GIVEN, a=0, b=0) for name in "ab"]
-    add(hall, given, {"a": {"a": 0.9, "b": 0.5}, "b": {"a": 0.4, "b": 0.9}})
+    add(archive, given, {"a": {"a": 0.9, "b": 0.5}, "b": {"a": 0.4, "b": 0.9}})
     for number, (a, b) in enumerate([(0.6, 0.85), (0.8, 0.8), (0.8, 0.8), (0.7, 0.7), (0.85, 0.6)], start=1):
-        add(hall, [member(f"c{number}", number, ("a", "b"), a=0, b=0)], {f"c{number}": {"a": a, "b": b}})
-    assert ids(hall.front) == ["c2", "a", "b"]
-    assert (hall.baseline.id, list(hall.references)) == ("a", ["a", "b"])
+        add(archive, [member(f"c{number}", number, ("a", "b"), a=0, b=0)], {f"c{number}": {"a": a, "b": b}})
+    assert ids(archive.front) == ["c2", "a", "b"]
+    assert (archive.start.id, list(archive.baselines)) == ("a", ["a", "b"])

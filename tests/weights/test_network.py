@@ -80,6 +80,7 @@ def test_the_unpadded_pass_gives_the_plain_logits_of_each_new_child(rows, activa
     types = rows[TRAIN].inputs["input_ids"] % 2
     rows = rows | {TRAIN: replace(rows[TRAIN], inputs=rows[TRAIN].inputs | {"token_type_ids": types})}
     network = Network(model, choose(model, ["all"]), rows, precision)
+    assert network.has_own_pass and not Network(model, choose(model, ["all"]), rows, precision, fast=False).has_own_pass
     for _ in range(2):
         assert torch.allclose(disturbed(network).predict(TRAIN), plain(model, rows[TRAIN]), atol=tolerance)
     assert {tensor.dtype for tensor in model.parameters()} == {torch.float32}

@@ -2,6 +2,7 @@ import pytest
 import torch
 import transformers
 
+from evoray.storage.files import write_files
 from evoray.weights import models, pooling
 from tests.weights.support import saved, tiny
 
@@ -43,8 +44,9 @@ def test_so_it_does_for_many_labels_with_large_logits(tokenizer, tmp_path):
     assert torch.allclose(pooling.fold(model)(**inputs).logits.softmax(1), model(**inputs).logits.softmax(1), atol=5e-3)
 
 
-def test_saving_and_loading_restores_every_bit(pooled):
-    before, again = pooled.state_dict(), models.unpack(models.pack(pooled))
+def test_saving_and_loading_restores_every_bit(pooled, tmp_path):
+    write_files(tmp_path / "model", models.pack(pooled))
+    before, again = pooled.state_dict(), models.load(str(tmp_path / "model"))
     assert type(again) is pooling.MeanPooled and again.state_dict().keys() == before.keys()
     assert all(torch.equal(tensor, before[name]) for name, tensor in again.state_dict().items())
 

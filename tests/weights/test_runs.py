@@ -12,10 +12,11 @@ import pytest
 import ray
 
 import evoray
-from evoray.driver.nursery import Nursery
+from evoray.errors import Lost
+from evoray.methods.weights.weight_store import WeightStore
 from evoray.runtime.actors import Pool
 from evoray.runtime.cluster import connected
-from evoray.runtime.store import Lost, store
+from evoray.runtime.store import store
 from tests.processes import recorded, start, stop_when
 from tests.support import EVORAY, arguments, outcome, tickets
 from tests.weights.support import MINILM, plain_accuracy, saved, tiny
@@ -125,7 +126,7 @@ def test_kills_of_actors_and_of_the_driver_and_lost_objects_change_nothing(tmp_p
     assert len(killed) == 2 and evoray.load(folder).generations < 30
     for encoder in encoders:
         Path(encoder).rename(f"{encoder}-moved")
-    keep_only, sizes = Nursery.keep_only, []
+    keep_only, sizes = WeightStore.keep_only, []
 
     def lose_objects(nursery, keys):
         keep_only(nursery, keys)
@@ -133,7 +134,7 @@ def test_kills_of_actors_and_of_the_driver_and_lost_objects_change_nothing(tmp_p
         if len(sizes) == 5:
             nursery._held = dict.fromkeys(nursery._held, lost(nursery.layers))
 
-    monkeypatch.setattr(Nursery, "keep_only", lose_objects)
+    monkeypatch.setattr(WeightStore, "keep_only", lose_objects)
     assert outcome(evoray.resume(folder)) == outcome(unbroken)
     assert "Unhandled error" not in capfd.readouterr().err
     # The population, the recommended member, the start and, on disk, the base.
@@ -165,3 +166,10 @@ def test_random_weights_keep_their_start_and_are_called_no_better_than_the_commo
     result = evoray.run("ega", SMALL | {"founders": encoders, "generations": 12, "actors": 1}, out=tmp_path / "run")
     assert result.recommended == result.baseline.id and not any(each.passed for each in result.confirmation)
     assert "of the commonest label" in cli("export", tmp_path / "run", "--to", tmp_path / "model").stdout
+
+
+@pytest.mark.long
+def test_a_cap_on_minutes_stops_a_search_for_weights_in_time_for_its_test(encoders, tmp_path):
+    spec = SMALL | {"model.name": encoders[0], "generations": 10**6, "budget.minutes": 1}
+    result = evoray.run("weights", spec, out=tmp_path / "run")
+    assert (result.status, result.cap) == ("stopped", "minutes") and result.generations and result.best.test

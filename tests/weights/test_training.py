@@ -10,14 +10,14 @@ import transformers
 import evoray
 from evoray.data.corpus import read_lines
 from evoray.data.dataset import SPLITS, Dataset
-from evoray.spec.weights import Encoder, PretrainSpec
+from evoray.models.training import warm_then_decay
+from evoray.spec.weights import PretrainSpec
 from evoray.weights import models
-from evoray.weights.adam import warm_then_decay
 from evoray.weights.founders import load_base
 from evoray.weights.pretrain import Pretrainer, masked, tokenize
 from evoray.weights.rows import encode
 from tests.support import TEAMS, tickets
-from tests.weights.support import MINILM, plain_accuracy, saved, tiny
+from tests.weights.support import MINILM, plain_accuracy, saved, spec_of, tiny
 
 DATA = {"data.path": "recipe:tickets", "data.limit": {"validation": 20, "test": 20}, "precision": "fp32"}
 
@@ -42,7 +42,9 @@ def test_training_repeats_itself_and_keeps_the_best_step(tmp_path, tokenizer, ca
 
 def test_rows_are_read_as_plain_transformers_reads_them_and_at_a_length_that_can_be_raised_again(tmp_path, tokenizer):
     short = transformers.BertTokenizer(tokenizer.get_vocab(), model_max_length=8)
-    base = load_base([saved(tiny(), tmp_path, short)], Encoder(max_length=500), ["all"], TEAMS)
+    base = load_base(
+        [saved(tiny(), tmp_path, short)], spec_of("weights", evolve="all", **{"model.max_length": 500}), TEAMS
+    )
     row = {"text": "A title [SEP] and a body of more than eight tokens", "team": TEAMS[0]}
     data = Dataset(["text"], "team", TEAMS, dict.fromkeys(SPLITS, (row,)))
     assert base.tokenizer.model_max_length == 64

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from evoray.report.page.history import hypervolumes
-from evoray.runs.result import Result
+from evoray.report.view import View
 from evoray.search.interfaces import Candidate, Generation, Objective
 
 Figure = dict[str, Any]
@@ -17,35 +17,30 @@ AGES = [[0, "#f3d98b"], [0.5, "#52b0a4"], [1, "#27408b"]]
 MOST_PAIRS = 10
 
 
-def fronts(candidates: Sequence[Candidate], result: Result) -> list[Figure]:
-    """By pairs of objectives, and in 3D for three. One objective is plotted against the generation."""
-    objectives = result.objectives
-    views: list[Sequence[Objective]] = [(x, y) for y, x in islice(combinations(objectives, 2), MOST_PAIRS)]
-    views += [objectives] * (len(objectives) in (1, 3))
-    return [_front(candidates, view, result, keyed=view is views[0]) for view in views]
+def fronts(candidates: Sequence[Candidate], view: View) -> list[Figure]:
+    """Plot each pair of objectives, three also in 3D, and a single one against the generation."""
+    objectives = view.result.objectives
+    axes_of_each: list[Sequence[Objective]] = [(x, y) for y, x in islice(combinations(objectives, 2), MOST_PAIRS)]
+    axes_of_each += [objectives] * (len(objectives) in (1, 3))
+    return [_front(candidates, each, view, keyed=each is axes_of_each[0]) for each in axes_of_each]
 
 
-def progress(past: Sequence[Generation], result: Result) -> list[Figure]:
-    figures = []
-    if len(result.objectives) > 1:
-        figures.append(_lines("hypervolume", [_line("of all so far", hypervolumes(past, result.objectives), BLUE)]))
-    for objective in result.objectives:
+def progress(past: Sequence[Generation], view: View) -> list[Figure]:
+    figures, objectives, history = [], view.result.objectives, view.result.history
+    if len(objectives) > 1:
+        figures.append(_lines("hypervolume", [_line("of all so far", hypervolumes(past, objectives), BLUE)]))
+    for objective in objectives:
         name, best = objective.name, max if objective.maximize else min
-        if result.history:
+        if history:
             curves = [
-                _line(
-                    f"{split}, {kind}", [each[split].get(name, {}).get(kind) for each in result.history], colour, kind
-                )
+                _line(f"{split}, {kind}", [each[split].get(name, {}).get(kind) for each in history], colour, kind)
                 for split, colour in (("train", BLUE), ("validation", ORANGE))
                 for kind in ("best", "mean")
             ]
         else:
             values = [[member.score.values[name] for member in each.population] for each in past]
-            curves = [
-                _line("best", list(map(best, values)), BLUE),
-                _line("mean", list(map(fmean, values)), BLUE, "mean"),
-            ]
-        figures.append(_lines(_title(objective, result), curves))
+            curves = [_line(kind, list(map(of, values)), BLUE, kind) for kind, of in (("best", best), ("mean", fmean))]
+        figures.append(_lines(_title(objective, view), curves))
     return figures
 
 
@@ -60,14 +55,14 @@ def ancestry(members: Mapping[str, Mapping[str, float]]) -> Figure:
     return {"data": bars, "layout": axes | {"barmode": "stack", "showlegend": True}}
 
 
-def _front(candidates: Sequence[Candidate], view: Sequence[Objective], result: Result, keyed: bool) -> Figure:
-    """One figure has the key to all. The cube has room only for short titles, and reads no entities."""
-    solid = len(view) == 3
-    titles = [re.sub(r".*:|[<>]", "", each.name) if solid else _title(each, result) for each in view]
+def _front(candidates: Sequence[Candidate], shown: Sequence[Objective], view: View, keyed: bool) -> Figure:
+    """Only the `keyed` figure has a legend. The 3D one has room only for short titles, and reads no HTML entities."""
+    result, solid = view.result, len(shown) == 3
+    titles = [re.sub(r".*:|[<>]", "", each.name) if solid else _title(each, view) for each in shown]
 
     def trace(name: str, among: Sequence[Candidate], **marker: object) -> Figure:
-        columns = [[each.score.values[objective.name] for each in among] for objective in view]
-        columns = [[float(each.generation) for each in among]] * (len(view) == 1) + columns
+        columns = [[each.score.values[objective.name] for each in among] for objective in shown]
+        columns = [[float(each.generation) for each in among]] * (len(shown) == 1) + columns
         return dict(zip("xyz", columns, strict=False)) | {
             "type": "scatter3d" if solid else "scatter",
             "mode": "markers",
@@ -78,20 +73,20 @@ def _front(candidates: Sequence[Candidate], view: Sequence[Objective], result: R
             "marker": marker | {"size": int(str(marker["size"])) // (2 if solid else 1)},
         }
 
-    def named(*ids: str | None) -> list[Candidate]:
+    def named(*ids: object) -> list[Candidate]:
         return [each for each in candidates if each.id in ids]
 
     ring = {"color": INK, "line": {"width": 1.5}}
     ages = {"color": [each.generation for each in candidates], "colorscale": AGES, "cmin": 0}
-    key = {"title": {"text": "generation", "side": "right"}, "thickness": 8, "dtick": 1 + result.generations // 8}
-    ages |= {"showscale": keyed and len(view) > 1, "colorbar": key | {"outlinewidth": 0}}
+    key = {"title": {"text": "generation", "side": "right"}, "thickness": 8, "dtick": 1 + view.result.generations // 8}
+    ages |= {"showscale": keyed and len(shown) > 1, "colorbar": key | {"outlinewidth": 0}}
     data = [
-        trace("", candidates, size=9, **ages, cmax=max(1, result.generations)),
-        trace("front", named(*(member.id for member in result.front)), size=14, symbol="circle-open", **ring),
-        trace("start", named(result.baseline.id if result.baseline else None), size=18, symbol="square-open", **ring),
+        trace("", candidates, size=9, **ages, cmax=max(1, view.result.generations)),
+        trace("front", named(*(member.id for member in view.result.front)), size=14, symbol="circle-open", **ring),
+        trace("start", named(result.baseline and result.baseline.id), size=18, symbol="square-open", **ring),
         trace("recommended", named(result.recommended), size=20, symbol="diamond-open", **ring | {"color": ORANGE}),
     ]
-    titles = ["generation"] * (len(view) == 1) + titles
+    titles = ["generation"] * (len(shown) == 1) + titles
     axes = {f"{axis}axis": {"title": {"text": title}} for axis, title in zip("xyz", titles, strict=False)}
     scene = {"scene": axes | {"aspectmode": "cube", "camera": {"eye": {"x": 1.8, "y": 1.6, "z": 0.7}}}}
     return {"data": data, "layout": scene if solid else axes}
@@ -107,7 +102,6 @@ def _lines(title: str, curves: list[Figure]) -> Figure:
     return {"data": curves, "layout": {"xaxis": along, "yaxis": {"title": {"text": title}}, "showlegend": True}}
 
 
-def _title(objective: Objective, result: Result) -> str:
-    unit = {"usd": ", dollars a row", "tokens": ", tokens a row"}.get(str(result.unit), "")
-    name = objective.name.rpartition(":")[2] + unit * (objective.name == "cost" and bool(result.scoring))
+def _title(objective: Objective, view: View) -> str:
+    name = "dollars a row" if objective.name == "cost" and view.result.unit == "usd" else view.title(objective.name)
     return f"{html.escape(name, quote=False)} ({'higher' if objective.maximize else 'lower'} is better)"

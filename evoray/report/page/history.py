@@ -1,20 +1,19 @@
 """What the generations show: progress, the operators' records, and each candidate beside its parent."""
 
 import difflib
-import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import moocore
 import numpy as np
 
-from evoray.data.dataset import Dataset
-from evoray.prompts.instruction import Instruction, text_of
-from evoray.runs.result import Result
+from evoray.data.dataset import Sets
+from evoray.report.view import View
 from evoray.search import pareto
 from evoray.search.interfaces import Candidate, Generation, Objective
+from evoray.storage.result import Result
 
 MOST_SHOWN = 3000
 """Candidates in the plots, besides those that the result names and their ancestors."""
@@ -40,7 +39,7 @@ def hypervolumes(past: Sequence[Generation], objectives: Sequence[Objective]) ->
 
 
 def operators(past: Sequence[Generation], result: Result) -> list[tuple[str, int, int, int]]:
-    """Each one's children, those of them that entered the population, and those on the final front."""
+    """For each operator, count its children, those that entered the population, and those on the final front."""
     children = Counter(child.operator for each in past[1:] for child in each.children)
     survivors = Counter(m.operator for each in past[1:] for m in each.population if m.generation == each.number)
     front = Counter(member.operator for member in result.front if member.generation)
@@ -49,7 +48,7 @@ def operators(past: Sequence[Generation], result: Result) -> list[tuple[str, int
 
 
 def shown(past: Sequence[Generation], result: Result) -> list[Candidate]:
-    """An even sample of a large run."""
+    """The candidates to plot: the reported ones with their ancestors, and an even sample of the rest."""
     by_id = {child.id: child for each in past for child in scored(each)}
     kept, waiting = set[str](), [member.id for member in (*result.front, result.baseline) if member]
     while waiting:
@@ -60,23 +59,15 @@ def shown(past: Sequence[Generation], result: Result) -> list[Candidate]:
     return [candidate for name, candidate in by_id.items() if name in kept]
 
 
-def described(candidates: Sequence[Candidate], result: Result, sets: Mapping[str, Dataset]) -> dict[str, Any]:
-    """By id, for the page's script."""
-
-    def text(candidate: Candidate) -> str:
-        if result.method in ("prompt", "instoptima"):
-            return text_of(Instruction.of(candidate.genome), sets[""])
-        if result.method == "custom":
-            return json.dumps(candidate.genome["value"], ensure_ascii=False)
-        return candidate.genome.get("text", "")
-
-    texts = {each.id: text(each) for each in candidates}
+def described(candidates: Sequence[Candidate], view: View, sets: Sets) -> dict[str, Any]:
+    """What the page's script shows of each candidate, by its id."""
+    texts = {each.id: view.genome_text(each.genome, sets) for each in candidates}
     return {
         each.id: {
             "generation": each.generation,
             "operator": each.operator,
             "parents": each.parents,
-            "values": [[o.name.rpartition(":")[2], f"{each.score.values[o.name]:.4g}"] for o in result.objectives],
+            "values": [[view.title(name), view.value(name, each.score.values[name])] for name in view.names],
             "text": texts[each.id],
             "changes": changes(texts[each.parents[0]], texts[each.id]) if {*each.parents[:1]} & texts.keys() else [],
         }
@@ -85,7 +76,7 @@ def described(candidates: Sequence[Candidate], result: Result, sets: Mapping[str
 
 
 def changes(old: str, new: str) -> list[tuple[str, str]]:
-    """Stretches of words and marks, each with its HTML element."""
+    """Compare two texts word by word. Each stretch comes with its HTML element: span, del or ins."""
     before, after = (re.findall(r"\s*(?:\w+|\S)", each) for each in (old, new))
     parts = []
     for kind, start, end, first, last in difflib.SequenceMatcher(None, before, after).get_opcodes():

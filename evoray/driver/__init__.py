@@ -1,1 +1,0 @@
-"""The driver: it wires the other packages into one run."""

@@ -1,0 +1,155 @@
+"""The members that a run reports: its start, its front and its baselines, with their scores on each split."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from evoray.engine.context import Context
+from evoray.engine.evidence import commonest_label, confirmation_of, gain_of, intervals_of, mistakes_of
+from evoray.search.adaptive import front_of
+from evoray.search.budget import Spend
+from evoray.search.interfaces import GIVEN, Candidate, Generation, Score
+from evoray.search.recommendation import Challenge, Compare, Recommendation, recommend
+from evoray.storage.result import Member
+
+
+class Archive:
+    """It follows from the recorded generations, so a resumed run builds the same one. It needs no service."""
+
+    fitness_split = "validation"
+    """The split that the search's own scores are from."""
+
+    def __init__(self, context: Context[Any], metric: str | None = None, tolerance: float = 0) -> None:
+        """A challenger is confirmed by `metric`. Without one, scores have no noise, and the best is recommended."""
+        self.context, self.objectives, self.metric, self.tolerance = context, context.objectives, metric, tolerance
+        self.start: Candidate | None = None
+        self.front: list[Candidate] = []
+        self.baselines: dict[str, Candidate] = {}
+        self.scores: dict[str, dict[str, Score]] = {"train": {}, "validation": {}, "test": {}}
+        self.recommendation: Recommendation | None = None
+        self.rejected = Counter[str]()
+        self.state: Any = None
+        """The method's own state after the latest generation."""
+
+    def add(self, generation: Generation) -> None:
+        self.state = generation.state
+        self.rejected.update(generation.rejections)
+        self.rejected.update(child.score.error for child in generation.children if child.score.error)
+        self.scores[self.fitness_split] |= {child.id: child.score for child in generation.children}
+        self.admit([child for child in generation.children if child.score.values], generation)
+
+    def admit(self, children: Sequence[Candidate], generation: Generation) -> None:
+        """Update the start and the front. The start is the best given founder, or the best of all if none is given."""
+        if not generation.number:
+            self.start = self.best_first([each for each in children if each.operator == GIVEN] or children)[0]
+        self.front = self.best_first(self.non_dominated([*self.front, *children]))
+
+    def non_dominated(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        return front_of(candidates, self.objectives, {})
+
+    def best_first(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        return sorted(candidates, key=self.rank)
+
+    def rank(self, member: Candidate) -> tuple[float, ...]:
+        """The key that sorts the best member first."""
+        return (self.objectives[0].cost(member.score.values),)
+
+    def needs_validation(self) -> list[Candidate]:
+        """The members to score on validation before a challenger is picked: those with unanswered rows."""
+        return [each for each in self.reported() if each.score.unanswered]
+
+    def add_validation(self, members: Sequence[Candidate], scores: Mapping[str, Score]) -> None:
+        new = {each.id: replace(each, score=scores[each.id]) for each in members if not scores[each.id].error}
+        self.scores["validation"] |= {name: each.score for name, each in new.items()}
+        self.front = self.best_first(self.non_dominated([new.get(each.id, each) for each in self.reported()]))
+        self.start = self.start and new.get(self.start.id, self.start)
+
+    def incumbent(self) -> Candidate | None:
+        """The member that is recommended unless a challenger is confirmed."""
+        return self.start if self.metric else next(iter(self.front), None)
+
+    def challengers(self) -> list[Candidate]:
+        """The members that may replace the incumbent, the best first."""
+        return self.front
+
+    def quality(self, member: Candidate) -> float:
+        """The value by which a challenger is picked, where higher is better."""
+        return member.score.values[str(self.metric)]
+
+    def price(self, member: Candidate) -> float:
+        """The value that `tolerance` trades quality for."""
+        return 0
+
+    def has_seen(self, member: Candidate) -> Collection[int]:
+        """The places of the confirmation rows that a member holds as examples, which therefore prove nothing."""
+        return ()
+
+    def row_cost(self, member: Candidate) -> Spend | None:
+        """The calls, tokens and dollars for scoring one row with this member, where they differ among members."""
+        return None
+
+    async def confirm(self, compare: Compare) -> None:
+        """Settle the recommendation. Should a cap interrupt that, the incumbent stays and the challenge is open."""
+        incumbent, members = self.incumbent(), self.challengers()
+        assert incumbent
+        unsettled = [Challenge(members[0].id, incumbent.id, None)] * (members[0].id != incumbent.id)
+        self.recommendation = Recommendation(incumbent, unsettled)
+        self.recommendation = await recommend(incumbent, members, self.quality, compare, self.price, self.tolerance)
+
+    def recommended(self) -> Candidate | None:
+        return self.recommendation.member if self.recommendation else self.incumbent()
+
+    def reported(self) -> list[Candidate]:
+        members = (*self.front, self.start, self.recommended(), *self.baselines.values())
+        return list({each.id: each for each in members if each}.values())
+
+    def to_test(self) -> list[Candidate]:
+        """The members to score on test, in the order in which a short budget is spent on them."""
+        return self.reported()
+
+    def add_tests(self, scores: Mapping[str, Score]) -> None:
+        self.scores["test"] |= scores
+
+    def drop(self, ids: Collection[str]) -> None:
+        self.front = [each for each in self.front if each.id not in ids]
+        self.baselines = {name: each for name, each in self.baselines.items() if each.id not in ids}
+
+    def describe(self, member: Candidate) -> dict[str, Any]:
+        """The fields of a `Member` that are the method's own."""
+        return {"genome": member.genome}
+
+    def findings(self) -> dict[str, Any]:
+        """The fields of the result as they stand. A subclass adds the method's own."""
+        chosen, tests, sets = self.recommended(), self.scores["test"], self.context.sets
+        listed = [*self.front, chosen] if chosen and chosen.id not in {each.id for each in self.front} else self.front
+        validation = self.scores["validation"].get(chosen.id if chosen else "", Score())
+        has_rows, metrics = "mistakes" in validation.details, [self.metric, *(each.name for each in self.objectives)]
+        return {
+            "objectives": self.objectives,
+            "baseline": self.start and self._member(self.start),
+            "front": list(map(self._member, listed)),
+            "recommended": chosen and chosen.id,
+            "baselines": {name: self._member(each) for name, each in self.baselines.items()},
+            "confirmation": confirmation_of(self.recommendation, str(self.metric)),
+            "gain": chosen and self.start and gain_of(metrics, tests.get(chosen.id), tests.get(self.start.id)),
+            "commonest": commonest_label(sets) if has_rows else None,
+            "mistakes": mistakes_of(validation, sets) if has_rows else None,
+            "rejected": dict(self.rejected.most_common()),
+        }
+
+    def _member(self, member: Candidate) -> Member:
+        scores = {split: each.get(member.id, Score()) for split, each in self.scores.items()}
+        values = scores["validation"].values or scores["train"].values
+        common: dict[str, Any] = {split: dict(score.values) for split, score in scores.items()}
+        common |= {"objectives": {each.name: values[each.name] for each in self.objectives if each.name in values}}
+        common["train"] = common["train"] or None
+        return Member(
+            id=member.id,
+            intervals=intervals_of(scores["test"]) if self.metric else None,
+            caveats={split: dict(score.caveats) for split, score in scores.items() if score.caveats},
+            generation=member.generation,
+            operator=member.operator,
+            parents=list(member.parents),
+            **common | self.describe(member),
+        )

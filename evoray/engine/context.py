@@ -1,0 +1,34 @@
+"""What the engine gives to each part of a method in one run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from evoray.data.dataset import Dataset, Sets
+from evoray.endpoints.gateway import Gateway
+from evoray.report.progress import Progress
+from evoray.search.interfaces import Objective
+from evoray.spec.common import ONLY_SET, Spec
+from evoray.storage.journal import Journal
+from evoray.storage.result import Result
+
+S = TypeVar("S", bound=Spec)
+
+
+@dataclass(frozen=True)
+class Context(Generic[S]):
+    spec: S
+    sets: Sets
+    objectives: list[Objective]
+    path: Path
+    """The folder of the search. An evaluation reads that one, and keeps its own journal elsewhere."""
+    journal: Journal
+    gateway: Gateway
+    progress: Progress
+    earlier: Result | None
+    """The result that this process found in that folder, whose test scores stand until there are new ones."""
+
+    @property
+    def data(self) -> Dataset:
+        """The rows of a method that has a single data set."""
+        return self.sets[ONLY_SET]

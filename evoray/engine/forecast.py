@@ -1,0 +1,119 @@
+"""What a run is likely to spend: estimated before its first call, and from what it has spent while it goes."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from evoray.endpoints.meter import least_minutes
+from evoray.engine.archive import Archive
+from evoray.errors import BudgetTooSmall
+from evoray.formatting import dollars
+from evoray.search.budget import UNITS, Budget, Spend
+from evoray.search.interfaces import Candidate
+from evoray.search.loop import ATTEMPTS
+from evoray.spec.common import Spec
+
+MARGIN = Spend(calls=1.03, tokens=1.15, usd=1.15, minutes=1.3)
+"""The factors on what the final test is expected to take: calls may be repeated, and rows be longer and slower."""
+USUAL_FRONT = 6
+CHILD_GROWTH = 1.5
+"""How many times the tokens of the costliest member a child is assumed to need."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What a method scores. A row is whatever it scores at a time, such as a row of a table or a generated text."""
+
+    founders: int
+    offspring: int
+    fitness_rows: int = 1
+    """The most rows that one child is scored on."""
+    test_rows: int = 0
+    """The rows of one member's test."""
+    final_rows: int = 0
+    """All other rows that are scored after the search, such as those of the confirmation."""
+    row: Spend = field(default_factory=Spend)
+    """The estimated calls, tokens and dollars for scoring one row with the start."""
+    birth: Spend = field(default_factory=Spend)
+    """The estimated tokens and dollars for one call to the operator."""
+    growth: float = 1
+    """How many times the start's tokens a later member may need."""
+    raced_rows: int | None = None
+    """The fewest rows that a child is scored on, where the method can make do with a smaller generation."""
+
+
+def estimate_in_words(work: Workload, spec: Spec) -> str:
+    """The range of what a run will spend. It raises if the budget is too small for one generation and the test."""
+    raced, breeds = work.raced_rows or work.fitness_rows, bool(spec.generations)
+    grown = replace(work.row * work.growth, calls=work.row.calls)
+    start = work.row * (work.fitness_rows * work.founders + 2 * work.test_rows)
+    quick = (work.row * raced + work.birth * 0.5) * work.offspring
+    slow = (grown * work.fitness_rows + work.birth * 2) * work.offspring
+    ending = work.final_rows + work.fitness_rows - raced + 2 * work.test_rows
+    least = start + (quick + work.row * ending) * breeds
+    least += Spend(minutes=least_minutes(spec.roles().get("model"), least))
+    for unit, cap in spec.budget.given().items():
+        if (needed := getattr(least, unit)) > cap:
+            amount = dollars(needed) if unit == "usd" else f"{math.ceil(needed):,} {unit}"
+            raise BudgetTooSmall(
+                f"budget.{unit}={cap:g} is too small: the start, one generation and the final test need about "
+                f"{amount}.\nRaise it, or lower population or the rows that are scored (data.limit)."
+            )
+    high = start + slow * spec.generations + grown * (work.final_rows + USUAL_FRONT * work.test_rows) * breeds
+    return spending_in_words(start + quick * spec.generations, high, spec)
+
+
+def spending_in_words(low: Spend, high: Spend, spec: Spec) -> str:
+    def span(unit: str, form: Callable[[float], str] = "{:,.0f}".format) -> str:
+        return f"{'about' if low == high else f'{form(getattr(low, unit))} to'} {form(getattr(high, unit))}"
+
+    words, caps = f"Estimate: {span('calls')} calls, and {span('tokens')} tokens", spec.budget.given()
+    words += f", for {span('usd', dollars)}." if high.usd else "."
+    if caps:
+        return f"{words} The run keeps within {', '.join(f'budget.{unit}={cap:g}' for unit, cap in caps.items())}."
+    paid = any(model.base_url for model in spec.roles().values())
+    return words + " There is no cap: budget.calls, .tokens, .usd or .minutes sets one." * paid
+
+
+class Forecast:
+    """What the rest of a run will take, going by what it has spent beyond the `start_up` of its services."""
+
+    def __init__(self, work: Workload, archive: Archive, budget: Budget, start_up: Spend) -> None:
+        self.work, self.archive, self.budget, self.start_up = work, archive, budget, start_up
+
+    def test(self, members: Sequence[Candidate], more_rows: int = 0) -> Spend:
+        """The budget to reserve for testing the members, and for `more_rows` with the costliest reported member."""
+        earlier, model = self.archive.context.earlier, self.archive.context.spec.roles().get("model")
+        paid = {each.id for each in (*earlier.front, earlier.baseline) if each and each.test} if earlier else set()
+        due = sum((self._row(each) for each in members if each.id not in paid), Spend()) * self.work.test_rows
+        due += self._costliest_row() * more_rows
+        if due == Spend():
+            return due
+        room = Spend(**{unit: getattr(due, unit) * getattr(MARGIN, unit) for unit in UNITS})
+        # The search may have used up the tokens of the minute in which the test begins.
+        limit = (model and model.tokens_per_minute) or math.inf
+        used = Spend(tokens=2 * limit if self.budget.spent.tokens + room.tokens > limit else 0)
+        return replace(room, minutes=max(room.minutes, least_minutes(model, room + used))) + self.budget.largest
+
+    def ending(self) -> Spend:
+        """The budget to reserve for all that follows the search, if the front grows by two members."""
+        return self.test(self.archive.to_test(), self.work.final_rows + 2 * self.work.test_rows)
+
+    def room(self) -> dict[str, float]:
+        """For each cap, how many more children it has room for if none loses a race."""
+        row, usual = self._costliest_row(), self._average("candidates")
+        longer = replace(row, tokens=row.tokens * CHILD_GROWTH, usd=row.usd * CHILD_GROWTH)
+        # Where most children are dropped early, their average says little of one that is scored in full.
+        whole = longer * self.work.fitness_rows + self.work.birth * ATTEMPTS if self.work.raced_rows else usual
+        return {u: self.budget.left(u) / max(getattr(whole, u), getattr(usual, u), 1e-12) for u in self.budget.caps}
+
+    def _costliest_row(self) -> Spend:
+        return max(map(self._row, self.archive.reported()), key=lambda each: each.tokens, default=Spend())
+
+    def _row(self, member: Candidate) -> Spend:
+        average, own = self._average("rows_scored"), self.archive.row_cost(member)
+        return replace(own, minutes=average.minutes) if own else average
+
+    def _average(self, over: str) -> Spend:
+        usage = self.archive.context.journal.usage()
+        return (self.budget.spent - self.start_up) * (1 / (usage[over] or usage["candidates"] or 1))

@@ -1,0 +1,97 @@
+"""Resolving a spec, beginning its run in a folder, and resuming one."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+from evoray.data.dataset import Sets
+from evoray.engine.changes import changes, check_comparable, is_among
+from evoray.engine.forecast import estimate_in_words
+from evoray.engine.run import Run
+from evoray.engine.services import Allocation
+from evoray.engine.specs import definition_of, recorded_spec
+from evoray.errors import InputError, RunError
+from evoray.report.page import write_report
+from evoray.report.progress import Progress
+from evoray.report.view import View
+from evoray.spec.common import Spec
+from evoray.storage import folder as folders
+from evoray.storage.folder import RunFolder
+from evoray.storage.result import Result
+
+
+def view_of(result: Result) -> View:
+    return definition_of(result.method).view(result)
+
+
+def resolve(spec: Spec, progress: Progress, sets: Sets | None = None) -> tuple[Spec, Sets]:
+    """Read the data unless it is given, and say what was understood. No model is loaded, and no endpoint is called."""
+    definition = definition_of(spec.method)
+    sets = sets or definition.read_data(spec, progress)
+    resolved = definition.resolve(spec, sets, progress)
+    if resolved.roles():
+        progress.say(estimate_in_words(definition.workload(resolved, sets), resolved))
+    return resolved, sets
+
+
+def begin(given: Spec, path: Path, progress: Progress, allocation: Allocation | None = None) -> Result:
+    spec, sets = resolve(given, progress)
+    with folders.create(path) as folder:
+        _record(folder, given, spec, sets)
+        run = Run(spec, sets, folder, progress, allocation)
+        run.publish("running")
+        return _drive_and_report(run)
+
+
+def resume(
+    change: Callable[[Spec], Spec], path: Path, progress: Progress, allocation: Allocation | None = None
+) -> Result:
+    with folders.reopen(path) as folder:
+        spec = change(saved := recorded_spec(path / folders.SPEC))
+        sets: Sets = folder.journal.sets()
+        # The journal's copy is the one to compare with, since spec.yaml may have been edited.
+        recorded, done = recorded_spec(folder.journal.spec()), len(folder.journal.generations()) - 1
+        check_comparable(recorded, spec, scored=done >= 0)
+        if spec.generations < done:
+            raise InputError(f"generations={spec.generations}, but {done} are finished already.")
+        changed = changes(recorded, spec)
+        if spec.generations == done and changed.keys().isdisjoint(spec.DECIDING) and (path / folders.RESULT).exists():
+            before = folders.read_result(path)
+            if before.status == "finished" and before.generations == done and not before.lacks_answers:
+                return before
+        if done < 0 and changed:
+            # Nothing is scored yet, so whatever was inferred is inferred anew from the spec as the user gave it.
+            given = recorded_spec(folder.journal.fact("given spec", folder.journal.spec()), changed)
+            keeps_rows = not any(is_among(key, ("data", "match")) for key in changed)
+            spec, sets = resolve(given, progress, sets if keeps_rows else None)
+            if any(is_among(key, spec.UNTIL_SCORED) for key in changed):
+                folder.journal.forget_scores()
+            _record(folder, given, recorded := (saved := spec), sets)
+        run = Run(spec, sets, folder, progress, allocation)
+        progress.say(f"Resuming at {f'generation {done + 1}' if done < spec.generations else 'the test split'}.")
+        folder.write_spec(spec.model_dump())
+        try:
+            return _drive_and_report(run)
+        except InputError:
+            folder.write_spec(saved.model_dump(), recorded.model_dump())
+            raise
+
+
+def _record(folder: RunFolder, given: Spec, spec: Spec, sets: Sets) -> None:
+    """The rows are kept with the run, so that it resumes on the same ones whatever becomes of their file."""
+    folder.journal.set_fact("data", {name: asdict(data) for name, data in sets.items()})
+    folder.journal.set_fact("given spec", given.model_dump())
+    folder.write_spec(spec.model_dump())
+
+
+def _drive_and_report(run: Run) -> Result:
+    """However the run ends, it has a report, unless its input is refused."""
+    try:
+        return run.drive()
+    finally:
+        if not isinstance(sys.exception(), InputError):
+            try:
+                write_report(run.folder.path, view_of)
+            except (RunError, InputError) as error:
+                run.progress.say(f"Note: there is no report. {error}")

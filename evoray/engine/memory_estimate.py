@@ -1,0 +1,65 @@
+"""The memory that a run's actors need, estimated from the models' configurations. No weights are read."""
+
+from dataclasses import dataclass
+
+from evoray.runtime.placement import GIB, Demand
+from evoray.spec.common import Spec
+from evoray.spec.language_model import Model
+
+ACTIVATIONS = 0.3 * GIB
+"""A rough allowance for one batch, beside the part that grows with the model."""
+
+
+@dataclass(frozen=True)
+class MemoryNeed:
+    """The bytes that one actor needs."""
+
+    models: float = 0
+    activations: float = 0
+
+    def __add__(self, other: "MemoryNeed") -> "MemoryNeed":
+        return MemoryNeed(self.models + other.models, self.activations + other.activations)
+
+    @property
+    def total(self) -> float:
+        return self.models + self.activations
+
+
+USER_CODE = MemoryNeed(activations=0.3 * GIB)
+"""A guess, since evoray cannot know what the user's code loads. `actors` overrides what follows from it."""
+
+
+def demand_of(spec: Spec, individual: MemoryNeed) -> Demand:
+    servers, operator = [each.server.memory * GIB for _, each in served_models(spec).values()], operator_memory(spec)
+    is_guess = individual is USER_CODE
+    return Demand(spec.population, spec.actors, individual.total, operator.total, servers, guessed=is_guess)
+
+
+def served_models(spec: Spec) -> dict[str, tuple[str, Model]]:
+    """The role and settings of each served model by its name. Of several roles with one model, the first sets it up."""
+    return {model.name: (role, model) for role, model in reversed(spec.roles().items()) if model.serve}
+
+
+def operator_memory(spec: Spec) -> MemoryNeed:
+    operator = spec.roles().get("operator")
+    if not (operator and operator.embedded):
+        return MemoryNeed()
+    return model_memory(operator.name, "operator.name", spec.precision)
+
+
+def model_memory(name: str, setting: str, precision: str, trained: bool = False) -> MemoryNeed:
+    from evoray.models import hub
+
+    return parameter_memory(hub.size(hub.read_config(name, setting)), precision, trained)
+
+
+def parameter_memory(parameters: int, precision: str, trained: bool = False) -> MemoryNeed:
+    """`auto` counts as fp32 unless this machine's own GPU has bf16, since the actors' may lack it."""
+    import torch
+
+    from evoray.models import hub
+
+    half = precision == "bf16" or (torch.cuda.is_available() and hub.dtype(precision) == torch.bfloat16)
+    # Weights, gradients and Adam's two moments, all in fp32, and the activations kept for the backward pass.
+    training = MemoryNeed(16 * parameters, 3 * ACTIVATIONS) if trained else MemoryNeed()
+    return MemoryNeed(1.2 * parameters * (2 if half else 4), ACTIVATIONS) + training

@@ -1,0 +1,261 @@
+"""One process's work on a run of any method, new or resumed. Finished work is read from the journal."""
+
+import asyncio
+import math
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evoray.data.dataset import SPLITS, Sets
+from evoray.endpoints.gateway import Gateway
+from evoray.engine.archive import Archive
+from evoray.engine.context import Context
+from evoray.engine.event_loop import EventLoop
+from evoray.engine.evolution import Evolution
+from evoray.engine.finals import Finals
+from evoray.engine.forecast import Forecast
+from evoray.engine.operator_watch import SHORT_TRIAL, OperatorGaveOut, OperatorWatch
+from evoray.engine.services import Allocation, services
+from evoray.engine.specs import definition_of
+from evoray.errors import InputError, Lost, RunError, first_of
+from evoray.report.progress import Progress
+from evoray.search.budget import Budget, Exhausted, Spend
+from evoray.search.interfaces import Candidate, Crashed, Generation, NoValidOffspring, Stalled
+from evoray.search.loop import Search
+from evoray.spec.common import Spec
+from evoray.storage.folder import RESULT, RunFolder, read_result
+from evoray.storage.result import Result, Status, Usage
+
+CLOSING_MINUTES = 0.05
+"""The time that is kept for stopping Ray and writing the result."""
+STARTS = 5
+"""How often the actors may start anew, where a lost machine had values that all of them need."""
+
+
+@dataclass(frozen=True)
+class Retest:
+    """What `evaluate` does in place of a search: it tests these members of the run in `path`."""
+
+    path: Path
+    members: Sequence[Candidate]
+    """The recommended member and the start come first."""
+    findings: Callable[[Archive], dict[str, Any]]
+
+
+class Run:
+    def __init__(
+        self,
+        spec: Spec,
+        sets: Sets,
+        folder: RunFolder,
+        progress: Progress,
+        allocation: Allocation | None = None,
+        retest: Retest | None = None,
+    ) -> None:
+        self.spec, self.folder, self.journal, self.progress = spec, folder, folder.journal, progress
+        self.definition, self.allocation, self.retest = definition_of(spec.method), allocation, retest
+        self.past, self.budget = self.journal.generations(), Budget(spec.budget.given(), self.journal)
+        path, gateway = retest.path if retest else folder.path, Gateway(self.journal, progress.say, self.budget)
+        earlier = read_result(path) if (self.past or retest) and (path / RESULT).exists() else None
+        objectives = self.definition.objectives(spec)
+        self.context = Context(spec, sets, objectives, path, self.journal, gateway, progress, earlier)
+        self.archive = self.definition.archive(self.context)
+        for generation in self.past:
+            self.archive.add(generation)
+        self.cap: str | None = None
+        """The key of the budget that has ended the work."""
+        self.halt: str | None = None
+        """Why the search ended before its last generation, where that was no cap."""
+
+    def drive(self) -> Result:
+        """Do the work, and publish the result however that ends, unless the input is refused."""
+        try:
+            with self.journal.keeping_time(self._seconds), EventLoop() as loop:
+                self._with_services(loop)
+            return self.publish("stopped" if self.cap or self.halt else "finished", self.halt)
+        except Stalled as stalled:
+            self.journal.forget_dead_ends("operator" if isinstance(stalled, NoValidOffspring) else None)
+            forms = {NoValidOffspring: f"{stalled} {self.definition.cure}", Crashed: f"A needed call {stalled}."}
+            self.publish("failed", message := forms.get(type(stalled), str(stalled)))
+            raise RunError(message) from None
+        except Exhausted as exhausted:
+            self.cap = str(exhausted)
+            return self.publish("stopped")
+        except InputError:
+            raise
+        except Exception as error:
+            # On a full disk the last result stays, and the first error is the one to tell.
+            with suppress(RunError, sqlite3.OperationalError):
+                self.publish("failed", str(error) if isinstance(error, RunError) else repr(error))
+            raise
+        except BaseException:
+            self.publish("stopped")
+            raise
+
+    def publish(self, status: Status, error: str | None = None) -> Result:
+        sets, seconds = self.context.sets.values(), self._seconds()
+        fields: dict[str, Any] = {"rows": {split: sum(len(data.splits[split]) for data in sets) for split in SPLITS}}
+        fields |= {"generations": max(0, len(self.past) - 1)} | self._findings()
+        usage = Usage(**self.journal.usage(), seconds=seconds)
+        result = Result(status=status, error=error, cap=self.cap, method=self.spec.method, usage=usage, **fields)
+        self.journal.set_fact("seconds", seconds)
+        self.folder.write_result(result)
+        return result
+
+    def commit(self, generation: Generation) -> None:
+        self.journal.commit(generation)
+        self.past.append(generation)
+        self.archive.add(generation)
+        self.progress.generation(generation, self.spec.generations, self.definition.view(self.publish("running")))
+
+    def _with_services(self, loop: EventLoop) -> None:
+        for starts in range(1, STARTS + 1):
+            before = self.budget.spent.minutes
+            try:
+                with services(self.context, self.definition.host, loop, self.allocation, starts > 1) as running:
+                    self.publish("running")
+                    work = self.definition.workload(self.spec, self.context.sets)
+                    start_up = Spend(minutes=self.budget.spent.minutes - before)
+                    evolution = self.definition.evolution(self.context, self.archive, running)
+                    forecast = Forecast(work, self.archive, self.budget, start_up)
+                    loop.run(self._work(evolution, forecast, running.overlap and evolution.overlap))
+                    return
+            except Lost:
+                if starts == STARTS:
+                    raise
+                self.progress.say("A machine was lost with values that all actors need. The actors start anew.")
+
+    async def _work(self, evolution: Evolution, forecast: Forecast, overlap: bool) -> None:
+        finals = Finals(evolution.score_on, self.archive)
+        if self.retest:
+            async with self._capped():
+                for members in (self.retest.members[:2], self.retest.members[2:]):
+                    await self._test(finals, members, needed={each.id for each in members})
+            return
+        search = Search(evolution.problem, evolution.method(), self.spec.seed, self.progress, overlap)
+        watch = OperatorWatch(self.context.gateway, evolution.is_written, self.past)
+        try:
+            await self._evolve(evolution, search, forecast, watch)
+        except NoValidOffspring as error:
+            # A start that gets every row right is a result, whether or not a child can be made of it.
+            start = self.archive.start
+            if not (isinstance(error, OperatorGaveOut) or (start and start.score.details.get("mistakes") == [])):
+                raise
+            self.journal.forget_dead_ends("operator")
+            self.halt = f"{error} {self.definition.cure}" if watch.wasted >= SHORT_TRIAL else None
+            self.progress.say(f"The search stops here. {error}")
+        if self.past:
+            await self._conclude(evolution, search, forecast, finals)
+
+    async def _evolve(self, evolution: Evolution, search: Search, forecast: Forecast, watch: OperatorWatch) -> None:
+        """Breed until the last generation, or until the budget has room only for what follows the search."""
+
+        async def prepare() -> None:
+            if len(self.past) > self.spec.generations:
+                # A cap may have cut the last generation short.
+                self.cap = self.budget.exhausted
+                return
+            children = math.inf
+            if self.past and self.budget.caps:
+                self.budget.keep(ending := forecast.ending())
+                clock.reschedule(self._deadline())
+                # No call begins in the last stretch before that deadline, so that those in flight can end.
+                self.budget.keep(ending + Spend(minutes=min(1, self.budget.caps.get("minutes", 0) / 8)))
+                unit, children = min(forecast.room().items(), key=lambda pair: pair[1])
+                if children < (1 if forecast.work.raced_rows else forecast.work.offspring):
+                    raise Exhausted(unit)
+            await evolution.before_generation(len(self.past), children)
+
+        async def record(generation: Generation) -> None:
+            watch.observe(generation, is_last=generation.number == self.spec.generations)
+            await evolution.before_commit(generation)
+            self.commit(generation)
+            evolution.after_publish()
+            await prepare()
+
+        async with self._capped() as clock:
+            await prepare()
+            await search.evolve(list(self.past), self.spec.generations, record)
+        if self.cap:
+            self.progress.say(f"The search stops here, to stay within budget.{self.cap}.")
+
+    async def _conclude(self, evolution: Evolution, search: Search, forecast: Forecast, finals: Finals) -> None:
+        """Settle the recommendation, and then test it, the start, and as many others as the budget allows."""
+        archive, start, unvalidated = self.archive, self.archive.start, self.archive.needs_validation()
+        assert start
+        if archive.metric:
+            room_for_test = forecast.test([start, archive.challengers()[0]])
+            async with self._capped(room_for_test):
+                if unvalidated:
+                    archive.add_validation(unvalidated, await finals.scores(unvalidated, "validation"))
+            async with self._capped(room_for_test):
+                await archive.confirm(finals.compare)
+        async with self._capped():
+            await evolution.before_test(search)
+            if forecast.work.test_rows:
+                self.progress.say("Scoring the front and the start on the test split.")
+            first, affordable = [archive.recommended() or start, start], list[Candidate]()
+            others = [each for each in archive.to_test() if each.id not in {first[0].id, start.id}]
+            # Without a cap all go at once, which keeps every actor busy.
+            await self._test(finals, first + others * (not self.budget.caps), needed={each.id for each in first})
+            for member in others if self.budget.caps else ():
+                unit = self.budget.lacks(forecast.test([*affordable, member]))
+                self.cap, affordable = self.cap or unit, affordable + [member] * (not unit)
+            await self._test(finals, affordable, needed=())
+            await evolution.after_test()
+        if start.id in archive.scores["test"]:
+            if untested := [each.id for each in others if each.id not in archive.scores["test"]]:
+                self.progress.say(f"Note: the result is without {', '.join(untested)}, for want of a test.")
+                archive.drop(untested)
+            self.publish("running")
+            evolution.after_publish()
+
+    async def _test(self, finals: Finals, members: Sequence[Candidate], needed: Collection[str]) -> None:
+        """A member that cannot be scored ends the run if its id is among those that are `needed`."""
+        scores = await finals.scores(members, "test")
+        for name, score in scores.items():
+            if score.error and name in needed:
+                raise Stalled(f"{name} cannot be scored on the test split: {score.error}.")
+            if score.error:
+                self.progress.say(f"Note: {name} cannot be scored on the test split: {score.error}.")
+        self.archive.add_tests({name: score for name, score in scores.items() if not score.error})
+
+    @asynccontextmanager
+    async def _capped(self, kept: Spend | None = None) -> AsyncIterator[asyncio.Timeout]:
+        """Work that ends quietly at a cap, less what is `kept` for later. `cap` then names it."""
+        self.budget.keep(kept or Spend())
+        try:
+            async with asyncio.timeout_at(self._deadline()) as clock:
+                yield clock
+        except* Exhausted as group:
+            self.cap = str(first_of(group))
+        except* TimeoutError:
+            if not clock.expired():
+                raise
+            self.cap = "minutes"
+        finally:
+            # What was left waiting would spend the room of the test.
+            for task in asyncio.all_tasks() - {asyncio.current_task()}:
+                task.cancel()
+            self.budget.keep(Spend())
+
+    def _deadline(self) -> float | None:
+        minutes = self.budget.left("minutes") - min(CLOSING_MINUTES, self.budget.caps.get("minutes", 0) / 20)
+        return asyncio.get_running_loop().time() + 60 * minutes if minutes < math.inf else None
+
+    def _seconds(self) -> float:
+        return round(60 * self.budget.spent.minutes, 1)
+
+    def _findings(self) -> dict[str, Any]:
+        """Until this process has test scores, an earlier one's tested members and verdict stand beside the front."""
+        if self.retest:
+            return self.retest.findings(self.archive)
+        findings, earlier = self.archive.findings(), self.context.earlier
+        if self.archive.scores["test"] or not (earlier and earlier.front and earlier.best.test):
+            return findings
+        members = {each.id: each for each in (*findings["front"], *(each for each in earlier.front if each.test))}
+        kept = ("baseline", "baselines", "recommended", "confirmation", "gain", "mistakes")
+        return findings | {name: getattr(earlier, name) for name in kept} | {"front": list(members.values())}

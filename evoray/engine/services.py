@@ -1,0 +1,97 @@
+"""Starting what a run needs: endpoints first, which are quick to check, and then models, Ray, servers and actors."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from evoray.endpoints.chat import Ask
+from evoray.endpoints.server import Served, executable
+from evoray.engine.context import Context
+from evoray.engine.event_loop import EventLoop
+from evoray.engine.memory_estimate import MemoryNeed, demand_of, served_models
+from evoray.runtime.placement import Placement
+
+if TYPE_CHECKING:
+    from evoray.runtime.actors import Pool
+
+
+@dataclass(frozen=True)
+class Host:
+    build: Callable[[], object]
+    """Runs in each individual's actor, and returns the object whose methods the actor is called with."""
+    memory: MemoryNeed
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """The places and the servers that a sweep has arranged for one of its runs."""
+
+    placement: Placement
+    servers: Mapping[str, Served] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Services:
+    asks: Mapping[str, Ask]
+    """The way to ask each role's model: the endpoints, the served models and the embedded operator."""
+    pool: "Pool | None" = None
+    overlap: bool = True
+
+    @property
+    def actors(self) -> "Pool":
+        """The individuals' actors, of a method whose definition has a `host`."""
+        assert self.pool
+        return self.pool
+
+
+@contextmanager
+def services(
+    context: Context[Any], host_of: Callable[..., Any], loop: EventLoop, allocation: Allocation | None, is_restart: bool
+) -> Iterator[Services]:
+    """Ray is not even imported for a run that loads no model. A restart does not wait for lost nodes to come back."""
+    spec, gateway, roles, say = context.spec, context.gateway, context.spec.roles(), context.progress.say
+    with ExitStack() as stack:
+        stack.callback(lambda: loop.run(gateway.close()))
+        for line in dict.fromkeys(model.key_line for model in roles.values() if model.base_url):
+            say(line)
+        asks = {role: loop.run(gateway.endpoint(role, model)) for role, model in roles.items() if model.base_url}
+        for role, model in served_models(spec).values():
+            executable(model, role)
+        operator = roles["operator"] if "operator" in roles and roles["operator"].embedded else None
+        if operator:
+            from evoray.models import hub
+            from evoray.models.embedded import EmbeddedModel
+
+            context.progress.preparing_models()
+            hub.fetch(operator.name, "operator.name")
+        if not (host := host_of(context)) and roles.keys() == asks.keys():
+            say("Placement: No actors, since no model is loaded here.")
+            yield Services(asks)
+            return
+
+        from evoray.engine.allocation import placed, serving
+        from evoray.runtime.actors import pool
+
+        settings = spec.ray.model_copy(update={"gpus": 0, "cores": 0}) if is_restart else spec.ray
+        demand = demand_of(spec, host.memory if host else MemoryNeed())
+        placement = stack.enter_context(placed(demand, settings, say, allocation.placement if allocation else None))
+        starting = serving(served_models(spec), placement.servers, spec.ray, context.path, say)
+        servers = allocation.servers if allocation else stack.enter_context(starting)
+        for role, model in roles.items():
+            if server := model.serve and servers[model.name]:
+                asks[role] = loop.run(gateway.endpoint(role, server.endpoint(model), server.check_alive))
+
+        # The operator starts first, because its larger share would not fit between scattered small ones.
+        build = partial(EmbeddedModel, operator.name, spec.precision, True, spec.fast_paths) if operator else object
+        writer = stack.enter_context(pool(build, int(bool(operator)), placement.operator, spec.ray, say))
+        if placement.operator.gpus:
+            writer.wait_until_ready()
+        hosted = host.build if host else object
+        individuals = stack.enter_context(pool(hosted, placement.actors, placement.individual, spec.ray, say))
+        writer.wait_until_ready()
+        individuals.wait_until_ready()
+        if operator:
+            asks["operator"] = gateway.embedded("operator", operator, writer.bound(EmbeddedModel.complete))
+        yield Services(asks, individuals, placement.overlap)

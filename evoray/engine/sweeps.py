@@ -1,0 +1,156 @@
+"""Seeds and grids of settings as Ray Tune trials. Each is an ordinary run, with an equal part of the budget."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from evoray.endpoints.server import executable
+from evoray.engine.allocation import serving
+from evoray.engine.changes import changed_spec, check_comparable
+from evoray.engine.lifecycle import resolve
+from evoray.engine.memory_estimate import demand_of, served_models
+from evoray.engine.specs import definition_of, read_spec, recorded_spec
+from evoray.engine.trial import run_trial
+from evoray.errors import BudgetTooSmall, InputError, RunError
+from evoray.report.progress import Progress
+from evoray.report.sweeps import show_sweep, summary_of
+from evoray.runtime.cluster import connected, nodes_for
+from evoray.runtime.placement import place
+from evoray.runtime.tune import Trial, check_on_head, run_trials
+from evoray.spec.common import Spec
+from evoray.spec.fields import local_path
+from evoray.spec.reading import Source
+from evoray.storage.files import check_empty, write_files
+from evoray.storage.folder import alone_in, read_journal
+from evoray.storage.sweep import SUMMARY, TRIALS, Entry, Sweep, is_sweep, read_sweep
+
+Values = Mapping[str, Any]
+MOST_TRIALS = 1000
+RATES = ("concurrency", "requests_per_minute", "tokens_per_minute")
+
+
+def begin(source: Source, overrides: Values, grid: Values, seeds: int, parallel: int, out: Path) -> None:
+    path = local_path(out)
+    if is_sweep(path):
+        raise InputError(f"{path} already holds a sweep. Continue it with `evoray resume`, or choose another --out.")
+    check_empty(path)
+    points = _points(source, overrides, grid, seeds)
+    parallel, trials, progress = min(parallel, len(points)), {}, Progress()
+    for number, settings in enumerate(points, start=1):
+        name = re.sub(r"[^\w.=,-]+", "_", ",".join(f"{key}={value}" for key, value in settings.items()))
+        name, whole = f"{number}-{name[-80:]}", read_spec(source, {**overrides, **settings})
+        try:
+            # The first is said aloud, and all are checked before any begins.
+            resolved, _ = resolve(part_of(whole, len(points), parallel), Progress(quiet=number > 1))
+        except InputError as error:
+            shared = " Each trial has an equal part of the budget." * isinstance(error, BudgetTooSmall)
+            raise InputError(f"In the trial {name} of {len(points)}: {error}{shared}") from None
+        trials[name] = Entry(settings=settings, spec=recorded_spec(resolved.model_dump(), _shared(whole)).model_dump())
+    _run_unfinished(Sweep(parallel=parallel, trials=trials), path, progress)
+
+
+def resume(out: Path, overrides: Values, parallel: int | None) -> None:
+    sweep, trials = read_sweep(out), {}
+    results = sweep.results(out)
+    if fixed := [key for trial in sweep.trials.values() for key in trial.settings if key in overrides]:
+        raise InputError(f"{fixed[0]} is a key of the sweep's grid, and cannot change.")
+    for name, trial in sweep.trials.items():
+        spec = changed_spec(saved := recorded_spec(trial.spec), overrides)
+        check_comparable(saved, spec, any(each.usage.candidates for each in results.values()))
+        if name in results and spec.generations < (done := results[name].generations):
+            raise InputError(f"generations={spec.generations}, but {name} has finished {done} already.")
+        trials[name] = Entry(settings=trial.settings, spec=spec.model_dump())
+    _run_unfinished(Sweep(parallel=min(parallel or sweep.parallel, len(trials)), trials=trials), out, Progress())
+
+
+def part_of(spec: Spec, trials: int, parallel: int) -> Spec:
+    """Equal parts keep the trials comparable, and each cap hard. Those that run at once share the rates."""
+    parts = {}
+    for key, value in _shared(spec).items():
+        ways = parallel if key.endswith(RATES) else math.ceil(trials / parallel) if key == "budget.minutes" else trials
+        parts[key] = max(1, value // ways) if isinstance(value, int) else value / ways
+    return recorded_spec(spec.model_dump(), parts)
+
+
+def _shared(spec: Spec) -> dict[str, float]:
+    rates = {f"{role}.{key}": getattr(model, key) for role, model in spec.roles().items() for key in RATES}
+    caps = {f"budget.{unit}": cap for unit, cap in spec.budget.given().items()}
+    return {key: value for key, value in (rates | caps).items() if value}
+
+
+def _points(source: Source, overrides: Values, grid: Values, seeds: int) -> list[dict[str, Any]]:
+    for key, values in grid.items():
+        if not (isinstance(values, list) and values) or len({json.dumps(each) for each in values}) < len(values):
+            raise InputError(f"--grid {key}: expected a list of different values, as in {key}=[A,B].")
+        if re.match(r"(budget|ray)\b|\w+\.server\b", key):
+            raise InputError(f"--grid {key}: all trials share that. Give it once, as {key}=VALUE.")
+    if "seed" in grid and seeds > 1:
+        raise InputError("Give either --seeds or --grid seed=[...].")
+    if (count := seeds * math.prod(map(len, grid.values()))) > MOST_TRIALS:
+        raise InputError(f"The sweep has {count:,} trials, and may have {MOST_TRIALS:,}.")
+    first = read_spec(source, {**overrides, **{key: values[0] for key, values in grid.items()}}).seed
+    # Seeds change slowest, so that a sweep that is cut short has tried every setting.
+    grid = {"seed": range(first, first + seeds), **grid}
+    return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+
+
+def _run_unfinished(sweep: Sweep, path: Path, progress: Progress) -> None:
+    whole = {name: recorded_spec(trial.spec) for name, trial in sweep.trials.items()}
+    specs = {name: part_of(spec, len(whole), sweep.parallel) for name, spec in whole.items()}
+    for name, result in sweep.results(path).items():
+        with closing(read_journal(path / TRIALS / name)) as journal:
+            saved = recorded_spec(journal.spec())
+        if result.has_ended and not (result.error or result.lacks_answers) and saved == specs[name]:
+            del specs[name]
+    progress.say(f"Sweep: {len(specs)} of {len(whole)} trials to run, {sweep.parallel} at a time.")
+    if specs:
+        served = {name: each for spec in whole.values() for name, each in served_models(spec).items()}
+        _run(sweep, specs, served, path, progress)
+    write_files(path, {SUMMARY: json.dumps(summary_of(sweep, path), indent=1).encode()})
+    show_sweep(sweep, path)
+    if unfinished := len(whole) - sum(each.has_ended for each in sweep.results(path).values()):
+        raise RunError(f"{unfinished} of {len(whole)} trials did not end. Their logs are in {path / TRIALS}.")
+
+
+def _run(sweep: Sweep, specs: Mapping[str, Spec], models: Values, path: Path, progress: Progress) -> None:
+    for role, model in models.values():
+        executable(model, role)
+    settings, memories = next(iter(specs.values())).ray, [each.server.memory * 2**30 for _, each in models.values()]
+    runs, demands = min(sweep.parallel, len(specs)), {}
+    for name, spec in specs.items():
+        definition = definition_of(spec.method)
+        demands[name] = replace(demand_of(spec, definition.memory(spec)), servers=memories, runs=runs)
+        definition.before_sweep(spec, progress)
+    with connected(settings.address) as private:
+        check_on_head()
+        nodes = nodes_for(settings, private, progress.say)
+        placements = {name: place(demand, nodes) for name, demand in demands.items()}
+        first = next(iter(placements.values()))
+        progress.say(f"Placement of the first: {first.reason}")
+        with alone_in(path):
+            sweep.write(path)
+            with serving(models, first.servers, settings, path, progress.say) as servers:
+                trials = []
+                for name, spec in specs.items():
+                    folder = path.absolute() / TRIALS / name
+                    work = partial(run_trial, spec, folder, servers, Path.cwd(), _variables(spec))
+                    trials.append(Trial(name, sweep.trials[name].settings, placements[name], work))
+                run_trials(trials, sweep.parallel, path / "tune", settings.patience, partial(_tell, progress))
+
+
+def _variables(spec: Spec) -> dict[str, str]:
+    keys = filter(None, (each.key_variable for each in spec.roles().values()))
+    return {name: os.environ[name] for name in ("HF_TOKEN", *keys, *spec.ray.env) if name in os.environ}
+
+
+def _tell(progress: Progress, name: str, figures: Values) -> None:
+    best = ", ".join(f"{key} {value:.4g}" for key, value in figures.get("best", {}).items())
+    progress.say(f"{name} | " + (figures.get("ended") or f"generation {figures['generation']} | best {best}"))

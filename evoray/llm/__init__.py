@@ -1,1 +1,0 @@
-"""Language models: endpoints behind one gateway, and transformers models in this process."""

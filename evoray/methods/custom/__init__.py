@@ -1,0 +1,1 @@
+"""The `custom` method: a search over the user's own kind of genome."""

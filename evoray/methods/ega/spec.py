@@ -1,0 +1,28 @@
+"""The spec of EGA."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from evoray.spec.fields import Section
+from evoray.spec.weights import Probability, WeightSearchSpec
+
+
+class UniformMutation(Section):
+    probability: Probability = 0.2
+    """The chance that a child is mutated."""
+    share: Annotated[float, Field(gt=0, le=1)] = 1e-4
+    """The share of the evolving weights that then get a draw from -1 to 1 added, and at least one weight."""
+
+
+class EgaSpec(WeightSearchSpec):
+    method: Literal["ega"] = "ega"
+    beta: Annotated[float, Field(ge=0)] = 1.2
+    """The β of the crossover: child = ((1 + β) near + (1 - β) far) / 2."""
+    mutation: UniformMutation = UniformMutation()
+
+    @model_validator(mode="after")
+    def _one_fitness(self) -> Self:
+        if max(len(self.objectives), len(self.data.sets)) > 1:
+            raise ValueError("ega ranks by one objective. The weights recipe takes several")
+        return self

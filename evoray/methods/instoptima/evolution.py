@@ -1,0 +1,73 @@
+"""The search of an InstOptima run, wired to an endpoint or to the actors' models."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+
+from evoray.data.dataset import Row
+from evoray.engine import Context, Evolution, Services
+from evoray.methods.instoptima.archive import InstOptimaArchive
+from evoray.methods.instoptima.method import InstOptima
+from evoray.methods.instoptima.problem import Answered, InstOptimaProblem
+from evoray.methods.instoptima.spec import InstOptimaSpec
+from evoray.prompts.decoding import record_lengths
+from evoray.prompts.grading import replies_to, requests_for
+from evoray.prompts.instruction import Instruction
+from evoray.prompts.operators import Operators
+from evoray.prompts.start import check_starts
+from evoray.search.interfaces import Candidate, Score
+from evoray.search.loop import PROPOSE, Search
+from evoray.storage.files import write_files
+
+WAITING_CALLS = 4096
+"""About how many rows may queue for an endpoint. Beyond that, candidates wait their turn."""
+BASELINE_NUMBERS = {"RanInstruct": 2**31, "NoInstruct": 2**31 + 1}
+"""Numbers that no generation has, so that the baselines have randomness of their own."""
+
+
+class InstOptimaEvolution(Evolution):
+    problem: InstOptimaProblem
+
+    def __init__(self, context: Context[InstOptimaSpec], archive: InstOptimaArchive, services: Services) -> None:
+        self.context, self.spec, self.archive, self.services = context, context.spec, archive, services
+        self.problem = InstOptimaProblem(self.spec, archive.data, self._answer, self._perplexity, context.journal.once)
+        self._turns = asyncio.Semaphore(max(2, WAITING_CALLS // len(archive.data.splits["validation"])))
+
+    def method(self) -> InstOptima:
+        spec, ask = self.spec, self.services.asks["operator"]
+        operators = Operators(ask, self.archive.data, spec.operator.temperature, spec.guidance, spec.examples)
+        return InstOptima(spec, operators)
+
+    async def score_on(self, member: Candidate, split: str) -> Score:
+        folder = self.archive.model_folder(member) if split == "test" else None
+        keep = partial(write_files, self.context.path / folder) if folder else None
+        return await self.problem.on_split(member.genome, split, keep)
+
+    async def before_generation(self, number: int, affordable: float) -> None:
+        """A start needs no check where label scoring always gives a label, or fine-tuning teaches the answer's form."""
+        if not number and self.spec.scoring == "generate" and self.spec.finetune != "every":
+            await check_starts(self.spec, self.problem.first_outcomes)
+
+    async def before_test(self, search: Search) -> None:
+        for name in self.spec.baselines:
+            births = self.method().baseline(name, search.stream(BASELINE_NUMBERS[name], PROPOSE))
+            search.watcher.expect(name, len(births))
+            self.archive.add_baseline(name, *await search.breed(births, BASELINE_NUMBERS[name], set()))
+            if name not in self.archive.baselines:
+                self.context.progress.say(f"Note: {name} is left out, since none of its instructions could be scored.")
+
+    async def _answer(self, instruction: Instruction, rows: Sequence[Row], tune_on: str | None, keep: bool) -> Answered:
+        if not self.spec.model.embedded:
+            async with self._turns:
+                requests = requests_for(self.spec, self.archive.data, instruction, rows)
+                return Answered(await replies_to(self.services.asks["model"], requests))
+        from evoray.methods.instoptima.scorer import Scorer
+
+        answered = await self.services.actors.call(Scorer.answer, instruction, rows, tune_on, keep)
+        record_lengths(self.context.gateway, answered.replies)
+        return answered
+
+    async def _perplexity(self, text: str) -> float:
+        from evoray.methods.instoptima.scorer import Scorer
+
+        return await self.services.actors.call(Scorer.perplexity, text)

@@ -1,0 +1,31 @@
+"""The front of an InstOptima run: a metric on both splits, beside the other objectives."""
+
+from evoray.engine import Column
+from evoray.methods.instructions import SCORING, InstructionView
+
+FINETUNED = {"none": "", "every": " It is fine-tuned for each instruction."}
+
+
+class InstOptimaView(InstructionView):
+    kind_of_member = "instruction"
+
+    @property
+    def metric(self) -> str:
+        """The first objective that is a metric, or else the first of those that `performance` combines."""
+        metrics = [name for name in self.result.best.validation if name != "performance"]
+        return next((name for name in self.names if name in metrics), metrics[0])
+
+    def columns(self) -> list[Column]:
+        others = (self.column(name, "objectives") for name in self.names if name != self.metric)
+        return [self.column(self.metric, "validation", "valid."), self.column(self.metric, "test", "test"), *others]
+
+    def notes(self) -> list[str]:
+        result = self.result
+        tuning = FINETUNED.get(str(result.finetune), " Only the confirmation and the test use fine-tuned models.")
+        kept = [f"Its fine-tuned model is in {result.best.model}, in the run folder."] * bool(result.best.model)
+        return [SCORING[result.scoring] + tuning, *kept]
+
+    def best_values(self) -> str:
+        """`performance` says little at a glance, so the first of its metrics comes before it."""
+        best = max(member.validation[self.metric] for member in self.result.front)
+        return f"{self.metric} {best:.3f}, " * (self.metric not in self.names) + super().best_values()

@@ -1,0 +1,139 @@
+"""A prompt's objectives: its texts are sampled for each condition, filtered and judged."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+
+from evoray.endpoints.batching import batched
+from evoray.endpoints.chat import Ask, Reply, Request, rough_tokens
+from evoray.errors import InputError, RunError
+from evoray.formatting import listed
+from evoray.methods.mopo.fitness import Text, is_echo, masked, score_of
+from evoray.methods.mopo.spec import MopoSpec
+from evoray.prompts.judge import QUALITY, rate
+from evoray.prompts.matching.texts import without_thoughts
+from evoray.prompts.replies import visible
+from evoray.search.interfaces import Genome, Once, Score, digest
+from evoray.spec.functions import tried
+
+EMBEDDED_TOKENS, ENDPOINT_TOKENS = 40, 200
+CLASSIFIED_TOGETHER = 256
+
+
+def resolve(spec: MopoSpec) -> MopoSpec:
+    """Write down what was left to be inferred."""
+    inferred = {
+        "instructions": [f"Write one sentence that conveys {spec.placeholder}."],
+        "objectives": [*spec.classifiers, *spec.rubrics],
+        "offspring": max(9, 2 * spec.population),
+    }
+    return spec.model_copy(update={key: value for key, value in inferred.items() if not getattr(spec, key)})
+
+
+def text_tokens(spec: MopoSpec) -> int:
+    return spec.model.max_tokens or (EMBEDDED_TOKENS if spec.model.embedded else ENDPOINT_TOKENS)
+
+
+def texts_of(spec: MopoSpec, split: str) -> int:
+    """How many texts a sample has for each condition. Only two prompts are confirmed, so those can have more."""
+    return {"train": spec.texts, "confirmation": 2 * spec.final_texts}.get(split, spec.final_texts)
+
+
+def columns_for(spec: MopoSpec, name: str, labels: Sequence[str]) -> dict[str, list[int]]:
+    """For each condition, the outputs of a classifier that stand for it. Further labels do no harm."""
+    renamed = {label.casefold(): word for label, word in spec.classifiers[name].labels.items()}
+    words = [renamed.get(label.strip().casefold(), label.strip()).casefold() for label in labels]
+    columns = {each: [i for i, word in enumerate(words) if word == each.casefold()] for each in spec.conditions}
+    if missing := [condition for condition in columns if not columns[condition]]:
+        raise InputError(
+            f"classifiers.{name} has no label for {listed(missing)}.\n"
+            f"Its labels: {', '.join(labels)}.\nThe conditions: {', '.join(spec.conditions)}.\n"
+            f"Map them with classifiers.{name}.labels={{LABEL: CONDITION}}, or give classifiers={{NAME: ...}} anew."
+        )
+    return columns
+
+
+def functions_of(spec: MopoSpec) -> dict[str, Callable[..., float]]:
+    trial = partial(_share, text="This is a trial.", condition=spec.conditions[0])
+    expected = "a text and its condition to a number from 0 to 1"
+    return {name: tried(name, trial, expected) for name in spec.objectives if ":" in name}
+
+
+Classify = Callable[[list[tuple[str, str]]], Awaitable[list[dict[str, float]]]]
+"""It gives each classifier's probability for pairs of a text and its condition."""
+
+
+class MopoProblem:
+    def __init__(self, spec: MopoSpec, asks: Mapping[str, Ask], classify: Classify, once: Once) -> None:
+        self.spec, self.asks, self.once, self.functions = spec, asks, once, functions_of(spec)
+        self.rubrics = {name: text for name, text in spec.rubrics.items() if name in spec.objectives}
+        self.classify = batched(classify, CLASSIFIED_TOGETHER)
+        self._calling = asyncio.Lock()
+
+    async def score(self, genome: Genome, split: str = "train") -> Score:
+        """Each split has a sample of its own, and that of `train` is the fitness."""
+        return await self.once(digest(genome, split), partial(self._score, genome["text"], split))
+
+    async def quality(self, test: Score) -> dict[str, float]:
+        """The judge's mean rating for each criterion. The conditions take turns among a sample's texts."""
+        texts = dict.fromkeys([each["text"] for each in test.details["texts"] if each["values"]][: self.spec.quality])
+        asking = ([rate(self.asks["judge"], rubric, text) for text in texts] for rubric in QUALITY.values())
+        ratings = await asyncio.gather(*(asyncio.gather(*each) for each in asking))
+        given = ([rating for rating in each if isinstance(rating, int)] for each in ratings)
+        return {name: fmean(each) for name, each in zip(QUALITY, given, strict=True) if each}
+
+    async def _score(self, prompt: str, split: str) -> Score:
+        spec = self.spec
+        wanted = spec.conditions * texts_of(spec, split)
+        filled = [prompt.replace(spec.placeholder, condition) for condition in wanted]
+        limit = text_tokens(spec)
+        # A call for each text, with a seed of its own, since some servers ignore `n`.
+        seeds = (int(digest(spec.seed, split, prompt, place)[:7], 16) for place in range(len(filled)))
+        # A text ends at its limit, unless the model has spent that on thoughts.
+        has_text = None if spec.model.embedded else lambda text: rough_tokens(without_thoughts(text)) > limit / 4
+        pairs = zip(filled, seeds, strict=True)
+        requests = (Request((text,), limit, spec.model.temperature, seed, has_text) for text, seed in pairs)
+        replies = map(visible, await asyncio.gather(*map(self.asks["model"], requests)))
+        texts = [
+            Text(condition, "", failures=[reply.failure], unanswered=reply.unanswered)
+            if reply.failure
+            else Text(condition, reply.text, is_echo(reply.text, asked, spec.bleu))
+            for condition, asked, reply in zip(wanted, filled, replies, strict=True)
+        ]
+        hides = split == "test" and bool(set(spec.classifiers).intersection(spec.objectives))
+        names = [*spec.classifiers, *self.rubrics, *self.functions, *["masked"] * hides]
+        judged = await asyncio.gather(*(self._judged(text, hides) for text in texts))
+        return score_of(judged, names, spec.objectives)
+
+    async def _judged(self, text: Text, hides: bool) -> Text:
+        if text.filtered or text.failures:
+            return text
+        spec, values, failures, unanswered = self.spec, dict[str, float | None](), [], False
+        if spec.classifiers:
+            values |= await self.classify((text.text, text.condition))
+        if hides:
+            globs = [glob for each in spec.conditions for glob in (each, *spec.masked_words.get(each, ()))]
+            blind = await self.classify((masked(text.text, globs), text.condition))
+            values["masked"] = fmean(value for name, value in blind.items() if name in spec.objectives)
+        for name, rubric in self.rubrics.items():
+            rating = await rate(self.asks["judge"], rubric.replace(spec.placeholder, text.condition), text.text)
+            if isinstance(rating, Reply):
+                values[name], unanswered = None, unanswered or rating.unanswered
+                failures.append(f"not rated for {name}: {rating.failure}")
+            else:
+                values[name] = (rating - 1) / 4
+        for name, function in self.functions.items():
+            try:
+                async with self._calling:
+                    values[name] = await asyncio.to_thread(_share, function, text.text, text.condition)
+            except Exception as error:
+                raise RunError(f"{name} failed on {text.text!r} with {type(error).__name__}: {error}") from error
+        return replace(text, values=values, failures=failures, unanswered=unanswered)
+
+
+def _share(function: Callable[..., float], text: str, condition: str) -> float:
+    if not 0 <= (value := float(function(text, condition))) <= 1:
+        raise ValueError(f"it returned {value}")
+    return value

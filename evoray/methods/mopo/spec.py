@@ -1,0 +1,126 @@
+"""The spec of a search for prompts that generate text."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+
+from evoray.spec.common import Data
+from evoray.spec.fields import Location, OneOrMore, Section, Text, Word, check_distinct, local_path
+from evoray.spec.language_model import Model, SampledModel
+from evoray.spec.text import TextSpec, keys_to_reach
+from evoray.spec.weights import DataSet, Epochs, JustAPath
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+Variation = Literal["sentence", "combine", "word"]
+SUMMARIES = ("mean", "masked", "filtered", "diversity")
+"""Figures that stand beside the objectives, which therefore cannot have these names."""
+
+
+class Classifier(Section):
+    model: Location = DEFAULT_ENCODER
+    """A text classifier or, with `data`, the encoder from which one is trained."""
+    labels: dict[Word, Word] = {}
+    """From a label to the condition that it stands for."""
+    data: Annotated[DataSet, JustAPath] | None = None
+    evolve: Annotated[list[Text], OneOrMore] = []
+    """The tensors to train. By default all, or only the head where the rows are few."""
+    training: Epochs = Epochs()
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if not self.data and "model" not in self.model_fields_set:
+            raise ValueError("expected a classifier as model, or a labelled data set as data")
+        return self
+
+
+def model_or_data(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    path = local_path(value)
+    is_data = value.startswith("recipe:") or path.exists() or Path(value).suffix in (".csv", ".tsv", ".jsonl", ".json")
+    return {"data" if is_data and not (path / "config.json").exists() else "model": value}
+
+
+class MopoSpec(TextSpec):
+    MAY_CHANGE = (*TextSpec.MAY_CHANGE, *keys_to_reach("judge"))
+    UNTIL_SCORED = (*TextSpec.UNTIL_SCORED, "judge.max_tokens", "judge.extra_body")
+    REPLACED_WHOLE = ("classifiers", "rubrics")
+
+    method: Literal["mopo"] = "mopo"
+    population: Annotated[int, Field(ge=2)] = 10
+    model: SampledModel
+    judge: Model
+    conditions: Annotated[list[Word], OneOrMore] = []
+    """The words that fill the prompt in turn, such as emotions. They are required."""
+    placeholder: Text = "<condition>"
+    """Where a condition goes in the prompts and the rubrics."""
+    classifiers: dict[Text, Annotated[Classifier, BeforeValidator(model_or_data)]] = {}
+    """A classifier or a labelled data set, by the name of the objective. A whole map replaces the recipe's."""
+    rubrics: dict[Text, Text] = {}
+    """What the judge rates each text for, by the name of the objective."""
+    objectives: Annotated[list[Text], OneOrMore] = []
+    """Names of classifiers and rubrics, by default all, or `module:function`. Other classifiers are only measured."""
+    offspring: PositiveInt | None = None
+    """The most children in a generation. By default it is twice the population, and at least 9."""
+    variation: Annotated[list[Variation], OneOrMore, Field(min_length=1)] = ["sentence", "combine", "word"]
+    """The operators: paraphrasing a prompt, combining two, and editing one word."""
+    word_model: Location = "FacebookAI/roberta-base"
+    """The masked language model that proposes the words of an edit."""
+    texts: PositiveInt = 5
+    """How many texts for each condition give the fitness."""
+    final_texts: PositiveInt = 10
+    """How many texts for each condition the fresh samples of validation and test have."""
+    bleu: Annotated[float, Field(ge=0, le=1)] = 0.2
+    """A text whose BLEU against its own prompt is higher than this is dropped."""
+    masked_words: dict[Word, Annotated[list[Word], OneOrMore]] = {}
+    """For a condition, globs of the words that give it away, beside its own name."""
+    quality: NonNegativeInt = 0
+    """How many test texts of each member the judge rates for quality."""
+
+    @classmethod
+    def spelled_out(cls, value: str, place: tuple[str, ...]) -> dict[str, Any]:
+        if place[0] != "classifiers" or place[2:] not in ((), ("data",)):
+            return {}
+        return {"path": value} if place[2:] else model_or_data(value)
+
+    def data_sets(self) -> dict[str, Data]:
+        """The data of the classifiers that are trained, by name."""
+        given = {name: each.data.model_dump() for name, each in self.classifiers.items() if each.data}
+        return {name: Data(**keys, task="classification") for name, keys in given.items()}
+
+    def roles(self) -> dict[str, Model]:
+        judged = self.quality or set(self.rubrics).intersection(self.objectives)
+        needed = {"model": True, "operator": self.variation != ["word"], "judge": judged}
+        return {role: getattr(self, role) for role in needed if needed[role]}
+
+    def hosted_roles(self) -> dict[str, Model]:
+        """The embedded generator and judge, which each individual's actor hosts."""
+        return {role: model for role, model in self.roles().items() if role != "operator" and model.embedded}
+
+    def writers(self) -> dict[str, str]:
+        """The distinct models among the hosted roles, each with the key that names it."""
+        return {model.name: f"{role}.name" for role, model in self.hosted_roles().items()}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        check_distinct(self, "instructions", "objectives", "variation")
+        if not self.conditions or len({each.casefold() for each in self.conditions}) < len(self.conditions):
+            raise ValueError("conditions: expected different words to fill the placeholder, as in [formal, casual]")
+        for number, text in enumerate(self.instructions, start=1):
+            if self.placeholder not in text:
+                raise ValueError(f"Instruction {number} lacks the placeholder, which is {self.placeholder}")
+        if self.variation == ["combine"] and len(self.instructions) < 2:
+            raise ValueError("variation=combine needs two instructions or more to start from")
+        if not self.model.temperature:
+            raise ValueError("model.temperature: at 0 every text of a prompt would be the same")
+        names = [*self.classifiers, *self.rubrics]
+        if not (names or self.objectives):
+            raise ValueError("Nothing judges the texts. Give classifiers, rubrics, or objectives=[module:function]")
+        for name in names:
+            if name in SUMMARIES or ":" in name or names.count(name) > 1:
+                raise ValueError(f"{name!r} cannot name a classifier or a rubric: it is taken, or has a colon")
+        for name in self.objectives:
+            if name not in names and ":" not in name:
+                raise ValueError(f"objectives: {name!r} is no module:function, and none of [{', '.join(names)}]")
+        return self

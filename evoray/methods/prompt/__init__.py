@@ -1,0 +1,1 @@
+"""The `prompt` method: the best accuracy for the money."""

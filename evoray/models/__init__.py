@@ -1,0 +1,1 @@
+"""Loading transformers models in this process, decoding with them, and training them."""

@@ -1,0 +1,105 @@
+"""A batch of prompts that a model has read, ready for answer tokens. Model families differ only here."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import torch
+import transformers
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from evoray.models.cache import roomy_cache
+from evoray.models.tokens import Prompt, Tokens
+
+Layers = list[tuple[Tensor, Tensor]]
+"""The keys and values of one sequence, for each layer."""
+
+
+class Decoding(Protocol):
+    first: Tensor
+    """Each row's logits for the first token of its answer."""
+
+    def feed(self, tokens: Tensor) -> Tensor:
+        """Append tokens to each row, and return the logits that follow each of them."""
+
+    def rewind(self, tokens: int) -> None: ...
+
+    def keep(self, rows: Tensor) -> None: ...
+
+
+def padded(sequences: Sequence[Tokens], device: torch.device, side: str = "right") -> tuple[Tensor, Tensor]:
+    """Pad sequences to one length, and return their token ids and their mask."""
+    tensors = [torch.tensor(tokens, dtype=torch.long) for tokens in sequences]
+    ids = pad_sequence(tensors, batch_first=True, padding_value=-1, padding_side=side).to(device)
+    return ids.clamp(min=0), (ids >= 0).long()
+
+
+def read_prefix(model: transformers.PreTrainedModel, prefix: Tokens) -> Layers:
+    cache = transformers.DynamicCache()
+    model(input_ids=torch.tensor([prefix], device=model.device), past_key_values=cache, logits_to_keep=1)
+    return [(layer.keys, layer.values) for layer in cache.layers]
+
+
+class DecoderOnly:
+    """A row is its prefix, taken from `prefix_layers`, then its own tokens. Both parts are padded on the left."""
+
+    def __init__(
+        self, model: transformers.PreTrainedModel, prompts: Sequence[Prompt], prefix_layers: Callable[[Tokens], Layers]
+    ) -> None:
+        # A sliding window would count the padding between the two parts as distance.
+        window = getattr(model.config.get_text_config(), "sliding_window", None)
+        may_slide = window and 2 * max(len(prompt.tokens) for prompt in prompts) > window
+        if may_slide or not all(prompt.prefix for prompt in prompts):
+            prompts = [Prompt((), prompt.tokens) for prompt in prompts]
+        self.model, self.cache = model, roomy_cache()
+        self.mask = padded([prompt.prefix for prompt in prompts], model.device, "left")[1]
+        if width := self.mask.shape[1]:
+            for depth, layer in enumerate(zip(*(prefix_layers(prompt.prefix) for prompt in prompts), strict=True)):
+                keys, values = (
+                    torch.cat([functional.pad(row, (0, 0, width - row.shape[2], 0)) for row in rows])
+                    for rows in zip(*layer, strict=True)
+                )
+                self.cache.update(keys, values, depth)
+        self.first = self._read(*padded([prompt.rest for prompt in prompts], model.device, "left"), logits=1)[:, 0]
+
+    def feed(self, tokens: Tensor) -> Tensor:
+        return self._read(tokens, torch.ones_like(tokens), logits=tokens.shape[1])
+
+    def rewind(self, tokens: int) -> None:
+        self.cache.crop(-tokens)
+        self.mask = self.mask[:, :-tokens]
+
+    def keep(self, rows: Tensor) -> None:
+        self.cache.batch_select_indices(rows)
+        self.mask = self.mask[rows]
+
+    def _read(self, tokens: Tensor, mask: Tensor, logits: int) -> Tensor:
+        self.mask = torch.cat([self.mask, mask], dim=1)
+        return self._forward(tokens, (self.mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :], logits)
+
+    def _forward(self, tokens: Tensor, positions: Tensor, logits: int) -> Tensor:
+        inputs = {"input_ids": tokens, "attention_mask": self.mask, "position_ids": positions}
+        return self.model(**inputs, past_key_values=self.cache, use_cache=True, logits_to_keep=logits).logits
+
+
+class EncoderDecoder:
+    """The encoder reads in both directions, so no prefix can be shared. It runs once, whatever the answers."""
+
+    def __init__(self, model: transformers.PreTrainedModel, prompts: Sequence[Prompt]) -> None:
+        self.model = model
+        self.cache = transformers.EncoderDecoderCache(transformers.DynamicCache(), transformers.DynamicCache())
+        tokens, self.mask = padded([prompt.tokens for prompt in prompts], model.device)
+        self.encoded = model.get_encoder()(input_ids=tokens, attention_mask=self.mask).last_hidden_state
+        self.first = self.feed(torch.full_like(tokens[:, :1], model.config.decoder_start_token_id))[:, 0]
+
+    def feed(self, tokens: Tensor) -> Tensor:
+        inputs = {"encoder_outputs": (self.encoded,), "attention_mask": self.mask, "decoder_input_ids": tokens}
+        return self.model(**inputs, past_key_values=self.cache, use_cache=True).logits
+
+    def rewind(self, tokens: int) -> None:
+        self.cache.self_attention_cache.crop(-tokens)
+
+    def keep(self, rows: Tensor) -> None:
+        self.cache.batch_select_indices(rows)
+        self.mask, self.encoded = self.mask[rows], self.encoded[rows]

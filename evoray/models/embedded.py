@@ -1,0 +1,147 @@
+"""A transformers model in this process: it writes text, or picks the likeliest of given answers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+
+import torch
+import transformers
+from torch import Tensor
+
+from evoray.endpoints.chat import MIN_P, TOO_LONG, Reply, Request
+from evoray.models import hub
+from evoray.models.cache import closing_gaps
+from evoray.models.decoding import DecoderOnly, Decoding, EncoderDecoder, padded, read_prefix
+from evoray.models.fast import is_known
+from evoray.models.fast.kernels import speed_up
+from evoray.models.fast.llama import LlamaDecoding
+from evoray.models.fast.t5 import T5Decoding
+from evoray.models.tokens import Codec, Prompt, Tokens, batches, share_prefix
+from evoray.runtime.batch_size import BATCH_TOKENS, allowed
+from evoray.runtime.location import located
+
+CACHE_TOKENS = 8192
+"""Tokens in the key-value cache of one batch, shared prefixes included."""
+WRITING_TOKENS = 16_384
+"""The same for a batch that writes, with its answers. Each step reads all weights, so more rows are cheaper."""
+
+
+def load(name: str, dtype: torch.dtype) -> transformers.PreTrainedModel:
+    hub.silence()
+    loader = hub.generator_class(transformers.AutoConfig.from_pretrained(name := located(name)))
+    return loader.from_pretrained(name, dtype=dtype).to(hub.device()).eval()
+
+
+class EmbeddedModel:
+    def __init__(self, name: str, precision: str, few_rows: bool = False, fast: bool = True) -> None:
+        """`few_rows` says that it mostly writes, a token a row at a time. Without `fast`, transformers computes all."""
+        self.model = load(name, hub.dtype(precision))
+        self.has_own_pass = fast and is_known(self.model)
+        if fast:
+            speed_up(self.model, few_rows or self.has_own_pass)
+        self.codec = Codec(name)
+        self._prefix_layers = lru_cache(maxsize=8)(partial(read_prefix, self.model))
+        ends = self.model.generation_config.eos_token_id
+        self._ends = {self.codec.end, *(ends if isinstance(ends, list) else [ends])}
+
+    def complete(self, requests: Sequence[Request]) -> list[Reply]:
+        """Answer chat requests together. The turns before the last are computed once, and kept for later calls."""
+        replies = [Reply(failure=TOO_LONG)] * len(requests)
+        prompts: dict[int, Prompt] = {}
+        for place, request in enumerate(requests):
+            tokens = self.codec.prompt(request)
+            if len(tokens) <= self.codec.room(request.max_tokens):
+                opening = self.codec.prompt(replace(request, turns=(*request.turns[:-1], "?")))
+                prompts[place] = share_prefix([tokens, opening])[0]
+        written = self.generate(list(prompts.values()), [requests[place] for place in prompts])
+        for place, reply in zip(prompts, written, strict=True):
+            replies[place] = reply
+        return replies
+
+    @torch.inference_mode()
+    def generate(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> list[Reply]:
+        """Continue each prompt with its request's limit, temperature and seed."""
+        replies = [Reply()] * len(prompts)
+        lengths = [len(prompt.tokens) + request.max_tokens for prompt, request in zip(prompts, requests, strict=True)]
+        for batch in batches(lengths, allowed(WRITING_TOKENS)):
+            answers = self._write([prompts[row] for row in batch], [requests[row] for row in batch])
+            for row, answer in zip(batch, answers, strict=True):
+                ended = answer[-1] in self._ends
+                text = self.codec.text(answer[:-1] if ended else answer)
+                replies[row] = Reply(text, not ended, None, len(prompts[row].tokens), len(answer))
+        return replies
+
+    @torch.inference_mode()
+    def likeliest(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> list[tuple[int, float]]:
+        """For each prompt, the position of its likeliest answer and that answer's log-probability."""
+        results = [(0, 0.0)] * len(prompts)
+        budget = BATCH_TOKENS[self.model.device.type]
+        lengths = [
+            len(each.tokens) if self.codec.seq2seq else max(len(each.rest), len(each.tokens) * budget // CACHE_TOKENS)
+            for each in prompts
+        ]
+        for batch in batches(lengths, allowed(budget)):
+            best = self._choose(self._start([prompts[row] for row in batch]), answers)
+            for row, choice, value in zip(batch, best.indices.tolist(), best.values.tolist(), strict=True):
+                results[row] = (choice, value)
+        return results
+
+    def _start(self, prompts: Sequence[Prompt]) -> Decoding:
+        if self.codec.seq2seq:
+            return (T5Decoding if self.has_own_pass else EncoderDecoder)(self.model, prompts)
+        return (LlamaDecoding if self.has_own_pass else DecoderOnly)(self.model, prompts, self._prefix_layers)
+
+    def _choose(self, decoding: Decoding, answers: Sequence[Tokens]) -> torch.return_types.max:
+        """Branch and bound, which is exact because each further token can only lower an answer's probability.
+
+        Each row scores in full the answer that leads on what is known, until the leader is a complete one.
+        """
+        tokens, mask = padded(answers, self.model.device)
+        bound = decoding.first.float().log_softmax(dim=-1)[:, tokens[:, 0]]
+        complete = torch.zeros_like(bound, dtype=torch.bool)
+        rows = torch.arange(len(bound), device=bound.device)
+        while len(rows):
+            leader = bound[rows].argmax(dim=1)
+            width = int(mask[leader].sum(dim=1).max())
+            following = decoding.feed(tokens[leader, : width - 1]).float().log_softmax(dim=-1)
+            following = following.gather(2, tokens[leader, 1:width, None])[..., 0]
+            bound[rows, leader] += (following * mask[leader, 1:width]).sum(dim=1)
+            complete[rows, leader] = True
+            undecided = (~complete[rows, bound[rows].argmax(dim=1)]).nonzero()[:, 0]
+            decoding.rewind(width - 1)
+            decoding.keep(undecided)
+            rows = rows[undecided]
+        return bound.max(dim=1)
+
+    def _write(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> list[list[int]]:
+        """A finished row leaves the batch. Each row has its own randomness, so its neighbours do not change it."""
+        generators = [torch.Generator().manual_seed(request.seed) for request in requests]
+        answers: list[list[int]] = [[] for _ in requests]
+        # The samples of one prompt read it once.
+        distinct = list(dict.fromkeys(prompts))
+        decoding = self._start(distinct)
+        sources = torch.tensor(list(map(distinct.index, prompts)), device=self.model.device)
+        decoding.keep(sources)
+        rows, logits = list(range(len(requests))), decoding.first[sources]
+        while True:
+            for row, scores in zip(rows, logits.float().cpu(), strict=True):
+                answers[row].append(_sample(scores, requests[row].temperature, generators[row]))
+            ended = (answers[row][-1] in self._ends or len(answers[row]) >= requests[row].max_tokens for row in rows)
+            going = [place for place, has_ended in enumerate(ended) if not has_ended]
+            if not going:
+                return answers
+            if len(going) < len(rows):
+                going = closing_gaps(going)
+                decoding.keep(torch.tensor(going, device=logits.device))
+                rows = [rows[place] for place in going]
+            logits = decoding.feed(torch.tensor([answers[row][-1:] for row in rows], device=logits.device))[:, 0]
+
+
+def _sample(logits: Tensor, temperature: float, generator: torch.Generator) -> int:
+    if temperature == 0:
+        return int(logits.argmax())
+    likely = (logits >= logits.max() + temperature * math.log(MIN_P)).nonzero()[:, 0]
+    # One draw, however many tokens are likely, so that rounding at the threshold does not shift the later ones.
+    shares = (logits[likely] / temperature).softmax(dim=0).cumsum(dim=0)
+    return int(likely[torch.searchsorted(shares[:-1], torch.rand((), generator=generator))])

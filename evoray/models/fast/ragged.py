@@ -1,0 +1,36 @@
+"""Rows of unequal length laid end to end, so that only attention pays for padding."""
+
+import torch
+from torch import Tensor
+
+from evoray.models.fast.kernels import attention
+
+
+class Ragged:
+    def __init__(self, mask: Tensor, dtype: torch.dtype) -> None:
+        """`mask` is true at the real tokens of padded rows."""
+        self.mask = mask
+        self.bias = torch.where(mask, 0, -torch.inf).to(dtype)[:, None, None]
+        self._real = mask.flatten().nonzero()[:, 0]
+        self._sources = (mask.flatten().cumsum(dim=0) - 1).clamp(min=0)
+
+    def joined(self, padded: Tensor) -> Tensor:
+        flat = padded.flatten(0, 1)
+        return flat if len(flat) == len(self._real) else flat.index_select(0, self._real)
+
+    def padded(self, joined: Tensor) -> Tensor:
+        """Lay the joined tokens out as rows again. The padding repeats a real token."""
+        full = joined if len(joined) == len(self._sources) else joined.index_select(0, self._sources)
+        return full.unflatten(0, self.mask.shape)
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, heads: int, bias: Tensor, scale: float) -> Tensor:
+        queries, keys, values = (by_head(self.padded(each), heads) for each in (queries, keys, values))
+        return self.joined(side_by_side(attention(queries, keys, values, bias, scale)))
+
+
+def by_head(tokens: Tensor, heads: int) -> Tensor:
+    return tokens.unflatten(2, (heads, -1)).transpose(1, 2)
+
+
+def side_by_side(heads: Tensor) -> Tensor:
+    return heads.transpose(1, 2).flatten(2)

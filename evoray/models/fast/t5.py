@@ -1,0 +1,77 @@
+"""T5's forward pass on transformers' own layers, without padding in the encoder or keys for cross-attention."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from evoray.models.cache import roomy_cache
+from evoray.models.decoding import padded
+from evoray.models.fast.kernels import activated, attention, normed
+from evoray.models.fast.ragged import Ragged, by_head, side_by_side
+from evoray.models.tokens import Prompt
+
+
+class T5Decoding:
+    def __init__(self, model: transformers.T5ForConditionalGeneration, prompts: Sequence[Prompt]) -> None:
+        self.model, self.config, self.cache = model, model.config, roomy_cache()
+        tokens, mask = padded([prompt.tokens for prompt in prompts], model.device)
+        rows = Ragged(mask.bool(), model.dtype)
+        self.encoded, self.bias = rows.padded(self._encode(rows, tokens)), rows.bias[:, 0]
+        self.first = self.feed(torch.full_like(tokens[:, :1], self.config.decoder_start_token_id))[:, 0]
+
+    def feed(self, tokens: Tensor) -> Tensor:
+        decoder, known = self.model.decoder, self.cache.get_seq_length()
+        bias = _positions(decoder, tokens.shape[1], known)
+        bias = bias + torch.full_like(bias, -torch.inf).triu(known + 1)
+        hidden = decoder.embed_tokens(tokens)
+        for depth, (own, cross, last) in enumerate(block.layer for block in decoder.block):
+            queries, keys, values = (by_head(each, self.config.num_heads) for each in _projected(own, hidden))
+            keys, values = self.cache.update(keys, values, depth)
+            mixed = attention(queries, keys, values, bias, scale=1)
+            hidden += own.SelfAttention.o(side_by_side(mixed))
+            hidden += self._look_back(cross.EncDecAttention, normed(cross.layer_norm, hidden))
+            hidden += self._feed_forward(last, hidden)
+        scale = self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1
+        return self.model.lm_head(normed(decoder.final_layer_norm, hidden) * scale)
+
+    def rewind(self, tokens: int) -> None:
+        self.cache.crop(-tokens)
+
+    def keep(self, rows: Tensor) -> None:
+        self.cache.batch_select_indices(rows)
+        self.bias, self.encoded = self.bias[rows], self.encoded[rows]
+
+    def _encode(self, rows: Ragged, tokens: Tensor) -> Tensor:
+        encoder = self.model.encoder
+        hidden, bias = encoder.embed_tokens(rows.joined(tokens)), _positions(encoder, tokens.shape[1]) + rows.bias
+        for own, last in (block.layer for block in encoder.block):
+            hidden += own.SelfAttention.o(rows.attend(*_projected(own, hidden), self.config.num_heads, bias, scale=1))
+            hidden += self._feed_forward(last, hidden)
+        return normed(encoder.final_layer_norm, hidden)
+
+    def _look_back(self, cross: Any, hidden: Tensor) -> Tensor:
+        """An answer has far fewer tokens than its prompt, so the weights of keys and values go to the answer's side."""
+        heads = (self.config.num_heads, -1)
+        keys, values = (each.weight.unflatten(0, heads) for each in (cross.k, cross.v))
+        queries = torch.einsum("rthd,hdm->rthm", cross.q(hidden).unflatten(2, heads), keys)
+        shares = torch.baddbmm(self.bias, queries.flatten(1, 2), self.encoded.mT).softmax(dim=-1)
+        mixed = (shares @ self.encoded).view_as(queries)
+        return cross.o(torch.einsum("rthm,hdm->rthd", mixed, values).flatten(2))
+
+    def _feed_forward(self, layer: Any, hidden: Tensor) -> Tensor:
+        dense, inputs = layer.DenseReluDense, normed(layer.layer_norm, hidden)
+        if not self.config.is_gated_act:
+            return dense.wo(activated(dense.wi, inputs, self.config.dense_act_fn))
+        return dense.wo(activated(dense.wi_0, inputs, self.config.dense_act_fn).mul_(dense.wi_1(inputs)))
+
+
+def _projected(layer: Any, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    own, inputs = layer.SelfAttention, normed(layer.layer_norm, hidden)
+    return own.q(inputs), own.k(inputs), own.v(inputs)
+
+
+def _positions(stack: Any, new: int, known: int = 0) -> Tensor:
+    return stack.block[0].layer[0].SelfAttention.compute_bias(new, known + new, past_seen_tokens=known).contiguous()

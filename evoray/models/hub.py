@@ -1,0 +1,95 @@
+"""Finding a transformers model, and what it needs from the hardware."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import torch
+import transformers
+from accelerate import init_empty_weights
+from safetensors import SafetensorError
+
+from evoray.errors import InputError
+from evoray.runtime.location import located
+
+ENDPOINT_HINT = " A model behind an endpoint needs its base_url too."
+FILES = ["model*.safetensors", "*.json", "*.jinja", "*.model", "*.txt"]
+
+
+def silence() -> None:
+    """Keep load reports, progress bars and deprecation notes off the screen."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", message=".*past_key_values", category=FutureWarning)
+
+
+def device() -> torch.device:
+    # Ray's GPUs may be logical ones, so torch decides.
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def dtype(precision: str) -> torch.dtype:
+    """`auto` is bf16 only where the hardware has it: emulated bf16 is several times slower than fp32."""
+    if torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return torch.bfloat16 if precision == "bf16" or (precision == "auto" and native) else torch.float32
+
+
+def generator_class(config: transformers.PretrainedConfig) -> Any:
+    return transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+
+
+def read_config(name: str, setting: str, hint: str = ENDPOINT_HINT) -> transformers.PretrainedConfig:
+    silence()
+    with explained(name, setting, hint):
+        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+
+
+def load_masked(name: str, precision: str) -> tuple[Any, Any]:
+    """A masked language model on its device, and its tokenizer."""
+    silence()
+    model = transformers.AutoModelForMaskedLM.from_pretrained(name := located(name), dtype=dtype(precision))
+    return model.to(device()).eval(), transformers.AutoTokenizer.from_pretrained(name)
+
+
+def size(config: transformers.PretrainedConfig) -> int:
+    """Count a model's parameters without its head, and without reading any weights."""
+    with init_empty_weights():
+        return transformers.AutoModel.from_config(config).num_parameters()
+
+
+def fetch(name: str, setting: str, masked: bool = False) -> None:
+    """Download a model unless it is here, and check that it is of the needed kind."""
+    config = read_config(name, setting)
+    if masked:
+        kind, suits = "masked language model", type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    else:
+        endings = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
+        kind, suits = "model that writes text", any(each.endswith(endings) for each in config.architectures or ())
+    if not suits:
+        raise InputError(f"{setting}: expected a {kind}, but {name!r} is a {config.model_type} model that is none.")
+    download(name, setting)
+
+
+def download(name: str, setting: str) -> None:
+    if not Path(name).is_dir() and not huggingface_hub.is_offline_mode():
+        with explained(name, setting):
+            huggingface_hub.snapshot_download(name, allow_patterns=FILES, ignore_patterns=["*/*"])
+
+
+@contextmanager
+def explained(name: str, setting: str, hint: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(
+            f"{setting}: cannot load {name!r}. {str(error).splitlines()[0]}\n"
+            f"Give a Hugging Face id or a model's folder.{hint}"
+        ) from error

@@ -1,1 +1,0 @@
-"""The `prompt` recipe: the best accuracy for the money."""

@@ -1,0 +1,70 @@
+"""From a result and its generations to the page's text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jinja2
+from plotly.offline import get_plotlyjs
+
+from evoray.data.dataset import Sets
+from evoray.formatting import counted, dollars, duration, tally
+from evoray.report.page import charts, history
+from evoray.report.verdict import outcome
+from evoray.report.view import View
+from evoray.search.interfaces import Generation
+from evoray.storage.result import Member, Result
+
+
+def rendered(name: str, view: View, past: Sequence[Generation], sets: Sets, spec: str) -> str:
+    loader = jinja2.PackageLoader(__package__, ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    pages.filters |= {"counted": counted, "dollars": dollars, "duration": duration, "tally": tally}
+    found = _findings(view, past, sets) if past and view.members() else {}
+    return pages.get_template("page.html").render(
+        name=name, result=view.result, sets=sets, spec=spec, found=bool(found), plotly=found and get_plotlyjs(), **found
+    )
+
+
+def _findings(view: View, past: Sequence[Generation], sets: Sets) -> dict[str, Any]:
+    result, members, candidates = view.result, view.members(), history.shown(past, view.result)
+    (headings, *cells), start = view.table(members), members[0][1]
+    figures = {"front": charts.fronts(candidates, view), "progress": charts.progress(past, view)}
+    if result.best.ancestry:
+        figures["ancestry"] = [charts.ancestry({label: member.ancestry or {} for label, member in members[:20]})]
+    return {
+        "headline": _headline(result, start),
+        "cards": [("Recommended", result.best, _facts(result.best, view)), ("Start", start, _facts(start, view))],
+        "verdict": view.verdict(),
+        "headings": headings,
+        "rows": list(zip(members, cells, strict=True)),
+        "fitness": view.source_of_fitness,
+        "plotted": (len(candidates), sum(len(history.scored(each)) for each in past)),
+        "operators": history.operators(past, result),
+        "figures": figures,
+        "candidates": history.described(candidates, view, sets),
+    }
+
+
+def _headline(result: Result, start: Member) -> str:
+    if result.recommended == start.id and not result.generations:
+        return "The start stands: no generation has been bred yet."
+    if result.recommended == start.id and result.confirmation is None and not start.test:
+        return "The start stands until the search has ended, and a challenger is confirmed."
+    if result.recommended == start.id:
+        return "Keep the start: nothing found was clearly better."
+    if not (gain := result.gain):
+        return f"{result.recommended} is recommended" + ("." if result.best.test else ", and has not been tested.")
+    metric = gain.metric.rpartition(":")[2]
+    change = f"{gain.mean:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f})"
+    return f"Test {metric} changes by {change}: {outcome(gain)}."
+
+
+def _facts(member: Member, view: View) -> list[tuple[str, str, str]]:
+    """Each metric's title, its value and where that is from. The one that decides comes first."""
+    facts, gain = [], view.result.gain
+    for name in dict.fromkeys([*([gain.metric] if gain else []), *view.names]):
+        value, bounds = member.test.get(name, member.objectives.get(name)), (member.intervals or {}).get(name)
+        source = "on test" if name in member.test else "" if member.test else "in the search"
+        source += f"\n95%: {view.value(name, bounds[0])} to {view.value(name, bounds[1])}" if bounds else ""
+        facts.append((view.title(name), view.value(name, value), source))
+    return facts

@@ -1,1 +1,0 @@
-"""The run folder: its spec, its journal and its result."""

@@ -1,0 +1,58 @@
+"""All that evoray uses of Ray's private names. A new release of Ray may break this file, and no other in that way."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ray._private import ray_constants, utils
+from ray._private.state import available_resources_per_node
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+HEAD_NODE = "node:__internal_head__"
+"""The resource that only a cluster's head node has."""
+
+
+def free_resources_by_node() -> dict[str, dict[str, float]]:
+    return available_resources_per_node()
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Set variables for a while. Afterwards the whole environment is as before, whatever Ray has set meanwhile."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextmanager
+def unobtrusive() -> Iterator[None]:
+    """Keep Ray from replacing the caller's handler of SIGTERM, and from uploading the directory under `uv run`."""
+    keeps_handler = _replaced(utils, "set_sigterm_handler", lambda handler: None)
+    with keeps_handler, _replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
+        yield
+
+
+@contextmanager
+def on_loopback_with_a_new_token() -> Iterator[None]:
+    """Ray reads its switch for loopback on import and its token on first use, which may have been long ago."""
+    with _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        AuthenticationTokenLoader.instance().reset_cache()
+        try:
+            yield
+        finally:
+            AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def _replaced(module: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(module, name)
+    setattr(module, name, value)
+    try:
+        yield
+    finally:
+        setattr(module, name, before)

@@ -1,0 +1,178 @@
+"""The settings of a language model in one role: where it runs, its key, its limits and its price."""
+
+import os
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+import pydantic
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from evoray.spec.fields import Location, Section, Text, Variable, absolute_if_local
+
+ROLES = ("model", "operator", "judge")
+OPENAI_KEY = "OPENAI_API_KEY"
+LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
+"""The older and the newer name of a reply's limit."""
+SHAPES_AN_ANSWER = re.compile(
+    r"response_\w+|\w*(?:schema|grammar|format)|structured_\w+|guided_\w+|tools?(?:_\w+)?|functions?(?:_call)?"
+    r"|parallel_tool_calls|stop(?:_\w+)?|(?:max|min)_\w*tokens|\w*logit_bias|allowed_token_ids|bad_words|prediction"
+    r"|temperature|top_[kpa]|min_p|seed|\w+_penalty|\w*logprobs|verbosity|ignore_eos|use_beam_search"
+    r"|regex|ebnf|structural_tag|n(?:um)?_predict|max_length"
+)
+"""Keys of `extra_body` that are meant for the task's answers, and would spoil an operator's or a judge's."""
+
+
+class Price(Section):
+    input: NonNegativeFloat | None = None
+    """Dollars for a million input tokens."""
+    output: NonNegativeFloat | None = None
+    """Dollars for a million output tokens."""
+    cached_input: NonNegativeFloat | None = None
+    """The price of input that the server reads from its cache. By default it is that of `input`."""
+    cache_write: NonNegativeFloat | None = None
+    """The price of input that the server writes to its cache. By default it is 1.25 times that of `input`."""
+
+    @property
+    def paid(self) -> bool:
+        return bool(self.input or self.output)
+
+    @model_validator(mode="after")
+    def _both(self) -> Self:
+        if any(value is not None for value in self.model_dump().values()) and None in (self.input, self.output):
+            raise ValueError("expected both input and output, in dollars for a million tokens")
+        return self
+
+
+class Server(Section):
+    executable: Location | None = None
+    """The server's program, which may be in another environment. By default it is found by its name."""
+    memory: PositiveFloat = 11.0
+    """The GiB of its GPU that the server gets."""
+    context: PositiveInt = 4096
+    """vLLM's limit on the tokens of a prompt with its reply."""
+    arguments: list[Text] = []
+    """More words for its command line, as in `[--enforce-eager]`."""
+    patience: PositiveFloat = 1800.0
+    """Seconds for the server to download its model and start."""
+
+    @field_validator("arguments")
+    @classmethod
+    def _not_ours(cls, words: list[str]) -> list[str]:
+        ours = {"--host", "--port", "--uds", "--api-key", "--hf-token", "--gpu-memory-utilization"}
+        if taken := ours.intersection(word.partition("=")[0].replace("_", "-") for word in words):
+            raise ValueError(f"evoray sets {min(taken)} itself")
+        return words
+
+
+class Model(Section):
+    base_url: Text | None = None
+    """The URL of an OpenAI-compatible endpoint. Without it and without `serve`, the model runs embedded."""
+    serve: Literal["vllm", "transformers"] | None = None
+    """The program with which evoray starts a server for the model."""
+    server: Server = Server()
+    name: Text
+    """A hub id, a folder, or the name that an endpoint knows."""
+    api_key_env: Variable | None = None
+    """The variable that holds this URL's key. Without it, only OpenAI gets a key: that in OPENAI_API_KEY."""
+    concurrency: PositiveInt = 16
+    """The most calls in flight. Two roles with the same URL and number share them."""
+    timeout: PositiveFloat = 120.0
+    """Seconds for one whole call."""
+    patience: PositiveFloat = 300.0
+    """Seconds for which an endpoint may stay down before the run ends."""
+    max_tokens: PositiveInt | None = None
+    """The limit of a reply. By default evoray finds the one that the model needs."""
+    extra_body: dict[str, Any] = {}
+    """Fields to send with every call, as in `{reasoning_effort: low}`. The run saves them, so put no key here."""
+    price: Price = Price()
+    requests_per_minute: PositiveInt | None = None
+    """The endpoint's limit on requests, which evoray keeps within."""
+    tokens_per_minute: PositiveInt | None = None
+    """The endpoint's limit on tokens, which evoray keeps within."""
+
+    @property
+    def embedded(self) -> bool:
+        return not (self.base_url or self.serve)
+
+    @property
+    def place(self) -> str:
+        """Where the model runs, in words."""
+        return "embedded" if self.embedded else f"at {self.base_url or f'a {self.serve} server that evoray starts'}"
+
+    @property
+    def is_openai(self) -> bool:
+        parts = urlsplit(self.base_url or "")
+        return parts.scheme == "https" and f".{parts.hostname}".endswith(".api.openai.com")
+
+    @property
+    def key_variable(self) -> str | None:
+        """The environment variable whose key is sent to this model's URL."""
+        return self.api_key_env or (OPENAI_KEY if self.is_openai else None)
+
+    @property
+    def key_line(self) -> str:
+        """Tell the user which key goes to this model's URL. It names the variable, and never shows the key."""
+        if not (variable := self.key_variable):
+            return f"Key: none goes to {self.base_url}. If it needs one, name its variable with api_key_env."
+        if not os.environ.get(variable, "").strip():
+            return f"Key: {variable} is not set, so none goes to {self.base_url}."
+        return f"Key: that in {variable} goes to {self.base_url}."
+
+    @property
+    def limit_in_body(self) -> bool:
+        return not self.extra_body.keys().isdisjoint(LIMIT_NAMES)
+
+    @field_validator("name")
+    @classmethod
+    def _located(cls, name: str, earlier: pydantic.ValidationInfo) -> str:
+        return name if earlier.data.get("base_url") else absolute_if_local(name)
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_url(cls, url: str | None) -> str | None:
+        parts = urlsplit(url or "")
+        if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0):
+            raise ValueError("expected a URL such as http://localhost:8000/v1")
+        if parts.username or parts.password or parts.query:
+            raise ValueError("a URL is saved with the run, so it may hold no password or query; use api_key_env")
+        return url and url.rstrip("/")
+
+    @field_validator("extra_body")
+    @classmethod
+    def _one_whole_reply(cls, body: dict[str, Any]) -> dict[str, Any]:
+        if body.get("n", 1) != 1 or body.get("stream"):
+            raise ValueError("evoray reads one whole reply a call, so n and stream cannot be set")
+        return body
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.serve and self.base_url:
+            raise ValueError("serve starts a server, and base_url names one that runs. Set one of them to null")
+        return self
+
+
+class SampledModel(Model):
+    temperature: Annotated[float, Field(ge=0, le=2)] = 1.0
+    """The sampling temperature of the operator, and of MOPO's generator. A task's model runs at 0."""
+
+
+def reach(model: dict[str, Any]) -> dict[str, Any]:
+    """What another role takes over from a model's settings: how to reach it, and nothing that shapes an answer."""
+    shared = {key: value for key, value in model.items() if key in Model.model_fields and key != "max_tokens"}
+    if isinstance(body := shared.get("extra_body"), dict):
+        shared["extra_body"] = {key: value for key, value in body.items() if not _shapes_an_answer(key, value)}
+    return shared
+
+
+def _shapes_an_answer(key: str, value: Any) -> bool:
+    """Some servers take such a setting inside another field, which may even be JSON in a string."""
+    return any(map(SHAPES_AN_ANSWER.fullmatch, [str(key), *re.findall(r"""(\w+)['"]:""", str(value))]))
+
+
+def with_shared_keys(values: dict[str, Any]) -> dict[str, Any]:
+    """A key that one role names for a URL serves the other roles at that URL too."""
+    roles = {role: values[role] for role in ROLES if isinstance(values.get(role), dict)}
+    urls = {role: str(model["base_url"]).rstrip("/") for role, model in roles.items() if model.get("base_url")}
+    named = {url: roles[role]["api_key_env"] for role, url in reversed(urls.items()) if roles[role].get("api_key_env")}
+    return values | {role: {"api_key_env": named[url]} | roles[role] for role, url in urls.items() if url in named}

@@ -1,0 +1,1 @@
+"""The run folder: its spec, its journal, its weights and its result."""

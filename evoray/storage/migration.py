@@ -1,0 +1,38 @@
+"""Bringing the journals and specs of format 1 up to date. Nothing is deleted."""
+
+import sqlite3
+from typing import Any
+
+from evoray.spec.language_model import OPENAI_KEY, ROLES, reach
+
+DOUBTFUL = ("unanswered: ", "answered with no", "cut off", "not rated", "HTTP 5", "timeout", "no connection")
+"""Words of the caveats with which format 1 counted a row as wrong that may well be right."""
+
+
+def upgraded_spec(values: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 wrote OPENAI_API_KEY down for any URL, and gave the operator and the judge the task's `extra_body`."""
+    roles = {role: dict(values[role]) for role in ROLES if "extra_body" in values.get(role, ())}
+    for role, model in roles.items():
+        if model.get("api_key_env") == OPENAI_KEY:
+            model["api_key_env"] = None
+        if role != "model" and model["extra_body"] == values["model"].get("extra_body"):
+            model["extra_body"] = reach(model)["extra_body"]
+    return values | roles
+
+
+def upgrade_journal(db: sqlite3.Connection, spec: dict[str, Any]) -> None:
+    """Mark what has to be asked or graded again, so that a start and its challenger are scored alike.
+
+    Grading again costs no call where the reply was whole, since the replies are recorded.
+    """
+    db.execute(
+        "UPDATE calls SET reply = json_set(reply, '$.unanswered', json('true')) WHERE role != 'operator' AND "
+        "(json_extract(reply, '$.failure') IS NOT NULL OR json_extract(reply, '$.cut_off') AND ?)",
+        ["scoring" in spec],
+    )
+    matched = spec.get("scoring") == "generate" and spec.get("finetune", "none") == "none"
+    doubtful = " OR ".join(["instr(score, ?)"] * len(DOUBTFUL))
+    mark = "SET score = json_set(score, '$.unanswered', json('[0]'))"
+    db.execute(f"UPDATE scores {mark} WHERE ? OR {doubtful}", [matched, *DOUBTFUL])
+    if "scoring" in spec:
+        db.execute(f"UPDATE candidates {mark} WHERE instr(json_extract(score, '$.caveats'), 'unanswered: ')")

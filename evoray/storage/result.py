@@ -1,0 +1,167 @@
+"""What a run hands back. `result.json` is exactly this."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from evoray.search.interfaces import Objective
+
+FORMAT = 1
+
+Status = Literal["running", "finished", "stopped", "failed"]
+
+
+def _if_given() -> Any:
+    """A field that only some methods have. The others leave it out of the file."""
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Template(Frozen):
+    content: str
+    """The one user message."""
+    placeholders: dict[str, str]
+    """For each input, what stands in its place."""
+
+
+class Gain(Frozen):
+    """The recommended member less the start, paired by test row, with a 95% interval."""
+
+    metric: str
+    mean: float
+    low: float
+    high: float
+    within_noise: bool
+    unanswered: int | None = _if_given()
+    """The rows that a server left without an answer. The interval holds whatever those answers would be."""
+
+
+class Confirmation(Frozen):
+    """A challenger's lead over its rival on rows that did not pick it, with a 95% interval."""
+
+    member: str
+    rival: str
+    metric: str
+    tolerance: float
+    """How far it may be behind, for being cheaper."""
+    passed: bool
+    rows: int = 0
+    unanswered: int = 0
+    mean: float | None = None
+    """The mean lead, which is None where one of the two could not be scored."""
+    low: float | None = None
+    high: float | None = None
+
+
+class Mistake(Frozen):
+    inputs: dict[str, str]
+    truth: str
+    answer: str
+
+
+class Member(Frozen):
+    id: str
+    text: str | None = _if_given()
+    template: Template | None = _if_given()
+    genome: Any = _if_given()
+    path: str | None = _if_given()
+    """The folder of its evolved tensors, within the run folder."""
+    objectives: dict[str, float]
+    """The values that put it on the front."""
+    train: dict[str, float] | None = _if_given()
+    validation: dict[str, float]
+    """Every metric on the validation split."""
+    test: dict[str, float]
+    """Every metric on the test split, which is empty until the run has finished."""
+    intervals: dict[str, tuple[float, float]] | None = _if_given()
+    """The 95% interval of each objective on the test split."""
+    unmatched: dict[str, int] | None = _if_given()
+    """The commonest answers with no label or no number."""
+    conditions: dict[str, dict[str, dict[str, float]]] | None = _if_given()
+    """For each split and condition, the value of each objective."""
+    texts: dict[str, list[str]] | None = _if_given()
+    """For each condition, what was kept of the latest sample."""
+    quality: dict[str, float] | None = _if_given()
+    """The judge model's mean rating for each criterion, from 1 to 5."""
+    caveats: dict[str, dict[str, int]] = {}
+    """For each split, how many rows were not scored in the ordinary way, by reason."""
+    generation: int
+    operator: str
+    parents: list[str]
+    ancestry: dict[str, float] | None = _if_given()
+    """The share of each group of founders."""
+    model: str | None = _if_given()
+    """The folder of its fine-tuned model, within the run folder."""
+
+
+class Usage(Frozen):
+    calls: int
+    tokens: int
+    usd: float | None = _if_given()
+    candidates: int
+    rows_scored: int
+    seconds: float
+
+
+class Result(Frozen):
+    format: int = FORMAT
+    status: Status
+    error: str | None = None
+    cap: str | None = _if_given()
+    """The key of `budget` that stopped the run."""
+    evaluated: str | None = _if_given()
+    """The source of the test rows, where `evaluate` has scored new ones."""
+    method: str
+    generations: int
+    """How many generations have finished after the founders."""
+    rows: dict[str, int]
+    objectives: list[Objective]
+    scoring: str | None = _if_given()
+    finetune: str | None = _if_given()
+    baseline: Member | None
+    front: list[Member]
+    recommended: str | None
+    confirmation: list[Confirmation] | None = _if_given()
+    """The challenges that settled the recommendation, once the search has ended."""
+    gain: Gain | None = _if_given()
+    commonest: tuple[str, float] | None = _if_given()
+    """The commonest label of the test rows, and the accuracy of always giving it."""
+    mistakes: list[Mistake] | None = _if_given()
+    """Validation rows on which the recommended member did worst."""
+    unit: str | None = _if_given()
+    """The unit of `cost`, which is tokens or usd."""
+    decoding: dict[str, Any] | None = _if_given()
+    baselines: dict[str, Member]
+    rejected: dict[str, int]
+    """Operator replies that became no individual, and children that could not be scored, by reason."""
+    usage: Usage
+    operators: dict[str, dict[str, int]] | None = _if_given()
+    history: list[dict[str, dict[str, dict[str, float]]]] | None = _if_given()
+    """For each generation, split and objective, the population's `mean`, `deviation` and `best`."""
+    classifiers: dict[str, dict[str, float]] | None = _if_given()
+    """The test scores of the classifiers that the run has trained."""
+    layer2: list[dict[str, Any]] | None = _if_given()
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the run has done what its generations, its budget and its operator allowed."""
+        return self.status == "finished" or (self.status == "stopped" and bool(self.cap or self.error))
+
+    @property
+    def lacks_answers(self) -> bool:
+        """Whether a reported score has rows that are worth asking again."""
+        members = [*self.front, *filter(None, [self.baseline])]
+        caveats = (reason for member in members for counts in member.caveats.values() for reason in counts)
+        open_challenges = (each.unanswered or each.mean is None for each in self.confirmation or ())
+        unanswered = (reason.startswith(("unanswered", "not rated")) for reason in caveats)
+        return any(unanswered) or any(open_challenges) or bool(self.gain and self.gain.unanswered)
+
+    @property
+    def best(self) -> Member:
+        """The recommended member."""
+        if self.recommended is None:
+            raise LookupError(f"This run is {self.status}, and has no front yet.")
+        return next(member for member in self.front if member.id == self.recommended)

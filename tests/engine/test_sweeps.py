@@ -1,0 +1,73 @@
+"""Sweeps on real Ray Tune."""
+
+import json
+import signal
+import subprocess
+from statistics import fmean, stdev
+
+import pytest
+
+import evoray
+from evoray.engine.specs import read_spec
+from evoray.engine.sweeps import part_of
+from tests.endpoints.support import fake_vllm
+from tests.methods.prompt.support import spec_of
+from tests.processes import recorded, stop_when
+from tests.support import EVORAY, KEY, arguments, outcome
+
+
+@pytest.mark.long
+def test_an_interrupted_sweep_resumes_within_one_budget_and_ends_with_mean_and_spread(endpoint, cli, tmp_path):
+    spec, out = spec_of(endpoint, generations=3, budget={"calls": 8000}), tmp_path / "out"
+    words = ["sweep", "prompt", *arguments(spec), "--grid", "examples=[0,2]", "--seeds", "2", "--out", out]
+    process = subprocess.Popen([*EVORAY, *words], stderr=subprocess.PIPE, text=True, process_group=0)
+    printed = stop_when(process, lambda: recorded(out / "trials/2-seed=0,examples=2", "generations"), signal.SIGINT)
+    assert process.returncode == 130 and "evoray resume" in printed and "Traceback" not in printed, printed
+    assert "not begun" in cli("show", out).stdout
+    assert [cli("resume", out, change).exit_code for change in ("model.max_tokens=9", "generations=1")] == [2, 2]
+    ran = cli("resume", out)
+    assert ran.exit_code == 0 and "3 of 4 trials to run" in ran.stderr, ran.output
+    results = {folder.name: evoray.load(folder) for folder in sorted((out / "trials").iterdir())}
+    assert len(endpoint.calls) <= sum(each.usage.calls for each in results.values()) <= 8000 and endpoint.keys == {KEY}
+    alone = evoray.run("prompt", spec | {"examples": 2, "budget": {"calls": 2000}}, out=tmp_path / "alone")
+    assert outcome(results["2-seed=0,examples=2"]) == outcome(alone)
+    scores = [each.best.test["accuracy"] for name, each in results.items() if name.endswith("examples=2")]
+    assert f"{fmean(scores):.3f} ± {stdev(scores):.3f}" in ran.stdout
+    summary = json.loads((out / "summary.json").read_text())[1]
+    assert summary["members"]["recommended"]["accuracy"] == {"mean": fmean(scores), "deviation": stdev(scores)}
+    [reports] = out.glob("tune/*/4-seed=1,examples=2/result.json")
+    assert [json.loads(line)["generation"] for line in reports.read_text().splitlines()] == [0, 1, 2, 3, 3]
+    assert not [path for path in out.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+@pytest.mark.long
+def test_trials_share_one_server_and_one_that_fails_does_not_stop_the_others(endpoint, cli, tmp_path):
+    spec = endpoint.spec(model={"name": "mock", "serve": "vllm", "server": {"executable": fake_vllm(tmp_path)}})
+    grid = ["--grid", "constraints.tokens.max=[1,500]", "--parallel", 2, "--out", tmp_path / "out"]
+    ran = cli("sweep", "prompt", *arguments(spec | {"objectives": None}), *grid)
+    assert ran.exit_code == 1 and "1 of 2 trials did not end" in ran.stderr, ran.output
+    assert "No prompt meets the constraints" in ran.stdout and "constraints.tokens.max=500" in ran.stdout
+    assert len((tmp_path / "starts").read_text().splitlines()) == 1
+
+
+def test_trials_have_equal_parts_of_the_budget_and_those_at_once_share_the_rates(endpoint):
+    limits = {"model.requests_per_minute": 600, "budget": {"calls": 1001, "minutes": 60.0}}
+    part = part_of(read_spec(spec_of(endpoint) | limits), trials=5, parallel=2)
+    assert part.budget.given() == {"calls": 200, "minutes": 20}
+    assert (part.model.requests_per_minute, part.model.concurrency, part.operator.requests_per_minute) == (300, 2, 300)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--grid", "examples=2"], "expected a list"),
+        (["--grid", "exampels=[1,2]"], "Did you mean examples"),
+        (["--grid", "population=[4,1]"], "population"),
+        (["--grid", "budget.calls=[1,2]"], "all trials share"),
+        (["--grid", "seed=[1,2]", "--seeds", 2], "either --seeds"),
+        (["budget.calls=900", "--seeds", 9], "equal part of the budget"),
+    ],
+)
+def test_a_bad_sweep_is_refused_before_any_call(endpoint, cli, tmp_path, words, cause):
+    ran = cli("sweep", "prompt", *arguments(spec_of(endpoint)), *words, "--out", tmp_path / "out")
+    assert ran.exit_code == 2 and cause in ran.stderr and not endpoint.calls and not (tmp_path / "out").exists()

@@ -1,0 +1,100 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from evoray.endpoints.chat import TOO_LONG, Request
+from evoray.engine.specs import read_spec
+from evoray.errors import InputError
+from evoray.methods.instoptima.finetune import answer_losses
+from evoray.methods.instoptima.problem import resolve
+from evoray.methods.instoptima.scorer import Scorer, fetch_models
+from evoray.models import embedded
+from evoray.prompts.instruction import Instruction
+from evoray.prompts.prompter import Prompter
+from evoray.runtime import batch_size
+from tests.support import CHAT, T5, tickets
+
+DATA = tickets(train=8, validation=4, test=4)
+ROUTE = Instruction("Route the ticket.")
+
+
+def spec_of(data=DATA, **overrides):
+    return resolve(read_spec("demo", {"objectives": ["performance"], "precision": "fp32"} | overrides), data)
+
+
+@pytest.mark.parametrize("definition", ["Route the ticket.", "Route {ticket} and then {ticket} to a team."])
+def test_a_long_row_is_shortened_and_counted_while_the_instruction_stays_whole(definition):
+    data = replace(DATA, splits=DATA.splits | {"test": [{"ticket": "start " + "word " * 900, "team": "billing"}]})
+    scorer, instruction = Scorer(spec_of(), data), Instruction(definition)
+    [prompt], _ = scorer.prompter.prompts(instruction, data.splits["test"])
+    text = scorer.prompter.codec.text(prompt)
+    assert 480 < len(prompt) <= 512
+    assert all(part in text for part in [*definition.split("{ticket}"), "start word"]) and text.endswith("Team:")
+    assert scorer.answer(instruction, data.splits["test"], None, False).shortened == 1
+
+
+def test_an_instruction_that_leaves_no_room_is_not_scored():
+    answered = Scorer(spec_of(), DATA).answer(Instruction("word " * 500), DATA.splits["test"], None, False)
+    assert {reply.failure for reply in answered.replies} == {TOO_LONG}
+
+
+def test_an_embedded_model_that_is_cut_off_before_its_answer_gets_more_room(models):
+    spec = spec_of(**{"model.name": CHAT, "scoring": "generate"})
+    wordy, rows = Instruction("Explain in three sentences what the customer wants: {ticket}"), DATA.splits["test"][:1]
+    prompter = Prompter(spec, DATA)
+    [short], _ = prompter.answer(models[CHAT], wordy, rows, prompter.max_tokens)
+    [longer], _ = prompter.answer(models[CHAT], wordy, rows, 256)
+    assert short.cut_off and longer.output_tokens > short.output_tokens and longer.text.startswith(short.text)
+
+
+def test_a_decoder_only_model_keeps_room_for_its_answer():
+    prompter = Prompter(spec_of(**{"model.name": CHAT, "model.max_tokens": 8000}), DATA)
+    [prompt], shortened = prompter.prompts(ROUTE, [{"ticket": "word " * 300}])
+    assert shortened == 1 and len(prompt) <= 8192 - 8000
+
+
+@pytest.mark.parametrize(
+    ("labels", "overrides", "message"),
+    [
+        (DATA.labels, {"instructions": ["word " * 500]}, r"Instruction 1 needs 5\d\d tokens .* takes 512"),
+        (["\u597d", "\u574f"], {}, "cannot tell the labels"),
+        (DATA.labels, {"model.name": "FacebookAI/roberta-base"}, "expected a model that writes text"),
+        (DATA.labels, {"objectives": ["perplexity"], "perplexity.model": T5}, "expected a masked language model"),
+        (DATA.labels, {"model.name": "./no/such/folder"}, "model.name: cannot load"),
+    ],
+)
+def test_a_model_that_cannot_do_the_job_is_refused_up_front(labels, overrides, message):
+    with pytest.raises(InputError, match=message):
+        fetch_models(spec_of(**overrides), replace(DATA, labels=labels))
+
+
+def test_each_instruction_is_fine_tuned_from_the_same_base_and_learns():
+    training, rows = {"epochs": 5, "learning_rate": 1e-3, "batch_size": 8}, DATA.splits["train"]
+    scorer = Scorer(spec_of(finetune="finalists", training=training), DATA)
+
+    def right(answered):
+        return sum(reply.text == row["team"] for reply, row in zip(answered.replies, rows, strict=True))
+
+    before, tuned = scorer.answer(ROUTE, rows, None, False), scorer.answer(ROUTE, rows, "train", True)
+    assert right(tuned) > right(before) and not before.files
+    assert scorer.answer(ROUTE, rows, "train", True).files["model.safetensors"] == tuned.files["model.safetensors"]
+    assert scorer.answer(ROUTE, rows, None, False) == before
+
+
+@pytest.mark.parametrize("name", [T5, CHAT])
+def test_the_gradient_over_sorted_parts_is_that_of_the_plain_batch(models, name, monkeypatch):
+    codec, model = models[name].codec, embedded.load(name, torch.float32)
+    texts = [("Hi", "yes"), ("A somewhat longer question, is it not?", "it is, very much so"), ("Well then?", "no way")]
+    pairs = [(codec.prompt(Request((prompt,), 1)), codec.answer(answer)) for prompt, answer in texts]
+    for prompt, answer in pairs:
+        ids, labels = (prompt, answer) if codec.seq2seq else (prompt + answer, (-100,) * len(prompt) + answer)
+        loss = model(input_ids=torch.tensor([ids]), labels=torch.tensor([labels])).loss
+        (loss * len(answer) / sum(len(each) for _, each in pairs)).backward()
+    weight = model.get_input_embeddings().weight
+    plain = weight.grad.clone()
+    model.zero_grad()
+    monkeypatch.setitem(batch_size.BATCH_TOKENS, "cpu", 4 * max(len(prompt + answer) for prompt, answer in pairs))
+    for loss in answer_losses(model, pairs, bf16=False):
+        loss.backward()
+    torch.testing.assert_close(weight.grad, plain, atol=1e-3, rtol=1e-3)
