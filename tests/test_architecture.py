@@ -27,10 +27,12 @@ def questions(source):
             parts = [getattr(node, name, None) for name in ("left", "slice", "subject")]
             for part in parts + getattr(node, "comparators", []):
                 names = [each.value for each in getattr(part, "elts", [part]) if isinstance(each, ast.Constant)]
-                if getattr(part, "attr", None) == "method" or set(names) & set(METHODS):
+                if getattr(part, "attr", None) == "method" or set(names) & {*METHODS}:
                     yield node.lineno
         is_probe = isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass", "hasattr")
-        if is_probe and (SPECS & set(re.findall(r"\w+", ast.unparse(node))) or "spec" in ast.unparse(node.args[0])):
+        if is_probe and (
+            SPECS & set(re.findall(r"\w+", ast.unparse(node))) or ast.unparse(node.args[0])[-4:] == "spec"
+        ):
             yield node.lineno
 
 

@@ -42,10 +42,10 @@ def test_a_run_with_the_server_in_both_roles(url, tmp_path):
         "model": {"name": CHAT, "base_url": url, "max_tokens": 6, "concurrency": 1},
         "operator": {"max_tokens": 30, "extra_body": SAMPLING},
         "data.limit": {"validation": 3, "test": 2},
-        "objectives": ["accuracy", "length"],
         "population": 2,
         "generations": 1,
         "examples": 0,
+        "objectives": ["rouge1", "length"],
         "match": "exact",
     }
     result = evoray.run("demo", overrides, out=tmp_path)

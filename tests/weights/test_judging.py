@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from evoray.weights.judging import judge_for
-from evoray.weights.problem import PICKING, quality_name
+from evoray.weights.problem import PICKING
 from tests.weights.support import breeder
 
 LOGITS = torch.tensor([[0.8, 0.2], [0.4, 0.6], [0.1, 0.9], [0.3, 0.7]]).log()
@@ -59,6 +59,4 @@ def test_one_half_of_validation_picks_a_challenger_and_the_other_confirms_it(row
     made = breeder(rows, objectives=[objective])
     right = made.network.predict(("", "validation")).argmax(dim=1).numpy() == rows["", "validation"].targets
     assert made.score([], "validation").details[PICKING] == pytest.approx(right[:6].mean())
-    assert made.score([], "confirmation").details["columns"][quality_name(["accuracy"])] == pytest.approx(
-        right[6:].astype(float)
-    )
+    assert made.score([], "confirmation").details["columns"][objective] == pytest.approx(right[6:].astype(float))

@@ -42,9 +42,8 @@ def test_training_repeats_itself_and_keeps_the_best_step(tmp_path, tokenizer, ca
 
 def test_rows_are_read_as_plain_transformers_reads_them_and_at_a_length_that_can_be_raised_again(tmp_path, tokenizer):
     short = transformers.BertTokenizer(tokenizer.get_vocab(), model_max_length=8)
-    base = load_base(
-        [saved(tiny(), tmp_path, short)], spec_of("weights", evolve="all", **{"model.max_length": 500}), TEAMS
-    )
+    folder = saved(tiny(), tmp_path, short)
+    base = load_base([folder], spec_of("weights", evolve="all", model={"name": folder, "max_length": 500}), TEAMS)
     row = {"text": "A title [SEP] and a body of more than eight tokens", "team": TEAMS[0]}
     data = Dataset(["text"], "team", TEAMS, dict.fromkeys(SPLITS, (row,)))
     assert base.tokenizer.model_max_length == 64

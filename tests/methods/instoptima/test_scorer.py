@@ -43,7 +43,8 @@ def test_an_embedded_model_that_is_cut_off_before_its_answer_gets_more_room(mode
     spec = spec_of(**{"model.name": CHAT, "scoring": "generate"})
     wordy, rows = Instruction("Explain in three sentences what the customer wants: {ticket}"), DATA.splits["test"][:1]
     prompter = Prompter(spec, DATA)
-    [short], _ = prompter.answer(models[CHAT], wordy, rows, prompter.max_tokens)
+    prompter.max_tokens = 5
+    [short], _ = prompter.answer(models[CHAT], wordy, rows, 5)
     [longer], _ = prompter.answer(models[CHAT], wordy, rows, 256)
     assert short.cut_off and longer.output_tokens > short.output_tokens and longer.text.startswith(short.text)
 

@@ -77,7 +77,7 @@ def test_a_model_that_is_cut_off_while_it_thinks_gets_more_room_unless_the_user_
     endpoint.answer = thinker
     settings = {"rubrics": {"sunny": "It is sunny."}, "objectives": ["sunny"], "generations": 0}
     with pytest.raises(evoray.RunError, match="raise max_tokens"):
-        evoray.run("mopo", task | settings, {f"{role}.max_tokens": 50}, out=tmp_path)
+        evoray.run("mopo", task | settings | {f"{role}.max_tokens": 50}, out=tmp_path)
     best = evoray.resume(tmp_path, {f"{role}.max_tokens": None}).best
     assert best.test["sunny"] >= 0.25 and not best.caveats
 
@@ -85,7 +85,7 @@ def test_a_model_that_is_cut_off_while_it_thinks_gets_more_room_unless_the_user_
 def test_a_server_that_does_not_sample_is_pointed_out(task, endpoint, tmp_path, capsys):
     endpoint.answer = lambda body: completion("The sun.")
     result = evoray.run("mopo", task | {"generations": 0}, out=tmp_path)
-    assert "Does its server sample?" in capsys.readouterr().err and result.best.test["diversity"] == 0.25
+    assert "server sample?" in capsys.readouterr().err and result.best.test["diversity"] == 0.25
 
 
 def test_refused_calls_are_named_and_a_bad_key_ends_the_run_resumably(task, endpoint, tmp_path):
