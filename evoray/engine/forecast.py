@@ -85,7 +85,7 @@ class Forecast:
         """The budget to reserve for testing the members, and for `more_rows` with the costliest reported member."""
         earlier, model = self.archive.context.earlier, self.archive.context.spec.roles().get("model")
         paid = {each.id for each in (*earlier.front, earlier.baseline) if each and each.test} if earlier else set()
-        due = sum((self._row(each) for each in members if each.id not in paid), Spend()) * self.work.test_rows
+        due = sum(self._rows([each for each in members if each.id not in paid]), Spend()) * self.work.test_rows
         due += self._costliest_row() * more_rows
         if due == Spend():
             return due
@@ -108,11 +108,12 @@ class Forecast:
         return {u: self.budget.left(u) / max(getattr(whole, u), getattr(usual, u), 1e-12) for u in self.budget.caps}
 
     def _costliest_row(self) -> Spend:
-        return max(map(self._row, self.archive.reported()), key=lambda each: each.tokens, default=Spend())
+        return max(self._rows(self.archive.reported()), key=lambda each: each.tokens, default=Spend())
 
-    def _row(self, member: Candidate) -> Spend:
-        average, own = self._average("rows_scored"), self.archive.row_cost(member)
-        return replace(own, minutes=average.minutes) if own else average
+    def _rows(self, members: Sequence[Candidate]) -> list[Spend]:
+        """What scoring one row takes with each member."""
+        average, costs = self._average("rows_scored"), map(self.archive.row_cost, members)
+        return [replace(own, minutes=average.minutes) if own else average for own in costs]
 
     def _average(self, over: str) -> Spend:
         usage = self.archive.context.journal.usage()

@@ -19,6 +19,7 @@ from tests.support import EVORAY, KEY, arguments, outcome
 @pytest.mark.long
 def test_an_interrupted_sweep_resumes_within_one_budget_and_ends_with_mean_and_spread(endpoint, cli, tmp_path):
     spec, out = spec_of(endpoint, generations=3, budget={"calls": 8000}), tmp_path / "out"
+    spec["model"]["api_key_env"] = "OPENAI_API_KEY"
     words = ["sweep", "prompt", *arguments(spec), "--grid", "examples=[0,2]", "--seeds", "2", "--out", out]
     process = subprocess.Popen([*EVORAY, *words], stderr=subprocess.PIPE, text=True, process_group=0)
     printed = stop_when(process, lambda: recorded(out / "trials/2-seed=0,examples=2", "generations"), signal.SIGINT)
