@@ -79,7 +79,10 @@ def export(out: Folder, *, to: Folder, member: str | None = None) -> Path:
 
 
 def evaluate(out: Folder, overrides: Mapping[str, Any], *, quiet: bool = False) -> Result:
-    """Score the front and the start on the rows of `data.path`. The run's own result stays as it is."""
+    """Score the front and the start on the rows of `data.path`, or on the model of `model.name`.
+
+    The run's own result stays as it is.
+    """
     with Progress(quiet) as progress:
         return evaluation.evaluate(local_path(out), overrides, progress)
 

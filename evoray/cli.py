@@ -117,7 +117,7 @@ def report(directory: Directory) -> None:
 
 @app.command(epilog="Example: evoray evaluate runs/tickets data.path=june.csv")
 def evaluate(directory: Directory, settings: Settings = None) -> None:
-    """Score a run's front on new rows."""
+    """Score a run's front on new rows, or on another model."""
     with _explained():
         evoray.show(evoray.evaluate(directory, parse_overrides(settings or [])))
 

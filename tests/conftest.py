@@ -1,11 +1,10 @@
 import signal
-import threading
 
 import pytest
 from typer.testing import CliRunner
 
 from evoray.cli import app
-from tests.support import CHAT, KEY, T5, MockEndpoint
+from tests.support import CHAT, KEY, T5, served
 
 # A shell's background job ignores Ctrl-C, and the runs that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -21,10 +20,8 @@ def _own_environment(monkeypatch):
 
 @pytest.fixture
 def endpoint():
-    with MockEndpoint() as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with served() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

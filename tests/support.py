@@ -6,6 +6,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from evoray.data.splits import read_dataset
 from evoray.endpoints.gateway import Gateway
 from evoray.engine.context import Context
 from evoray.engine.specs import definition_of
+from evoray.methods.prompt.brief import OPENING
 from evoray.report.progress import Progress
 from evoray.search.budget import Budget
 from evoray.spec.common import Data
@@ -61,7 +63,9 @@ def last_turn(body):
 
 
 def is_operator(body):
-    return len(body["messages"]) > 1
+    """A short request is a chat that opens with the user, and a full brief is a single message."""
+    first, *later = body["messages"]
+    return first["role"] == "user" and (bool(later) or first["content"].startswith(OPENING))
 
 
 def is_probe(body):
@@ -106,6 +110,14 @@ class MockEndpoint(ThreadingHTTPServer):
 
     def handle_error(self, request, client_address):
         """Clients that time out or are killed hang up on purpose."""
+
+
+@contextmanager
+def served():
+    with MockEndpoint() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 def arguments(spec):

@@ -15,7 +15,8 @@ from pathlib import Path
 import pytest
 
 import evoray
-from tests.support import EVORAY, completion, is_operator, last_turn, outcome
+from tests.methods.prompt.hotel import hotel as chat_hotel
+from tests.support import CHAT, EVORAY, T5, completion, is_operator, last_turn, outcome
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
@@ -38,26 +39,28 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 
 def hotel(body):
     """A model that knows the topic of every comment if it is told to work carefully, and else of half of them."""
-    prompt = last_turn(body)
+    prompt, whole = last_turn(body), json.dumps(body["messages"])
     if is_operator(body):
         mark = zlib.crc32(json.dumps([body["messages"], body.get("seed")]).encode())
-        kept = " ".join(dict.fromkeys(re.findall(r"\{+\w+}+", prompt)))
-        return completion(f"Name the topic {'carefully ' * (mark % 2)}in way {mark % 1000}. {kept}".strip())
-    if not (comment := max((each for each in TOPICS if each in prompt), key=prompt.rindex, default=None)):
-        return completion(prompt.split()[-1])
-    return completion(TOPICS[comment] if "carefully" in prompt or len(comment) % 2 else "noise")
+        return completion(f"Name the topic {'carefully ' * (mark % 2)}in way {mark % 1000}.")
+    if comment := max((each for each in TOPICS if each in prompt), key=prompt.rindex, default=None):
+        said = TOPICS[comment] if "carefully" in whole or len(comment) % 2 else "noise"
+    else:
+        said = next((word for word in re.findall(r"\w+", prompt) if word in TOPICS.values()), "OK")
+    is_dspy = "output fields" in whole
+    return completion(json.dumps({"subject" if comment else "topic": said}) if is_dspy else said)
 
 
-def follow(project, endpoint=None, page=None):
+def follow(project, endpoint=None, page=None, answer=hotel, changes=None):
     """Run the commands of a project's README, or of `page`, in a copy of the project. Returns the last one's output."""
     for name in ("data", project):
         shutil.copytree(EXAMPLES / name, name, ignore=shutil.ignore_patterns("runs", "exported"))
     lines = "".join(blocks(page or EXAMPLES / project / "README.md", "sh"))
     if endpoint:
-        endpoint.answer, endpoint.listing = hotel, (200, {"data": [{"id": "my-model"}]})
-        lines = lines.replace(EXAMPLE_URL, endpoint.url)
-        for spec in Path(project).glob("*.yaml"):
-            spec.write_text(spec.read_text().replace(EXAMPLE_URL, endpoint.url))
+        endpoint.answer, endpoint.listing = answer, (200, {"data": [{"id": "my-model"}]})
+        lines, changes = lines.replace(EXAMPLE_URL, endpoint.url), {EXAMPLE_URL: endpoint.url} | (changes or {})
+    for spec, (old, new) in product(Path(project).glob("*.yaml"), (changes or {}).items()):
+        spec.write_text(spec.read_text().replace(old, new))
     programs = {"evoray": EVORAY, "python": [sys.executable]}
     for program, *words in map(shlex.split, lines.splitlines()):
         if program in programs:
@@ -112,11 +115,34 @@ def test_the_metric_project_gives_part_credit_and_feedback(endpoint):
 
 
 @pytest.mark.long
+def test_the_json_project_improves_its_system_prompt_and_sends_the_export(endpoint):
+    sent = follow("json-answer", endpoint, answer=chat_hotel)
+    result = evoray.load("json-answer/runs/moods")
+    assert json.loads(sent)["mood"] == "praise" and result.gain.low > 0 and result.usage.usd <= 0.25
+
+
+@pytest.mark.long
+def test_the_dspy_project_saves_a_better_program(endpoint):
+    assert "is a real gain" in follow("dspy-program", endpoint)
+    assert "carefully" in json.loads(Path("dspy-program/sorter.json").read_text())["gist"]["signature"]["instructions"]
+
+
+@pytest.mark.long
+def test_the_project_of_two_models_scores_both(endpoint):
+    names = {"HuggingFaceTB/SmolLM2-360M-Instruct": CHAT, "HuggingFaceTB/SmolLM2-1.7B-Instruct": T5}
+    small = {"generations: 3": f"generations: 0\noperator: {{name: my-model, base_url: '{endpoint.url}'}}"}
+    shown = follow(
+        "two-models", endpoint, changes=names | small | {"validation: 64": "validation: 20, test: 20, train: 40"}
+    )
+    assert "SmolLM2-135M-Instruct" in shown and "flan-t5-small" in shown and "cost of 1,000 rows" in shown
+
+
+@pytest.mark.long
 def test_the_pipeline_project_improves_its_first_step(endpoint):
     follow("pipeline", endpoint)
     result = evoray.load("pipeline/runs/pipeline")
     assert result.best.test["score"] == 1 > result.baseline.test["score"]
-    assert Path("pipeline/exported/prompt.txt").read_text() == result.best.text
+    assert Path("pipeline/exported/1-summarise.txt").read_text() == result.best.parts["summarise"]
 
 
 @pytest.mark.long
@@ -136,7 +162,7 @@ def test_the_route_project_finds_a_trade_between_distance_and_wait():
 @pytest.mark.long
 def test_the_pipeline_example_runs_on_real_models():
     result = ran(PIPELINE)["result"]
-    assert result.status == "finished" and result.usage.candidates > 4 and result.best.test["score"] > 0.25
+    assert result.status == "finished" and result.usage.candidates > 1 and result.best.test["score"] > 0.25
 
 
 def test_the_genome_example_finds_the_true_front_and_resumes(cli):

@@ -10,7 +10,7 @@ from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, fl
 
 from evoray.methods.instoptima.problem import InstOptimaProblem
 from evoray.methods.instoptima.scorer import Scorer, fetch_models
-from evoray.prompts.instruction import Instruction, render
+from evoray.prompts.instruction import Instruction
 from evoray.spec.common import ONLY_SET
 
 OPENINGS = (
@@ -106,7 +106,7 @@ class Instructions(Workload):
         return scores
 
     def _chats(self, instruction: Instruction) -> list[list[dict[str, str]]]:
-        return [[{"role": "user", "content": render(instruction, row, self.data)}] for row in self.validation]
+        return [[{"role": "user", "content": instruction.render(row, self.data)}] for row in self.validation]
 
     def _accuracy(self, answers: list[str]) -> list[float]:
         return [sum(row["label"] == each for row, each in zip(self.validation, answers, strict=True)) / len(answers)]

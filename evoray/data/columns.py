@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from statistics import fmean
 
 from evoray.data.cells import Table, folded, structure_in
@@ -26,13 +27,21 @@ def columns_of(table: Table) -> list[str]:
     return list(dict.fromkeys(column for row in table for column in row))
 
 
-def choose_columns(table: Table, spec: Data) -> tuple[list[str], str]:
-    """The input columns and the target column. They are inferred only where one reading is possible."""
-    inputs = [_named(name, table, "data.inputs") for name in spec.inputs]
-    target = _named(spec.target, table, "data.target") if spec.target else _inferred_target(table, inputs, spec)
-    if target in inputs:
-        raise InputError(f"data.inputs has {target!r}, which is the target: the model would be shown the answer.")
-    return inputs or _inferred_inputs(table, target), target
+def choose_columns(table: Table, spec: Data, placeholders: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+    """The input columns and the target columns. They are inferred only where one reading is possible.
+
+    Without `data.inputs`, the columns that a prompt's `placeholders` name are the inputs. One of several targets may
+    be an input too, for an answer that repeats it.
+    """
+    columns = {folded(column): column for column in columns_of(table)}
+    named = spec.inputs or dict.fromkeys(columns[folded(each)] for each in placeholders if folded(each) in columns)
+    inputs = [_named(name, table, "data.inputs") for name in named]
+    targets = list(dict.fromkeys(_named(name, table, "data.target") for name in spec.targets()))
+    targets = targets or [_inferred_target(table, inputs, spec)]
+    if set(targets) <= set(inputs):
+        source = "data.inputs" if spec.inputs else "The prompt"
+        raise InputError(f"{source} has {targets[0]!r}, which is the target: the model would be shown the answer.")
+    return inputs or _inferred_inputs(table, targets), targets
 
 
 def shared_instruction(table: Table, unused: Sequence[str]) -> str:
@@ -79,11 +88,11 @@ def _inferred_target(table: Table, inputs: Sequence[str], spec: Data) -> str:
     return targets[0]
 
 
-def _inferred_inputs(table: Table, target: str) -> list[str]:
+def _inferred_inputs(table: Table, targets: Sequence[str]) -> list[str]:
     inputs = [
         column
         for column in columns_of(table)
-        if column != target and not ROW_NUMBER.fullmatch(column)
+        if column not in targets and not ROW_NUMBER.fullmatch(column)
         if (filled := sum(bool(row.get(column)) for row in table))
         if folded(column) in INPUT_NAMES or (filled > len(table) / 2 and _varies(table, column))
     ]
@@ -91,10 +100,11 @@ def _inferred_inputs(table: Table, target: str) -> list[str]:
     is_pair = len(inputs) == 2 and not any(holds_labels(table, column) for column in inputs)
     if len(inputs) != 1 and not is_pair:
         raise _unclear("data.inputs", "the model should read", table, "[NAME, ...]")
-    if is_pair and (leaking := [column for column in inputs if _gives_away(table, column, target)]):
-        others = ", ".join(column for column in inputs if column != leaking[-1])
+    if is_pair and (leaks := [pair for pair in product(inputs, targets) if _gives_away(table, *pair)]):
+        leaking, target = leaks[-1]
+        others = ", ".join(column for column in inputs if column != leaking)
         raise InputError(
-            f"Set data.inputs: {leaking[-1]!r} names its row's {target} in most rows, so it may give the answer away. "
+            f"Set data.inputs: {leaking!r} names its row's {target} in most rows, so it may give the answer away. "
             f"Write 'data.inputs=[{others}]' to leave it out, or 'data.inputs=[{', '.join(inputs)}]' to keep it."
         )
     return inputs

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from typing import Literal
 
-from evoray.data.cells import items_in
+from evoray.data.cells import folded, items_in, structure_in
 
 SPLITS = ("train", "validation", "test")
 
@@ -36,6 +37,36 @@ class Dataset:
     """Short names for the columns that are paths into nested fields."""
     system: str = ""
     """The system message or the instruction that all rows have in common."""
+    joined: Sequence[str] = ()
+    """The columns from which the target's JSON objects were made, where `data.target` names several."""
+    fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Where the target holds JSON objects, each key with its labels, if it has any."""
+
+    @property
+    def named_target(self) -> str | list[str]:
+        """The target as `data.target` names it."""
+        return list(self.joined) or self.target
+
+    @cached_property
+    def list_fields(self) -> list[str]:
+        """The keys of the target's JSON objects that hold lists."""
+        answers = [structure_in(row[self.target]) for row in self.splits["train"]] if self.fields else []
+        objects = [each for each in answers if isinstance(each, dict)]
+        return [name for name in self.fields if any(isinstance(each.get(name), list) for each in objects)]
+
+    @cached_property
+    def all_labels(self) -> list[str]:
+        """The labels of the target, of its sets and of its fields."""
+        return [*self.labels, *self.set_labels, *(label for labels in self.fields.values() for label in labels)]
+
+    def is_label(self, word: str) -> bool:
+        return bool(word) and folded(word) in map(folded, self.all_labels)
+
+    def stratum(self, row: Row) -> str:
+        """A row's label, or that of the first field that has labels. It is empty where there is neither."""
+        key = next((name for name, labels in self.fields.items() if labels), None)
+        answer = structure_in(row[self.target]) if key else None
+        return str(answer.get(str(key))) if isinstance(answer, dict) else row[self.target] * bool(self.labels)
 
     def title(self, column: str) -> str:
         return self.titles.get(column, column)

@@ -51,7 +51,7 @@ def records(lines: Iterable[Line], spec: Reading, notes: list[str]) -> Iterator[
 
 def _named_place(top: Sequence[Line], spec: Reading) -> int | None:
     """The index of the first row that has the columns which the spec names, and more than one cell."""
-    names = set(map(folded, filter(None, [*spec.inputs, spec.target])))
+    names = set(map(folded, [*spec.inputs, *spec.targets()]))
     rows = (set(map(folded, filter(None, cells))) for _, cells in top if names)
     return next((place for place, cells in enumerate(rows) if names <= cells and len(cells) > 1), None)
 

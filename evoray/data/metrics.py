@@ -1,5 +1,6 @@
 """How well predicted labels match the true ones."""
 
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,13 @@ def label_metrics(truth: ArrayLike, answers: ArrayLike) -> dict[str, float]:
         truth, answers, labels=np.unique(truth), average="macro", zero_division=0
     )
     return dict(zip(LABEL_METRICS, map(float, (accuracy_score(truth, answers), f1, precision, recall)), strict=True))
+
+
+def set_metrics(said: Set[Any] | None, true: Set[Any]) -> dict[str, float]:
+    """The F1, precision and recall of one answer that is a set. None stands for a reply that gave none."""
+    shared, count = len(true & (said or set())), len(said or ())
+    shares = {"f1": (2 * shared, count + len(true)), "precision": (shared, count), "recall": (shared, len(true))}
+    return {name: 1.0 if said == true else part / (whole or 1) for name, (part, whole) in shares.items()}
 
 
 def label_columns(truth: NDArray[Any], answers: NDArray[Any]) -> dict[str, NDArray[np.float64]]:

@@ -36,8 +36,9 @@ class Source:
         self._spellings: dict[str, str] = {}
         self.tables = self._by_split_column(self._read(spec.path))
         rows = [row for table in self.tables.values() for row in table]
-        self.titles = add_paths(rows, [*spec.inputs, *filter(None, [spec.target])])
-        self.system = unfold_chats(rows, [spec.target, spec.target.partition(".")[0]] if spec.target else TARGET_NAMES)
+        self.titles = add_paths(rows, [*spec.inputs, *spec.targets()])
+        named = [name for target in spec.targets() for name in (target, target.partition(".")[0])]
+        self.system = unfold_chats(rows, named or TARGET_NAMES)
 
     def _read(self, source: str) -> dict[str, Table]:
         shipped = source.startswith("recipe:")
@@ -84,7 +85,7 @@ class Source:
 
     def _by_split_column(self, tables: dict[str, Table]) -> dict[str, Table]:
         """Cuts a single table by its column of `train`, `validation` and `test`, if it has one, and drops that."""
-        table, named = tables["train"], set(map(folded, [*self.spec.inputs, self.spec.target or ""]))
+        table, named = tables["train"], set(map(folded, [*self.spec.inputs, *self.spec.targets()]))
         for column in (each for each in columns_of(table) if len(tables) == 1 and folded(each) not in named):
             values = {value: SPLIT_VALUES.get(folded(value)) for value in {row.get(column, "") for row in table}}
             if "train" not in values.values() or len(set(filter(None, values.values()))) < 2:

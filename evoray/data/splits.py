@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from numpy.random import Generator, default_rng
 
+from evoray.data import fields, targets
 from evoray.data import labels as naming
-from evoray.data import targets
 from evoray.data.cells import Table, answer_in, folded
 from evoray.data.columns import choose_columns, columns_of, holds_labels, shared_instruction
 from evoray.data.dataset import SPLITS, Dataset, ListMeaning, Row
@@ -20,12 +20,14 @@ CUT_SHARE = 0.25
 """A missing split takes this share of train."""
 
 
-def read_dataset(spec: Data, seed: int, match: str | None = None) -> Dataset:
+def read_dataset(spec: Data, seed: int, match: str | None = None, placeholders: Sequence[str] = ()) -> Dataset:
     """Reads and splits the data. `match` says what a list of answers means: `unused` if the user's code scores it."""
     source = Source(spec, seed)
     tables, notes = source.tables, source.notes
-    inputs, target = choose_columns(tables["train"], spec)
-    used = {name.partition(".")[0] for name in source.titles}.union(inputs, [target])
+    inputs, columns = choose_columns(tables["train"], spec, placeholders)
+    target, joined = _one_target(source, inputs, columns, [source.titles.get(each, each) for each in columns])
+    match = match or ("json" if joined else None)
+    used = {name.partition(".")[0] for name in source.titles}.union(inputs, columns, [target])
     if unused := [name for name in columns_of(tables["train"]) if name not in used]:
         notes.append(f"{counted(len(unused), 'column')} not used: {listed(unused)}")
     if instruction := shared_instruction(tables["train"], unused):
@@ -43,9 +45,12 @@ def read_dataset(spec: Data, seed: int, match: str | None = None) -> Dataset:
     labels = naming.checked_labels(splits, target, notes) if classify else []
     set_labels = targets.name_members(everything, target, spec.labels) if lists == "all" else []
     options, first_option = targets.options_among(everything, inputs, target)
+    keys = {} if classify else fields.fields_of([row[target] for row in everything], inputs)
+    data = Dataset(inputs, target, labels, {}, notes, source.rows_read, lists, set_labels, options, first_option)
+    data = replace(data, titles=source.titles, joined=joined, fields=keys)
 
     def shuffled(name: str, purpose: int) -> Table:
-        return _stratified(splits[name], target if classify else None, default_rng([seed, SPLITS.index(name), purpose]))
+        return _stratified(splits[name], data, default_rng([seed, SPLITS.index(name), purpose]))
 
     def question(row: Row) -> tuple[str, ...]:
         return tuple(row[column] for column in inputs)
@@ -64,9 +69,27 @@ def read_dataset(spec: Data, seed: int, match: str | None = None) -> Dataset:
             splits[name] = [row for row in rows if split_of.get(question(row), "train") == name]
         notes.append(f"{' and '.join(missing)} cut from train")
     limited = {name: shuffled(name, 1)[: getattr(spec.limit, name)] for name in SPLITS}
-    data = Dataset(inputs, target, labels, limited, notes, source.rows_read, lists, set_labels, options, first_option)
-    _note_overlap(data, notes)
-    return replace(data, titles=source.titles, system=f"{source.system}\n{instruction}".strip())
+    _note_overlap(data := replace(data, splits=limited, system=f"{source.system}\n{instruction}".strip()), notes)
+    return data
+
+
+def _one_target(
+    source: Source, inputs: Sequence[str], columns: list[str], keys: Sequence[str]
+) -> tuple[str, list[str]]:
+    """The column of the true answer, and the columns that are joined into it under `keys`, where there are several."""
+    if len(columns) == 1:
+        return columns[0], []
+    if source.spec.task == "classification" or source.spec.labels or source.spec.skip_labels:
+        raise InputError(
+            "data.target: several columns are answered as one JSON object. A classifier, match=label, data.labels and "
+            "data.skip_labels need a single column."
+        )
+    for split, table in source.tables.items():
+        if absent := [column for column in columns if table and column not in columns_of(table)]:
+            raise InputError(f"The {split} split has no column {listed(absent)}.")
+    rows, target = [row for table in source.tables.values() for row in table], fields.joined_name(inputs)
+    fields.join(rows, dict(zip(keys, columns, strict=True)), target)
+    return target, columns
 
 
 def _kind_of_target(
@@ -90,15 +113,17 @@ def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
     """`data` with the rows of `spec` as its test split: all of a file, or the test split of a source that has one."""
     source = Source(spec, seed)
     table, notes = source.tables.get("test") or source.tables["train"], source.notes
-    wanted, present = [*spec.inputs, str(spec.target)], columns_of(table)
+    wanted, present = [*spec.inputs, *spec.targets()], columns_of(table)
     if absent := [name for name in wanted if folded(name) not in map(folded, present)]:
         raise InputError(
             f"The new rows have {listed(present)}, and no column {listed(absent)}. data.inputs names those to read "
-            f"in place of the run's {listed(data.inputs)}, and data.target the one in place of {data.target!r}."
+            f"in place of the run's {listed(data.inputs)}, and data.target the one in place of {data.named_target!r}."
         )
-    inputs, target = choose_columns(table, spec)
-    if len(inputs) != len(data.inputs):
-        raise InputError(f"data.inputs: expected a column for each of {listed(data.inputs)}.")
+    inputs, columns = choose_columns(table, spec)
+    for key, new, old in (("inputs", inputs, data.inputs), ("target", columns, data.joined or [data.target])):
+        if len(new) != len(old):
+            raise InputError(f"data.{key}: expected a column for each of {listed(old)}.")
+    target, _ = _one_target(source, inputs, columns, list(data.fields))
     names = dict(zip([*data.inputs, data.target], [*inputs, target], strict=True))
     rows = [{name: row[names[name]] for name in names} for row in _usable_rows(table, "test", inputs, target, notes)]
     rows = naming.without_skipped(rows, data.target, spec.skip_labels, notes)
@@ -115,7 +140,7 @@ def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
                 f"The run has no label {listed(sorted(unknown))}, as in {counted(unknown.total(), 'new row')}. "
                 f"It has {listed(data.labels)}. {naming.REMEDY}."
             )
-    rows = _stratified(rows, data.target if data.labels else None, default_rng(seed))[: spec.limit.test]
+    rows = _stratified(rows, data, default_rng(seed))[: spec.limit.test]
     _note_overlap(renewed := replace(data, splits={**data.splits, "test": rows}), notes)
     return replace(renewed, notes=notes, rows_read=source.rows_read)
 
@@ -147,11 +172,11 @@ def _usable_rows(table: Table, split: str, inputs: Sequence[str], target: str, n
     return rows
 
 
-def _stratified(rows: Table, label: str | None, rng: Generator) -> Table:
+def _stratified(rows: Table, data: Dataset, rng: Generator) -> Table:
     """A random order in which every stretch has the labels in their overall shares, however rare one is."""
     groups: dict[str, Table] = defaultdict(list)
     for row in rows:
-        groups[row[label] if label else ""].append(row)
+        groups[data.stratum(row)].append(row)
     placed = [
         (place, row)
         for group in groups.values()

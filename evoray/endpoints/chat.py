@@ -1,8 +1,9 @@
 """What is asked of a language model and what it answers, wherever it runs."""
 
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
+from typing import Any
 
 from evoray.spec.language_model import LIMIT_NAMES
 
@@ -11,21 +12,32 @@ NO_ROOM = "cut off before any answer (raise max_tokens)"
 LIMIT_REFUSED = "max_tokens is too high for the model"
 MIN_P = 0.1
 """Embedded sampling ignores tokens below this share of the likeliest one's probability. The tail is nonsense."""
+IN_TURN = ("user", "assistant")
+Chat = Sequence[tuple[str, str]]
+"""The role and the text of each message."""
 
 
 @dataclass(frozen=True)
 class Request:
     turns: tuple[str, ...]
-    """User and assistant in turn, first and last the user. No system message: some chat templates refuse one."""
+    """The texts of the messages. Without `roles`, they are the user's and the assistant's in turn."""
     max_tokens: int
     temperature: float = 0.0
     seed: int = 0
     has_answer: Callable[[str], bool] | None = field(default=None, compare=False)
     """Whether a reply that was cut off will do all the same. Without it, only a whole reply does."""
+    roles: tuple[str, ...] = ()
+    """evoray's own requests need none: they have no system message, since some chat templates refuse one."""
+
+    @classmethod
+    def of(cls, chat: Chat, max_tokens: int, **settings: Any) -> "Request":
+        roles, turns = zip(*chat, strict=True)
+        alternate = all(role == usual for role, usual in zip(roles, cycle(IN_TURN)))
+        return cls(turns, max_tokens, roles=() if alternate else roles, **settings)
 
     @property
     def messages(self) -> list[dict[str, str]]:
-        return [{"role": role, "content": turn} for role, turn in zip(cycle(("user", "assistant")), self.turns)]
+        return [{"role": role, "content": turn} for role, turn in zip(self.roles or cycle(IN_TURN), self.turns)]  # noqa: B905
 
     @property
     def size(self) -> int:

@@ -17,7 +17,7 @@ from evoray.spec.language_model import Model
 if TYPE_CHECKING:
     from evoray.endpoints.endpoint import Endpoint
 
-REPLY_TOKENS = {"operator": 500, "model": 0, "judge": 64}
+REPLY_TOKENS = {"operator": 500, "judge": 64}
 """The limits that an endpoint's replies begin with. The operator's is InstOptima's, and leaves room for preambles."""
 
 
@@ -69,7 +69,7 @@ class Gateway:
                 self.record.add_calls(role, {key: reply})
             return reply
 
-        return self._recorded(role, model, REPLY_TOKENS[role], call)
+        return self._recorded(role, model, REPLY_TOKENS.get(role, 0), call)
 
     def embedded(
         self, role: str, model: Model, complete: Callable[[list[Request]], Awaitable[list[Reply]]], most: int = 1000
@@ -115,7 +115,7 @@ class Gateway:
             request = replace(request, max_tokens=model.max_tokens or max(request.max_tokens, least))
             self.asked[role] += 1
             asked = {name: getattr(request, name) for name in ("turns", "max_tokens", "temperature", "seed")}
-            key = digest(role, model.name, model.extra_body, asked)
+            key = digest(role, model.name, model.extra_body, asked, *request.roles)
             return self.record.reply(key) or self._unanswered.get(key) or await call(key, request)
 
         return ask

@@ -16,6 +16,8 @@ MINUTE = 61.0
 """The seconds of a minute, with one to spare, since calls reach the server a little later than they leave."""
 TEMPLATE_TOKENS = 128
 """What a server's chat template is assumed to add at the most, until a reply shows more."""
+TURN_TOKENS = 8
+"""What it may add for each message beyond the fifth."""
 CACHE_WRITE = 1.25
 """The price of writing a token to the cache, as a multiple of the input's, unless the spec gives one."""
 LARGEST_SHARE = 0.1
@@ -89,7 +91,10 @@ class Meter:
 
     def _worst(self, requests: Sequence[Request]) -> Spend:
         """No tokenizer makes more than a token of a byte, and a server may write every token to its cache."""
-        sizes = ((each.size + self._template, max(each.max_tokens, self._output)) for each in requests)
+        sizes = (
+            (each.size + self._template + TURN_TOKENS * max(0, len(each.turns) - 5), max(each.max_tokens, self._output))
+            for each in requests
+        )
         costs = ((cost(self.model, *size), cost(self.model, *size, written=size[0])) for size in sizes)
         return sum((max(pair, key=lambda each: each.usd) for pair in costs), Spend())
 

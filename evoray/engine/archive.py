@@ -151,5 +151,7 @@ class Archive:
             generation=member.generation,
             operator=member.operator,
             parents=list(member.parents),
+            reason=member.reason,
+            confusions=scores["test"].details.get("confusions") or None,
             **common | self.describe(member),
         )

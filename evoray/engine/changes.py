@@ -7,6 +7,7 @@ from typing import Any
 from evoray.engine.specs import recorded_spec
 from evoray.errors import InputError
 from evoray.spec.common import Spec
+from evoray.spec.fields import Section
 from evoray.spec.reading import flat, keys, merged
 
 
@@ -15,7 +16,7 @@ def changed_spec(spec: Spec, overrides: Mapping[str, Any]) -> Spec:
     return recorded_spec(merged(spec.model_dump(), implied), overrides)
 
 
-def changes(before: Spec, after: Spec) -> dict[str, Any]:
+def changes(before: Section, after: Section) -> dict[str, Any]:
     """The dotted keys in which two specs differ, with their new values."""
     old, new = before.model_dump(), after.model_dump()
     values = {key: [reduce(_part, key.split("."), each) for each in (old, new)] for key in keys(type(after))}
@@ -28,7 +29,12 @@ def is_among(key: str, sections: Iterable[str]) -> bool:
 
 def check_comparable(before: Spec, after: Spec, scored: bool) -> None:
     """Refuse a change after which new scores could not be compared with those of a generation that is `scored`."""
-    for key in changes(before, after):
+    models = [list(spec.task_models().values()) for spec in (before, after)]
+    changed = list(changes(before, after))
+    if "models" in changed and len(models[0]) == len(models[1]):
+        changed.remove("models")
+        changed += [f"model.{key}" for pair in zip(*models, strict=True) for key in changes(*pair)]
+    for key in changed:
         if is_among(key, before.UNTIL_SCORED):
             if scored:
                 raise InputError(f"{key} cannot change once rows are scored, since it changes scores. Start a new run.")
@@ -37,7 +43,7 @@ def check_comparable(before: Spec, after: Spec, scored: bool) -> None:
             free = (each if each in before.MAY_CHANGE else f"{each} (but for its name)" for each in sections)
             raise InputError(f"{key} cannot change in a run that has begun. These can: {', '.join(free)}.")
     for role, model in before.roles().items():
-        if role != "operator" and model.embedded != getattr(after, role).embedded:
+        if role != "operator" and model.embedded != after.roles().get(role, model).embedded:
             raise InputError(f"{role}.base_url: a run that has begun cannot move between an endpoint and embedded.")
 
 

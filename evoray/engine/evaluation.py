@@ -1,4 +1,7 @@
-"""Scoring a run's front on new rows. It has a folder and a journal of its own, so that no row is paid for twice."""
+"""Scoring a run's front on new rows, or on another model.
+
+It has a folder and a journal of its own, so that no row is paid for twice.
+"""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -8,7 +11,7 @@ from typing import Any
 
 from evoray.data.splits import with_new_test
 from evoray.engine.archive import Archive
-from evoray.engine.changes import changed_spec, check_comparable
+from evoray.engine.changes import changed_spec, changes, check_comparable, is_among
 from evoray.engine.evidence import commonest_label, gain_of, intervals_of
 from evoray.engine.forecast import spending_in_words
 from evoray.engine.run import Retest, Run
@@ -18,7 +21,7 @@ from evoray.report.progress import Progress
 from evoray.search.interfaces import Score, digest
 from evoray.spec.common import ONLY_SET, Data
 from evoray.spec.fields import Section
-from evoray.spec.reading import merged, read_settings
+from evoray.spec.reading import flat, merged, read_settings
 from evoray.storage import folder as folders
 from evoray.storage.result import Member, Result
 
@@ -34,18 +37,27 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
         saved, sets, facts = recorded_spec(journal.spec()), journal.sets(), journal.facts_of_the_models()
         candidates = {child.id: child for each in journal.generations() for child in each.children}
     searched, given = folders.read_result(run), {k: v for k, v in overrides.items() if k.partition(".")[0] == "data"}
-    spec = changed_spec(saved, {key: value for key, value in overrides.items() if key not in given})
-    check_comparable(saved, spec, scored=True)
+    settings = {key: value for key, value in overrides.items() if key not in given}
+    if on_another := saved.on_another_model(dict(flat(settings))):
+        spec, facts = recorded_spec(on_another), {}
+        own = (key for key in changes(saved, spec) if not is_among(key, ("model", "models", "scoring")))
+        check_comparable(saved, changed_spec(saved, {key: changes(saved, spec)[key] for key in own}), scored=True)
+    else:
+        check_comparable(saved, spec := changed_spec(saved, settings), scored=True)
     if not (definition := definition_of(spec.method)).for_new_rows:
         raise InputError(f"A run of {spec.method} is not scored on rows, so new ones tell nothing about it.")
     if searched.status == "running" or not (searched.front and searched.baseline):
         raise InputError(f"This run is {searched.status}, and has no settled front. `evoray resume` finishes it.")
-    old, spec = next(iter(sets.values())), definition.for_new_rows(spec)
-    known = {"inputs": old.inputs, "target": old.target} | saved.data.model_dump(include={"labels", "skip_labels"})
-    new = read_settings(NewRows, merged({"data": known}, given)).data
-    data = with_new_test(old, new, spec.seed)
+    data, source, spec = next(iter(sets.values())), saved.data.path, definition.for_new_rows(spec)
+    if given or not on_another:
+        known = {"inputs": data.inputs, "target": data.named_target}
+        known |= saved.data.model_dump(include={"labels", "skip_labels"})
+        new = read_settings(NewRows, merged({"data": known}, given)).data
+        data, source = with_new_test(data, new, spec.seed), new.path
     progress.data(data, ONLY_SET, ["test"])
-    path = run / EVALUATIONS / f"{Path(new.path).stem[:40]}-{digest(data.splits['test'])[:8]}"
+    model = spec.model.model_dump(include={"name", "max_tokens", "extra_body", "price"}) if on_another else {}
+    mark = digest(data.splits["test"], *[model, spec.scoring] if model else [])
+    path = run / EVALUATIONS / f"{Path(source).stem[:40]}-{mark[:8]}"
     again = " Those that are there are not paid for again, though the totals include them." * path.exists()
     progress.say(f"The scores go to {path}.{again}")
     # A member that the run had no reason to test is not tested here either.
@@ -57,20 +69,28 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
     with folders.opened(path) as folder:
         for name, value in facts.items():
             folder.journal.set_fact(name, folder.journal.fact(name, value))
-        retest = Retest(run, members, partial(_findings, searched, new.path))
+        retest = Retest(run, members, partial(_findings, searched, source, model.get("name")))
         return Run(spec, {ONLY_SET: data}, folder, progress, retest=retest).drive()
 
 
-def _findings(searched: Result, source: str, archive: Archive) -> dict[str, Any]:
+def _findings(searched: Result, source: str, model: str | None, archive: Archive) -> dict[str, Any]:
+    """On another `model`, a member's validation scores are left out, since they are those of the search's model."""
+
     def retested(member: Member) -> Member:
         test = tests.get(member.id, Score())
         caveats = {"test": dict(test.caveats)} if test.caveats else {}
-        fresh = {"test": dict(test.values), "intervals": intervals_of(test), "caveats": caveats}
-        return member.model_copy(update=fresh | {"unmatched": test.details.get("unmatched") or None})
+        fresh: dict[str, Any] = {"test": dict(test.values), "intervals": intervals_of(test), "caveats": caveats}
+        fresh |= {name: test.details.get(name) or None for name in ("unmatched", "confusions")}
+        objectives = {name: test.values[name] for name in metrics if name in test.values}
+        moved = {"validation": {}, "objectives": objectives, "task_model": None, "decoding": None}
+        return member.model_copy(update=fresh | (moved if model else {}))
 
     tests, start, metrics = archive.scores["test"], searched.baseline, [each.name for each in archive.objectives]
     assert start
+    of_the_model = {name: archive.findings().get(name) for name in ("scoring", "decoding", "unit") if model}
     return searched.model_dump(exclude={"status", "error", "cap", "method", "usage"}) | {
+        **of_the_model,
+        "evaluated_model": model,
         "evaluated": source,
         "rows": searched.rows | {"test": len(archive.context.data.splits["test"])},
         "objectives": archive.objectives,

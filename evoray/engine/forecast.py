@@ -12,6 +12,7 @@ from evoray.search.budget import UNITS, Budget, Spend
 from evoray.search.interfaces import Candidate
 from evoray.search.loop import ATTEMPTS
 from evoray.spec.common import Spec
+from evoray.spec.language_model import Model
 
 MARGIN = Spend(calls=1.03, tokens=1.15, usd=1.15, minutes=1.3)
 """The factors on what the final test is expected to take: calls may be repeated, and rows be longer and slower."""
@@ -51,7 +52,7 @@ def estimate_in_words(work: Workload, spec: Spec) -> str:
     slow = (grown * work.fitness_rows + work.birth * 2) * work.offspring
     ending = work.final_rows + work.fitness_rows - raced + 2 * work.test_rows
     least = start + (quick + work.row * ending) * breeds
-    least += Spend(minutes=least_minutes(spec.roles().get("model"), least))
+    least += Spend(minutes=least_minutes(_task_model(spec), least))
     for unit, cap in spec.budget.given().items():
         if (needed := getattr(least, unit)) > cap:
             amount = dollars(needed) if unit == "usd" else f"{math.ceil(needed):,} {unit}"
@@ -75,6 +76,10 @@ def spending_in_words(low: Spend, high: Spend, spec: Spec) -> str:
     return words + " There is no cap: budget.calls, .tokens, .usd or .minutes sets one." * paid
 
 
+def _task_model(spec: Spec) -> Model | None:
+    return next(iter(spec.task_models().values()), None)
+
+
 class Forecast:
     """What the rest of a run will take, going by what it has spent beyond the `start_up` of its services."""
 
@@ -83,7 +88,7 @@ class Forecast:
 
     def test(self, members: Sequence[Candidate], more_rows: int = 0) -> Spend:
         """The budget to reserve for testing the members, and for `more_rows` with the costliest reported member."""
-        earlier, model = self.archive.context.earlier, self.archive.context.spec.roles().get("model")
+        earlier, model = self.archive.context.earlier, _task_model(self.archive.context.spec)
         paid = {each.id for each in (*earlier.front, earlier.baseline) if each and each.test} if earlier else set()
         due = sum(self._rows([each for each in members if each.id not in paid]), Spend()) * self.work.test_rows
         due += self._costliest_row() * more_rows

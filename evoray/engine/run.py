@@ -257,5 +257,5 @@ class Run:
         if self.archive.scores["test"] or not (earlier and earlier.front and earlier.best.test):
             return findings
         members = {each.id: each for each in (*findings["front"], *(each for each in earlier.front if each.test))}
-        kept = ("baseline", "baselines", "recommended", "confirmation", "gain", "mistakes")
+        kept = ("baseline", "baselines", "recommended", "confirmation", "gain", "mistakes", "changes")
         return findings | {name: getattr(earlier, name) for name in kept} | {"front": list(members.values())}

@@ -8,7 +8,9 @@ from evoray.data.dataset import Dataset, Sets
 from evoray.engine import Archive, Context, Progress, View
 from evoray.formatting import number
 from evoray.prompts.decoding import task_decoding
-from evoray.prompts.instruction import SLOT, Instruction, render, template_of, text_of
+from evoray.prompts.genome import chat_prompt_of, prompt_of, template_of, texts_of, transcript
+from evoray.prompts.instruction import SLOT
+from evoray.report.changes import sentence_changes
 from evoray.search.interfaces import Candidate, Genome
 from evoray.spec.common import ONLY_SET
 from evoray.spec.text import TaskSpec
@@ -17,28 +19,33 @@ from evoray.storage.result import Member, Template
 OPERATOR_CURE = "Try another operator.name, or a higher operator.max_tokens."
 GROWTH = 3
 """How many times the start's tokens a prompt with examples in it may need on average."""
+SHOWN_CHARACTERS = 400
 SCORING = {
     "labels": "The model's answer is the label that it finds likeliest.",
     "generate": "The model writes its answers.",
+    "pipeline": "The scores are the pipeline's, and the cost is that of its calls through `ask`.",
     None: "The scores are the pipeline's.",
 }
 
 
 def say_starts(spec: TaskSpec, data: Dataset, progress: Progress) -> None:
-    if data.system and not any(data.system in text for text in spec.instructions):
+    texts = [text for start in spec.starts() for text in texts_of(start).values()]
+    if data.system and not any(data.system in text for text in texts):
         progress.say("Note: the instructions take the place of the system message that all rows have.")
     if data.labels and not data.options and all(label.isdigit() for label in data.labels):
         progress.say("Note: the labels are numbers, and a model does better with words: see data.labels.")
-    for text in spec.instructions:
-        progress.say(f"Start: {textwrap.shorten(text, 200, placeholder=' ...')}")
-    for slot in sorted({slot for text in spec.instructions for slot in SLOT.findall(text)}.difference(data.inputs)):
+    for start in spec.starts():
+        progress.say(f"Start: {textwrap.shorten(prompt_of(start).text(data), 200, placeholder=' ...')}")
+    known = [*data.inputs, *["examples"] * ("definition" not in spec.starts()[0])]
+    for slot in sorted({slot for text in texts for slot in SLOT.findall(text)}.difference(known)):
         progress.say(f"Note: {{{slot}}} in the instructions names no input column, so it stays as written.")
 
 
 def first_prompt(spec: TaskSpec, sets: Sets) -> str:
-    data = sets[ONLY_SET]
-    prompt = render(Instruction(spec.instructions[0]), data.splits["train"][0], data)
-    return f"A prompt:\n\n{prompt}" if "model" in spec.roles() else ""
+    if not spec.scoring:
+        return ""
+    chat = chat_prompt_of(spec.starts()[0]).chat(sets[ONLY_SET].splits["train"][0], sets[ONLY_SET])
+    return f"A prompt:\n\n{transcript(chat) if len(chat) > 1 else chat[0][1]}"
 
 
 class InstructionArchive(Archive):
@@ -51,14 +58,19 @@ class InstructionArchive(Archive):
         return [place for place, row in enumerate(self.data.splits["confirmation"]) if row in member.genome["examples"]]
 
     def describe(self, member: Candidate) -> dict[str, Any]:
-        instruction = Instruction.of(member.genome)
-        content, slots = template_of(instruction, self.data)
-        return {"text": text_of(instruction, self.data), "template": Template(content=content, placeholders=slots)}
+        chat, slots = template_of(prompt := chat_prompt_of(member.genome), self.data)
+        messages = [{"role": role, "content": text} for role, text in chat] if "messages" in member.genome else None
+        template = Template(content=transcript(chat) if messages else chat[0][1], placeholders=slots, messages=messages)
+        return {"text": prompt.text(self.data), "template": template}
+
+    def decoding(self, genome: Genome) -> dict[str, Any]:
+        """How the task model is asked for this genome."""
+        return task_decoding(self.context.spec, self.data, self.context.gateway)
 
     def findings(self) -> dict[str, Any]:
-        spec = self.context.spec
-        decoding = task_decoding(spec, self.data, self.context.gateway) if spec.scoring else None
-        return super().findings() | {"scoring": spec.scoring, "decoding": decoding}
+        scoring, best = self.context.spec.scoring, self.recommended()
+        decoding = self.decoding(best.genome if best else {}) if scoring else None
+        return super().findings() | {"scoring": scoring, "decoding": decoding}
 
 
 class InstructionView(View):
@@ -68,8 +80,13 @@ class InstructionView(View):
         return number(name, value)
 
     def text(self, member: Member) -> str:
-        text = str(member.text).replace("\n\n", "\n")
-        return text[:400] + " ..." * (len(text) > 400)
+        """A long prompt is told by how it differs from the start, since its opening is the same as every other's."""
+        text, start = str(member.text).replace("\n\n", "\n"), self.result.baseline
+        if start and member.id != start.id and len(str(start.text)) > SHOWN_CHARACTERS:
+            removed, added = sentence_changes(str(start.text), str(member.text))
+            text = "\n".join([*(f"- {each}" for each in removed), *(f"+ {each}" for each in added)]) or "as the start"
+        return text[:SHOWN_CHARACTERS] + " ..." * (len(text) > SHOWN_CHARACTERS)
 
     def genome_text(self, genome: Genome, sets: Sets) -> str:
-        return text_of(Instruction.of(genome), sets[ONLY_SET])
+        text = prompt_of(genome).text(sets[ONLY_SET])
+        return f"{genome['task_model']}\n\n{text}" if "task_model" in genome else text

@@ -10,7 +10,8 @@ from evoray.endpoints.chat import MIN_P, Reply, limit_name, rough_tokens
 from evoray.endpoints.gateway import Gateway
 from evoray.endpoints.limits import record_limit, recorded_limit
 from evoray.endpoints.meter import cost
-from evoray.prompts.instruction import Instruction, filling_rules, render
+from evoray.prompts.genome import prompt_of
+from evoray.prompts.instruction import filling_rules, solved
 from evoray.prompts.task import WORKING_TOKENS, answer_tokens
 from evoray.search.budget import Spend
 from evoray.spec.language_model import Model
@@ -22,10 +23,10 @@ OPERATOR_TOKENS, JUDGE_TOKENS, CHAT_TOKENS = 250, 70, 8
 
 def row_estimate(spec: TaskSpec, data: Dataset) -> Spend:
     """The estimated tokens and dollars for scoring one row with the start."""
-    rows, start = data.splits["validation"][:200], Instruction(spec.instructions[0])
+    rows, start = data.splits["validation"][:200], prompt_of(spec.starts()[0])
     working = WORKING_TOKENS / 4 if spec.match == "number" else 0
     answer = max(fmean(rough_tokens(row[data.target]) for row in rows) + 1, working)
-    read = fmean(rough_tokens(render(start, row, data)) for row in rows) + CHAT_TOKENS
+    read = rough_tokens(start.text(data)) + fmean(rough_tokens(solved(row, data)) for row in rows) + CHAT_TOKENS
     return cost(spec.model, read, min(answer, spec.model.max_tokens or math.inf))
 
 
@@ -36,30 +37,37 @@ def rating_estimate(judge: Model, tokens: float) -> Spend:
 
 def birth_estimate(spec: TextSpec) -> Spend:
     """The estimated tokens and dollars for one call to the operator."""
-    instruction = rough_tokens(spec.instructions[0])
+    instruction = rough_tokens(str(spec.starts()[0]))
     return cost(spec.operator, OPERATOR_TOKENS + instruction, 20 + instruction) * ("operator" in spec.roles())
 
 
-def record_lengths(gateway: Gateway, replies: Sequence[Reply]) -> None:
+def record_lengths(gateway: Gateway, replies: Sequence[Reply], role: str = "model") -> None:
     """Record the longest whole reply of an embedded model, for which an export has to leave room."""
-    record_limit(gateway.record, "model", max((each.output_tokens for each in replies if not each.cut_off), default=0))
+    record_limit(gateway.record, role, max((each.output_tokens for each in replies if not each.cut_off), default=0))
 
 
-def task_decoding(spec: TaskSpec, data: Dataset, gateway: Gateway) -> dict[str, Any]:
+def limit_fact(role: str) -> str:
+    """The name under which the journal has the limit that an embedded task model's replies begin with."""
+    return "max_tokens" if role == "model" else f"max_tokens of {role}"
+
+
+def task_decoding(spec: TaskSpec, data: Dataset, gateway: Gateway, role: str = "model") -> dict[str, Any]:
+    rules = filling_rules(data, omits_lines="definition" in spec.starts()[0])
     if spec.scoring == "labels":
-        return {"model": spec.model.name, "likeliest_of": list(data.labels)} | filling_rules(data)
-    limit = gateway.record.fact("max_tokens") or answer_tokens(spec, data)
-    return decoding(spec.model, gateway, limit, temperature=0.0, seed=spec.seed) | filling_rules(data)
+        return {"model": spec.model.name, "likeliest_of": list(data.labels)} | rules
+    limit = gateway.record.fact(limit_fact(role)) or answer_tokens(spec, data)
+    return decoding(spec.model, gateway, limit, role, temperature=0.0, seed=spec.seed) | rules
 
 
-def decoding(model: Model, gateway: Gateway, limit: int, **sampling: float) -> dict[str, Any]:
+def decoding(model: Model, gateway: Gateway, limit: int, role: str = "model", **sampling: float) -> dict[str, Any]:
     """The body of an endpoint's request without its messages, or the arguments of transformers' `generate`."""
-    limit = model.max_tokens or max(limit, recorded_limit(gateway.record, "model"))
+    limit = model.max_tokens or max(limit, recorded_limit(gateway.record, role))
     if not model.embedded:
-        unsent = gateway.unsent("model")
+        unsent = gateway.unsent(role)
         body = {"model": model.name} | ({} if model.limit_in_body else {limit_name(unsent): limit})
         sent = {name: value for name, value in sampling.items() if name not in unsent}
-        return {"base_url": model.base_url, "request": body | sent | model.extra_body}
+        key = {"api_key_env": model.key_variable} if model.key_variable else {}
+        return {"base_url": model.base_url, **key, "request": body | sent | model.extra_body}
     sampled = {"do_sample": True, "temperature": sampling["temperature"], "min_p": MIN_P, "top_k": 0, "top_p": 1.0}
     plain = {"max_new_tokens": limit, "do_sample": False, "num_beams": 1, "repetition_penalty": 1.0}
     return {"model": model.name, "generate": plain | (sampled if sampling["temperature"] else {})}

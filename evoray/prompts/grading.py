@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean, mode
@@ -12,16 +12,17 @@ from evoray.data.cells import without_thoughts
 from evoray.data.dataset import Dataset, Row
 from evoray.endpoints.chat import NO_ROOM, Ask, Reply, Request
 from evoray.endpoints.meter import cost
-from evoray.prompts.instruction import Instruction, fields, render
+from evoray.prompts.genome import ChatPrompt
+from evoray.prompts.instruction import fields
 from evoray.prompts.judge import rate
 from evoray.prompts.matching import Matcher
-from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, rouge
+from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, json_metrics, rouge
 from evoray.prompts.outcomes import Outcome
 from evoray.prompts.task import answer_tokens, match_of
+from evoray.search.budget import Spend
 from evoray.spec.functions import tried
 from evoray.spec.text import TaskSpec
 
-Grade = Callable[[Instruction, Sequence[Row]], Awaitable[list[Outcome]]]
 EXPECTED = {"label": "label", "number": "number", "set": "list", "json": "JSON", "exact": "answer that stands alone"}
 
 
@@ -37,10 +38,10 @@ def functions_of(names: Sequence[str], data: Dataset) -> dict[str, Callable[...,
     return {name: tried(name, trial, expected) for name in names if ":" in name}
 
 
-def requests_for(spec: TaskSpec, data: Dataset, instruction: Instruction, rows: Sequence[Row]) -> list[Request]:
+def requests_for(spec: TaskSpec, data: Dataset, prompt: ChatPrompt, rows: Sequence[Row]) -> list[Request]:
     limit, matcher = spec.model.max_tokens or answer_tokens(spec, data), Matcher(match_of(spec, data), data)
     return [
-        Request((render(instruction, row, data),), limit, seed=spec.seed, has_answer=partial(matcher.has_answer, row))
+        Request.of(prompt.chat(row, data), limit, seed=spec.seed, has_answer=partial(matcher.has_answer, row))
         for row in rows
     ]
 
@@ -52,6 +53,12 @@ async def replies_to(ask: Ask, requests: Sequence[Request]) -> list[Reply]:
     return [calls[request].result() for request in requests]
 
 
+def costs_of(spec: TaskSpec, replies: Sequence[Reply]) -> dict[str, float]:
+    """The tokens and cost of a row's replies, without the discount for cached input, which depends on the order."""
+    spend = sum((cost(spec.model, reply.input_tokens, reply.output_tokens) for reply in replies), Spend())
+    return {"tokens": spend.tokens, "cost": spend.usd if spec.is_priced() else spend.tokens}
+
+
 class Grader:
     def __init__(
         self,
@@ -61,12 +68,12 @@ class Grader:
         rubrics: Mapping[str, str] | None = None,
         judge: Ask | None = None,
     ) -> None:
-        self.model, self.data, self.judge = spec.model, data, judge
+        self.spec, self.data, self.judge = spec, data, judge
         self.matcher, self.functions = Matcher(match_of(spec, data), data), functions_of(measured, data)
         self.rubrics = {name: text for name, text in (rubrics or {}).items() if name in measured}
         self.with_rouge = not set(TEXT_METRICS).isdisjoint(measured)
         # An exact match that is not the first metric may well fail on every row, as that of a summary does.
-        self.needs_a_match = measured[0] in answer_metrics(self.matcher.kind)
+        self.needs_a_match = measured[0] in (*answer_metrics(self.matcher.kind), *json_metrics(self.matcher.kind, data))
         self._calling = asyncio.Lock()
 
     async def grade(self, replies: Sequence[Reply], rows: Sequence[Row], shortened: int = 0) -> list[Outcome]:
@@ -82,7 +89,7 @@ class Grader:
                 rating = [tasks.create_task(self._rated(*pair)) for pair in zip(outcomes, rows, strict=True)]
             outcomes = [task.result() for task in rating]
         # A call that failed was not billed, which must not make its prompt look cheap.
-        costs = [self._costs(reply) if reply.input_tokens else {} for reply in replies]
+        costs = [costs_of(self.spec, [reply]) if reply.input_tokens else {} for reply in replies]
         defaults = {name: fmean([each[name] for each in costs if each] or [0]) for name in ("tokens", "cost")}
         for name in (*self.rubrics, *self.functions):
             if not (known := [each.values[name] for each in outcomes if name in each.values and not each.unanswered]):
@@ -97,18 +104,13 @@ class Grader:
             for place, each in enumerate(outcomes)
         ]
 
-    def _costs(self, reply: Reply) -> dict[str, float]:
-        """A reply's tokens and cost, without any discount for cached input, which depends on the order of calls."""
-        spend = cost(self.model, reply.input_tokens, reply.output_tokens)
-        return {"tokens": spend.tokens, "cost": spend.usd if self.model.price.paid else spend.tokens}
-
     def _matched(self, reply: Reply, row: Row) -> Outcome:
         answer = "" if reply.failure else without_thoughts(reply.text)
         match, expected = self.matcher(answer, row, reply.cut_off), EXPECTED[self.matcher.kind]
         values = {"accuracy": float(match.right), **match.metrics}
         values |= rouge(self.data.accepted(row), answer) if self.with_rouge else {}
         labels = (row[self.data.target], match.label) if self.matcher.kind == "label" else ()
-        outcome = Outcome(answer, values, labels=labels)
+        outcome = Outcome(answer, values, match.feedback, labels, fields=match.fields)
         if reply.failure and (reply.unanswered or not reply.cut_off):
             return replace(outcome, caveats=[f"unanswered: {reply.failure}"], unanswered=reply.unanswered)
         if reply.cut_off and not match.found:

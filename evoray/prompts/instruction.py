@@ -1,10 +1,11 @@
 """An instruction is a definition plus examples (InstOptima, section 2.1). This is how a model gets to see it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from evoray.data.dataset import Dataset, Row
+from evoray.endpoints.chat import Chat
 from evoray.search.interfaces import Genome
 
 SLOT = re.compile(r"\{(\w[\w -]*)\}")
@@ -22,6 +23,27 @@ class Instruction:
     @property
     def genome(self) -> Genome:
         return {"definition": self.definition, "examples": [dict(example) for example in self.examples]}
+
+    def text(self, data: Dataset) -> str:
+        """The instruction without a row: what `length` and `perplexity` measure."""
+        return _join(self._blocks(self.definition, data))
+
+    def render(self, row: Row, data: Dataset) -> str:
+        """The whole prompt for a row. Inputs that have no placeholder follow, and then the heading of the answer."""
+        placed, cue = placeholders(self.definition, data.inputs), f"\n{heading(data.target, data)}:"
+        question = fields(row, (column for column in data.inputs if column not in placed), data)
+        # An exported prompt has all of that already.
+        is_whole = len(placed) == len(data.inputs) and self.definition.endswith(cue)
+        ending = "" if is_whole else f"{question}{cue}".lstrip()
+        return _join([*self._blocks(filled(self.definition, row, data), data), ending])
+
+    def chat(self, row: Row, data: Dataset) -> Chat:
+        return [("user", self.render(row, data))]
+
+    def _blocks(self, definition: str, data: Dataset) -> list[str]:
+        """A definition that holds the row comes after the examples, so that the row is the last thing read."""
+        examples = [solved(example, data) for example in self.examples]
+        return [*examples, definition] if placeholders(self.definition, data.inputs) else [definition, *examples]
 
 
 def heading(column: str, data: Dataset) -> str:
@@ -51,44 +73,25 @@ def slots_in(definition: str, data: Dataset) -> set[str]:
     return placeholders(definition, data.inputs).union(SLOT.findall(definition))
 
 
-def text_of(instruction: Instruction, data: Dataset) -> str:
-    """The instruction without a row: what `length` and `perplexity` measure."""
-    return _join(_blocks(instruction, instruction.definition, data))
+def solved(row: Row, data: Dataset) -> str:
+    """A row with its true answer, as an example shows it."""
+    return fields(row, [*data.inputs, data.target], data)
 
 
-def render(instruction: Instruction, row: Row, data: Dataset) -> str:
-    """The whole prompt for a row. Inputs that have no placeholder follow the instruction."""
-    # One pass, so that a placeholder inside the row's own text is not filled in turn.
-    slots = "|".join(re.escape(f"{{{column}}}") for column in data.inputs)
-    definition = re.sub(slots, lambda match: shown(row, match[0][1:-1], data), instruction.definition)
-    placed = placeholders(instruction.definition, data.inputs)
-    question = fields(row, (column for column in data.inputs if column not in placed), data)
-    return _join([*_blocks(instruction, definition, data), f"{question}\n{heading(data.target, data)}:".lstrip()])
+def filled(text: str, row: Row, data: Dataset, others: Mapping[str, str] | None = None) -> str:
+    """Fill the placeholders of the inputs and any `others` in one pass, so that one in a row's own text stays text."""
+    values = {**(others or {}), **{column: shown(row, column, data) for column in data.inputs}}
+    return re.sub("|".join(re.escape(f"{{{name}}}") for name in values), lambda slot: values[slot[0][1:-1]], text)
 
 
-def template_of(instruction: Instruction, data: Dataset) -> tuple[str, dict[str, str]]:
-    """The whole prompt, and each input's placeholder in it. These have as many braces as makes them unique."""
-    blank = render(instruction, dict.fromkeys(data.inputs, "\0"), data)
-    slots = {column: f"{{{column}}}" for column in data.inputs}
-    while any(slot in blank for slot in slots.values()):
-        slots = {column: f"{{{slot}}}" for column, slot in slots.items()}
-    return render(instruction, slots, data), slots
-
-
-def filling_rules(data: Dataset) -> dict[str, object]:
+def filling_rules(data: Dataset, omits_lines: bool = True) -> dict[str, object]:
     """What an export has to say beyond its placeholders, so that a row can be filled in as it was scored."""
     rows, rules = [row for split in data.splits.values() for row in split], dict[str, object]()
-    if optional := [column for column in data.inputs if not all(row[column] for row in rows)]:
+    if omits_lines and (optional := [column for column in data.inputs if not all(row[column] for row in rows)]):
         rules["omit_line_if_empty"] = {column: f"{heading(column, data)}: " for column in optional}
     if data.options:
         rules["options"] = {"column": data.options, "each": "\n{name}. {text}", "first_name": data.first_option}
     return rules
-
-
-def _blocks(instruction: Instruction, definition: str, data: Dataset) -> list[str]:
-    """A definition that holds the row comes after the examples, so that the row is the last thing read."""
-    examples = [fields(example, [*data.inputs, data.target], data) for example in instruction.examples]
-    return [*examples, definition] if placeholders(instruction.definition, data.inputs) else [definition, *examples]
 
 
 def _join(blocks: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+from evoray.data.dataset import Dataset
 from evoray.data.metrics import LABEL_METRICS
 from evoray.data.scripts import words_of
 
@@ -13,6 +14,16 @@ WORDS = SimpleNamespace(tokenize=words_of)
 def answer_metrics(match: str | None) -> tuple[str, ...]:
     """The metrics that follow from matching an answer. Those of labels are macro averages, and a set's are by row."""
     return LABEL_METRICS if match in ("label", "set") else ("accuracy",)
+
+
+def json_metrics(match: str | None, data: Dataset) -> list[str]:
+    """The metrics that a JSON answer has beside `accuracy`."""
+    if match != "json":
+        return []
+    if all(row[data.target].startswith("[") for rows in data.splits.values() for row in rows):
+        return ["validity", *LABEL_METRICS[1:]]
+    by_field = [*(f"{name}_accuracy" for name in data.fields), *(f"{name}_f1" for name in data.list_fields)]
+    return ["validity", *(["fields", *by_field] if data.fields else [])]
 
 
 def rouge(accepted: list[str], answer: str) -> dict[str, float]:

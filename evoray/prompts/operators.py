@@ -10,7 +10,7 @@ from numpy.random import Generator
 from evoray.data.dataset import Dataset, Row
 from evoray.endpoints.chat import Ask, Reply, Request
 from evoray.prompts import replies, requests
-from evoray.prompts.instruction import Instruction, fields
+from evoray.prompts.instruction import Instruction, solved
 from evoray.prompts.matching.texts import holds_words
 from evoray.prompts.requests import Parent
 from evoray.search.interfaces import Candidate, Rejected
@@ -110,7 +110,7 @@ class Operators:
         return await self.ask(Request(turns, 16 + characters // 2, self.temperature, int(rng.integers(2**31))))
 
     def written(self, row: Row) -> str:
-        return fields(row, [*self.data.inputs, self.data.target], self.data)
+        return solved(row, self.data)
 
     def _alike_pairs(self) -> list[tuple[str, str]]:
         """Two pairs of train rows, each pair of one label where there are labels."""

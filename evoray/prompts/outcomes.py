@@ -26,6 +26,15 @@ class Outcome:
     """The reply has no answer of the expected kind."""
     unanswered: bool = False
     """A server gave no reply or no rating, which says nothing of the prompt. The row's values do not count."""
+    fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Such a pair of labels for each field of a JSON answer that has labels."""
+    remarks: Mapping[str, str] = field(default_factory=dict)
+    """A pipeline's feedback for single parts of its prompt, by their names."""
+
+    @property
+    def label_pairs(self) -> Mapping[str, Sequence[str]]:
+        """The true and the answered label by field. An answer that is a single label has the field `label`."""
+        return {"label": self.labels} if self.labels else self.fields
 
 
 def columns(outcomes: Sequence[Outcome], names: Sequence[str]) -> dict[str, NDArray[np.float64]]:
@@ -50,6 +59,16 @@ def mark(outcome: Outcome, metric: str) -> float:
     return outcome.values.get(metric, outcome.values.get("accuracy", 0))
 
 
+def confusions(outcomes: Sequence[Outcome]) -> dict[str, dict[str, dict[str, int]]]:
+    """For each field and true label, how often each label was answered. The empty one stands for any other answer."""
+    counts: dict[str, dict[str, dict[str, int]]] = {}
+    for (name, true, said), count in sorted(
+        Counter((n, *p) for o in outcomes for n, p in o.label_pairs.items()).items()
+    ):
+        counts.setdefault(name, {}).setdefault(true, {})[said] = count
+    return counts
+
+
 def score_of(outcomes: Sequence[Outcome], names: Sequence[str]) -> Score:
     """The means of all values, with the columns of `names`. The first of those tells which rows are mistakes."""
     if not outcomes:
@@ -59,7 +78,8 @@ def score_of(outcomes: Sequence[Outcome], names: Sequence[str]) -> Score:
         reason = mode(caveat for place in unanswered for caveat in outcomes[place].caveats)
         return Score(error=f"most rows got no answer ({reason})")
     places = [place for place, each in enumerate(outcomes) if not each.unanswered]
-    table = columns(outcomes, list(dict.fromkeys((*names, *outcomes[places[0]].values))))
+    shared = [name for name in outcomes[places[0]].values if all(name in outcomes[each].values for each in places)]
+    table = columns(outcomes, list(dict.fromkeys((*names, *shared))))
     mistakes = (places[each] for each in worst([mark(outcomes[place], names[0]) for place in places]))
     return Score(
         # Rounded, so that equal scores tie whatever the order of their sums.
@@ -70,6 +90,7 @@ def score_of(outcomes: Sequence[Outcome], names: Sequence[str]) -> Score:
             "columns": {name: table[name].tolist() for name in names if name != "length"},
             "mistakes": [[ONLY_SET, place, outcomes[place].answer[:1000]] for place in mistakes],
             "unmatched": dict(Counter(each.answer[:80] for each in outcomes if each.unmatched).most_common(3)),
+            "confusions": confusions([outcomes[place] for place in places]),
         },
         unanswered=unanswered,
     )

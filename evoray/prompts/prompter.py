@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+from jinja2 import TemplateError
+
 from evoray.data.dataset import Dataset, Row
 from evoray.endpoints.chat import TOO_LONG, Reply, Request
 from evoray.endpoints.limits import EMBEDDED_MOST, is_unfinished, step_above
@@ -11,7 +13,7 @@ from evoray.errors import InputError
 from evoray.models import hub
 from evoray.models.embedded import EmbeddedModel
 from evoray.models.tokens import Codec, Prompt, Tokens, share_prefix
-from evoray.prompts.instruction import Instruction, render
+from evoray.prompts.genome import ChatPrompt, chat_prompt_of
 from evoray.prompts.matching import Matcher
 from evoray.prompts.task import answer_tokens, match_of
 from evoray.spec.text import TaskSpec
@@ -32,30 +34,30 @@ class Prompter:
         self.room, self.matcher = self.codec.room(self.max_tokens), Matcher(match_of(spec, data), data)
         self.most_tokens = spec.model.max_tokens or EMBEDDED_MOST
 
-    def size(self, instruction: Instruction) -> int:
+    def size(self, prompt: ChatPrompt) -> int:
         """The fewest tokens that a prompt with this instruction needs."""
-        return len(self._tokens(instruction, dict.fromkeys(self.data.inputs, " "))) + LEAST_INPUT
+        return len(self._tokens(prompt, dict.fromkeys(self.data.inputs, " "))) + LEAST_INPUT
 
-    def prompts(self, instruction: Instruction, rows: Sequence[Row]) -> tuple[list[Tokens], int]:
+    def prompts(self, prompt: ChatPrompt, rows: Sequence[Row]) -> tuple[list[Tokens], int]:
         prompts, shortened = [], 0
         for row in rows:
-            tokens = self._tokens(instruction, row)
+            tokens = self._tokens(prompt, row)
             shortened += len(tokens) > self.room
             while len(tokens) > self.room:
                 _, column = max((len(row[name]), name) for name in self.data.inputs)
                 keep = int(len(row[column]) * self.room / len(tokens)) - 4
                 row = {**row, column: row[column][: max(0, keep)]}
-                tokens = self._tokens(instruction, row)
+                tokens = self._tokens(prompt, row)
             prompts.append(tokens)
         return prompts, shortened
 
     def answer(
-        self, model: EmbeddedModel, instruction: Instruction, rows: Sequence[Row], most_tokens: int = EMBEDDED_MOST
+        self, model: EmbeddedModel, prompt: ChatPrompt, rows: Sequence[Row], most_tokens: int = EMBEDDED_MOST
     ) -> Replies:
         """A reply that needs more room than usual gets up to `most_tokens`."""
-        if self.size(instruction) > self.room:
+        if self.size(prompt) > self.room:
             return [Reply(failure=TOO_LONG)] * len(rows), 0
-        sequences, shortened = self.prompts(instruction, rows)
+        sequences, shortened = self.prompts(prompt, rows)
         prompts = share_prefix(sequences)
         if self.scoring != "labels":
             return self._written(model, prompts, rows, min(most_tokens, self.most_tokens)), shortened
@@ -80,27 +82,20 @@ class Prompter:
                     limits[place] = longer
         return replies
 
-    def _tokens(self, instruction: Instruction, row: Row) -> Tokens:
-        return self.codec.prompt(Request((render(instruction, row, self.data),), self.max_tokens))
-
-
-class Answerer:
-    """What an actor hosts where the driver judges the answers."""
-
-    def __init__(self, spec: TaskSpec, data: Dataset) -> None:
-        self.prompter = Prompter(spec, data)
-        self.model = EmbeddedModel(spec.model.name, spec.precision, fast=spec.fast_paths)
-
-    def answer(self, instruction: Instruction, rows: Sequence[Row], most_tokens: int = EMBEDDED_MOST) -> Replies:
-        return self.prompter.answer(self.model, instruction, rows, most_tokens)
+    def _tokens(self, prompt: ChatPrompt, row: Row) -> Tokens:
+        return self.codec.prompt(Request.of(prompt.chat(row, self.data), self.max_tokens))
 
 
 def fetch_task_model(spec: TaskSpec, data: Dataset) -> int:
     """Fetch the task's model, check that it can do the job, and return the limit that its replies begin with."""
     hub.fetch(spec.model.name, "model.name")
     prompter = Prompter(spec, data)
-    for number, text in enumerate(spec.instructions, start=1):
-        if (size := prompter.size(Instruction(text))) > prompter.room:
+    for number, start in enumerate(spec.starts(), start=1):
+        try:
+            size = prompter.size(chat_prompt_of(start))
+        except TemplateError as error:
+            raise InputError(f"messages: the chat template of {spec.model.name} refuses them: {error}") from None
+        if size > prompter.room:
             raise InputError(
                 f"Instruction {number} needs {size} tokens with a short row, and {spec.model.name} takes "
                 f"{prompter.room}. Shorten it, or choose a model with a longer context."

@@ -102,13 +102,13 @@ def instruction_in(reply: Reply, parents: Sequence[str]) -> str:
     return text
 
 
-def definition_in(reply: Reply, parents: Sequence[str], data: Dataset) -> str:
+def definition_in(reply: Reply, parents: Sequence[str], data: Dataset, keeps_slots: bool = True) -> str:
     """A new definition that keeps its first parent's `{slots}`, and invents none that no column would fill."""
     text = instruction_in(reply, parents)
     if data.labels and is_new(REWRITING, text, parents):
         raise Rejected("commentary")
     slots = slots_in(text, data)
-    if parents and not slots >= slots_in(parents[0], data):
+    if keeps_slots and parents and not slots >= slots_in(parents[0], data):
         raise Rejected("lost placeholder")
     if slots.difference(data.inputs, *(SLOT.findall(parent) for parent in parents)):
         raise Rejected("unknown placeholder")

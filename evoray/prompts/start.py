@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from evoray.endpoints.chat import NO_ROOM
 from evoray.formatting import tally
 from evoray.prompts.grading import Unscorable
-from evoray.prompts.instruction import Instruction
 from evoray.prompts.outcomes import Outcome
 from evoray.search.interfaces import Genome, Stalled
 from evoray.spec.text import TaskSpec
@@ -17,9 +16,9 @@ SHOWN_REPLIES, SHOWN_CHARACTERS = 3, 160
 
 async def check_starts(spec: TaskSpec, first_outcomes: Callable[[Genome], Awaitable[list[Outcome]]]) -> None:
     """End the run unless one of the starts gets answers that can be matched, on its first few rows."""
-    for text in spec.instructions:
+    for start in spec.starts():
         try:
-            answered = [each for each in await first_outcomes(Instruction(text).genome) if not each.unanswered]
+            answered = [each for each in await first_outcomes(start) if not each.unanswered]
         except Unscorable as unscorable:
             raise Stalled(f"The starting point cannot be scored: {unscorable}.") from None
         if len(unmatched := [each for each in answered if each.unmatched]) < NEARLY_ALL * len(answered):
@@ -33,6 +32,7 @@ async def check_starts(spec: TaskSpec, first_outcomes: Callable[[Genome], Awaita
 
 def _cure(spec: TaskSpec, reason: str) -> str:
     alone = "for the answer alone, as in 'instructions=[\"... Reply with the answer alone.\"]'"
+    alone = alone if spec.instructions else "for the answer alone in your prompt"
     if reason == NO_ROOM:
         return f"Set a higher model.max_tokens, or ask {alone}."
     if spec.match == "label":

@@ -24,7 +24,7 @@ LEAST_CONFIRMATION = 100
 def resolve_task(spec: Spec, data: Dataset) -> Spec:
     """Check the spec against its data, and write down the columns, the way of matching and the start."""
     match = spec.match or _inferred_match(data)
-    scoring = spec.scoring or ("labels" if match == "label" and spec.model.embedded else "generate")
+    scoring = spec.scoring or ("labels" if match == "label" and spec.is_embedded() else "generate")
     if not data.labels and (match == "label" or scoring == "labels"):
         raise InputError(f"Labels are expected, but {data.target!r} holds free text. Set data.task=classification.")
     answers = (answer for rows in data.splits.values() for row in rows for answer in data.accepted(row))
@@ -32,12 +32,16 @@ def resolve_task(spec: Spec, data: Dataset) -> Spec:
         raise InputError(f"Numbers are expected in {data.target!r}, which also has {listed(odd, 3)}. Set match=exact.")
     if match == "json" and (odd := [each for each in answers if structure_in(each) is None]):
         raise InputError(f"JSON is expected in {data.target!r}, which also has {listed(odd, 3)}. Set match=exact.")
-    starts = [with_single_braces(text, data) for text in spec.instructions] or [written_start(data, match, scoring)]
+    if data.joined and match != "json":
+        raise InputError(f"match={match}: several columns in data.target are answered as JSON. Leave match out.")
+    starts = [with_single_braces(text, data) for text in spec.instructions]
+    starts += [] if spec.starts() else [written_start(data, match, scoring)]
     return with_columns(spec, data).model_copy(update={"match": match, "scoring": scoring, "instructions": starts})
 
 
 def with_columns(spec: Spec, data: Dataset) -> Spec:
-    inferred = {"inputs": list(data.inputs), "target": data.target, "task": "classification" if data.labels else "text"}
+    kind = "classification" if data.labels else "text"
+    inferred = {"inputs": list(data.inputs), "target": data.named_target, "task": kind}
     return spec.model_copy(update={"data": spec.data.model_copy(update=inferred)})
 
 
@@ -79,13 +83,15 @@ def written_start(data: Dataset, match: str | None, scoring: str | None) -> str:
         forms = {"label": "the label", "number": "the number", "set": "a JSON list", "json": _json_form(data)}
         task = f"Write the {target} for the {read}. Reply with {forms.get(match or '', f'the {target}')} alone."
         task += label_list(labels) * (bool(labels) and scoring != "labels")
+        few = {name: each for name, each in data.fields.items() if match == "json" and 0 < len(each) <= MANY_LABELS}
+        task += "".join(f" {name} is one of {', '.join(each)}." for name, each in few.items())
     return f"{data.system}\n{task}".lstrip()
 
 
 def without_leaks(data: Dataset) -> Dataset:
     """Remove the train rows that validation or test also ask, since those must never enter a prompt."""
-    held_out = {_question(row, data) for split in ("validation", "test") for row in data.splits[split]}
-    train = [row for row in data.splits["train"] if _question(row, data) not in held_out]
+    held_out = {question_of(row, data) for split in ("validation", "test") for row in data.splits[split]}
+    train = [row for row in data.splits["train"] if question_of(row, data) not in held_out]
     return replace(data, splits={**data.splits, "train": train})
 
 
@@ -98,8 +104,8 @@ def with_confirmation(data: Dataset, share: float) -> Dataset:
     train = without_leaks(data).splits["train"]
     size = min(int(share * len(train)), max(LEAST_CONFIRMATION, len(data.splits["validation"])))
     lessons, rest = train[: len(train) - size], train[len(train) - size :]
-    taught = {_question(row, data) for row in lessons}
-    confirmation = [row for row in rest if _question(row, data) not in taught]
+    taught = {question_of(row, data) for row in lessons}
+    confirmation = [row for row in rest if question_of(row, data) not in taught]
     return replace(data, splits={**data.splits, "lessons": lessons, "confirmation": confirmation})
 
 
@@ -118,10 +124,9 @@ def _inferred_match(data: Dataset) -> str:
 
 
 def _json_form(data: Dataset) -> str:
-    values = (structure_in(row[data.target]) for row in data.splits["train"])
-    keys = list(dict.fromkeys(key for value in values if isinstance(value, dict) for key in value))
-    return f"a JSON object of {', '.join(keys)}" if 0 < len(keys) <= MANY_LABELS else "JSON"
+    return f"a JSON object of {', '.join(data.fields)}" if data.fields else "JSON"
 
 
-def _question(row: Row, data: Dataset) -> tuple[str, ...]:
+def question_of(row: Row, data: Dataset) -> tuple[str, ...]:
+    """A row's inputs, in a form in which two rows that ask the same are equal."""
     return tuple(" ".join(row[column].casefold().split()) for column in data.inputs)

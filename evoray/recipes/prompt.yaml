@@ -10,6 +10,8 @@ data:
   limit: {train: 1000, validation: 300, test: 300}
 
 # instructions: ["Route the ticket. Reply with the team alone."]    # else one is written from the columns and labels
+# messages: [{role: system, file: system.md}, {role: user, file: user.txt}]    # or your own chat, sent as written
+# advice: Refunds are billing.                                      # your words to the model that writes the changes
 # frozen: ["Reply with the team alone."]                            # parts that no operator may change
 examples: 8                          # the most train rows that a prompt may show
 racing: true                         # drop a hopeless child after a few rows

@@ -50,7 +50,9 @@ class Progress:
         splits = {name: data.splits[name] for name in shown}
         sizes = ", ".join(f"{len(rows)} {name}" for name, rows in splits.items())
         rows = f"{data.rows_read:,} rows read, and in use {sizes}"
-        self.say(f"{f'Data {title}'.strip()}: {' + '.join(data.inputs)} -> {data.target}; {rows}.")
+        self.say(
+            f"{f'Data {title}'.strip()}: {' + '.join(data.inputs)} -> {' + '.join(data.joined) or data.target}; {rows}."
+        )
         for name, split in splits.items() if data.labels else ():
             self.say(f"Labels in {name}: {tally(Counter(row[data.target] for row in split))}.")
         for note in data.notes:

@@ -36,6 +36,10 @@ class View:
     def value(self, name: str, value: float | None) -> str:
         return "-" if value is None else format(value, self.number_format)
 
+    def scale(self, name: str) -> float:
+        """The factor from an objective's value to the unit in which it is shown."""
+        return 1
+
     def column(self, name: str, field: str, subtitle: str = "") -> Column:
         """The column of one value, from a member's `objectives`, `train`, `validation` or `test`."""
         heading = f"{self.title(name)}\n{subtitle}".strip()

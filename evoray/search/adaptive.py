@@ -10,7 +10,7 @@ from itertools import accumulate
 from numpy.random import Generator
 
 from evoray.search import pareto
-from evoray.search.interfaces import Birth, Candidate, Generation, Genome, Limits, Method, Objective
+from evoray.search.interfaces import Birth, Candidate, Generation, Genome, Limits, Method, Objective, Reasoned
 
 LEADERS = 3
 """The best in the first objective, among which a focused choice is made."""
@@ -19,10 +19,12 @@ LEADERS = 3
 @dataclass(frozen=True)
 class Operator:
     name: str
-    make: Callable[..., Awaitable[Genome]]
+    make: Callable[..., Awaitable[Genome | Reasoned]]
     """Makes a child's genome from its parents, which are candidates, and a generator."""
     parents: int = 1
     suits: Callable[..., object] = lambda *parents: True
+    share: float = 0
+    """The share of births that are reserved for it wherever it suits. At most one operator has any."""
 
 
 def excess(values: Mapping[str, float], limits: Limits) -> float:
@@ -96,6 +98,8 @@ class Adaptive(Method):
         fit = [each for each in self.operators if each.parents <= len(family) and each.suits(*family[: each.parents])]
         if not fit:
             return None
+        if reserved := next((each for each in fit if each.share and len(fit) > 1), None):
+            fit = [reserved] if rng.random() < reserved.share else [each for each in fit if each is not reserved]
         # The share of survivors, with a prior that keeps each operator in play.
         chances = list(accumulate((past["survivors"] + 0.5) / (past["births"] + 3) for past in map(self._past, fit)))
         operator = fit[bisect(chances[:-1], rng.random() * chances[-1])]

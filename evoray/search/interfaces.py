@@ -57,6 +57,16 @@ class Candidate:
     parents: tuple[str, ...]
     genome: Genome
     score: Score
+    reason: str | None = None
+    """Why its operator made this change, in the operator's words."""
+
+
+@dataclass(frozen=True)
+class Reasoned:
+    """A new genome, with the reason that its operator gave for it."""
+
+    genome: Genome
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ class Birth:
 
     operator: str
     parents: tuple[Candidate, ...]
-    make: Callable[[Generator], Awaitable[Genome]]
+    make: Callable[[Generator], Awaitable[Genome | Reasoned]]
 
     @classmethod
     def of(cls, genome: Genome, operator: str = GIVEN, parents: tuple[Candidate, ...] = ()) -> "Birth":

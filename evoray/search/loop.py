@@ -17,10 +17,10 @@ from evoray.search.interfaces import (
     Candidate,
     Crashed,
     Generation,
-    Genome,
     Method,
     NoValidOffspring,
     Problem,
+    Reasoned,
     Rejected,
     Score,
     Stalled,
@@ -76,12 +76,12 @@ class Search:
         scoring: dict[int, asyncio.Task[Candidate]] = {}
         may_score, crashes = asyncio.Event(), list[str]()
 
-        async def score(index: int, genome: Genome) -> Candidate:
+        async def score(index: int, made: Reasoned) -> Candidate:
             if not self.overlap:
                 await may_score.wait()
             birth = births[index]
             try:
-                result = await self.problem.score(genome)
+                result = await self.problem.score(made.genome)
             except* Crashed as group:
                 crashes.append(reason := str(first_of(group)))
                 result = Score(error=reason)
@@ -89,11 +89,11 @@ class Search:
                 raise Stalled(f"The starting point cannot be scored: {result.error}.")
             self.watcher.advance()
             parents = tuple(parent.id for parent in birth.parents)
-            return Candidate(f"g{number}-{index}", number, birth.operator, parents, genome, result)
+            return Candidate(f"g{number}-{index}", number, birth.operator, parents, made.genome, result, made.reason)
 
         async with asyncio.TaskGroup() as tasks:
-            async for index, genome in self._make(births, number, seen, rejections, tasks):
-                scoring[index] = tasks.create_task(score(index, genome))
+            async for index, made in self._make(births, number, seen, rejections, tasks):
+                scoring[index] = tasks.create_task(score(index, made))
             may_score.set()
         if len(crashes) == len(scoring) >= BROKEN:
             raise Stalled(f"No child of generation {number} could be scored: {tally(Counter(crashes))}.")
@@ -101,7 +101,7 @@ class Search:
 
     async def _make(
         self, births: Sequence[Birth], number: int, seen: set[str], rejections: Counter[str], tasks: asyncio.TaskGroup
-    ) -> AsyncIterator[tuple[int, Genome]]:
+    ) -> AsyncIterator[tuple[int, Reasoned]]:
         """Operators run at once but are judged in order, so which of two twins is the duplicate is no race."""
         pending, attempt = list(range(len(births))), 0
         while pending and (attempt < ATTEMPTS or (len(pending) == len(births) and rejections.total() < FAIR_TRIAL)):
@@ -110,7 +110,7 @@ class Search:
             pending, attempt = [], attempt + 1
             for index, task in making.items():
                 made = await task
-                if isinstance(made, Rejected) or (name := digest(made)) in seen:
+                if isinstance(made, Rejected) or (name := digest(made.genome)) in seen:
                     rejections[str(made) if isinstance(made, Rejected) else "duplicate"] += 1
                     pending.append(index)
                 else:
@@ -133,9 +133,10 @@ def _rarer_collections(population: int) -> Iterator[None]:
         gc.set_threshold(young, *older)
 
 
-async def _attempt(birth: Birth, rng: Generator) -> Genome | Rejected:
+async def _attempt(birth: Birth, rng: Generator) -> Reasoned | Rejected:
     try:
-        return await birth.make(rng)
+        made = await birth.make(rng)
+        return made if isinstance(made, Reasoned) else Reasoned(made)
     except* (Rejected, Crashed) as group:
         rejected = Rejected(str(first_of(group)))
     return rejected

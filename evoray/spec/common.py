@@ -24,8 +24,8 @@ class Reading(Section):
 
     inputs: Annotated[list[Text], OneOrMore] = []
     """The columns that the model reads, inferred by default. A dotted path names a nested field."""
-    target: Text | None = None
-    """The column with the true answer, inferred by default."""
+    target: Text | Annotated[list[Text], Field(min_length=1)] | None = None
+    """The column with the true answer, inferred by default. Several, as in `[a, b]`, are answered as a JSON object."""
     labels: dict[Word, Word] = {}
     """The word for each stored label, as in `{0: negative, 1: positive}`."""
     skip_labels: Annotated[list[Word], OneOrMore] = []
@@ -42,6 +42,10 @@ class Reading(Section):
     """The character between cells, inferred by default. With a given one, single quotes are always text."""
     encoding: Text | None = None
     """An encoding that Python knows, such as `cp1252`. Inferred by default."""
+
+    def targets(self) -> list[str]:
+        """The target columns that are named."""
+        return self.target if isinstance(self.target, list) else [self.target] if self.target else []
 
 
 class Data(Reading):
@@ -104,6 +108,14 @@ class Spec(Section):
     def roles(self) -> dict[str, Model]:
         """The language models that this run asks, by their roles."""
         return {}
+
+    def task_models(self) -> dict[str, Model]:
+        """The roles whose models answer the rows, as against those that write or judge."""
+        return {role: model for role, model in self.roles().items() if role.startswith("model")}
+
+    def on_another_model(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The values of a spec that `evaluate` can use, where these dotted keys name another task model."""
+        return None
 
     def implied_changes(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The further changes that follow when `resume` is given these dotted keys."""

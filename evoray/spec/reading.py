@@ -37,12 +37,19 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def with_prompt_files(values: Mapping[str, Any]) -> Mapping[str, Any]:
-    if not (given := values.get("instructions")):
-        return values
-    return {**values, "instructions": list(map(_prompt_in, given if isinstance(given, list | tuple) else [given]))}
+    """The values with the text of each file that an instruction or a part names."""
+
+    def read(key: str, given: Any) -> Any:
+        if key == "instructions" and given:
+            return [_prompt_in(each, key) for each in (given if isinstance(given, list | tuple) else [given])]
+        if key == "parts" and isinstance(given, Mapping):
+            return {name: _prompt_in(each, key) for name, each in given.items()}
+        return _prompt_in(given, key) if key.startswith("parts.") else given
+
+    return {key: read(str(key), given) for key, given in values.items()}
 
 
-def _prompt_in(instruction: Any) -> Any:
+def _prompt_in(instruction: Any, key: str) -> Any:
     """The text of the file that an instruction names, or else the instruction itself."""
     name = os.fspath(instruction) if isinstance(instruction, os.PathLike) else instruction
     if not isinstance(name, str):
@@ -53,14 +60,21 @@ def _prompt_in(instruction: Any) -> Any:
     if not (is_path or os.path.isfile(path)):  # noqa: PTH113 (pathlib raises on a long name)
         return instruction
     try:
+        return prompt_file(path)
+    except InputError as error:
+        raise InputError(f"{key}: {error}.") from error
+
+
+def prompt_file(path: Path) -> str:
+    try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(LARGEST_SPEC // 2 + 1)
     except OSError as error:
-        raise InputError(f"instructions: cannot read the file {path.absolute()}: {error.strerror}.") from error
+        raise InputError(f"cannot read the file {path.absolute()}: {error.strerror}") from error
     except UnicodeDecodeError:
-        raise InputError(f"instructions: {path} is not UTF-8. Save it as UTF-8.") from None
+        raise InputError(f"{path} is not UTF-8. Save it as UTF-8") from None
     if len(text) > LARGEST_SPEC // 2:
-        raise InputError(f"instructions: {path} has over {LARGEST_SPEC // 2:,} characters.")
+        raise InputError(f"{path} has over {LARGEST_SPEC // 2:,} characters")
     return text
 
 
@@ -97,14 +111,22 @@ def values_in(source: Source, methods: Collection[str]) -> Mapping[str, Any]:
 def merged(
     values: Mapping[str, Any], overrides: Mapping[str, Any], kind: type[Section] = Section, place: tuple[str, ...] = ()
 ) -> dict[str, Any]:
-    """Sections merge key by key. Any other value replaces the old one, and null restores the default."""
+    """Sections merge key by key. Any other value replaces the old one, and null restores the default.
+
+    A number in a dotted key names an entry of a list, as in `models.1.base_url`.
+    """
     if len(place) > DEEPEST:
         raise InputError(f"{place[0][:80]}: a spec may be {DEEPEST} levels deep.")
     result = dict(values)
     for dotted, value in overrides.items():
         key, dot, rest = str(dotted).partition(".")
         value = {rest: value} if dot else value
-        if isinstance(value, Mapping) and (dot or key not in ("labels", "extra_body")):
+        if isinstance(value, Mapping) and isinstance(entries := result.get(key), list) and dot:
+            numbered = {str(number): each for number, each in enumerate(entries)}
+            if rest.partition(".")[0] not in numbered:
+                raise InputError(f"{key} is a list. Name one of its {len(entries)} entries by number, from 0.")
+            value = list(merged(numbered, value, kind, (*place, key)).values())
+        elif isinstance(value, Mapping) and (dot or key not in ("labels", "extra_body", "parts")):
             kept = result.get(key) if dot or key not in kind.REPLACED_WHOLE else None
             section = kind.spelled_out(kept, (*place, key)) if isinstance(kept, str) else kept
             value = merged(section if isinstance(section, dict) else {}, value, kind, (*place, key))

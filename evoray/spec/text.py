@@ -9,6 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validat
 from evoray.spec.common import Caps, Data, Keys, Spec
 from evoray.spec.fields import OneOrMore, Text, check_distinct
 from evoray.spec.language_model import Model, SampledModel, reach, with_shared_keys
+from evoray.spec.reading import merged
 
 DEFAULT_OPERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -42,11 +43,19 @@ class TextSpec(Spec):
     def roles(self) -> dict[str, Model]:
         return {"model": self.model} | ({"operator": self.operator} if self._searches else {})
 
+    def starts(self) -> list[dict[str, Any]]:
+        """The genomes of the starting prompts."""
+        return [{"definition": text, "examples": []} for text in self.instructions]
+
+    def all_models(self) -> dict[str, Model]:
+        """The settings of every model by their key, whether or not the run asks it."""
+        return {name: each for name, each in self if isinstance(each, Model)}
+
     def implied_changes(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """One endpoint in several roles moves as one, and a key does not follow a role to another server."""
         implied: dict[str, Any] = {}
         task_url = given.get("model.base_url", self.model.base_url)
-        for role, model in ((name, each) for name, each in self if isinstance(each, Model)):
+        for role, model in self.all_models().items():
             follows = role != "model" and bool(model.base_url) and model.base_url == self.model.base_url
             url = given.get(f"{role}.base_url", task_url if follows else model.base_url)
             if urlsplit(str(url))[:2] != urlsplit(str(model.base_url))[:2]:
@@ -104,6 +113,25 @@ class TaskSpec(TextSpec):
     tolerance: NonNegativeFloat = 0.0
     """How much of the first metric you give up for a cheaper prompt, such as 0.02 for two points."""
 
+    def is_embedded(self) -> bool:
+        """Whether all models that answer the rows are embedded."""
+        return all(model.embedded for model in self.task_models().values())
+
+    def is_priced(self) -> bool:
+        """Whether `cost` is in dollars, and not in tokens."""
+        return self.model.price.paid
+
+    def on_another_model(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
+        """A model that is given no place of its own is reached as the run's is. The judge stays where it is."""
+        names = {model.name for model in self.task_models().values()}
+        if "model.name" not in given or names == {given["model.name"]}:
+            return None
+        moves = given.get("model.base_url", self.model.base_url) != self.model.base_url or "model.serve" in given
+        inherited = {} if moves else self.model.model_dump(exclude={"name", "price", "max_tokens"})
+        values = merged(self.model_dump(exclude={"models"}) | {"model": inherited}, given)
+        is_remote = values["model"].get("base_url") or values["model"].get("serve")
+        return values | ({"scoring": "generate"} if is_remote and self.scoring else {})
+
     @model_validator(mode="before")
     @classmethod
     def _task_follows_match(cls, values: dict[str, Any]) -> dict[str, Any]:
@@ -113,7 +141,7 @@ class TaskSpec(TextSpec):
 
     @model_validator(mode="after")
     def _can_start(self) -> Self:
-        if not self.model.embedded and self.scoring == "labels":
+        if not self.is_embedded() and self.scoring == "labels":
             raise ValueError("scoring=labels needs an embedded model. Set scoring=generate for an endpoint")
         if len(self.instructions) > self.population:
             raise ValueError(f"{len(self.instructions)} instructions do not fit a population of {self.population}")

@@ -4,25 +4,44 @@ import csv
 import io
 import json
 import re
+from collections.abc import Mapping
+from pathlib import Path
 
 from evoray.storage.result import Member, Result
 
-VERDICT = "verdict.txt"
+VERDICT, PROMPT = "verdict.txt", "prompt.json"
+SNIPPETS = Path(__file__).with_name("snippets")
 
 
 def files_of(member: Member, result: Result) -> dict[str, bytes]:
-    """`prompt.txt` is the one user message, or else the text that a pipeline was handed."""
+    """`prompt.txt` is the one user message, or the text that a pipeline was handed, or else all texts in one."""
     if member.text is None:
         return {"genome.json": _json(member.genome)}
     prompt: dict[str, object]
+    text, decoding = member.text, member.decoding or result.decoding or {}
     if template := member.template:
-        text = template.content
-        prompt = {"messages": [{"role": "user", "content": text}], "placeholders": template.placeholders}
+        text, messages = template.content, template.messages or [{"role": "user", "content": template.content}]
+        prompt = {"messages": messages, "placeholders": template.placeholders}
+        pieces = [(each["role"], each["content"]) for each in template.messages or ()]
     else:
-        text = member.text
-        prompt = {"prompt": text}
-    scores = {"member": member.id, "validation": member.validation, "test": member.test}
-    return {"prompt.txt": text.encode(), "prompt.json": _json(prompt | (result.decoding or {}) | scores)}
+        prompt = {"parts": member.parts} if member.parts else {"prompt": text}
+        pieces = list((member.parts or {}).items())
+    prompt |= decoding | {"member": member.id, "validation": member.validation, "test": member.test}
+    prompt |= {"genome": member.genome, "task": result.task} if result.task and member.genome else {}
+    files = {"prompt.txt": text.encode(), PROMPT: _json(prompt)}
+    for number, (name, piece) in enumerate(pieces, start=1):
+        files[f"{number}-{re.sub(r'[^A-Za-z0-9]+', '-', name)[:60]}.txt"] = piece.encode()
+    # The scores of a fine-tuned model are not those of the model that prompt.json names.
+    return files | (
+        {"send.py": _snippet(decoding)} if template and decoding and result.finetune in (None, "none") else {}
+    )
+
+
+def _snippet(decoding: Mapping[str, object]) -> bytes:
+    """The same few lines for every prompt: the user's text stays in prompt.json, where it is data."""
+    kind = next(kind for kind in ("request", "generate", "likeliest_of") if kind in decoding)
+    pieces = ["fill", *["load"] * (kind != "request"), kind, "main"]
+    return "\n\n".join((SNIPPETS / f"{name}.txt").read_text() for name in pieces).encode()
 
 
 def front_files(result: Result) -> dict[str, bytes]:
@@ -43,9 +62,9 @@ def _row(member: Member, result: Result) -> dict[str, object]:
     for name, value in member.test.items():
         row[f"test {name}"] = value
         row |= zip((f"test {name} low", f"test {name} high"), (member.intervals or {}).get(name, ()), strict=False)
-    if member.genome is not None:
-        return row | {"genome": json.dumps(member.genome, ensure_ascii=False)}
-    return row if member.text is None else row | {"text": member.text}
+    if member.text is not None:
+        return row | ({"model": member.task_model} if member.task_model else {}) | {"text": member.text}
+    return row if member.genome is None else row | {"genome": json.dumps(member.genome, ensure_ascii=False)}
 
 
 def _inert(value: object) -> object:

@@ -24,7 +24,7 @@ BEGIN;
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE IF NOT EXISTS generations (number INTEGER PRIMARY KEY, population TEXT, rejections TEXT, state TEXT);
 CREATE TABLE IF NOT EXISTS candidates (
-    id TEXT PRIMARY KEY, generation INTEGER, operator TEXT, parents TEXT, genome TEXT, score TEXT);
+    id TEXT PRIMARY KEY, generation INTEGER, operator TEXT, parents TEXT, genome TEXT, score TEXT, reason TEXT);
 CREATE TABLE IF NOT EXISTS scores (key TEXT PRIMARY KEY, rows INTEGER, score TEXT);
 CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, role TEXT, reply TEXT);
 PRAGMA user_version = {FORMAT};
@@ -114,8 +114,8 @@ class Journal:
             finished = self._db.execute("SELECT * FROM generations ORDER BY number").fetchall()
             by_id, born = dict[str, Candidate](), defaultdict[int, list[Candidate]](list)
             for name, number, operator, *columns in self._db.execute("SELECT * FROM candidates ORDER BY rowid"):
-                parents, genome, score = map(json.loads, columns)
-                by_id[name] = Candidate(name, number, operator, tuple(parents), genome, Score(**score))
+                parents, genome, score, *reason = map(json.loads, filter(None, columns))
+                by_id[name] = Candidate(name, number, operator, tuple(parents), genome, Score(**score), *reason)
                 born[number].append(by_id[name])
             return [
                 Generation(number, tuple(born[number]), tuple(by_id[name] for name in ids), *rest)
@@ -124,12 +124,12 @@ class Journal:
 
     def commit(self, generation: Generation) -> None:
         children = [
-            [each.id, each.generation, each.operator, *map(json.dumps, (each.parents, each.genome, vars(each.score)))]
-            for each in generation.children
+            [c.id, c.generation, c.operator, *map(json.dumps, (c.parents, c.genome, vars(c.score), c.reason))]
+            for c in generation.children
         ]
         columns = ([member.id for member in generation.population], generation.rejections, generation.state)
         with self._db:
-            self._db.executemany("INSERT INTO candidates VALUES (?, ?, ?, ?, ?, ?)", children)
+            self._db.executemany("INSERT INTO candidates VALUES (?, ?, ?, ?, ?, ?, ?)", children)
             row = [generation.number, *map(json.dumps, columns)]
             self._db.execute("INSERT INTO generations VALUES (?, ?, ?, ?)", row)
 

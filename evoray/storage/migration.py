@@ -30,6 +30,7 @@ def upgrade_journal(db: sqlite3.Connection, spec: dict[str, Any]) -> None:
         "(json_extract(reply, '$.failure') IS NOT NULL OR json_extract(reply, '$.cut_off') AND ?)",
         ["scoring" in spec],
     )
+    db.execute("ALTER TABLE candidates ADD COLUMN reason TEXT")
     matched = spec.get("scoring") == "generate" and spec.get("finetune", "none") == "none"
     doubtful = " OR ".join(["instr(score, ?)"] * len(DOUBTFUL))
     mark = "SET score = json_set(score, '$.unanswered', json('[0]'))"

@@ -22,9 +22,11 @@ class Frozen(BaseModel):
 
 class Template(Frozen):
     content: str
-    """The one user message."""
+    """The one user message, or else all of `messages` for people to read."""
     placeholders: dict[str, str]
     """For each input, what stands in its place."""
+    messages: list[dict[str, str]] | None = _if_given()
+    """The role and the content of each message of a chat, its examples included."""
 
 
 class Gain(Frozen):
@@ -62,10 +64,35 @@ class Mistake(Frozen):
     answer: str
 
 
+class ChangedRow(Frozen):
+    inputs: dict[str, str]
+    truth: str
+    before: str
+    """The start's answer."""
+    after: str
+    """The recommended member's answer."""
+
+
+class Changes(Frozen):
+    """The validation rows on which the recommended member does better or worse than the start."""
+
+    fixed: int
+    broken: int
+    fixed_rows: list[ChangedRow]
+    broken_rows: list[ChangedRow]
+    """The first of them, as `fixed_rows` has the first of the others."""
+
+
 class Member(Frozen):
     id: str
     text: str | None = _if_given()
     template: Template | None = _if_given()
+    parts: dict[str, str] | None = _if_given()
+    """The texts that a pipeline with `parts` was given."""
+    task_model: str | None = _if_given()
+    """The name of its model, where the run had several."""
+    decoding: dict[str, Any] | None = _if_given()
+    """How that model was asked."""
     genome: Any = _if_given()
     path: str | None = _if_given()
     """The folder of its evolved tensors, within the run folder."""
@@ -80,6 +107,8 @@ class Member(Frozen):
     """The 95% interval of each objective on the test split."""
     unmatched: dict[str, int] | None = _if_given()
     """The commonest answers with no label or no number."""
+    confusions: dict[str, dict[str, dict[str, int]]] | None = _if_given()
+    """For each field and true label, how often it gave each answer on the test split."""
     conditions: dict[str, dict[str, dict[str, float]]] | None = _if_given()
     """For each split and condition, the value of each objective."""
     texts: dict[str, list[str]] | None = _if_given()
@@ -91,6 +120,8 @@ class Member(Frozen):
     generation: int
     operator: str
     parents: list[str]
+    reason: str | None = _if_given()
+    """Why its operator made it, in the operator's words."""
     ancestry: dict[str, float] | None = _if_given()
     """The share of each group of founders."""
     model: str | None = _if_given()
@@ -114,6 +145,8 @@ class Result(Frozen):
     """The key of `budget` that stopped the run."""
     evaluated: str | None = _if_given()
     """The source of the test rows, where `evaluate` has scored new ones."""
+    evaluated_model: str | None = _if_given()
+    """The model of the test scores, where `evaluate` has tried another than the search's."""
     method: str
     generations: int
     """How many generations have finished after the founders."""
@@ -131,6 +164,9 @@ class Result(Frozen):
     """The commonest label of the test rows, and the accuracy of always giving it."""
     mistakes: list[Mistake] | None = _if_given()
     """Validation rows on which the recommended member did worst."""
+    changes: Changes | None = _if_given()
+    task: dict[str, Any] | None = _if_given()
+    """The columns and the protected texts, which a run that starts from an export takes over."""
     unit: str | None = _if_given()
     """The unit of `cost`, which is tokens or usd."""
     decoding: dict[str, Any] | None = _if_given()

@@ -1,52 +1,43 @@
-"""Evolves the first prompt of a program that makes two calls for each comment.
+"""Evolves both prompts of a program that makes two calls for each comment.
 
-Usage: python search.py BASE_URL MODEL
+Usage: python search.py KEY=VALUE...
 """
 
 import sys
 
-from openai import OpenAI
-
 import evoray
 
-BASE_URL, MODEL = sys.argv[1:]
-START = "Say in a few words what this hotel guest is talking about."
-SECOND_PROMPT = "Which topic is this: cleanliness, food, noise, price or staff? Reply with one word."
+PARTS = {
+    "summarise": "Say in a few words what this hotel guest is talking about.",
+    "classify": "Which topic is this: cleanliness, food, noise, price or staff? Reply with one word.",
+}
 
 
-def score(prompt: str, rows: list[dict[str, str]]) -> list[dict[str, object]]:
-    """Run the program on a block of rows. This runs in a Ray actor, so it makes its own client."""
-    client = OpenAI(base_url=BASE_URL, api_key="none")
+def chat(system: str, user: str) -> list[dict[str, str]]:
+    return [{"role": "system", "content": system}, {"role": "user", "content": user}]
 
-    def ask(instruction: str, text: str) -> tuple[str, int]:
-        messages = [{"role": "user", "content": f"{instruction}\n\n{text}"}]
-        reply = client.chat.completions.create(model=MODEL, messages=messages, temperature=0, max_tokens=40)
-        return reply.choices[0].message.content or "", reply.usage.prompt_tokens + reply.usage.completion_tokens
 
+def program(parts: dict[str, str], rows: list[dict[str, str]], ask) -> list[dict[str, object]]:  # noqa: ANN001
+    """Run the program on some rows. evoray caps, records and prices each call of `ask`."""
     results = []
     for row in rows:
-        summary, first_tokens = ask(prompt, row["comment"])
-        topic, second_tokens = ask(SECOND_PROMPT, summary)
-        results.append(
-            {
-                "score": row["topic"] in topic.lower(),
-                "tokens": first_tokens + second_tokens,
-                "answer": topic,
-                "feedback": f"The first step wrote: {summary}",
-            }
-        )
+        summary = ask(chat(parts["summarise"], row["comment"]), max_tokens=16)
+        topic = ask(chat(parts["classify"], summary), max_tokens=4).lower().strip(" .")
+        feedback = {"classify": "The reply has to be one of the five topics, and nothing else."}
+        if topic in ("cleanliness", "food", "noise", "price", "staff"):
+            feedback = dict.fromkeys(parts, f"The summary should have led to {row['topic']}.")
+        results.append({"score": topic == row["topic"], "answer": topic, "feedback": feedback})
     return results
 
 
 settings = {
-    "pipeline": score,
+    "pipeline": program,
+    "parts": PARTS,
     "data.path": "../data/comments.csv",
-    "data.limit": {"validation": 40, "test": 40},
-    "instructions": [START],
-    "objectives": ["score", "tokens"],
-    "examples": 0,  # a row's label is the answer of the second step, and so no example for the first
+    "data.limit": {"train": 120, "validation": 40, "test": 60},
     "population": 4,
     "generations": 3,
-    "operator": {"name": MODEL, "base_url": BASE_URL},
+    "budget.calls": 4000,
 }
-evoray.show(evoray.run("prompt", settings, out="runs/pipeline"))
+given = dict(argument.split("=", 1) for argument in sys.argv[1:])
+evoray.show(evoray.run("prompt", settings | given, out="runs/pipeline"))

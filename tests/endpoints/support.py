@@ -25,7 +25,7 @@ class Handler(BaseHTTPRequestHandler):
         calls.append(body := self.rfile.read(int(self.headers["Content-Length"])))
         perhaps_die()
         time.sleep({delay})
-        mark, operator = zlib.crc32(body), len(json.loads(body)["messages"]) > 1
+        mark, operator = zlib.crc32(body), len(json.loads(body)["messages"]) > 1 or b"<reason>" in body
         text = "Route it, way %d." % (mark % 1000) if operator else ["account", "billing"][mark % 2]
         self.reply(dict(choices=[dict(message=dict(content=text))]))
 

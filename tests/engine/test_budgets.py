@@ -74,7 +74,7 @@ def test_the_clock_ends_a_search_that_hangs_and_the_test_still_runs(endpoint, tm
     spec["data.limit"] = {"validation": 8, "test": 80}
 
     def hanging(body):
-        if len(body["messages"]) > 1:
+        if is_operator(body):
             time.sleep(30)
         return world(body)
 

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 import evoray
-from evoray.prompts.instruction import Instruction, render
+from evoray.prompts.instruction import Instruction
 from evoray.prompts.matching.labels import match_label
 from evoray.runtime.cluster import connected
 from tests.support import CHAT, EVORAY, T5, TEAMS, arguments, outcome, tickets
@@ -73,7 +73,7 @@ def test_the_kept_model_gives_the_reported_test_score_in_plain_transformers(mock
     model, base = (transformers.AutoModelForSeq2SeqLM.from_pretrained(name) for name in (folder, T5))
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     assert not torch.equal(model.lm_head.weight, base.lm_head.weight)
-    prompts = [render(Instruction(result.best.text), row, data) for row in data.splits["test"]]
+    prompts = [Instruction(result.best.text).render(row, data) for row in data.splits["test"]]
     written = model.generate(**tokenizer(prompts, padding=True, return_tensors="pt"), max_new_tokens=8)
     answers = tokenizer.batch_decode(written, skip_special_tokens=True)
     right = [answer.lower() == row["team"] for answer, row in zip(answers, data.splits["test"], strict=True)]

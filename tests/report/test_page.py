@@ -8,7 +8,9 @@ from playwright.sync_api import expect, sync_playwright
 
 import evoray
 from tests.methods.mopo.support import TASK, writer
+from tests.methods.prompt.hotel import ROWS, chat_spec, hotel
 from tests.methods.prompt.support import spec_of
+from tests.support import is_operator, last_turn
 from tests.weights.support import saved, tiny
 
 pytestmark = [pytest.mark.long, pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")]
@@ -52,6 +54,47 @@ def test_a_prompt_report_opens_with_the_decision_and_a_point_shows_its_origin(en
         expect(page.locator("#chosen pre")).to_have_text(result.baseline.text)
         page.locator("#front .best button").click()
         expect(page.locator("#chosen h3")).to_contain_text(best.id)
+
+
+def test_a_change_can_be_approved_from_its_diff_its_scores_and_its_rows(endpoint, tmp_path):
+    def with_a_cost(body):
+        """The new rules reword a label's meaning too, and make the model wrong on the staff's rows."""
+        status, reply = hotel(body)
+        message = reply["choices"][0]["message"]
+        if is_operator(body):
+            message["content"] += f"<old>bill.</old><new>total bill.</new><reason>Because {HOSTILE}</reason>"
+        elif "Watch" in body["messages"][0]["content"] and ROWS[last_turn(body)[9:-11]]["topic"] == "staff":
+            message["content"] = message["content"].replace("staff", "food")
+        return status, reply
+
+    spec = chat_spec(endpoint, generations=5, population=5, examples=0, **{"model.price": {"input": 1, "output": 1}})
+    endpoint.answer = with_a_cost
+    result = evoray.run(spec, {"data.limit": None}, out=tmp_path)
+    best, changes = result.best, result.changes
+    with opened(tmp_path) as page:
+        expect(page.locator("#change .lines li").first).to_have_text("- `price`: the bill.")
+        expect(page.locator("#change .added")).to_contain_text("- Watch for")
+        expect(page.locator("#reasons")).to_contain_text(HOSTILE)
+        assert "".join(page.locator("#diff :not(del)").all_text_contents()) == best.text
+        expect(page.locator("#fields tr", has_text="topic accuracy")).to_contain_text(
+            f"{best.test['topic_accuracy']:.3f}"
+        )
+        expect(page.locator(".labels tr", has_text="staff").locator(".worse").first).to_contain_text("1.00 \u2192 0.00")
+        expect(page.locator(".matrix tr", has_text="staff").last).to_contain_text(
+            str(best.confusions["topic"]["staff"]["food"])
+        )
+        expect(page.locator("#broken tr")).to_have_count(1 + changes.broken)
+        expect(page.locator("#fixed tr")).to_have_count(1 + changes.fixed)
+        page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        page.locator("#prompts .recommended .copy").first.click()
+        expect(page.locator("#prompts .copy").first).to_have_text("Copied")
+        assert page.evaluate("navigator.clipboard.readText()") == best.template.messages[0]["content"]
+        assert page.evaluate(
+            "[...document.querySelectorAll('#prompts pre')].every(e => e.scrollHeight <= e.clientHeight)"
+        )
+        plotted = page.evaluate("run.figures.front[0].data[3].x[0]")
+        assert plotted == pytest.approx(1000 * best.validation["cost"])
+        expect(page.locator("#front .xtitle")).to_contain_text("cost of 1,000 rows")
 
 
 def test_three_objectives_get_their_pairs_and_a_cube_and_names_stay_text(endpoint, tmp_path):

@@ -10,7 +10,7 @@ from evoray.errors import InputError
 from evoray.formatting import listed
 from evoray.methods.instoptima.spec import InstOptimaSpec
 from evoray.prompts.grading import Grader, Unscorable
-from evoray.prompts.instruction import Instruction, text_of
+from evoray.prompts.instruction import Instruction
 from evoray.prompts.metrics import TEXT_METRICS, answer_metrics
 from evoray.prompts.outcomes import Outcome, score_of
 from evoray.prompts.task import match_of, resolve_task, with_confirmation
@@ -76,7 +76,7 @@ class InstOptimaProblem:
 
     async def score(self, genome: Genome) -> Score:
         instruction = Instruction.of(genome)
-        text = text_of(instruction, self.data)
+        text = instruction.text(self.data)
 
         async def compute() -> Score:
             tune_on = "train" if self.spec.finetune == "every" else None

@@ -12,7 +12,7 @@ class InstOptimaView(InstructionView):
     @property
     def metric(self) -> str:
         """The first objective that is a metric, or else the first of those that `performance` combines."""
-        metrics = [name for name in self.result.best.validation if name != "performance"]
+        metrics = [name for name in self.result.best.validation or self.result.best.test if name != "performance"]
         return next((name for name in self.names if name in metrics), metrics[0])
 
     def columns(self) -> list[Column]:

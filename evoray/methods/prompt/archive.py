@@ -6,12 +6,23 @@ from typing import Any
 from evoray.engine import Context
 from evoray.errors import InputError
 from evoray.methods.instructions import InstructionArchive
+from evoray.methods.prompt.brief import Attempt
+from evoray.methods.prompt.earlier import task_of
+from evoray.methods.prompt.lessons import shortened
+from evoray.methods.prompt.pipeline import given_texts
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import cost_name, rows_of
-from evoray.prompts.decoding import rating_estimate
+from evoray.prompts.decoding import rating_estimate, task_decoding
+from evoray.prompts.genome import prompt_of, texts_of, transcript
+from evoray.prompts.outcomes import Outcome, mark
+from evoray.report.changes import sentence_changes
 from evoray.search.adaptive import excess, front_of
 from evoray.search.budget import Spend
-from evoray.search.interfaces import Candidate, Generation, Stalled
+from evoray.search.interfaces import Candidate, Generation, Genome, Stalled
+from evoray.storage.result import ChangedRow, Changes
+
+CHANGED_ROWS = 50
+"""The most fixed rows, and the most broken ones, that a result holds."""
 
 
 def ratings_of(spec: PromptSpec, tokens: float) -> Spend:
@@ -25,6 +36,9 @@ class PromptArchive(InstructionArchive):
         self.spec = context.spec
         self.nearest: Sequence[Candidate] = ()
         """The population's best. While no member meets the constraints, that is the one that comes nearest."""
+        self.failed: list[Attempt] = []
+        self.changes: Changes | None = None
+        self._born: dict[str, Candidate] = {}
 
     def admit(self, children: Sequence[Candidate], generation: Generation) -> None:
         self.nearest = generation.population[:1]
@@ -32,6 +46,39 @@ class PromptArchive(InstructionArchive):
             measured = ", ".join(self.nearest[0].score.values)
             raise InputError(f"constraints: this run has measured {measured}, and no {unknown[0]}.")
         super().admit(children, generation)
+
+    def add(self, generation: Generation) -> None:
+        super().add(generation)
+        self._born |= {child.id: child for child in generation.children}
+        for child in (each for each in generation.children if each.reason and not each.score.error):
+            parent = self._born[child.parents[0]]
+            lead = None if child.score.dropped else self.quality(child) - self.quality(parent)
+            if lead is None or (lead <= 0 and child not in self.front):
+                removed, added = sentence_changes(
+                    *(transcript([*texts_of(each.genome).items()]) for each in (parent, child))
+                )
+                edits = (
+                    f"{verb} {shortened(' '.join(lines), 300)!r}."
+                    for verb, lines in (("Removed", removed), ("Added", added))
+                    if lines
+                )
+                result = f"dropped after {child.score.rows} rows" if lead is None else f"{lead:+.3f}"
+                self.failed.append(Attempt(" ".join(edits), result))
+
+    def compare(self, before: Sequence[Outcome], after: Sequence[Outcome]) -> None:
+        """Note the validation rows on which the recommended prompt's outcomes differ from the start's."""
+        rows: dict[bool, list[ChangedRow]] = {True: [], False: []}
+        for row, old, new in zip(self.data.splits["validation"], before, after, strict=True):
+            if not (old.unanswered or new.unanswered) and (
+                gap := mark(new, str(self.metric)) - mark(old, str(self.metric))
+            ):
+                inputs = {column: shortened(row[column], 1000) for column in self.data.inputs}
+                truth, *answers = (shortened(text, 1000) for text in (row[self.data.target], old.answer, new.answer))
+                rows[gap > 0].append(ChangedRow(inputs=inputs, truth=truth, before=answers[0], after=answers[1]))
+        fixed, broken = rows.values()
+        self.changes = Changes(
+            fixed=len(fixed), broken=len(broken), fixed_rows=fixed[:CHANGED_ROWS], broken_rows=broken[:CHANGED_ROWS]
+        )
 
     def non_dominated(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         return front_of(candidates, self.objectives, self.spec.limits())
@@ -56,14 +103,26 @@ class PromptArchive(InstructionArchive):
 
     def row_cost(self, member: Candidate) -> Spend:
         spec, values = self.spec, member.score.values
-        if spec.pipeline:
+        if not spec.task_models():
             return Spend()
-        return Spend(1, values["tokens"], values["cost"] * spec.model.price.paid) + ratings_of(spec, values["tokens"])
+        own = Spend(values.get("calls", 1), values["tokens"], values["cost"] * spec.is_priced())
+        return own + ratings_of(spec, values["tokens"])
 
     def describe(self, member: Candidate) -> dict[str, Any]:
-        unmatched = self.scores["test"].get(member.id, member.score).details["unmatched"] or None
-        return super().describe(member) | {"unmatched": unmatched} | ({"template": None} if self.spec.pipeline else {})
+        genome, unmatched = member.genome, self.scores["test"].get(member.id, member.score).details["unmatched"]
+        own = {"genome": genome, "unmatched": unmatched or None, "task_model": genome.get("task_model")}
+        if not self.spec.pipeline:
+            return super().describe(member) | own | {"decoding": self.decoding(genome) if self.spec.models else None}
+        parts = given_texts(genome, self.data) if "parts" in genome else None
+        return own | {"text": prompt_of(genome).text(self.data), "parts": parts}
+
+    def decoding(self, genome: Genome) -> dict[str, Any]:
+        role = self.spec.role_of(genome)
+        return task_decoding(self.spec.in_role(role), self.data, self.context.gateway, role)
 
     def findings(self) -> dict[str, Any]:
-        unit = "usd" if self.spec.model.price.paid else "tokens"
-        return super().findings() | {"unit": unit, "operators": self.state or {}}
+        spec = self.spec
+        unit = ("usd" if spec.is_priced() else "tokens") if spec.task_models() else None
+        own = {"unit": unit, "operators": self.state or {}, "changes": self.changes}
+        own |= {"task": task_of(spec.model_dump(include={"data", "frozen", "keep"}))}
+        return super().findings() | own | ({"scoring": "pipeline"} if spec.gateway else {})

@@ -1,7 +1,11 @@
 """The `prompt` method, as the engine sees it."""
 
+import re
+from dataclasses import replace
 from functools import partial
 
+from evoray.data.splits import read_dataset
+from evoray.endpoints.meter import cost
 from evoray.engine import (
     USER_CODE,
     Context,
@@ -12,37 +16,54 @@ from evoray.engine import (
     Sets,
     Workload,
     model_memory,
-    read_sets,
 )
-from evoray.formatting import counted
+from evoray.formatting import counted, listed
 from evoray.methods.instructions import GROWTH, OPERATOR_CURE, first_prompt, say_starts
 from evoray.methods.prompt import task
+from evoray.methods.prompt.answers import pipeline_of
 from evoray.methods.prompt.archive import PromptArchive, ratings_of
+from evoray.methods.prompt.earlier import read_earlier, with_members, without_examples
 from evoray.methods.prompt.evolution import PromptEvolution
+from evoray.methods.prompt.method import founders_of
 from evoray.methods.prompt.pipeline import Pipeline
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.view import PromptView
-from evoray.prompts.decoding import birth_estimate, row_estimate
+from evoray.prompts.decoding import birth_estimate, limit_fact, row_estimate
+from evoray.prompts.genome import texts_of
 from evoray.prompts.grading import functions_of
 from evoray.prompts.task import confirmation_rows, without_leaks
 from evoray.search.budget import Spend
 from evoray.search.racing import BLOCK_ROWS
 from evoray.spec.common import ONLY_SET
-from evoray.spec.functions import imported
+
+BRIEF_TOKENS = 1000
+"""What the mistakes, the scores and the form of the reply add to a full brief."""
 
 
 def read_data(spec: PromptSpec, progress: Progress) -> Sets:
+    """The columns are those of `start_from`, or those that the messages name, unless the spec gives them."""
     own_code = spec.pipeline or (spec.objectives and all(":" in each or each in task.COSTS for each in spec.measured()))
-    return read_sets({ONLY_SET: spec.data}, spec.seed, progress, spec.match or ("unused" if own_code else None))
+    earlier = read_earlier(spec)
+    columns = {key: getattr(spec.data, key) or earlier.task.get(key) for key in ("inputs", "target")}
+    reading = spec.data.model_copy(update={key: value for key, value in columns.items() if value})
+    slots = [slot.strip() for message in spec.messages for slot in re.findall(r"\{([^{}\n]+)\}", message.content)]
+    data = read_dataset(reading, spec.seed, spec.match or ("unused" if own_code else None), slots)
+    progress.data(data := without_examples(data, earlier), ONLY_SET)
+    return {ONLY_SET: data}
 
 
 def resolve(spec: PromptSpec, sets: Sets, progress: Progress) -> PromptSpec:
-    spec = task.resolve(spec, data := sets[ONLY_SET])
+    spec = task.resolve(with_members(spec, read_earlier(spec)), data := sets[ONLY_SET])
     say_starts(spec, data, progress)
-    if spec.pipeline:
-        imported(spec.pipeline, "pipeline")
-    else:
+    if spec.inherited:
+        progress.say(f"Founders: {counted(len(spec.inherited), 'member')} of {spec.start_from}.")
+    if spec.keep:
+        kept = f"{counted(len(spec.keep), 'sentence')} that the data may not test, letter for letter"
+        progress.say(f"Kept: {kept}: {listed(spec.keep, 8)}. keep=[] lets the search cut them.")
+    if not spec.pipeline:
         functions_of(spec.measured(), data)
+    if len(spec.models) > 1 and not spec.is_priced():
+        progress.say("Note: no model has a price, so the cost is in tokens, whichever model reads them.")
     if leaks := len(data.splits["train"]) - len(without_leaks(data).splits["train"]):
         progress.say(f"Note: {counted(leaks, 'train row')} also in validation or test, and so in no prompt.")
     matched = f" Answers are matched by {spec.match}." if spec.match and "accuracy" in spec.measured() else ""
@@ -51,42 +72,54 @@ def resolve(spec: PromptSpec, sets: Sets, progress: Progress) -> PromptSpec:
 
 
 def workload(spec: PromptSpec, sets: Sets) -> Workload:
+    """A row is estimated on the first model, and for a pipeline as one call for each part."""
     data = task.rows_of(sets[ONLY_SET])
     validation, row = len(data.splits["validation"]), row_estimate(spec, data)
+    row = replace(row, calls=len(texts_of(spec.starts()[0]))) if spec.gateway else row
+    briefing = (
+        cost(spec.operator, BRIEF_TOKENS, 60) if spec.has_full_brief() and "operator" in spec.roles() else Spend()
+    )
     return Workload(
-        founders=len(spec.instructions),
+        founders=len(founders_of(spec)),
         offspring=spec.population,
         fitness_rows=validation,
         raced_rows=min(BLOCK_ROWS, validation) if spec.racing else validation,
         test_rows=len(data.splits["test"]),
         final_rows=confirmation_rows(spec, data),
-        row=Spend() if spec.pipeline else row + ratings_of(spec, row.tokens),
-        birth=birth_estimate(spec),
+        row=row + ratings_of(spec, row.tokens) if spec.task_models() else Spend(),
+        birth=birth_estimate(spec) + replace(briefing, calls=0),
         growth=GROWTH if spec.examples else 1,
     )
 
 
 def memory(spec: PromptSpec) -> MemoryNeed:
-    """An embedded judge is the operator, which has an actor of its own."""
-    if spec.pipeline:
+    """An actor holds all embedded task models. An embedded judge is the operator, which has an actor of its own."""
+    if not (models := spec.task_models()):
         return USER_CODE
-    return model_memory(spec.model.name, "model.name", spec.precision) if spec.model.embedded else MemoryNeed()
+    needs = (model_memory(each.name, f"{role}.name", spec.precision) for role, each in models.items() if each.embedded)
+    return sum(needs, MemoryNeed())
 
 
 def host(context: Context[PromptSpec]) -> Host | None:
     spec, data = context.spec, task.rows_of(context.data)
-    if spec.pipeline:
+    if not spec.task_models():
         from evoray.runtime.code import carry_code
 
-        carry_code([function := imported(spec.pipeline, "pipeline")])
-        return Host(partial(Pipeline, function, [name for name in spec.measured() if name != "length"]), USER_CODE)
-    if not spec.model.embedded:
+        carry_code([(pipeline := pipeline_of(spec)).function])
+        return Host(partial(Pipeline, pipeline.function, pipeline.names), USER_CODE)
+    if not (embedded := {role: model for role, model in spec.task_models().items() if model.embedded}):
         return None
-    from evoray.prompts.prompter import Answerer, fetch_task_model
+    from evoray.methods.prompt.hosting import TaskModels
+    from evoray.models import hub
+    from evoray.prompts.prompter import fetch_task_model
 
     context.progress.preparing_models()
-    context.journal.set_fact("max_tokens", fetch_task_model(spec, data))
-    return Host(partial(Answerer, spec, data), memory(spec))
+    for role, model in embedded.items():
+        if spec.pipeline:
+            hub.fetch(model.name, f"{role}.name")
+        else:
+            context.journal.set_fact(limit_fact(role), fetch_task_model(spec.in_role(role), data))
+    return Host(partial(TaskModels, spec, data), memory(spec))
 
 
 DEFINITION = Definition(

@@ -1,6 +1,5 @@
-"""The operators that need no model: examples from the train split, cuts, and the layout of the prompt."""
+"""The operators that need no model: examples from the train split, cuts, exchanges, and the layout of the prompt."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,11 +7,25 @@ from dataclasses import dataclass
 from numpy.random import Generator
 
 from evoray.data.dataset import Dataset, Row
-from evoray.methods.prompt.parts import LABEL_LIST, free_parts, row_first
+from evoray.methods.prompt.structure import (
+    LABEL_LIST,
+    SENTENCE,
+    Stretch,
+    free_stretches,
+    has_structure,
+    keeps_fixed,
+    passages,
+    row_first,
+    without,
+)
+from evoray.prompts.genome import evolving, texts_of, with_text
 from evoray.prompts.instruction import placeholders, slots_in
 from evoray.prompts.operators import pick, shuffled
 from evoray.prompts.task import LEADS, label_list
 from evoray.search.interfaces import Genome, Rejected
+
+GENES = ("examples", "task_model")
+"""What a genome has beside its texts."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +34,7 @@ class Editor:
     pool: Sequence[Row]
     """The train rows that may become examples."""
     most: int
-    frozen: Sequence[str]
+    protected: Sequence[str]
 
     def add_examples(self, genome: Genome, rng: Generator) -> Genome:
         """One, two, or one for each label. Those of the labels that are shown least come first."""
@@ -47,18 +60,39 @@ class Editor:
             raise Rejected("duplicate")
         return {**genome, "examples": [*genome["examples"], dict(row)][-self.most :]}
 
+    def stretches(self, genome: Genome) -> list[tuple[str, Stretch]]:
+        """The prose that may change, with the name of the text that has it."""
+        texts = evolving(genome).items()
+        return [(name, each) for name, text in texts for each in free_stretches(text, self.protected, self.data)]
+
+    def cuts(self, genome: Genome) -> list[tuple[str, str]]:
+        """Each text without one of its free sentences, where it has others and keeps all that is fixed."""
+        found = []
+        for name, stretch in self.stretches(genome):
+            old = texts_of(genome)[name]
+            for sentence in SENTENCE.finditer(stretch.text):
+                before, after = stretch.text[: sentence.start()], stretch.text[sentence.end() :]
+                new = without(Stretch(stretch.before + before, sentence[0], after + stretch.after))
+                is_whole = slots_in(new, self.data) == slots_in(old, self.data) and passages(new)
+                found += [(name, new)] * bool(is_whole and keeps_fixed(old, new, self.protected, self.data))
+        return found
+
     def cut(self, genome: Genome, rng: Generator) -> Genome:
-        """Leave out a sentence or, where there is only one, a stretch of words."""
-        part = pick(free_parts(genome["definition"], self.frozen, self.data), rng)
-        pieces, count = re.findall(r"(?s)\S.*?(?:[.!?]\s+|\n\s*|\Z)", part.text), 1
-        if len(pieces) == 1:
-            pieces = re.findall(r"\S+\s*", part.text)
-            count = int(rng.integers(len(pieces) // 4, len(pieces) // 2 + 1))
-        start = rng.integers(len(pieces) - count + 1)
-        text = "".join([*pieces[:start], *pieces[start + count :]]).strip()
-        if slots_in(text, self.data) != slots_in(part.text, self.data):
+        """Leave out a sentence or, of a plain instruction that has only one, a stretch of words."""
+        if cuts := self.cuts(genome):
+            return with_text(genome, *pick(cuts, rng))
+        name, stretch = pick(self.stretches(genome), rng)
+        words = stretch.text.split()
+        count = int(rng.integers(len(words) // 4, len(words) // 2 + 1))
+        start = rng.integers(len(words) - count + 1)
+        text = " ".join([*words[:start], *words[start + count :]])
+        if slots_in(text, self.data) != slots_in(stretch.text, self.data):
             raise Rejected("lost placeholder")
-        return {**genome, "definition": part.replaced(text)}
+        return with_text(genome, name, stretch.replaced(text))
+
+    def can_cut(self, genome: Genome) -> bool:
+        is_plain = not any(map(has_structure, evolving(genome).values()))
+        return bool(self.cuts(genome) or (is_plain and self.stretches(genome)))
 
     def list_labels(self, genome: Genome, rng: Generator) -> Genome:
         """End the definition with the labels in a new order, or remove that list."""
@@ -74,18 +108,25 @@ class Editor:
         return self._redefined(genome, moved)
 
     def can_move_row(self, genome: Genome) -> bool:
-        """The row may move unless the user has placed it with a placeholder."""
-        return not placeholders(genome["definition"].removeprefix(row_first(self.data)), self.data.inputs)
+        """The row may move in a plain instruction, unless the user has placed it with a placeholder."""
+        text = genome["definition"].removeprefix(row_first(self.data))
+        return not (placeholders(text, self.data.inputs) or has_structure(text))
 
     def _redefined(self, genome: Genome, definition: str) -> Genome:
-        if not all(text in definition for text in self.frozen):
+        if not all(text in definition for text in self.protected if text in genome["definition"]):
             raise Rejected("changes a frozen part")
         return {**genome, "definition": definition}
 
     def _fresh(self, examples: Sequence[Row], rng: Generator) -> Row:
-        target = self.data.target
-        shown = Counter(example[target] for example in examples)
+        shown = Counter(map(self.data.stratum, examples))
         drawn = [self.pool[place] for place in rng.integers(len(self.pool), size=64)]
         if not (unused := [row for row in drawn if row not in examples]):
             raise Rejected("no train row is left")
-        return dict(min(unused, key=lambda row: shown[row[target]]))
+        return dict(min(unused, key=lambda row: shown[self.data.stratum(row)]))
+
+
+def differences(first: Genome, second: Genome) -> list[Genome]:
+    """The first genome with one of the second's texts, its examples or its model, for each that differs."""
+    ours = texts_of(first)
+    mixed = [with_text(first, name, text) for name, text in texts_of(second).items() if text != ours[name]]
+    return mixed + [{**first, gene: second[gene]} for gene in GENES if first.get(gene) != second.get(gene)]

@@ -10,10 +10,11 @@ from numpy.random import default_rng
 
 from evoray.data.dataset import Dataset, Row
 from evoray.errors import first_of
+from evoray.methods.prompt.answers import Grade
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import measured, objectives_of
-from evoray.prompts.grading import Grade, Unscorable
-from evoray.prompts.instruction import Instruction, text_of
+from evoray.prompts.genome import prompt_of
+from evoray.prompts.grading import Unscorable
 from evoray.prompts.outcomes import Outcome, columns, mark, score_of
 from evoray.search import racing
 from evoray.search.budget import Exhausted
@@ -79,17 +80,22 @@ class PromptProblem:
 
     async def on_split(self, genome: Genome, split: str) -> Score:
         """The score on all rows of a split, with no race."""
-        blocks = racing.blocks_of(len(self.data.splits[split]))
         try:
-            return score_of(await self._outcomes(genome, split, blocks), self.names)
+            return score_of(await self.outcomes_on(genome, split), self.names)
         except Unscorable as unscorable:
             return Score(error=str(unscorable))
+
+    async def outcomes_on(self, genome: Genome, split: str) -> list[Outcome]:
+        return await self._outcomes(genome, split, racing.blocks_of(len(self.data.splits[split])))
 
     async def first_outcomes(self, genome: Genome) -> list[Outcome]:
         return await self._outcomes(genome, "validation", self.order[:1])
 
     async def mistakes(self, genome: Genome, lesson: int) -> list[tuple[Row, Outcome]]:
-        """The rows of one of a prompt's blocks of lessons that it did worst on, unless it did them right."""
+        """The rows of one of a prompt's blocks of lessons that it did worst on, unless it did them right.
+
+        JSON that a program could not read is a mistake whatever its score.
+        """
         rows = self.data.splits["lessons"]
         blocks = racing.blocks_of(len(rows), LESSON_ROWS)
         block = blocks[(int(digest(genome), 16) + lesson) % len(blocks)]
@@ -97,7 +103,12 @@ class PromptProblem:
         answered = [(rows[place], each) for place, each in outcomes if not each.unanswered]
         marks = [mark(each, self.names[0]) for _, each in answered]
         middle = sum(marks) / len(marks)
-        return [pair for pair, value in zip(answered, marks, strict=True) if value < middle or value == middle != 1]
+        are_wrong = (value < middle or value == middle != 1 for value in marks)
+        return [
+            pair
+            for pair, wrong in zip(answered, are_wrong, strict=True)
+            if wrong or pair[1].values.get("validity") == 0
+        ]
 
     def _is_hopeless(self, seen: Sequence[Outcome]) -> bool:
         rivals = [racing.Rival(whole, columns(theirs[: len(seen)], self.names)) for whole, theirs in self._rivals]
@@ -114,15 +125,15 @@ class PromptProblem:
         return [Outcome(**each) for task in scoring for each in task.result().details["outcomes"]]
 
     async def _block(self, genome: Genome, split: str, block: range) -> Score:
-        instruction, key = Instruction.of(genome), digest(genome, split, block.start)
+        key = digest(genome, split, block.start)
 
         async def compute() -> Score:
             async with self._turns:
                 try:
-                    outcomes = await self.grade(instruction, self.data.splits[split][block.start : block.stop])
+                    outcomes = await self.grade(genome, self.data.splits[split][block.start : block.stop])
                 except Unscorable as unscorable:
                     return Score(error=str(unscorable))
-            length = {"length": len(text_of(instruction, self.data))}
+            length = {"length": len(prompt_of(genome).text(self.data))}
             sized = [vars(replace(each, values={**each.values, **length})) for each in outcomes]
             unanswered = [place for place, each in enumerate(outcomes) if each.unanswered]
             return Score(rows=len(block), details={"outcomes": sized}, unanswered=unanswered)

@@ -1,24 +1,21 @@
-"""The operators that ask a model for new words. Each rewrites one free part of its parent's definition."""
+"""The operators for a small model. Each shows it one free stretch of its parent's prose, in a short request."""
 
-from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from numpy.random import Generator
 
-from evoray.data.dataset import Row
-from evoray.methods.prompt.parts import Part, free_parts
+from evoray.data.dataset import Dataset
+from evoray.methods.prompt.editing import Editor
+from evoray.methods.prompt.lessons import Mistakes, described, wrong_rows
+from evoray.methods.prompt.structure import Stretch, keeps_fixed, passages, rules_of, with_rule
 from evoray.prompts import requests
-from evoray.prompts.grading import Unscorable
-from evoray.prompts.instruction import fields, shown
-from evoray.prompts.operators import Operators, pick, shuffled
-from evoray.prompts.outcomes import Outcome
+from evoray.prompts.genome import evolving, texts_of, with_text
+from evoray.prompts.instruction import SLOT, slots_in
+from evoray.prompts.operators import Operators, pick
 from evoray.prompts.requests import Parent
 from evoray.search.interfaces import Candidate, Genome, Rejected
 
-LESSONS = 3
-"""How many blocks of train rows a prompt may be tried on for reflections."""
 MISTAKES = 3
-SHOWN_CHARACTERS = 600
 ROOM = 160
 """Characters that a reflection may add, where the operator is embedded."""
 
@@ -26,69 +23,80 @@ ROOM = 160
 @dataclass(frozen=True)
 class Rewriter:
     writer: Operators
-    frozen: Sequence[str]
-    mistakes: Callable[[Genome, int], Awaitable[list[tuple[Row, Outcome]]]]
+    editor: Editor
+    mistakes: Mistakes
 
-    def parts(self, parent: Candidate) -> list[Part]:
-        return free_parts(parent.genome["definition"], self.frozen, self.writer.data)
+    def stretches(self, parent: Candidate) -> list[tuple[str, Stretch]]:
+        return self.editor.stretches(parent.genome)
 
     async def rephrase(self, parent: Candidate, rng: Generator) -> Genome:
-        part = pick(self.parts(parent), rng)
-        turns = requests.mutate_definition(Parent(part.text), pick(requests.DIRECTIONS, rng))
-        return _with(parent, part, await self.writer.definition(turns, [part.text], rng))
+        name, old = pick(self.stretches(parent), rng)
+        turns = requests.mutate_definition(Parent(old.text), pick(requests.DIRECTIONS, rng))
+        return self._with(parent, name, old.replaced(await self.writer.definition(turns, [old.text], rng)))
 
     async def shorten(self, parent: Candidate, rng: Generator) -> Genome:
-        part = pick(self.parts(parent), rng)
-        text = await self.writer.definition(requests.shorten(part.text), [part.text], rng)
-        if len(text) >= len(part.text):
+        name, old = pick(self.stretches(parent), rng)
+        text = await self.writer.definition(requests.shorten(old.text), [old.text], rng)
+        if len(text) >= len(old.text):
             raise Rejected("not shorter")
-        return _with(parent, part, text)
+        return self._with(parent, name, old.replaced(text))
 
     async def invent(self, parent: Candidate, rng: Generator) -> Genome:
-        part = pick(self.parts(parent), rng)
-        turns = requests.invent_definition(part.text, self.writer.written(row := pick(self.writer.pool, rng)))
-        return _with(parent, part, await self.writer.definition(turns, [part.text], rng, [row]))
+        name, old = pick(self.stretches(parent), rng)
+        turns = requests.invent_definition(old.text, self.writer.written(row := pick(self.writer.pool, rng)))
+        return self._with(parent, name, old.replaced(await self.writer.definition(turns, [old.text], rng, [row])))
 
     async def cross(self, first: Candidate, second: Candidate, rng: Generator) -> Genome:
-        part, other = pick(self.pairs(first, second), rng)
-        turns = requests.cross_definitions(Parent(part.text), Parent(other.text))
-        return _with(first, part, await self.writer.definition(turns, [part.text, other.text], rng))
+        name, old, other = pick(self.pairs(first, second), rng)
+        turns = requests.cross_definitions(Parent(old.text), Parent(other.text))
+        return self._with(first, name, old.replaced(await self.writer.definition(turns, [old.text, other.text], rng)))
 
-    def pairs(self, first: Candidate, second: Candidate) -> list[tuple[Part, Part]]:
-        pairs = zip(self.parts(first), self.parts(second), strict=False)
-        return [(one, other) for one, other in pairs if one.text != other.text]
+    def pairs(self, first: Candidate, second: Candidate) -> list[tuple[str, Stretch, Stretch]]:
+        pairs = zip(self.stretches(first), self.stretches(second), strict=False)
+        return [(name, one, other) for (name, one), (same, other) in pairs if name == same and one.text != other.text]
 
-    async def reflect(self, whole: bool, parent: Candidate, rng: Generator) -> Genome:
-        """Learn from train rows that the parent gets wrong, and write a `whole` new text or add one sentence."""
-        part, wrong = pick(self.parts(parent), rng), await self.wrong_rows(parent, rng)
-        turns = requests.reflect(part.text, [self._shown(*each) for each in wrong], whole)
-        text = await self.writer.definition(turns, [part.text * whole], rng, [row for row, _ in wrong], ROOM)
-        if not whole and (text in part.text or part.text in text):
+    async def reflect(self, parent: Candidate, rng: Generator) -> Genome:
+        """Rewrite a stretch in the light of train rows that the parent gets wrong."""
+        name, old = pick(self.stretches(parent), rng)
+        return self._with(parent, name, old.replaced(await self._learnt(parent, name, old.text, True, rng)))
+
+    async def add_rule(self, parent: Candidate, rng: Generator) -> Genome:
+        """Add one sentence against those mistakes. The operator sees the text's first sentence and its free prose."""
+        name = pick(homes_of_rules(parent.genome, self.writer.data), rng)
+        text, free = texts_of(parent.genome)[name], [each.text for own, each in self.stretches(parent) if own == name]
+        opening = [text[slice(*each.sentences(text)[0])] for each in passages(text)[:1]]
+        seen = " ".join([*(each for each in opening if each not in "".join(free)), *free])
+        rule = await self._learnt(parent, name, SLOT.sub("", seen), False, rng)
+        if rule in text or seen in rule:
             raise Rejected("duplicate")
-        return _with(parent, part, text if whole else f"{part.text} {text}")
+        return self._with(parent, name, with_rule(text, rule, self.writer.data))
 
-    async def wrong_rows(self, parent: Candidate, rng: Generator) -> list[tuple[Row, Outcome]]:
-        try:
-            wrong = await self.mistakes(parent.genome, int(rng.integers(LESSONS)))
-        except Unscorable as unscorable:
-            raise Rejected(str(unscorable)) from None
-        if not wrong:
-            raise Rejected("no mistake to learn from")
-        return shuffled(wrong, rng)[:MISTAKES]
+    async def _learnt(self, parent: Candidate, name: str, text: str, whole: bool, rng: Generator) -> str:
+        wrong = (await wrong_rows(self.mistakes, parent.genome, rng))[:MISTAKES]
+        turns = requests.reflect(text, [described(*each, self.writer.data, name) for each in wrong], whole)
+        return await self.writer.definition(turns, [text * whole], rng, [row for row, _ in wrong], ROOM)
 
-    def _shown(self, row: Row, outcome: Outcome) -> str:
-        data = self.writer.data
-        cut = {name: _brief(shown(row, name, data)) for name in row}
-        told = {"The model said": _brief(outcome.answer), "Right": cut[data.target]}
-        lines = (f"{title}: {text}" for title, text in (told | {"Feedback": _brief(outcome.feedback)}).items() if text)
-        return "\n".join([fields(cut, data.inputs, data), *lines])
+    def _with(self, parent: Candidate, name: str, text: str) -> Genome:
+        return checked(parent.genome, name, text, self.editor)
 
 
-def _with(parent: Candidate, part: Part, text: str) -> Genome:
-    return {**parent.genome, "definition": part.replaced(text)}
+def homes_of_rules(genome: Genome, data: Dataset) -> list[str]:
+    """The texts that a new rule may go into: any part of a program, or the message that has a chat's rules."""
+    texts = evolving(genome)
+    if "messages" not in genome:
+        return list(texts)
+    with_prose = [name for name, text in texts.items() if passages(text)]
+    return ([name for name in with_prose if rules_of(texts[name], data)] or with_prose)[:1]
 
 
-def _brief(text: str) -> str:
-    """Shorten a text to its start and its end, where a worked answer has its result."""
-    half = SHOWN_CHARACTERS // 2
-    return text if len(text) <= SHOWN_CHARACTERS else f"{text[:half]} ... {text[-half:]}"
+def checked(genome: Genome, name: str, text: str, editor: Editor) -> Genome:
+    """The genome with a new text, which has to keep all that is fixed. In a chat or a program, the row stays put."""
+    old, data = texts_of(genome)[name], editor.data
+    if not keeps_fixed(old, text, editor.protected, data):
+        raise Rejected("changes a fixed part")
+    slots, known = slots_in(text, data), slots_in(old, data)
+    if known - slots:
+        raise Rejected("lost placeholder")
+    if slots.difference(known, data.inputs if "definition" in genome else ()):
+        raise Rejected("unknown placeholder")
+    return with_text(genome, name, text)

@@ -1,15 +1,23 @@
 """What the `prompt` recipe infers from the spec and the rows."""
 
+from collections.abc import Mapping, Sequence
 from statistics import median
 
 from evoray.data.dataset import Dataset
 from evoray.data.scripts import word_count
+from evoray.engine.specs import recorded_spec
 from evoray.errors import InputError
 from evoray.formatting import listed
+from evoray.methods.prompt.earlier import under_the_users_rules
+from evoray.methods.prompt.messages import Message
+from evoray.methods.prompt.pipeline import takes_ask
+from evoray.methods.prompt.rules import rules_in
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.prompts import task
-from evoray.prompts.metrics import TEXT_METRICS, answer_metrics
+from evoray.prompts.instruction import fields, placeholders
+from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, json_metrics
 from evoray.search.interfaces import Objective
+from evoray.spec.functions import imported
 
 COSTS = ("cost", "tokens", "length")
 CONFIRMATION_SHARE = 2 / 3
@@ -22,23 +30,66 @@ def resolve(spec: PromptSpec, data: Dataset) -> PromptSpec:
         raise InputError("The validation and test splits need two rows each at the least, and a hundred to tell much.")
     if not task.without_leaks(data).splits["train"]:
         raise InputError("Every train row is also in validation or test, so none is left for examples and reflection.")
-    if spec.pipeline:
-        start = spec.instructions or [task.written_start(data, None, None)]
-        inferred = {"instructions": start, "objectives": spec.objectives or ["score", "length"]}
-        return _checked(task.with_columns(spec, data).model_copy(update=inferred))
+    is_users = bool(spec.starts())
+    resolved = _for_a_pipeline(spec, data) if spec.pipeline else _for_a_model(spec, data)
+    rules = [rule for start in resolved.starts() for rule in rules_in(start, data)] if is_users else []
+    keep = list(dict.fromkeys(rules)) if spec.keep is None else spec.keep
+    resolved = under_the_users_rules(resolved.model_copy(update={"keep": keep}), data)
+    if not objectives_of(resolved)[0].maximize:
+        raise InputError(f"objectives: {listed(spec.objectives)} would only reward an empty prompt. Add a metric.")
+    return recorded_spec(resolved.model_dump())
+
+
+def _for_a_pipeline(spec: PromptSpec, data: Dataset) -> PromptSpec:
+    gateway = takes_ask(imported(str(spec.pipeline), "pipeline")) if spec.gateway is None else spec.gateway
+    if gateway and spec.model.name == spec.pipeline:
+        raise InputError("model.name is missing. The pipeline takes `ask`, which calls that model.")
+    if spec.models and not gateway:
+        raise InputError("models: a pipeline reaches them only through `ask`. Give it a parameter of that name.")
+    start = spec.instructions if spec.starts() else [task.written_start(data, None, None)]
+    objectives = spec.objectives or ["score", "cost" if gateway else "length"]
+    inferred = {"instructions": start, "objectives": objectives, "gateway": gateway}
+    return task.with_columns(spec, data).model_copy(update=inferred)
+
+
+def _for_a_model(spec: PromptSpec, data: Dataset) -> PromptSpec:
     resolved = task.resolve_task(spec, data)
     is_text = not spec.match and resolved.match == "exact" and not data.options
     prose = is_text and median(word_count(data.accepted(row)[0]) for row in data.splits["train"]) > 3
     objectives = spec.objectives or [*(spec.rubrics or ["rougeL" if prose else "accuracy"]), "cost"]
     frozen = [task.with_single_braces(text, data) for text in spec.frozen]
-    resolved = resolved.model_copy(update={"objectives": objectives, "frozen": frozen})
-    built_in = (*answer_metrics(resolved.match), *TEXT_METRICS, *COSTS)
+    inferred = {"objectives": objectives, "frozen": frozen, "messages": _with_the_row(spec.messages, data)}
+    resolved = resolved.model_copy(update=inferred)
+    if "messages" in (start := resolved.starts()[0]):
+        _check_row(start["messages"], data)
+    built_in = (*answer_metrics(resolved.match), *json_metrics(resolved.match, data), *TEXT_METRICS, *COSTS)
     if taken := [name for name in spec.rubrics if name in built_in or ":" in name]:
         raise InputError(f"rubrics: {listed(taken)} cannot name a rubric: it is taken, or has a colon.")
     known = (*built_in, *spec.rubrics)
     if unknown := [name for name in resolved.measured() if name not in known and ":" not in name]:
         raise InputError(f"This task has no {listed(unknown)}. It has {', '.join(known)}, and any module:function.")
-    return _checked(resolved)
+    return resolved
+
+
+def _with_the_row(messages: Sequence[Message], data: Dataset) -> list[Message]:
+    """The messages with their placeholders in single braces. A system prompt alone gets the row as its user message."""
+    messages = [each.model_copy(update={"content": task.with_single_braces(each.content, data)}) for each in messages]
+    if not messages or messages[-1].role == "user":
+        return messages
+    placed = {column for each in messages for column in placeholders(each.content, data.inputs)}
+    if not (slots := {column: f"{{{column}}}" for column in data.inputs if column not in placed}):
+        return messages
+    row = slots[data.inputs[0]] if len(data.inputs) == 1 else fields(slots, slots, data)
+    return [*messages, Message(role="user", content=row, evolve=False)]
+
+
+def _check_row(messages: Mapping[str, str], data: Dataset) -> None:
+    if missing := [each for each in data.inputs if not any(f"{{{each}}}" in text for text in messages.values())]:
+        raise InputError(
+            f"messages: none has {{{missing[0]}}}, and nothing is appended to them. Put it where that input goes."
+        )
+    if not list(messages)[-1].startswith("user"):
+        raise InputError("messages: the last one has to be the user's, since the model answers it.")
 
 
 def rows_of(data: Dataset) -> Dataset:
@@ -58,10 +109,4 @@ def objectives_of(spec: PromptSpec) -> list[Objective]:
 
 
 def cost_name(spec: PromptSpec) -> str:
-    return next((name for name in spec.objectives if name in COSTS), "length" if spec.pipeline else "cost")
-
-
-def _checked(spec: PromptSpec) -> PromptSpec:
-    if not objectives_of(spec)[0].maximize:
-        raise InputError(f"objectives: {listed(spec.objectives)} would only reward an empty prompt. Add a metric.")
-    return spec
+    return next((name for name in spec.objectives if name in COSTS), "cost" if spec.task_models() else "length")

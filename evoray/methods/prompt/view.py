@@ -1,9 +1,10 @@
 """The front of a `prompt` run: what each member scores and costs, and how sure that is."""
 
 from evoray.engine import Column
-from evoray.formatting import dollars, number, tally
+from evoray.formatting import counted, dollars, listed, number, tally
 from evoray.methods.instructions import SCORING, InstructionView
 from evoray.methods.prompt.task import COSTS
+from evoray.report.changes import sentence_changes, sentences_of
 from evoray.storage.result import Member
 
 
@@ -18,29 +19,50 @@ class PromptView(InstructionView):
             return super().title(name)
         return "cost of 1,000 rows" if self.result.unit == "usd" else "tokens a row"
 
+    def scale(self, name: str) -> float:
+        return 1000 if name == "cost" and self.result.unit == "usd" and self.result.scoring else 1
+
     def value(self, name: str, value: float | None) -> str:
         if value is None or name not in COSTS:
             return number(name, value)
-        if name == "cost" and self.result.unit == "usd":
-            return dollars(1000 * value)
+        if self.scale(name) != 1:
+            return dollars(self.scale(name) * value)
         return f"{value:.1f}" if value >= 1 else f"{value:.3g}"
 
     def columns(self) -> list[Column]:
         metric, *others = self.names
         tested = Column(f"{self.title(metric)} on test\n(95% interval)", self._with_interval)
+        if self.result.evaluated_model:
+            return [tested, *(self.column(name, "test") for name in others)]
         columns = [self.column(metric, "validation", "valid."), tested, *(self.column(n, "validation") for n in others)]
+        columns += [Column("model", lambda each: str(each.task_model).rpartition("/")[2])] * bool(
+            self.result.best.task_model
+        )
         return columns + [Column("cost of\na point", self._cost_of_a_point)] * bool(self.price)
 
     def notes(self) -> list[str]:
         best, start, price, lines = self.result.best, self.result.baseline, self.price, []
         if price and start and best.test and start.test.get(price) and best.id != start.id:
             lines.append(f"Its {price} is {best.test[price] / start.test[price]:.0%} of the start's.")
+        if start and best.id != start.id:
+            lines += self._changes(best, start)
         lines.append(SCORING[self.result.scoring])
-        if price and len(self.result.front) > 1:
+        if price and len(self.result.front) > 1 and best.validation:
             lines[-1] += " The cost of a point is what 0.01 more costs over the next cheaper member, on validation."
         if best.unmatched:
             shown = tally({repr(answer): count for answer, count in best.unmatched.items()})
             lines.append(f"Its commonest answers that matched nothing: {shown}.")
+        return lines
+
+    def _changes(self, best: Member, start: Member) -> list[str]:
+        """What someone who approves the change has to know, though the metric may not show it."""
+        lines = [f"Its model is {best.task_model}, and not {start.task_model}."] * (best.task_model != start.task_model)
+        removed, _ = sentence_changes(str(start.text), str(best.text))
+        if removed and len(sentences_of(str(start.text))) > 1:
+            lines.append(f"It drops or rewords {counted(len(removed), 'sentence')} of the start: {listed(removed, 4)}.")
+        if "validity" in best.test and "validity" in start.test:
+            shares = f"{best.test['validity']:.0%} of its test replies, and in {start.test['validity']:.0%}"
+            lines.append(f"The JSON is valid as it stands in {shares} of the start's.")
         return lines
 
     def _with_interval(self, member: Member) -> str:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 from evoray.data.cells import folded, members_in, structure_in, without_thoughts
 from evoray.data.dataset import Dataset, Row
+from evoray.data.metrics import set_metrics
+from evoray.prompts.matching.fields import JsonAnswer
 from evoray.prompts.matching.labels import bare, match_label
 from evoray.prompts.matching.numbers import number_in
-from evoray.prompts.matching.structures import are_equal, set_in
+from evoray.prompts.matching.structures import set_in
 from evoray.prompts.matching.texts import holds_words, json_in, phrasings, plain
 
 OPTION = re.compile(r"(?m)(?:^|(?<=\s))\(?([A-Z])[).:] +(.{1,500}?)(?= {1,9}\(?[A-Z][).:] |$)")
@@ -21,7 +23,10 @@ class Match:
     """Whether the reply has an answer of the expected kind at all."""
     label: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
-    """The precision, recall and F1 of an answer that is a set."""
+    """The further metrics of an answer that is a set or JSON."""
+    fields: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The true and the answered label of each field of a JSON object that has labels."""
+    feedback: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,7 @@ class Matcher:
         if self.kind == "set":
             return self._set(answer, accepted[0], cut_off)
         if self.kind == "json":
-            truth = structure_in(accepted[0])
-            value = json_in(answer, type(truth), cut_off)
-            return Match(value is not None and are_equal(value, truth), value is not None)
+            return self._json(answer, structure_in(accepted[0]), cut_off)
         return self._text(answer, accepted, row, cut_off)
 
     def has_answer(self, row: Row, text: str) -> bool:
@@ -63,10 +66,14 @@ class Matcher:
     def _set(self, answer: str, truth: str, cut_off: bool) -> Match:
         true = set(map(bare, members_in(truth)))
         said = set_in(answer, self.data.set_labels, cut_off, true)
-        shared, count = len(true.intersection(said or ())), len(said or ())
-        shares = {"f1": (2 * shared, count + len(true)), "precision": (shared, count), "recall": (shared, len(true))}
-        metrics = {name: 1.0 if said == true else part / (whole or 1) for name, (part, whole) in shares.items()}
-        return Match(said == true, said is not None, metrics=metrics)
+        return Match(said == true, said is not None, metrics=set_metrics(said, true))
+
+    def _json(self, answer: str, truth: object, cut_off: bool) -> Match:
+        found = JsonAnswer(answer, json_in(answer, type(truth), cut_off), truth, self.data)
+        try:
+            return Match(found.is_right, found.said is not None, "", found.metrics(), found.labels(), found.feedback())
+        except RecursionError:
+            return self._json("", truth, cut_off)
 
     def _text(self, answer: str, accepted: list[str], row: Row, cut_off: bool) -> Match:
         """Match free text. A reply that buries the true answer among other words counts as giving no answer."""

@@ -1,8 +1,7 @@
-"""The set that a reply gives as its answer, and JSON values compared as data."""
+"""The set that a reply gives as its answer, in whichever way it lists the members."""
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from evoray.data.cells import items_in, members_in
 from evoray.prompts.matching.labels import bare, labels_named
@@ -14,15 +13,6 @@ BULLET = re.compile(r"(?m)^ {0,9}(?:[-*\u2022]|\d{1,3}[.)]) +(.+?)(?:: .*)?$")
 VERDICT = re.compile(r"(?im)^[-* ]{0,9}([^:\n]{1,100}):[* ]{0,9}(?:(yes|true)|no|false)\b(?! \w)")
 LIST_LINES = re.compile(r"(?m)(?:[\w ]{1,30}:|.{1,200}:$)?\s*(.*(?:\n[^\n:]*[^\n:.!]$)*)")
 """After any heading, a line and those below it that are no sentences."""
-
-
-def are_equal(first: Any, second: Any) -> bool:
-    """Whether two JSON values are equal: the order of keys does not count, 1 is 1.0, and neither is `true`."""
-    if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(are_equal(first[key], second[key]) for key in second)
-    if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(are_equal, first, second))
-    return first == second and isinstance(first, bool) == isinstance(second, bool)
 
 
 def set_in(reply: str, labels: Sequence[str], cut_off: bool = False, names: Collection[str] = ()) -> set[str] | None:

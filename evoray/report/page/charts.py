@@ -38,7 +38,7 @@ def progress(past: Sequence[Generation], view: View) -> list[Figure]:
                 for kind in ("best", "mean")
             ]
         else:
-            values = [[member.score.values[name] for member in each.population] for each in past]
+            values = [[member.score.values[name] * view.scale(name) for member in each.population] for each in past]
             curves = [_line(kind, list(map(of, values)), BLUE, kind) for kind, of in (("best", best), ("mean", fmean))]
         figures.append(_lines(_title(objective, view), curves))
     return figures
@@ -61,7 +61,7 @@ def _front(candidates: Sequence[Candidate], shown: Sequence[Objective], view: Vi
     titles = [re.sub(r".*:|[<>]", "", each.name) if solid else _title(each, view) for each in shown]
 
     def trace(name: str, among: Sequence[Candidate], **marker: object) -> Figure:
-        columns = [[each.score.values[objective.name] for each in among] for objective in shown]
+        columns = [[each.score.values[axis.name] * view.scale(axis.name) for each in among] for axis in shown]
         columns = [[float(each.generation) for each in among]] * (len(shown) == 1) + columns
         return dict(zip("xyz", columns, strict=False)) | {
             "type": "scatter3d" if solid else "scatter",
@@ -103,5 +103,5 @@ def _lines(title: str, curves: list[Figure]) -> Figure:
 
 
 def _title(objective: Objective, view: View) -> str:
-    name = "dollars a row" if objective.name == "cost" and view.result.unit == "usd" else view.title(objective.name)
+    name = view.title(objective.name) + ", in dollars" * (view.scale(objective.name) != 1)
     return f"{html.escape(name, quote=False)} ({'higher' if objective.maximize else 'lower'} is better)"

@@ -8,7 +8,7 @@ from plotly.offline import get_plotlyjs
 
 from evoray.data.dataset import Sets
 from evoray.formatting import counted, dollars, duration, tally
-from evoray.report.page import charts, history
+from evoray.report.page import charts, history, review
 from evoray.report.verdict import outcome
 from evoray.report.view import View
 from evoray.search.interfaces import Generation
@@ -31,9 +31,13 @@ def _findings(view: View, past: Sequence[Generation], sets: Sets) -> dict[str, A
     figures = {"front": charts.fronts(candidates, view), "progress": charts.progress(past, view)}
     if result.best.ancestry:
         figures["ancestry"] = [charts.ancestry({label: member.ancestry or {} for label, member in members[:20]})]
+    cards = [("Recommended", result.best), ("Start", start)]
     return {
         "headline": _headline(result, start),
-        "cards": [("Recommended", result.best, _facts(result.best, view)), ("Start", start, _facts(start, view))],
+        "cards": [(title, each, _facts(each, view), review.texts_of(each)) for title, each in cards],
+        "change": review.change(result.best, start, candidates),
+        "by_metric": review.by_metric(view, result.best, start),
+        "by_label": review.by_label(result.best, start),
         "verdict": view.verdict(),
         "headings": headings,
         "rows": list(zip(members, cells, strict=True)),

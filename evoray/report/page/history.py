@@ -1,7 +1,5 @@
 """What the generations show: progress, the operators' records, and each candidate beside its parent."""
 
-import difflib
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +8,7 @@ import moocore
 import numpy as np
 
 from evoray.data.dataset import Sets
+from evoray.report.changes import word_changes
 from evoray.report.view import View
 from evoray.search import pareto
 from evoray.search.interfaces import Candidate, Generation, Objective
@@ -67,19 +66,12 @@ def described(candidates: Sequence[Candidate], view: View, sets: Sets) -> dict[s
             "generation": each.generation,
             "operator": each.operator,
             "parents": each.parents,
+            "reason": each.reason,
             "values": [[view.title(name), view.value(name, each.score.values[name])] for name in view.names],
             "text": texts[each.id],
-            "changes": changes(texts[each.parents[0]], texts[each.id]) if {*each.parents[:1]} & texts.keys() else [],
+            "changes": word_changes(texts[each.parents[0]], texts[each.id])
+            if {*each.parents[:1]} & texts.keys()
+            else [],
         }
         for each in candidates
     }
-
-
-def changes(old: str, new: str) -> list[tuple[str, str]]:
-    """Compare two texts word by word. Each stretch comes with its HTML element: span, del or ins."""
-    before, after = (re.findall(r"\s*(?:\w+|\S)", each) for each in (old, new))
-    parts = []
-    for kind, start, end, first, last in difflib.SequenceMatcher(None, before, after).get_opcodes():
-        gone, come = "".join(before[start:end]), "".join(after[first:last])
-        parts += [("span", come)] if kind == "equal" else [("del", gone), ("ins", come)]
-    return [part for part in parts if part[1]]

@@ -24,13 +24,35 @@ function lineage(id) {
   return element("ol", ...steps);
 }
 
+function copyable(text) {
+  const button = element("button", "Copy");
+  button.className = "copy";
+  const block = element("div", element("h4", "Its text", button), element("pre", text));
+  block.className = "text";
+  return block;
+}
+
+async function copy(button) {
+  const text = button.closest(".text").querySelector("pre");
+  try {
+    await navigator.clipboard.writeText(text.textContent);
+    button.textContent = "Copied";
+  } catch {
+    // A page that is served without TLS has no clipboard.
+    getSelection().selectAllChildren(text);
+    button.textContent = "Selected: press Ctrl-C";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 2000);
+}
+
 function choose(id) {
-  const { generation, values, text, changes, parents } = run.candidates[id];
+  const { generation, values, text, changes, parents, reason } = run.candidates[id];
   const changed = changes.map(([tag, words]) => element(tag, words));
   document.getElementById("chosen").replaceChildren(
     element("h3", `${id}, of generation ${generation}`),
     element("p", values.map((pair) => pair.join(" ")).join(", ")),
-    ...(text ? [element("pre", text)] : []),
+    ...(reason ? [element("p", `Its operator's reason: ${reason}`)] : []),
+    ...(text ? [copyable(text)] : []),
     ...(changed.length ? [element("h4", `Changes from ${parents[0]}`), element("pre", ...changed)] : []),
     element("h4", "Lineage"),
     lineage(id),
@@ -57,6 +79,7 @@ for (const plot of document.querySelectorAll(".plot")) {
 }
 
 document.addEventListener("click", ({ target }) => {
+  if (target.classList?.contains("copy")) copy(target);
   if (!target.dataset?.id) return;
   choose(target.dataset.id);
   document.getElementById("chosen").scrollIntoView({ block: "nearest" });

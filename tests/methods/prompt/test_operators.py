@@ -5,9 +5,10 @@ from numpy.random import default_rng
 
 from evoray.endpoints.chat import Reply
 from evoray.methods.prompt.editing import Editor
-from evoray.methods.prompt.parts import free_parts
 from evoray.methods.prompt.rewriting import Rewriter
-from evoray.prompts.instruction import Instruction, render, template_of
+from evoray.methods.prompt.structure import free_stretches
+from evoray.prompts.genome import template_of
+from evoray.prompts.instruction import Instruction
 from evoray.prompts.operators import Operators
 from evoray.prompts.outcomes import Outcome
 from evoray.search.interfaces import Candidate, Rejected, Score
@@ -27,8 +28,8 @@ def reflected(reply, whole):
         return [(ROW, Outcome("sales", feedback="No team."))]
 
     parent = Candidate("a", 0, "", (), Instruction("Route it.\nOptions: a, b.").genome, Score())
-    rewriter = Rewriter(Operators(ask, DATA, 1, False, 4), [], mistakes)
-    return asyncio.run(rewriter.reflect(whole, parent, default_rng(0)))["definition"]
+    rewriter = Rewriter(Operators(ask, DATA, 1, False, 4), EDITOR, mistakes)
+    return asyncio.run((rewriter.reflect if whole else rewriter.add_rule)(parent, default_rng(0)))["definition"]
 
 
 def test_a_reflection_rewrites_or_adds_and_may_not_copy_the_row():
@@ -47,17 +48,17 @@ def test_a_reflection_rewrites_or_adds_and_may_not_copy_the_row():
     ],
 )
 def test_the_free_parts_lie_between_the_fixed_ones(definition, parts):
-    found = free_parts(definition, ["Be brief", "brief"], DATA)
+    found = free_stretches(definition, ["Be brief", "brief"], DATA)
     assert [part.text for part in found] == parts and all(part.replaced(part.text) == definition for part in found)
 
 
 def test_any_chain_of_edits_keeps_the_frozen_text_the_row_and_the_limit():
     rng, genome, shown = default_rng(0), Instruction("Read this long text well. Be brief. Pick a team.").genome, set()
     for _ in range(300):
-        edits = [EDITOR.add_examples, EDITOR.list_labels, EDITOR.move_row, EDITOR.cut]
+        edits = [EDITOR.add_examples, EDITOR.list_labels, EDITOR.move_row] + [EDITOR.cut] * EDITOR.can_cut(genome)
         edits += [EDITOR.swap_example, EDITOR.drop_examples] * bool(genome["examples"])
         genome = edits[rng.integers(len(edits))](genome, rng)
-        prompt = render(Instruction.of(genome), {"ticket": "THE ROW"}, DATA)
+        prompt = Instruction.of(genome).render({"ticket": "THE ROW"}, DATA)
         assert prompt.count("Be brief") == prompt.count("THE ROW") == 1 and len(genome["examples"]) <= 4
         assert all(example in DATA.splits["train"] for example in genome["examples"])
         shown.add(tuple(sorted(example["team"] for example in genome["examples"])))
@@ -66,5 +67,5 @@ def test_any_chain_of_edits_keeps_the_frozen_text_the_row_and_the_limit():
 
 def test_a_placeholder_differs_from_braces_in_an_example():
     instruction = Instruction("Route {ticket}.", ({"ticket": "Why is {ticket} shown?", "team": "technical"},))
-    content, slots = template_of(instruction, DATA)
-    assert content.replace(slots["ticket"], "Hi") == render(instruction, {"ticket": "Hi"}, DATA)
+    [(_, content)], slots = template_of(instruction, DATA)
+    assert content.replace(slots["ticket"], "Hi") == instruction.render({"ticket": "Hi"}, DATA)

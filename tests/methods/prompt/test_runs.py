@@ -80,7 +80,7 @@ def test_held_out_rows_enter_no_prompt_even_where_train_has_them_too(run, endpoi
 
 def test_frozen_parts_and_the_rows_place_survive_every_operator(run, endpoint):
     start = "You sort mail. Never guess! Read {ticket} and pick a team.\nOne word only."
-    run(instructions=[start], frozen=["Never guess!", "One word only."], generations=5)
+    run(instructions=[start], frozen=["Never guess!", "One word only."], keep=[], brief="short", generations=5)
     prompts = [last_turn(body) for body in endpoint.calls if not is_operator(body)]
     assert all(re.search(r"(?s)Never guess! .*\nOne word only\.", each) and asked_ticket(each) for each in prompts)
     assert any("You sort mail" not in each for each in prompts)
@@ -152,7 +152,8 @@ def test_77_labels_stay_listed_and_match_without_their_underscores(run, endpoint
         return world(body) if is_operator(body) else billed(body, f"It is Card issue {asked[-1]}.")
 
     rows = [(f"About card {number % 77}, case {number}.", f"card_issue_{number % 77}") for number in range(308)]
-    result = run(reader, objectives=["f1", "cost"], **table(tmp_path / "bank.csv", [("text", "label"), *rows]))
+    data = table(tmp_path / "bank.csv", [("text", "label"), *rows])
+    result = run(reader, objectives=["f1", "cost"], brief="short", **data)
     assert result.baseline.test["f1"] == result.baseline.test["accuracy"] == 1
     assert result.baseline.text.count("card_issue_") == 77
     assert not any(last_turn(body).count("card_issue_") > 9 for body in endpoint.calls if is_operator(body))

@@ -1,0 +1,131 @@
+"""`start_from`: the members of an earlier run or an export, made fit to found a new population."""
+
+import json
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from evoray.data.dataset import Dataset
+from evoray.errors import InputError
+from evoray.formatting import counted, listed
+from evoray.methods.prompt.messages import Inherited
+from evoray.methods.prompt.spec import PromptSpec
+from evoray.methods.prompt.structure import with_rule
+from evoray.prompts.genome import form_of, texts_of, with_text
+from evoray.prompts.task import question_of
+from evoray.search.interfaces import Genome
+from evoray.spec.fields import local_path
+from evoray.storage import folder as folders
+from evoray.storage.export import PROMPT
+
+
+@dataclass(frozen=True)
+class Earlier:
+    genomes: list[Genome]
+    """The recommended or the exported one comes first."""
+    task: dict[str, Any]
+    """Its `inputs`, `target`, `frozen` and `keep`, as far as they are known."""
+
+
+def task_of(spec: dict[str, Any]) -> dict[str, Any]:
+    """What a later run takes over from a resolved spec."""
+    return {key: spec["data"][key] for key in ("inputs", "target")} | {key: spec.get(key) for key in ("frozen", "keep")}
+
+
+def read_earlier(spec: PromptSpec) -> Earlier:
+    """The spec of a run that has begun holds the members itself."""
+    if spec.inherited or not spec.start_from:
+        return Earlier([each.genome() for each in spec.inherited], {})
+    path = local_path(spec.start_from)
+    if (path / folders.RESULT).is_file():
+        return _of_a_run(path, spec.population)
+    file = path / PROMPT if path.is_dir() else path
+    try:
+        return _of_an_export(json.loads(file.read_text(encoding="utf-8-sig")))
+    except OSError:
+        raise InputError(f"start_from: {path.absolute()} is neither a run folder nor an export of a prompt.") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise InputError(f"start_from: {file} is not the {PROMPT} of an export.") from None
+
+
+def without_examples(data: Dataset, earlier: Earlier) -> Dataset:
+    """The data without the validation and test rows that an inherited prompt shows with their answers."""
+    examples = [example for genome in earlier.genomes for example in genome["examples"]]
+    if odd := [each for each in examples if each.keys() != {*data.inputs, data.target}]:
+        columns = listed([*data.inputs, data.target])
+        raise InputError(f"start_from: its examples have the columns {listed(list(odd[0]))}, and the data {columns}.")
+    if odd_labels := sorted({each[data.target] for each in examples if data.labels}.difference(data.labels)):
+        raise InputError(f"start_from: its examples have the label {listed(odd_labels)}, which this data has not.")
+    shown = {question_of(example, data) for example in examples}
+    kept = {
+        name: [r for r in data.splits[name] if question_of(r, data) not in shown] for name in ("validation", "test")
+    }
+    dropped = sum(len(data.splits[name]) - len(rows) for name, rows in kept.items())
+    note = f"{counted(dropped, 'row')} of validation and test left out, for being examples in start_from"
+    return replace(data, splits={**data.splits, **kept}, notes=[*data.notes, *[note] * bool(dropped)])
+
+
+def with_members(spec: PromptSpec, earlier: Earlier) -> PromptSpec:
+    """The spec with the members written down, each on a model that this run has."""
+    if not earlier.genomes:
+        return spec
+    names, first = [model.name for model in spec.models], earlier.genomes[0]
+    if own := spec.own_starts():
+        if (form_of(first), list(texts_of(first))) != (form_of(own[0]), list(texts_of(own[0]))):
+            raise InputError(
+                f"start_from: its prompts consist of {listed(list(texts_of(first)))}, and yours of "
+                f"{listed(list(texts_of(own[0])))}. Leave yours out, and its recommended prompt is the start."
+            )
+    elif form_of(first) == ("messages" if spec.pipeline else "parts"):
+        raise InputError(
+            f"start_from: its prompts are {form_of(first)}, which {'no' if spec.pipeline else 'a'} pipeline takes."
+        )
+    members = []
+    for genome in earlier.genomes:
+        model = genome.get("task_model") if genome.get("task_model") in names else next(iter(names), None)
+        fixed = {"fixed": own[0].get("fixed")} if own else {}
+        members.append(Inherited.model_validate({**genome, **fixed, "task_model": model}))
+    task = {} if own else earlier.task
+    frozen = list(dict.fromkeys([*spec.frozen, *(task.get("frozen") or ())]))
+    keep = task.get("keep") if spec.keep is None else spec.keep
+    return spec.model_copy(update={"inherited": members, "frozen": frozen, "keep": keep})
+
+
+def under_the_users_rules(spec: PromptSpec, data: Dataset) -> PromptSpec:
+    """Beside a start of the user's own, an inherited member gets its fixed messages and protected texts."""
+    members = []
+    for genome in (each.genome() for each in spec.inherited):
+        for start in spec.own_starts()[:1]:
+            for name, text in texts_of(start).items():
+                new = text if name in start.get("fixed", ()) else texts_of(genome)[name]
+                for rule in (each for each in spec.protected() if each in text):
+                    new = new if rule in new else with_rule(new, rule, data)
+                genome = dict(with_text(genome, name, new))
+        members.append(Inherited.model_validate(genome))
+    return spec.model_copy(update={"inherited": members})
+
+
+def _of_a_run(path: Path, most: int) -> Earlier:
+    result = folders.read_result(path)
+    if not result.front:
+        raise InputError(f"start_from: that run is {result.status}, and has no member yet.")
+    with closing(folders.read_journal(path)) as journal:
+        spec, born = journal.spec(), {each.id: each.genome for past in journal.generations() for each in past.children}
+    if "examples" not in born[result.best.id]:
+        raise InputError(f"start_from: a run of {result.method} has no prompts for a table of rows.")
+    names = list(dict.fromkeys(member.id for member in (result.best, *result.front)))
+    return Earlier([born[name] for name in names[:most]], task_of(spec))
+
+
+def _of_an_export(saved: dict[str, Any]) -> Earlier:
+    """An export without a genome, such as InstOptima's, has its examples within its text."""
+    if "genome" in saved:
+        return Earlier([Inherited.model_validate(saved["genome"]).genome()], dict(saved["task"]))
+    if "prompt" in saved:
+        return Earlier([Inherited(definition=saved["prompt"]).genome()], {})
+    [message] = saved["messages"]
+    text = message["content"]
+    for column, slot in saved["placeholders"].items():
+        text = text.replace(slot, f"{{{column}}}")
+    return Earlier([Inherited(definition=text).genome()], {"inputs": list(saved["placeholders"])})

@@ -1,0 +1,26 @@
+"""The embedded task models of a `prompt` run. Each actor hosts one `TaskModels`."""
+
+from collections.abc import Sequence
+
+from evoray.data.dataset import Dataset, Row
+from evoray.endpoints.chat import Reply, Request
+from evoray.methods.prompt.spec import PromptSpec
+from evoray.models.embedded import EmbeddedModel
+from evoray.prompts.genome import ChatPrompt
+from evoray.prompts.prompter import Prompter, Replies
+
+
+class TaskModels:
+    def __init__(self, spec: PromptSpec, data: Dataset) -> None:
+        embedded = {role: model for role, model in spec.task_models().items() if model.embedded}
+        self.models = {
+            role: EmbeddedModel(m.name, spec.precision, fast=spec.fast_paths) for role, m in embedded.items()
+        }
+        self.prompters = {role: Prompter(spec.in_role(role), data) for role in embedded if not spec.pipeline}
+
+    def answer(self, role: str, prompt: ChatPrompt, rows: Sequence[Row], most_tokens: int) -> Replies:
+        return self.prompters[role].answer(self.models[role], prompt, rows, most_tokens)
+
+    def complete(self, role: str, requests: Sequence[Request]) -> list[Reply]:
+        """Answer a pipeline's calls."""
+        return self.models[role].complete(requests)

@@ -1,0 +1,60 @@
+"""The train rows that a prompt gets wrong, from which reflections learn."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from itertools import chain, zip_longest
+
+from numpy.random import Generator
+
+from evoray.data.dataset import Dataset, Row
+from evoray.prompts.grading import Unscorable
+from evoray.prompts.instruction import fields, shown
+from evoray.prompts.operators import shuffled
+from evoray.prompts.outcomes import Outcome
+from evoray.search.interfaces import Genome, Rejected
+
+Mistake = tuple[Row, Outcome]
+Mistakes = Callable[[Genome, int], Awaitable[list[Mistake]]]
+"""A prompt's mistakes in the block of train rows with that number."""
+LESSONS = 3
+"""The blocks at which a reflection may begin. They are few, so that a parent's reflections share their cost."""
+SHOWN_CHARACTERS = 600
+
+
+async def wrong_rows(
+    mistakes: Mistakes, genome: Genome, rng: Generator, enough: int = 1, blocks: int = 1
+) -> list[Mistake]:
+    """Try a prompt on up to so many blocks, until it has made `enough` mistakes. They come in a random order."""
+    first, found = int(rng.integers(LESSONS)), list[Mistake]()
+    for lesson in range(first, first + blocks):
+        try:
+            found += [each for each in await mistakes(genome, lesson) if all(each[0] != row for row, _ in found)]
+        except Unscorable as unscorable:
+            raise Rejected(str(unscorable)) from None
+        if len(found) >= enough:
+            break
+    if not found:
+        raise Rejected("no mistake to learn from")
+    return shuffled(found, rng)
+
+
+def fair_sample(wrong: Sequence[Mistake], most: int) -> list[Mistake]:
+    """The kinds of mistake take turns, so that a common one does not crowd out the others."""
+    kinds = defaultdict[str, list[Mistake]](list)
+    for row, outcome in wrong:
+        confused = [(name, *pair) for name, pair in outcome.label_pairs.items() if pair[0] != pair[1]]
+        kinds[repr((confused, outcome.caveats))].append((row, outcome))
+    return list(filter(None, chain.from_iterable(zip_longest(*kinds.values()))))[:most]
+
+
+def described(row: Row, outcome: Outcome, data: Dataset, part: str) -> str:
+    """A mistake as an operator reads it, with the feedback for all parts and that for this `part`."""
+    cut = {name: shortened(shown(row, name, data)) for name in row}
+    feedback = " ".join(filter(None, map(shortened, (outcome.remarks.get(part, ""), outcome.feedback))))
+    told = {"The model said": shortened(outcome.answer), "Right": cut[data.target], "Feedback": feedback}
+    return "\n".join([fields(cut, data.inputs, data), *(f"{title}: {text}" for title, text in told.items() if text)])
+
+
+def shortened(text: str, most: int = SHOWN_CHARACTERS) -> str:
+    """Shorten a text to its start and its end, where a worked answer has its result."""
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"

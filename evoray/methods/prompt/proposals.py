@@ -1,0 +1,81 @@
+"""A capable operator's reply to its brief, read and applied to the prompt."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from evoray.data.dataset import Row
+from evoray.endpoints.chat import Reply
+from evoray.methods.prompt.brief import CLOSE, OPEN
+from evoray.methods.prompt.editing import Editor
+from evoray.methods.prompt.rewriting import checked
+from evoray.methods.prompt.structure import ITEM, Stretch, fixed_spans, keeps_fixed, with_rule, without
+from evoray.prompts import replies
+from evoray.prompts.genome import texts_of
+from evoray.prompts.instruction import slots_in
+from evoray.search.interfaces import Genome, Reasoned, Rejected
+
+ELEMENT = re.compile(r"(?s)<(reason|add|old|new)>(.*?)</\1>|<(new) ?/>")
+LONGEST_REASON = 500
+LONGEST_BARE_RULE = 400
+"""A reply without tags that is longer than this is taken for talk, and not for a rule."""
+
+
+def applied(reply: Reply, genome: Genome, names: Sequence[str], editor: Editor, rows: Sequence[Row] = ()) -> Reasoned:
+    """The child that a reply proposes for the texts with these `names`, of which the first takes any new rule."""
+    if (reply := replies.visible(reply)).failure or reply.cut_off:
+        raise Rejected(reply.failure or "cut off")
+    reply = replace(reply, text=re.sub(f"[{OPEN}{CLOSE}]", "", reply.text.replace("\r\n", "\n")))
+    elements = [(each[1] or each[3], (each[2] or "").strip()) for each in ELEMENT.finditer(reply.text)]
+    reasons, edits = [text for tag, text in elements if tag == "reason"], [e for e in elements if e[0] != "reason"]
+    texts = {name: texts_of(genome)[name] for name in names}
+    if not elements:
+        texts[names[0]] = _from_bare_text(reply, texts[names[0]], editor)
+    old = None
+    for tag, text in edits:
+        if tag == "add":
+            texts[names[0]] = with_rule(texts[names[0]], text, editor.data) if text else texts[names[0]]
+        elif tag == "new":
+            texts |= _replacing(old, text, texts) if old else {names[0]: _padded_like(texts[names[0]], text)}
+        old = text if tag == "old" else None
+    child = genome
+    for name, text in texts.items():
+        if not re.search(r"\w", text):
+            raise Rejected("empty")
+        if replies.copies_a_row(text, [texts_of(genome)[name]], rows, editor.data):
+            raise Rejected("copies a row")
+        child = checked(child, name, text, editor)
+    if child == genome:
+        raise Rejected("no change")
+    return Reasoned(child, " ".join(reasons[-1].split())[:LONGEST_REASON] if reasons else None)
+
+
+def _padded_like(old: str, new: str) -> str:
+    """A whole new text ends with the line breaks of the old one, which a reply cannot show."""
+    return new + old[len(old.rstrip()) :]
+
+
+def _replacing(old: str, new: str, texts: dict[str, str]) -> dict[str, str]:
+    """The text that has the passage `old`, whatever its spaces, with `new` in its place."""
+    pattern = re.compile(r"\s+".join(map(re.escape, old.split())))
+    for name, text in texts.items():
+        if found := pattern.search(text):
+            stretch = Stretch(text[: found.start()], found[0], text[found.end() :])
+            # An item's bullet may be copied with it, or be left out of its new wording.
+            bullet, had = ITEM.match(new), ITEM.match(old)
+            if bullet and not had and ITEM.fullmatch(stretch.before.rpartition("\n")[2]):
+                new = new[bullet.end(1) :]
+            new = had[1] + new if had and new and not bullet else new
+            return {name: stretch.before + new + stretch.after if new else without(stretch)}
+    raise Rejected("names no passage of the prompt")
+
+
+def _from_bare_text(reply: Reply, old: str, editor: Editor) -> str:
+    """A model that ignores the form writes the whole new text, or else a rule."""
+    text, data = replies.definition_in(reply, [old], editor.data, keeps_slots=False), editor.data
+    if keeps_fixed(old, text, editor.protected, data) and slots_in(text, data) >= slots_in(old, data):
+        return _padded_like(old, text)
+    lines = (old[start:end] for start, end in fixed_spans(old, editor.protected, data))
+    if "\n" in text or len(text) > LONGEST_BARE_RULE or any(line in text for line in lines if " " in line.strip()):
+        raise Rejected("changes a fixed part")
+    return with_rule(old, text, data)

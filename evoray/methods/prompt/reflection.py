@@ -1,0 +1,69 @@
+"""The operators for a capable model. Each gives it a full brief, and gets back one change with its reason."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from numpy.random import Generator
+
+from evoray.endpoints.chat import Request
+from evoray.methods.prompt.brief import Attempt, Brief
+from evoray.methods.prompt.editing import Editor
+from evoray.methods.prompt.lessons import Mistake, Mistakes, fair_sample, wrong_rows
+from evoray.methods.prompt.proposals import applied
+from evoray.methods.prompt.rewriting import homes_of_rules
+from evoray.prompts.genome import evolving, texts_of
+from evoray.prompts.operators import Operators, pick
+from evoray.search.interfaces import Candidate, Reasoned, Rejected
+
+MISTAKES, BLOCKS, ATTEMPTS = 8, 3, 10
+"""The most mistakes in a brief, blocks of train rows that are searched for them, and failed attempts in a brief."""
+REPLY_TOKENS = 500
+
+
+@dataclass(frozen=True)
+class Reflector:
+    writer: Operators
+    editor: Editor
+    mistakes: Mistakes
+    brief: Brief
+    failed: Callable[[], Sequence[Attempt]]
+    """The attempts of finished generations that did not help, the latest last."""
+
+    async def reflect(self, parent: Candidate, rng: Generator) -> Reasoned:
+        wrong = fair_sample(await wrong_rows(self.mistakes, parent.genome, rng, MISTAKES, BLOCKS), MISTAKES)
+        # A pipeline that blames parts by name has them changed as often as it blames them.
+        blamed = [name for _, outcome in wrong for name in outcome.remarks if name in evolving(parent.genome)]
+        return await self._proposal("reflection", parent, blamed, rng, wrong)
+
+    async def shorten(self, parent: Candidate, rng: Generator) -> Reasoned:
+        free = [name for name, _ in self.editor.stretches(parent.genome)]
+        child = await self._proposal("shortening", parent, free, rng)
+        if sum(map(len, texts_of(child.genome).values())) >= sum(map(len, texts_of(parent.genome).values())):
+            raise Rejected("not shorter")
+        return child
+
+    async def cross(self, first: Candidate, second: Candidate, rng: Generator) -> Reasoned:
+        return await self._proposal("crossover", first, self.differing(first, second), rng, mate=second)
+
+    def differing(self, first: Candidate, second: Candidate) -> list[str]:
+        """The names of the texts in which the second has something that the first lacks."""
+        ours, stretches = texts_of(first.genome), self.editor.stretches(second.genome)
+        return [name for name, stretch in stretches if stretch.text not in ours[name]]
+
+    async def _proposal(
+        self,
+        job: str,
+        parent: Candidate,
+        likely: Sequence[str],
+        rng: Generator,
+        wrong: Sequence[Mistake] = (),
+        mate: Candidate | None = None,
+    ) -> Reasoned:
+        """A program is changed in one part, which is drawn from the `likely` ones. A chat is changed anywhere."""
+        genome, homes = parent.genome, homes_of_rules(parent.genome, self.editor.data)
+        names = [pick(likely or homes, rng)] if "parts" in genome else list(dict.fromkeys([*homes, *evolving(genome)]))
+        brief = self.brief.text(job, parent, names, wrong, self.failed()[-ATTEMPTS:], mate)
+        reply = await self.writer.ask(
+            Request((brief,), REPLY_TOKENS, self.writer.temperature, int(rng.integers(2**31)))
+        )
+        return applied(reply, genome, names, self.editor, [row for row, _ in wrong])

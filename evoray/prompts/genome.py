@@ -1,0 +1,111 @@
+"""A prompt's genome: texts by name, train rows as examples, and perhaps the model that it is for.
+
+The texts stand under `definition` for an instruction, under `messages` for a chat, and under `parts` for a program.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from evoray.data.dataset import Dataset, Row
+from evoray.endpoints.chat import Chat
+from evoray.prompts.instruction import Instruction, fields, filled, placeholders, shown, solved
+from evoray.search.interfaces import Genome
+
+FORMS = ("definition", "messages", "parts")
+EXAMPLES = "{examples}"
+"""The mark with which a user gives the examples their place in a message or a part."""
+
+
+@dataclass(frozen=True)
+class Messages:
+    texts: Mapping[str, str]
+    """Each message's text by its name, which is its role, with a number after it where a role repeats."""
+    examples: Sequence[Row] = ()
+
+    def chat(self, row: Row, data: Dataset) -> Chat:
+        """The messages as written, with the examples at their mark, or else as turns before the last user message."""
+        marked = {"examples": _listed(self.examples, data)}
+        chat = [(name.split()[0], filled(text, row, data, marked)) for name, text in self.texts.items()]
+        if has_mark(self.texts, data):
+            return chat
+        last = max(place for place, (role, _) in enumerate(chat) if role == "user")
+        turns = [turn for each in self.examples for turn in _turns(list(self.texts.values())[last], each, data)]
+        return [*chat[:last], *turns, *chat[last:]]
+
+    def text(self, data: Dataset) -> str:
+        return transcript(self.chat({column: f"{{{column}}}" for column in data.inputs}, data))
+
+
+@dataclass(frozen=True)
+class Parts:
+    texts: Mapping[str, str]
+    examples: Sequence[Row] = ()
+
+    def given(self, data: Dataset) -> dict[str, str]:
+        """The texts as the pipeline gets them. It fills the placeholders of a row itself."""
+        if not has_mark(self.texts, data):
+            return dict(self.texts)
+        return {name: text.replace(EXAMPLES, _listed(self.examples, data)) for name, text in self.texts.items()}
+
+    def text(self, data: Dataset) -> str:
+        return transcript(list(self.given(data).items()))
+
+
+ChatPrompt = Instruction | Messages
+"""A prompt that evoray itself sends to a model."""
+
+
+def form_of(genome: Genome) -> str:
+    return next(form for form in FORMS if form in genome)
+
+
+def prompt_of(genome: Genome) -> ChatPrompt | Parts:
+    return Parts(genome["parts"], genome["examples"]) if "parts" in genome else chat_prompt_of(genome)
+
+
+def chat_prompt_of(genome: Genome) -> ChatPrompt:
+    return Messages(genome["messages"], genome["examples"]) if "messages" in genome else Instruction.of(genome)
+
+
+def texts_of(genome: Genome) -> Mapping[str, str]:
+    return {"instruction": genome["definition"]} if "definition" in genome else genome[form_of(genome)]
+
+
+def evolving(genome: Genome) -> dict[str, str]:
+    """The texts that operators may change."""
+    return {name: text for name, text in texts_of(genome).items() if name not in genome.get("fixed", ())}
+
+
+def with_text(genome: Genome, name: str, text: str) -> Genome:
+    form = form_of(genome)
+    return {**genome, form: text if form == "definition" else {**genome[form], name: text}}
+
+
+def has_mark(texts: Mapping[str, str], data: Dataset) -> bool:
+    """Whether the user has marked the place of the examples. An input of that name keeps its placeholder."""
+    return "examples" not in data.inputs and any(EXAMPLES in text for text in texts.values())
+
+
+def template_of(prompt: ChatPrompt, data: Dataset) -> tuple[Chat, dict[str, str]]:
+    """The whole chat, and each input's placeholder in it. These have as many braces as makes them unique."""
+    blank = transcript(prompt.chat(dict.fromkeys(data.inputs, "\0"), data))
+    slots = {column: f"{{{column}}}" for column in data.inputs}
+    while any(slot in blank for slot in slots.values()):
+        slots = {column: f"{{{slot}}}" for column, slot in slots.items()}
+    return prompt.chat(slots, data), slots
+
+
+def transcript(texts: Chat) -> str:
+    """Several texts as one for people to read, each below its name."""
+    return "\n\n".join(f"[{name}]\n{text.rstrip()}" for name, text in texts)
+
+
+def _listed(examples: Sequence[Row], data: Dataset) -> str:
+    return "\n\n".join(solved(example, data) for example in examples)
+
+
+def _turns(template: str, example: Row, data: Dataset) -> Chat:
+    """An example is asked as the row will be, unless some of the row stands in other messages."""
+    has_row = len(placeholders(template, data.inputs)) == len(data.inputs)
+    question = filled(template, example, data) if has_row else fields(example, data.inputs, data)
+    return [("user", question), ("assistant", shown(example, data.target, data))]
