@@ -1,5 +1,6 @@
 """Optimising the instructions of a DSPy program. It needs the extra: `pip install '.[dspy]'`."""
 
+import inspect
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +17,7 @@ from dspy import lm15
 from evoray import api
 from evoray.data.cells import cell
 from evoray.errors import InputError
+from evoray.search.interfaces import digest
 from evoray.spec.fields import local_path
 from evoray.storage.folder import SPEC
 
@@ -53,7 +55,10 @@ def optimize(
             found = [by_row[tuple(row[name] for name in (*inputs, "expected"))] for row in block]
             return [_scored(metric, example, candidate(**example.inputs())) for example in found]
 
-    if (local_path(out) / SPEC).exists():
+    pipeline.__qualname__ = f"optimize<{digest(list(by_row))[:12]}>"
+    if (spec := local_path(out) / SPEC).exists():
+        if pipeline.__qualname__ not in spec.read_text(encoding="utf-8"):
+            raise InputError(f"{out} holds a run on other examples. Choose another folder as `out`.")
         result = api.resume(out, {**settings, "pipeline": pipeline, "parts": parts}, quiet=quiet)
     else:
         with TemporaryDirectory() as folder:
@@ -91,7 +96,10 @@ class _Engine:
 
 
 def _scored(metric: Metric, example: dspy.Example, prediction: dspy.Prediction) -> dict[str, Any]:
-    verdict = metric(example, prediction)
+    """A metric that was written for GEPA also takes a trace, and the name and the trace of a predictor."""
+    parameters = inspect.signature(metric).parameters.values()
+    needed = sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters)
+    verdict = metric(example, prediction, *[None] * (needed - 2))
     score, feedback = (
         (verdict.score, verdict.get("feedback")) if isinstance(verdict, dspy.Prediction) else (verdict, "")
     )

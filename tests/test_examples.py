@@ -117,8 +117,8 @@ def test_the_metric_project_gives_part_credit_and_feedback(endpoint):
 @pytest.mark.long
 def test_the_json_project_improves_its_system_prompt_and_sends_the_export(endpoint):
     sent = follow("json-answer", endpoint, answer=chat_hotel)
-    result = evoray.load("json-answer/runs/moods")
-    assert json.loads(sent)["mood"] == "praise" and result.gain.low > 0 and result.usage.usd <= 0.25
+    result = evoray.load("json-answer/runs/actions")
+    assert json.loads(sent)["action"] == "thank" and result.gain.low > 0 and result.usage.usd <= 0.25
 
 
 @pytest.mark.long

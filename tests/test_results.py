@@ -94,7 +94,7 @@ def test_an_evaluation_that_cannot_be_made_is_refused_with_the_cause(endpoint, c
         (): "data.path is missing",
         (f"data.path={odd}",): "The run has no label 'SALES', as in 1 new row",
         (f"data.path={odd}", "data.target=queue"): "no column 'queue'. data.inputs names those to read in place of",
-        (f"data.path={odd}", "model.name=other"): "model.name cannot change",
+        (f"data.path={odd}", "seed=3"): "seed cannot change",
     }.items():
         assert message in cli("evaluate", tmp_path / "run", *words).stderr
     endpoint.answer = writer

@@ -60,4 +60,7 @@ def _parsed(text: str) -> Any:
         return text[0] == "T"
     if structure_in(text) is None and (items := items_in(text)) is not None:
         return items
-    return json.loads(text, parse_constant=int)  # `int` refuses the words NaN and Infinity, which stay text.
+    value = json.loads(text)
+    if not isinstance(value, list | dict) and json.dumps(value, allow_nan=False) != text:
+        raise ValueError("As a number, a price such as 10.50 or a version such as 3.10 would lose a digit.")
+    return value

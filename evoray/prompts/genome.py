@@ -3,6 +3,7 @@
 The texts stand under `definition` for an instruction, under `messages` for a chat, and under `parts` for a program.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -45,7 +46,8 @@ class Parts:
         """The texts as the pipeline gets them. It fills the placeholders of a row itself."""
         if not has_mark(self.texts, data):
             return dict(self.texts)
-        return {name: text.replace(EXAMPLES, _listed(self.examples, data)) for name, text in self.texts.items()}
+        listed = _listed(self.examples, data)
+        return {name: re.sub(r"\{\{examples}}|\{examples}", lambda _: listed, t) for name, t in self.texts.items()}
 
     def text(self, data: Dataset) -> str:
         return transcript(list(self.given(data).items()))

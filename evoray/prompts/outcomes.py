@@ -30,6 +30,8 @@ class Outcome:
     """Such a pair of labels for each field of a JSON answer that has labels."""
     remarks: Mapping[str, str] = field(default_factory=dict)
     """A pipeline's feedback for single parts of its prompt, by their names."""
+    trace: Sequence[str] = ()
+    """A line for each of a pipeline's first calls, with what was sent and what came back."""
 
     @property
     def label_pairs(self) -> Mapping[str, Sequence[str]]:

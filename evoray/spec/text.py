@@ -123,11 +123,12 @@ class TaskSpec(TextSpec):
 
     def on_another_model(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
         """A model that is given no place of its own is reached as the run's is. The judge stays where it is."""
-        names = {model.name for model in self.task_models().values()}
-        if "model.name" not in given or names == {given["model.name"]}:
+        known = {model.name: model for model in self.task_models().values()}
+        if "model.name" not in given or list(known) == [name := str(given["model.name"])]:
             return None
-        moves = given.get("model.base_url", self.model.base_url) != self.model.base_url or "model.serve" in given
-        inherited = {} if moves else self.model.model_dump(exclude={"name", "price", "max_tokens"})
+        like = known.get(name, self.model)
+        moves = given.get("model.base_url", like.base_url) != like.base_url or "model.serve" in given
+        inherited = {} if moves else like.model_dump(exclude=set() if name in known else {"price", "max_tokens"})
         values = merged(self.model_dump(exclude={"models"}) | {"model": inherited}, given)
         is_remote = values["model"].get("base_url") or values["model"].get("serve")
         return values | ({"scoring": "generate"} if is_remote and self.scoring else {})

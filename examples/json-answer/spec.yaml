@@ -4,8 +4,8 @@ population: 4
 generations: 3
 
 data:
-  path: ../data/moods.csv
-  target: [topic, mood]              # answered as one JSON object
+  path: ../data/actions.csv
+  target: [topic, action]              # answered as one JSON object
 messages:
   - {role: system, file: system.md}
   - {role: user, file: user.txt}

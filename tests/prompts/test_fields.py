@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from evoray.data import fields
 from evoray.data.dataset import Dataset
 from evoray.data.splits import read_dataset, with_new_test
 from evoray.prompts.matching import Matcher
@@ -15,8 +16,8 @@ TRUTH = {"mood": "glad", "people": [{"name": "Ada", "is": "cook"}, {"name": "Bo"
 
 def matched(truth, reply, **keys):
     row = {"q": "?", "a": json.dumps(truth)}
-    fields = {key: ["glad", "sad"] * (key == "mood") for key in truth} if isinstance(truth, dict) else {}
-    data = Dataset(["q"], "a", [], {"train": [row]}, fields=fields, **keys)
+    keys["fields"] = {key: ["glad", "sad"] * (key == "mood") for key in truth} if isinstance(truth, dict) else {}
+    data = Dataset(["q"], "a", [], {"train": [row]}, **keys)
     match = Matcher("json", data)(reply if isinstance(reply, str) else json.dumps(reply), row)
     assert sorted(match.metrics) == sorted(json_metrics("json", data))
     return match
@@ -45,6 +46,8 @@ def test_feedback_names_the_wrong_field_and_entities_are_a_set(change, feedback)
         (f"```json\n{json.dumps(TRUTH)}\n```", True, "a fence or words"),
         ({"mood": "glad"}, False, "lacks the key 'people', 'box'"),
         (TRUTH | {"mood": "merry"}, False, "has to be one of 'glad', 'sad'"),
+        (TRUTH | {"box": 1}, False, "'box' has to be a list"),
+        (TRUTH | {"box": [float("nan")]}, False, ""),
         ("No idea.", False, "no valid JSON"),
         ('{"mood": ' + "[" * 900 + "]" * 900 + "}", False, ""),
     ],
@@ -66,6 +69,16 @@ def test_columns_have_no_types_and_may_come_with_a_reason():
     truth, columns = {"stars": 5, "place": "Oslo", "note": None}, ["stars", "place", "note"]
     assert matched(truth, {"why": "Clear.", "stars": "5", "place": "oslo"}, joined=columns).right
     assert not matched(truth, {"why": "Clear."} | truth).right and not matched(truth, truth | {"stars": "5"}).right
+
+
+def test_a_price_keeps_its_digits_and_may_be_answered_as_a_number():
+    rows = [{"total": "10.50", "version": "3.10"}, {"total": "3", "version": "2"}]
+    fields.join(rows, {"total": "total", "version": "version"}, "a")
+    truth, columns = json.loads(rows[0]["a"]), ["total", "version"]
+    assert (
+        truth == {"total": "10.50", "version": "3.10"} and matched(truth, truth | {"total": 10.5}, joined=columns).right
+    )
+    assert not matched(truth, truth | {"version": "3.1"}, joined=columns).right
 
 
 def test_several_columns_become_one_typed_object_also_on_new_rows(tmp_path):

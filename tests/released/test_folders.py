@@ -12,7 +12,7 @@ import evoray
 from evoray.runtime.cluster import connected
 from tests.methods.mopo.support import writer
 from tests.methods.prompt.support import world
-from tests.support import KEY, is_operator, outcome
+from tests.support import KEY, is_operator
 
 ANSWERS = {"prompt": world, "instoptima": world, "mopo": writer}
 
@@ -71,7 +71,8 @@ def test_an_evaluation_is_not_paid_for_again(released, endpoint):
     after = evoray.evaluate(
         released / "prompt", {"data.path": "recipe:tickets", "data.limit.test": 6, "model.base_url": endpoint.url}
     )
-    assert outcome(after)["front"] == outcome(before)["front"] and not endpoint.calls
+    fronts = [[each.model_dump(exclude={"confusions"}) for each in result.front] for result in (before, after)]
+    assert fronts[0] == fronts[1] and not endpoint.calls
 
 
 def test_a_sweep_shows_and_resumes(released, cli):

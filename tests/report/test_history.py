@@ -3,10 +3,11 @@ import pytest
 
 import evoray
 from evoray.engine.lifecycle import view_of
+from evoray.report.changes import word_changes
 from evoray.report.page import history, write_report
 from evoray.search.interfaces import Candidate, Generation, Objective, Score
 from tests.methods.prompt.support import spec_of
-from tests.support import error, is_operator
+from tests.support import error
 
 
 def generation(number, *points):
@@ -23,7 +24,7 @@ def test_hypervolume_counts_all_candidates_so_far_and_none_without_scores():
 
 
 def test_changes_mark_whole_words():
-    parts = history.changes("Route the ticket.", "Sort the ticket now.")
+    parts = word_changes("Route the ticket.", "Sort the ticket now.")
     assert parts == [("del", "Route"), ("ins", "Sort"), ("span", " the ticket"), ("ins", " now"), ("span", ".")]
 
 
@@ -33,7 +34,7 @@ def test_a_report_can_be_built_at_any_moment_of_a_run_and_a_failed_run_has_one(e
 
     def answer(body):
         with endpoint.lock:
-            if (now := evoray.load(tmp_path)).front and now.generations == 2 and is_operator(body):
+            if (now := evoray.load(tmp_path)).front and now.generations == 2:
                 return error(401)
             if (moment := (bool(now.front), now.generations)) not in pages:
                 pages[moment] = write_report(tmp_path, view_of).read_text()

@@ -23,21 +23,18 @@ MATCHES = {
     "json": "A reply is right if all fields of its JSON are. It is valid if it is that JSON and nothing else.",
     "exact": "A reply is right if it is the true answer, word for word.",
 }
-REPLY = f"""Reply in one of these two forms, and with nothing else.
-
-To add a rule of one to three sentences, which is then put among the prompt's rules:
-<reason>The cause that you found and why this helps, in one sentence for the prompt's owner.</reason>
-<add>The rule.</add>
-
-To reword or delete a passage that is not fixed:
-<reason>As above.</reason>
+REASON = "<reason>The cause that you found and why this helps, in one sentence for the prompt's owner.</reason>"
+TO_ADD = f"""To add a rule of one to three sentences, which is then put among the prompt's rules:
+{REASON}
+<add>The rule.</add>"""
+TO_REWORD = f"""To reword or delete what is not fixed, with a pair of old and new for each passage concerned:
+{REASON}
 <old>The passage, copied exactly.</old>
-<new>What takes its place, or nothing.</new>
-
-Write no new {{placeholder}}, and do not contradict a rule between {OPEN} and {CLOSE}."""
+<new>What takes its place, or nothing.</new>"""
+LIMITS = f"Write no new {{placeholder}}, and do not contradict a rule between {OPEN} and {CLOSE}."
 JOBS = {
-    "reflection": "Find one cause that several of the mistakes share, beginning with the first, and mend it. "
-    "The change has to hold for new rows too, so quote no row. Every word is paid for on every row.",
+    "reflection": "Find one cause that many mistakes share, and mend it. Among equally common causes, take that of the "
+    "first mistake shown. The change has to hold for new rows, so quote no row. Every word is paid for on every row.",
     "shortening": "Make the prompt cheaper without making its answers worse. Delete or condense one passage.",
     "crossover": "The other prompt may have something that this one lacks. Bring over its one most useful idea.",
 }
@@ -68,6 +65,7 @@ class Brief:
         """The request for a change in the texts with these `names`. All others are shown as fixed."""
         mistakes = (f"<mistake>\n{described(*each, self.data, names[0])}\n</mistake>" for each in wrong)
         within = f"Change the part {names[0]!r} alone. " if "parts" in parent.genome else ""
+        forms = [TO_ADD] * (job != "shortening") + [TO_REWORD]
         sections = {
             "The prompt": self._prompt(parent.genome, names),
             "The task": self._task(parent.genome),
@@ -77,7 +75,9 @@ class Brief:
             "Another prompt": mate and f"{self._texts(mate.genome, None)}\n{self._scores(mate)}",
             "Changes that were tried and did not help": "\n".join(f"- {a.change} Result: {a.result}." for a in failed),
             "Advice from the prompt's owner": self.spec.advice,
-            "Your job": f"{within}{JOBS[job]}\n\n{REPLY}",
+            "Your job": "\n\n".join(
+                [within + JOBS[job], "Reply in a form below, and with nothing else.", *forms, LIMITS]
+            ),
         }
         return "\n\n".join([OPENING, *(f"== {title} ==\n{text}" for title, text in sections.items() if text)])
 
@@ -128,7 +128,7 @@ class Brief:
         values = [f"{name.rpartition(':')[2]} {value:.3f}" for name, value in score.values.items() if name not in COSTS]
         values += [f"{score.values['tokens']:.0f} tokens a row"] if "tokens" in score.values else []
         caveats = "".join(f" {count} rows: {reason}." for reason, count in score.caveats.items())
-        aim = f"The aim is a higher {measured(self.spec)[0].rpartition(':')[2]}."
+        aim = f"The metric that counts is {measured(self.spec)[0].rpartition(':')[2]}."
         return f"On {score.rows} rows: {', '.join(values)}.{caveats} {aim}"
 
 

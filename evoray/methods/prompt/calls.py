@@ -19,7 +19,7 @@ from evoray.prompts.grading import Unscorable, costs_of
 from evoray.prompts.outcomes import Outcome
 
 REPLY_TOKENS = 512
-THREADS = 64
+THREADS, TRACED_CALLS = 64, 4
 TICK_SECONDS = 0.1
 """Calls to an embedded model leave together at the next tick, so that those of a block's rows form one batch."""
 
@@ -33,18 +33,18 @@ class Caller:
 
     def __init__(self, send: Ask, seed: int) -> None:
         self.send, self.seed, self.loop = send, seed, asyncio.get_running_loop()
-        self.replies: list[Reply] = []
+        self.calls: list[tuple[Request, Reply]] = []
         self.stop: BaseException | None = None
         """What has ended the run's calls, such as a cap or an endpoint that stays down."""
 
     def __call__(
-        self, messages: str | Sequence[Mapping[str, str]], *, max_tokens: int | None = None, temperature: float = 0.0
+        self, messages: str | Sequence[Mapping[str, str]], max_tokens: int | None = None, temperature: float = 0.0
     ) -> str:
         """The model's reply to a user message or to a chat, without its thoughts."""
         chat = [("user", messages)] if isinstance(messages, str) else [(m["role"], m["content"]) for m in messages]
         if not chat or not all(isinstance(text, str) for turn in chat for text in turn):
             raise TypeError("ask takes a text, or a list of messages whose role and content are texts")
-        settings = {"temperature": float(temperature), "seed": self.seed + len(self.replies) * bool(temperature)}
+        settings = {"temperature": float(temperature), "seed": self.seed + len(self.calls) * bool(temperature)}
         will_do = (lambda text: bool(without_thoughts(text))) if max_tokens else None
         request = Request.of(chat, max_tokens or REPLY_TOKENS, has_answer=will_do, **settings)
         if self.stop:
@@ -54,7 +54,7 @@ class Caller:
         except Exception as error:
             self.stop = error
             raise CallFailed("the run has stopped") from error
-        self.replies.append(reply)
+        self.calls.append((request, reply))
         if reply.failure:
             raise CallFailed(reply.failure)
         return without_thoughts(reply.text)
@@ -95,12 +95,12 @@ class CallingPipeline:
             outcome = Outcome(feedback=failure(error), caveats=[f"the pipeline failed with {type(error).__name__}"])
         if caller.stop:
             raise caller.stop
-        if lost := next((reply.failure for reply in caller.replies if reply.unanswered), None):
+        replies = [reply for _, reply in caller.calls]
+        if lost := next((reply.failure for reply in replies if reply.unanswered), None):
             outcome = Outcome(feedback=f"unanswered: {lost}", caveats=[f"unanswered: {lost}"], unanswered=True)
-        spent = {"calls": len(caller.replies), **costs_of(self.spec, caller.replies)}
-        steps = [f"Call {n} replied {shortened(r.text, 200)!r}." for n, r in enumerate(caller.replies[:4], start=1)]
-        feedback = " ".join([*steps * (not outcome.caveats), outcome.feedback]).strip()
-        return replace(outcome, values={**outcome.values, **spent}, feedback=feedback)
+        spent = {"calls": len(replies), **costs_of(self.spec, replies)}
+        trace = [f"Call {n}: {_traced(*call, prompt)}" for n, call in enumerate(caller.calls[:TRACED_CALLS], start=1)]
+        return replace(outcome, values={**outcome.values, **spent}, trace=trace)
 
     async def _send(self, request: Request) -> Reply:
         """Equal requests wait for each other, so that the record answers all but the first."""
@@ -109,3 +109,16 @@ class CallingPipeline:
                 now = asyncio.get_running_loop().time()
                 await asyncio.sleep(math.ceil(now / TICK_SECONDS) * TICK_SECONDS - now)
             return await self.ask(request)
+
+
+def _traced(request: Request, reply: Reply, prompt: Texts) -> str:
+    """A call in one line. The prompt's own texts stand as their names, which shows where each of them goes."""
+    parts, sent = {"prompt": prompt} if isinstance(prompt, str) else prompt, []
+    first, *later = request.messages
+    for message in [first, *later[-1:]]:
+        text = message["content"]
+        for name, part in parts.items():
+            text = text.replace(part, f"[{name}]")
+        sent.append(f"{message['role']} {shortened(text, 160)!r}")
+    cut = f", cut off at {reply.output_tokens} tokens" * reply.cut_off
+    return f"{', '.join(sent)} -> {shortened(reply.text, 200)!r}{cut}"

@@ -27,9 +27,10 @@ from evoray.methods.prompt.evolution import PromptEvolution
 from evoray.methods.prompt.method import founders_of
 from evoray.methods.prompt.pipeline import Pipeline
 from evoray.methods.prompt.spec import PromptSpec
+from evoray.methods.prompt.structure import free_stretches
 from evoray.methods.prompt.view import PromptView
 from evoray.prompts.decoding import birth_estimate, limit_fact, row_estimate
-from evoray.prompts.genome import texts_of
+from evoray.prompts.genome import evolving, texts_of
 from evoray.prompts.grading import functions_of
 from evoray.prompts.task import confirmation_rows, without_leaks
 from evoray.search.budget import Spend
@@ -58,8 +59,14 @@ def resolve(spec: PromptSpec, sets: Sets, progress: Progress) -> PromptSpec:
     if spec.inherited:
         progress.say(f"Founders: {counted(len(spec.inherited), 'member')} of {spec.start_from}.")
     if spec.keep:
-        kept = f"{counted(len(spec.keep), 'sentence')} that the data may not test, letter for letter"
-        progress.say(f"Kept: {kept}: {listed(spec.keep, 8)}. keep=[] lets the search cut them.")
+        texts = [text for start in spec.starts() for text in evolving(start).values()]
+        free = [each.text for text in texts for each in free_stretches(text, spec.protected(), data)]
+        kept = (
+            f"Kept: {counted(len(spec.keep), 'sentence')} that the data may not test. keep=[] lets the search cut them."
+        )
+        progress.say(f"{kept} It may add rules, and reword {listed(free, 8) or 'nothing'}.")
+    if any("{{" in message.content for message in spec.messages):
+        progress.say("Note: the messages have double braces, which are sent as they are, and not as single ones.")
     if not spec.pipeline:
         functions_of(spec.measured(), data)
     if len(spec.models) > 1 and not spec.is_priced():

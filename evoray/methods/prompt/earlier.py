@@ -10,8 +10,9 @@ from evoray.data.dataset import Dataset
 from evoray.errors import InputError
 from evoray.formatting import counted, listed
 from evoray.methods.prompt.messages import Inherited
+from evoray.methods.prompt.placing import with_rule
 from evoray.methods.prompt.spec import PromptSpec
-from evoray.methods.prompt.structure import with_rule
+from evoray.methods.prompt.structure import Stretch
 from evoray.prompts.genome import form_of, texts_of, with_text
 from evoray.prompts.task import question_of
 from evoray.search.interfaces import Genome
@@ -84,11 +85,13 @@ def with_members(spec: PromptSpec, earlier: Earlier) -> PromptSpec:
     members = []
     for genome in earlier.genomes:
         model = genome.get("task_model") if genome.get("task_model") in names else next(iter(names), None)
-        fixed = {"fixed": own[0].get("fixed")} if own else {}
-        members.append(Inherited.model_validate({**genome, **fixed, "task_model": model}))
+        if own:
+            genome = {**_without_old_rules(genome, own[0], earlier), "fixed": own[0].get("fixed")}
+        members.append(Inherited.model_validate({**genome, "task_model": model}))
     task = {} if own else earlier.task
     frozen = list(dict.fromkeys([*spec.frozen, *(task.get("frozen") or ())]))
-    keep = task.get("keep") if spec.keep is None else spec.keep
+    kept = task.get("keep") and [rule for rule in task["keep"] if any(rule in t for t in texts_of(first).values())]
+    keep = kept if spec.keep is None else spec.keep
     return spec.model_copy(update={"inherited": members, "frozen": frozen, "keep": keep})
 
 
@@ -104,6 +107,16 @@ def under_the_users_rules(spec: PromptSpec, data: Dataset) -> PromptSpec:
                 genome = dict(with_text(genome, name, new))
         members.append(Inherited.model_validate(genome))
     return spec.model_copy(update={"inherited": members})
+
+
+def _without_old_rules(genome: Genome, start: Genome, earlier: Earlier) -> Genome:
+    """A rule that the user has removed or reworded since the earlier run must not come back with its members."""
+    for name, text in texts_of(genome).items():
+        for rule in (*(earlier.task.get("keep") or ()), *(earlier.task.get("frozen") or ())):
+            if rule in text and rule not in texts_of(start)[name]:
+                text = Stretch(*text.partition(rule)).removed()
+        genome = with_text(genome, name, text if text.strip() else texts_of(start)[name])
+    return genome
 
 
 def _of_a_run(path: Path, most: int) -> Earlier:

@@ -7,17 +7,8 @@ from dataclasses import dataclass
 from numpy.random import Generator
 
 from evoray.data.dataset import Dataset, Row
-from evoray.methods.prompt.structure import (
-    LABEL_LIST,
-    SENTENCE,
-    Stretch,
-    free_stretches,
-    has_structure,
-    keeps_fixed,
-    passages,
-    row_first,
-    without,
-)
+from evoray.methods.prompt.passages import LABEL_LIST, SENTENCE, has_structure, passages
+from evoray.methods.prompt.structure import Stretch, free_stretches, keeps_fixed, row_first
 from evoray.prompts.genome import evolving, texts_of, with_text
 from evoray.prompts.instruction import placeholders, slots_in
 from evoray.prompts.operators import pick, shuffled
@@ -65,34 +56,45 @@ class Editor:
         texts = evolving(genome).items()
         return [(name, each) for name, text in texts for each in free_stretches(text, self.protected, self.data)]
 
-    def cuts(self, genome: Genome) -> list[tuple[str, str]]:
-        """Each text without one of its free sentences, where it has others and keeps all that is fixed."""
+    def sentences(self, genome: Genome) -> list[tuple[str, Stretch]]:
+        """The free sentences that a text could do without: it has other prose, and they explain no label."""
         found = []
         for name, stretch in self.stretches(genome):
-            old = texts_of(genome)[name]
+            prose = passages(texts_of(genome)[name])
+            meanings = {each.start for each in prose if each.closing or self.data.is_label(each.term)}
             for sentence in SENTENCE.finditer(stretch.text):
-                before, after = stretch.text[: sentence.start()], stretch.text[sentence.end() :]
-                new = without(Stretch(stretch.before + before, sentence[0], after + stretch.after))
-                is_whole = slots_in(new, self.data) == slots_in(old, self.data) and passages(new)
-                found += [(name, new)] * bool(is_whole and keeps_fixed(old, new, self.protected, self.data))
+                before, after = stretch.before + stretch.text[: sentence.start()], stretch.text[sentence.end() :]
+                is_all = len(prose) == 1 and len(sentence[0]) == prose[0].end - prose[0].start
+                if not (is_all or len(before) in meanings or slots_in(sentence[0], self.data)):
+                    found.append((name, Stretch(before, sentence[0], after + stretch.after)))
         return found
 
     def cut(self, genome: Genome, rng: Generator) -> Genome:
         """Leave out a sentence or, of a plain instruction that has only one, a stretch of words."""
-        if cuts := self.cuts(genome):
-            return with_text(genome, *pick(cuts, rng))
+        if sentences := self.sentences(genome):
+            name, sentence = pick(sentences, rng)
+            return self.checked(genome, name, sentence.removed())
         name, stretch = pick(self.stretches(genome), rng)
         words = stretch.text.split()
         count = int(rng.integers(len(words) // 4, len(words) // 2 + 1))
         start = rng.integers(len(words) - count + 1)
-        text = " ".join([*words[:start], *words[start + count :]])
-        if slots_in(text, self.data) != slots_in(stretch.text, self.data):
-            raise Rejected("lost placeholder")
-        return with_text(genome, name, stretch.replaced(text))
+        return self.checked(genome, name, stretch.replaced(" ".join([*words[:start], *words[start + count :]])))
 
     def can_cut(self, genome: Genome) -> bool:
         is_plain = not any(map(has_structure, evolving(genome).values()))
-        return bool(self.cuts(genome) or (is_plain and self.stretches(genome)))
+        return bool(self.sentences(genome) or (is_plain and self.stretches(genome)))
+
+    def checked(self, genome: Genome, name: str, text: str) -> Genome:
+        """The genome with a new text, which has to keep all that is fixed. A chat's row stays where it is."""
+        old, data = texts_of(genome)[name], self.data
+        if not keeps_fixed(old, text, self.protected, data):
+            raise Rejected("changes a fixed part")
+        slots, known = slots_in(text, data), slots_in(old, data)
+        if known - slots:
+            raise Rejected("lost placeholder")
+        if slots.difference(known, data.inputs if "definition" in genome else ()):
+            raise Rejected("unknown placeholder")
+        return with_text(genome, name, text)
 
     def list_labels(self, genome: Genome, rng: Generator) -> Genome:
         """End the definition with the labels in a new order, or remove that list."""

@@ -52,7 +52,8 @@ def described(row: Row, outcome: Outcome, data: Dataset, part: str) -> str:
     cut = {name: shortened(shown(row, name, data)) for name in row}
     feedback = " ".join(filter(None, map(shortened, (outcome.remarks.get(part, ""), outcome.feedback))))
     told = {"The model said": shortened(outcome.answer), "Right": cut[data.target], "Feedback": feedback}
-    return "\n".join([fields(cut, data.inputs, data), *(f"{title}: {text}" for title, text in told.items() if text)])
+    lines = (f"{title}: {text}" for title, text in told.items() if text)
+    return "\n".join([fields(cut, data.inputs, data), *outcome.trace, *lines])
 
 
 def shortened(text: str, most: int = SHOWN_CHARACTERS) -> str:

@@ -10,8 +10,9 @@ from numpy.random import Generator
 from evoray.methods.prompt.brief import Attempt, Brief
 from evoray.methods.prompt.editing import Editor, differences
 from evoray.methods.prompt.lessons import Mistakes, wrong_rows
+from evoray.methods.prompt.placing import homes_of_rules
 from evoray.methods.prompt.reflection import Reflector
-from evoray.methods.prompt.rewriting import Rewriter, homes_of_rules
+from evoray.methods.prompt.rewriting import Rewriter
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import objectives_of
 from evoray.prompts.genome import has_mark

@@ -3,20 +3,22 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 from evoray.data.dataset import Row
 from evoray.endpoints.chat import Reply
 from evoray.methods.prompt.brief import CLOSE, OPEN
 from evoray.methods.prompt.editing import Editor
-from evoray.methods.prompt.rewriting import checked
-from evoray.methods.prompt.structure import ITEM, Stretch, fixed_spans, keeps_fixed, with_rule, without
+from evoray.methods.prompt.passages import ITEM, ends_a_sentence
+from evoray.methods.prompt.placing import with_rule
+from evoray.methods.prompt.structure import Stretch, fixed_spans, keeps_fixed
 from evoray.prompts import replies
 from evoray.prompts.genome import texts_of
 from evoray.prompts.instruction import slots_in
 from evoray.search.interfaces import Genome, Reasoned, Rejected
 
 ELEMENT = re.compile(r"(?s)<(reason|add|old|new)>(.*?)</\1>|<(new) ?/>")
-LONGEST_REASON = 500
+LONGEST_REASON, MOST_PLACES = 500, 20
 LONGEST_BARE_RULE = 400
 """A reply without tags that is longer than this is taken for talk, and not for a rule."""
 
@@ -36,7 +38,7 @@ def applied(reply: Reply, genome: Genome, names: Sequence[str], editor: Editor, 
         if tag == "add":
             texts[names[0]] = with_rule(texts[names[0]], text, editor.data) if text else texts[names[0]]
         elif tag == "new":
-            texts |= _replacing(old, text, texts) if old else {names[0]: _padded_like(texts[names[0]], text)}
+            texts |= _replacing(old, text, texts, editor) if old else {names[0]: _padded_like(texts[names[0]], text)}
         old = text if tag == "old" else None
     child = genome
     for name, text in texts.items():
@@ -44,7 +46,7 @@ def applied(reply: Reply, genome: Genome, names: Sequence[str], editor: Editor, 
             raise Rejected("empty")
         if replies.copies_a_row(text, [texts_of(genome)[name]], rows, editor.data):
             raise Rejected("copies a row")
-        child = checked(child, name, text, editor)
+        child = editor.checked(child, name, text)
     if child == genome:
         raise Rejected("no change")
     return Reasoned(child, " ".join(reasons[-1].split())[:LONGEST_REASON] if reasons else None)
@@ -55,19 +57,24 @@ def _padded_like(old: str, new: str) -> str:
     return new + old[len(old.rstrip()) :]
 
 
-def _replacing(old: str, new: str, texts: dict[str, str]) -> dict[str, str]:
-    """The text that has the passage `old`, whatever its spaces, with `new` in its place."""
-    pattern = re.compile(r"\s+".join(map(re.escape, old.split())))
+def _replacing(old: str, new: str, texts: dict[str, str], editor: Editor) -> dict[str, str]:
+    """The text that has the passage `old`, whatever its spaces, with `new` in the first place where that may change."""
+    pattern, edits = re.compile(r"\s+".join(map(re.escape, old.split()))), []
     for name, text in texts.items():
-        if found := pattern.search(text):
-            stretch = Stretch(text[: found.start()], found[0], text[found.end() :])
-            # An item's bullet may be copied with it, or be left out of its new wording.
-            bullet, had = ITEM.match(new), ITEM.match(old)
-            if bullet and not had and ITEM.fullmatch(stretch.before.rpartition("\n")[2]):
-                new = new[bullet.end(1) :]
-            new = had[1] + new if had and new and not bullet else new
-            return {name: stretch.before + new + stretch.after if new else without(stretch)}
-    raise Rejected("names no passage of the prompt")
+        for found in islice(pattern.finditer(text), MOST_PLACES):
+            edits.append((name, _edited(Stretch(text[: found.start()], found[0], text[found.end() :]), new)))
+    if not edits:
+        raise Rejected("names no passage of the prompt")
+    allowed = ((name, text) for name, text in edits if keeps_fixed(texts[name], text, editor.protected, editor.data))
+    return dict([next(allowed, edits[0])])
+
+
+def _edited(old: Stretch, new: str) -> str:
+    """An item's bullet may be copied with it, or be left out of its new wording."""
+    bullet, had = ITEM.match(new), ITEM.match(old.text)
+    if bullet and not had and ITEM.fullmatch(old.before.rpartition("\n")[2]):
+        new = new[bullet.end(1) :]
+    return old.before + (had[1] if had and not bullet else "") + new + old.after if new else old.removed()
 
 
 def _from_bare_text(reply: Reply, old: str, editor: Editor) -> str:
@@ -78,4 +85,6 @@ def _from_bare_text(reply: Reply, old: str, editor: Editor) -> str:
     lines = (old[start:end] for start, end in fixed_spans(old, editor.protected, data))
     if "\n" in text or len(text) > LONGEST_BARE_RULE or any(line in text for line in lines if " " in line.strip()):
         raise Rejected("changes a fixed part")
+    if not ends_a_sentence(text):
+        raise Rejected("no change")
     return with_rule(old, text, data)

@@ -9,8 +9,8 @@ from evoray.endpoints.chat import Request
 from evoray.methods.prompt.brief import Attempt, Brief
 from evoray.methods.prompt.editing import Editor
 from evoray.methods.prompt.lessons import Mistake, Mistakes, fair_sample, wrong_rows
+from evoray.methods.prompt.placing import homes_of_rules
 from evoray.methods.prompt.proposals import applied
-from evoray.methods.prompt.rewriting import homes_of_rules
 from evoray.prompts.genome import evolving, texts_of
 from evoray.prompts.operators import Operators, pick
 from evoray.search.interfaces import Candidate, Reasoned, Rejected

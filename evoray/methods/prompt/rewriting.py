@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from numpy.random import Generator
 
-from evoray.data.dataset import Dataset
 from evoray.methods.prompt.editing import Editor
 from evoray.methods.prompt.lessons import Mistakes, described, wrong_rows
-from evoray.methods.prompt.structure import Stretch, keeps_fixed, passages, rules_of, with_rule
+from evoray.methods.prompt.passages import passages
+from evoray.methods.prompt.placing import homes_of_rules, with_rule
+from evoray.methods.prompt.structure import Stretch
 from evoray.prompts import requests
-from evoray.prompts.genome import evolving, texts_of, with_text
-from evoray.prompts.instruction import SLOT, slots_in
+from evoray.prompts.genome import texts_of
+from evoray.prompts.instruction import SLOT
 from evoray.prompts.operators import Operators, pick
 from evoray.prompts.requests import Parent
 from evoray.search.interfaces import Candidate, Genome, Rejected
@@ -77,26 +78,4 @@ class Rewriter:
         return await self.writer.definition(turns, [text * whole], rng, [row for row, _ in wrong], ROOM)
 
     def _with(self, parent: Candidate, name: str, text: str) -> Genome:
-        return checked(parent.genome, name, text, self.editor)
-
-
-def homes_of_rules(genome: Genome, data: Dataset) -> list[str]:
-    """The texts that a new rule may go into: any part of a program, or the message that has a chat's rules."""
-    texts = evolving(genome)
-    if "messages" not in genome:
-        return list(texts)
-    with_prose = [name for name, text in texts.items() if passages(text)]
-    return ([name for name in with_prose if rules_of(texts[name], data)] or with_prose)[:1]
-
-
-def checked(genome: Genome, name: str, text: str, editor: Editor) -> Genome:
-    """The genome with a new text, which has to keep all that is fixed. In a chat or a program, the row stays put."""
-    old, data = texts_of(genome)[name], editor.data
-    if not keeps_fixed(old, text, editor.protected, data):
-        raise Rejected("changes a fixed part")
-    slots, known = slots_in(text, data), slots_in(old, data)
-    if known - slots:
-        raise Rejected("lost placeholder")
-    if slots.difference(known, data.inputs if "definition" in genome else ()):
-        raise Rejected("unknown placeholder")
-    return with_text(genome, name, text)
+        return self.editor.checked(parent.genome, name, text)

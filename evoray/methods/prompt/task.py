@@ -1,6 +1,6 @@
 """What the `prompt` recipe infers from the spec and the rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from statistics import median
 
 from evoray.data.dataset import Dataset
@@ -14,6 +14,7 @@ from evoray.methods.prompt.pipeline import takes_ask
 from evoray.methods.prompt.rules import rules_in
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.prompts import task
+from evoray.prompts.genome import EXAMPLES, texts_of
 from evoray.prompts.instruction import fields, placeholders
 from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, json_metrics
 from evoray.search.interfaces import Objective
@@ -33,11 +34,19 @@ def resolve(spec: PromptSpec, data: Dataset) -> PromptSpec:
     is_users = bool(spec.starts())
     resolved = _for_a_pipeline(spec, data) if spec.pipeline else _for_a_model(spec, data)
     rules = [rule for start in resolved.starts() for rule in rules_in(start, data)] if is_users else []
-    keep = list(dict.fromkeys(rules)) if spec.keep is None else spec.keep
+    keep = list(dict.fromkeys(rules if spec.keep is None else (_as_sent(each, spec, data) for each in spec.keep)))
+    texts = [text for start in resolved.starts() for text in texts_of(start).values()]
+    if absent := [rule for rule in keep if not any(rule in text for text in texts)]:
+        raise InputError(f"keep: {absent[0]!r} has to stand in the starting prompt, letter for letter.")
     resolved = under_the_users_rules(resolved.model_copy(update={"keep": keep}), data)
     if not objectives_of(resolved)[0].maximize:
         raise InputError(f"objectives: {listed(spec.objectives)} would only reward an empty prompt. Add a metric.")
     return recorded_spec(resolved.model_dump())
+
+
+def _as_sent(text: str, spec: PromptSpec, data: Dataset) -> str:
+    """A text with its placeholders in single braces. A pipeline fills its own, and gets them as they are."""
+    return text if spec.pipeline else task.with_single_braces(text, data).replace(f"{{{EXAMPLES}}}", EXAMPLES)
 
 
 def _for_a_pipeline(spec: PromptSpec, data: Dataset) -> PromptSpec:
@@ -58,7 +67,7 @@ def _for_a_model(spec: PromptSpec, data: Dataset) -> PromptSpec:
     prose = is_text and median(word_count(data.accepted(row)[0]) for row in data.splits["train"]) > 3
     objectives = spec.objectives or [*(spec.rubrics or ["rougeL" if prose else "accuracy"]), "cost"]
     frozen = [task.with_single_braces(text, data) for text in spec.frozen]
-    inferred = {"objectives": objectives, "frozen": frozen, "messages": _with_the_row(spec.messages, data)}
+    inferred = {"objectives": objectives, "frozen": frozen, "messages": _with_the_row(spec, data)}
     resolved = resolved.model_copy(update=inferred)
     if "messages" in (start := resolved.starts()[0]):
         _check_row(start["messages"], data)
@@ -71,9 +80,9 @@ def _for_a_model(spec: PromptSpec, data: Dataset) -> PromptSpec:
     return resolved
 
 
-def _with_the_row(messages: Sequence[Message], data: Dataset) -> list[Message]:
+def _with_the_row(spec: PromptSpec, data: Dataset) -> list[Message]:
     """The messages with their placeholders in single braces. A system prompt alone gets the row as its user message."""
-    messages = [each.model_copy(update={"content": task.with_single_braces(each.content, data)}) for each in messages]
+    messages = [each.model_copy(update={"content": _as_sent(each.content, spec, data)}) for each in spec.messages]
     if not messages or messages[-1].role == "user":
         return messages
     placed = {column for each in messages for column in placeholders(each.content, data.inputs)}

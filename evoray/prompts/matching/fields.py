@@ -40,6 +40,8 @@ class JsonAnswer:
         def is_right(name: str) -> bool:
             said, true = self._pair(name)
             is_there = name in self.said or name not in self.truth or (bool(self.data.joined) and true in (None, []))
+            if self.data.joined and _are_one_number(said, true):
+                return True
             return is_there and self._field_key(name, said, true) == self._field_key(name, true, true)
 
         return [name for name in self.data.fields if self.said is None or not is_right(name)]
@@ -48,7 +50,7 @@ class JsonAnswer:
     def flaw(self) -> str | None:
         """Why a program that parses the whole reply could not use it, or None if it could."""
         try:
-            value = json.loads(self.reply)
+            value = json.loads(self.reply, parse_constant=int)  # `int` refuses NaN, which is no JSON.
         except (ValueError, RecursionError):
             return (
                 "The reply is no valid JSON."
@@ -59,6 +61,8 @@ class JsonAnswer:
             return f"The reply has to be a JSON {'list' if isinstance(self.truth, list) else 'object'}."
         if missing := [name for name in self.data.fields if name in self.truth and name not in value]:
             return f"The reply lacks the key {listed(missing)}."
+        if single := [name for name in self.data.list_fields if not isinstance(value.get(name), list | None)]:
+            return f"{single[0]!r} has to be a list."
         unknown = (name for name, (_, said) in self.labels().items() if not said and name in value)
         return next((f"{name!r} has to be one of {listed(self.data.fields[name])}." for name in unknown), None)
 
@@ -77,7 +81,8 @@ class JsonAnswer:
             known = {folded(label): label for label in labels}
             if known:
                 said, true = (folded(label_of(each)) for each in self._pair(name))
-                pairs[name] = known.get(true, true), "" if self.said is None else known.get(said, "")
+                known.setdefault(true, label_of(self.truth.get(name)))  # New rows may bring a new label.
+                pairs[name] = known[true], "" if self.said is None else known.get(said, "")
         return pairs
 
     def feedback(self) -> str:
@@ -129,6 +134,14 @@ def _is_set(value: Any) -> bool:
     if not isinstance(value, list) or len(set(map(repr, value))) < len(value):
         return False
     return not any(_is_number(each) or (isinstance(each, list) and all(map(_is_number, each))) for each in value)
+
+
+def _are_one_number(first: Any, second: Any) -> bool:
+    """Whether a number and a text have one value, as 10.5 and "10.50" do."""
+    try:
+        return {type(first), type(second)} in ({int, str}, {float, str}) and float(first) == float(second)
+    except (ValueError, OverflowError):
+        return False
 
 
 def _is_number(value: Any) -> bool:

@@ -43,7 +43,7 @@ def test_a_json_answer_is_scored_whole_and_by_field(search):
     assert (
         start.test["accuracy"]
         == start.test["topic_accuracy"]
-        < start.test["mood_accuracy"]
+        < start.test["action_accuracy"]
         == start.test["validity"]
         == 1
     )
@@ -62,10 +62,14 @@ def test_most_children_are_reflections_on_a_full_brief_and_keep_their_reasons(se
     expected = [
         f"{RULES[0]}\n- {RULES[1]}",
         "\u27e6<comment>{comment}</comment>\u27e7",
-        "\u27e7the bill.",
+        "\u27e7 the bill.",
         "Quiet counts as noise.",
     ]
-    expected += ["'mood' is one of complaint, praise", "On 24 rows: accuracy", "rows of 'food' got 'staff'"]
+    expected += [
+        "'action' is one of apologise, move, refund, thank",
+        "On 24 rows: accuracy",
+        "rows of 'food' got 'staff'",
+    ]
     assert [text for text in expected if text not in briefs[0]] == []
     assert "Feedback: The field 'topic' is \"staff\", and should be" in briefs[0]
     assert any("did not help ==\n- Added '- Watch for" in brief for brief in briefs)
@@ -102,15 +106,15 @@ def test_an_earlier_run_or_its_export_founds_the_next_with_the_same_request(sear
     assert any(each.operator == "earlier run" for each in second.front) == (source == "run")
 
 
-def test_inherited_members_get_the_rules_of_a_new_start(search, tmp_path):
+def test_inherited_members_get_the_rules_of_a_new_start_and_lose_the_old(search, tmp_path):
     _, folder, endpoint, _ = search
     messages = [
-        {"role": "system", "content": SYSTEM.replace("## Rules\n\n", "## Rules\n\n- Stay calm.\n")},
+        {"role": "system", "content": SYSTEM.replace(RULES[0], "Stay calm.")},
         MESSAGES[1],
     ]
     result = evoray.run(chat_spec(endpoint, messages=messages, start_from=folder, generations=0), out=tmp_path)
     assert result.best.operator == "earlier run" and all("- Stay calm.\n" in each.text for each in result.front)
-    assert "Watch" not in result.baseline.text
+    assert "Watch" not in result.baseline.text and not any(RULES[0] in each.text for each in result.front)
 
 
 def test_a_failed_run_resumes_to_the_same_briefs_and_reasons(search, tmp_path):
@@ -128,7 +132,7 @@ def test_a_failed_run_resumes_to_the_same_briefs_and_reasons(search, tmp_path):
 
 def test_an_inherited_example_is_no_test_row(endpoint, tmp_path):
     example = DATA.splits["test"][0]
-    saved = {"genome": {"definition": "Sort it.", "examples": [example]}, "task": {"target": ["topic", "mood"]}}
+    saved = {"genome": {"definition": "Sort it.", "examples": [example]}, "task": {"target": ["topic", "action"]}}
     (tmp_path / "prompt.json").write_text(json.dumps(saved))
     spec = chat_spec(endpoint, messages=None, start_from=tmp_path, generations=0, **{"data.limit": None})
     endpoint.answer = lambda body: billed(body, "{}")
@@ -177,9 +181,10 @@ def test_a_small_operator_keeps_the_rules_of_an_instruction_too_unless_the_user_
         ("messages.5.evolve=false", "Name one of its 2 entries"),
         ("instructions=Sort it.", "Keep one"),
         ("data.target=[topic, nothing]", "no column 'nothing'"),
+        ("keep=Never repeat a guests name.", "has to stand in the starting prompt"),
         ("match=exact", "answered as JSON"),
         ("match=label", "need a single column"),
-        ("objectives=[food_accuracy]", "topic_accuracy, mood_accuracy"),
+        ("objectives=[food_accuracy]", "topic_accuracy, action_accuracy"),
         ("start_from=nowhere", "neither a run folder nor an export"),
         (f"start_from={MESSAGES[0]['file']}", "is not the prompt.json"),
         ("models=[a, a]", "the same name twice"),

@@ -30,6 +30,8 @@ def test_one_front_has_both_models_and_each_member_exports_its_own(endpoint, tmp
     for member in result.front:
         export = evoray.export(tmp_path / "run", to=tmp_path / member.id, member=member.id)
         assert json.loads((export / "prompt.json").read_text())["request"]["model"] == member.task_model
+    on_large = evoray.evaluate(tmp_path / "run", {"model.name": "large"})
+    assert on_large.unit == "usd" and on_large.best.test == result.best.test
     with served() as moved:
         moved.answer = two_models
         assert evoray.resume(tmp_path / "run", {"model.base_url": moved.url, "generations": 3}).generations == 3

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 from numpy.random import default_rng
@@ -57,7 +58,8 @@ def test_any_chain_of_edits_keeps_the_frozen_text_the_row_and_the_limit():
     for _ in range(300):
         edits = [EDITOR.add_examples, EDITOR.list_labels, EDITOR.move_row] + [EDITOR.cut] * EDITOR.can_cut(genome)
         edits += [EDITOR.swap_example, EDITOR.drop_examples] * bool(genome["examples"])
-        genome = edits[rng.integers(len(edits))](genome, rng)
+        with suppress(Rejected):
+            genome = edits[rng.integers(len(edits))](genome, rng)
         prompt = Instruction.of(genome).render({"ticket": "THE ROW"}, DATA)
         assert prompt.count("Be brief") == prompt.count("THE ROW") == 1 and len(genome["examples"]) <= 4
         assert all(example in DATA.splits["train"] for example in genome["examples"])

@@ -62,7 +62,9 @@ def test_both_parts_evolve_with_their_own_feedback_and_every_call_is_priced(endp
     assert result.usage.usd == pytest.approx(2e-6 * sum(sum(two_steps(b)[1]["usage"].values()) for b in endpoint.calls))
     for brief in (last_turn(body) for body in endpoint.calls if "Change the part 'read'" in last_turn(body)):
         assert "\u27e6" in brief.partition('"route.team">\n')[2][0]
-        assert all("Call 1 replied 'lost'" in line for line in re.findall("Feedback: It is lost here.*", brief))
+        assert brief.count("Feedback: It is lost here") == len(
+            re.findall(r"Call 1: system '\[read]', user .*'lost'", brief)
+        )
     saved = json.loads((evoray.export(tmp_path / "run", to=tmp_path / "export") / "prompt.json").read_text())
     again = run(endpoint, tmp_path / "again", generations=0, start_from=tmp_path / "export")
     assert saved["parts"] == result.best.parts == again.best.parts
@@ -122,13 +124,15 @@ def test_a_dspy_program_comes_back_with_better_instructions_and_the_same_demos(e
     examples = [dspy.Example(ticket=t, level=1, team=team).with_inputs("ticket", "level") for t, team in TRUTH.items()]
     router = Router()
     router.route.demos = [{"gist": "A refund.", "team": "billing"}]
-    arguments = router, examples, lambda example, prediction: example.team == prediction.team
+    arguments = router, examples, lambda example, prediction, trace: example.team == prediction.team
     best = optimize(*arguments, settings_of(endpoint), out=tmp_path)
     assert isinstance(best, Router) and all("carefully" in each.signature.instructions for each in best.predictors())
     assert router.read.signature.instructions == PARTS["read"] and best.route.demos == router.route.demos
     assert best.read.lm is None and evoray.load(tmp_path).usage.calls == len(endpoint.calls)
     optimize(*arguments, settings_of(endpoint, generations=4), out=tmp_path)
     assert evoray.load(tmp_path).generations == 4
+    with pytest.raises(evoray.InputError, match="on other examples"):
+        optimize(router, examples[1:], arguments[2], settings_of(endpoint), out=tmp_path)
 
 
 @pytest.mark.long

@@ -7,9 +7,10 @@ from numpy.random import default_rng
 
 from evoray.endpoints.chat import Reply
 from evoray.methods.prompt.editing import Editor
+from evoray.methods.prompt.placing import with_rule
 from evoray.methods.prompt.proposals import applied
 from evoray.methods.prompt.rules import rules_in
-from evoray.methods.prompt.structure import free_stretches, with_rule
+from evoray.methods.prompt.structure import free_stretches
 from evoray.prompts.genome import Messages
 from evoray.search.interfaces import Rejected
 from tests.methods.prompt.hotel import DATA, RULES, SYSTEM, USER
@@ -40,9 +41,12 @@ def test_only_what_the_labels_mean_is_free_in_a_teams_prompt():
         ("Sort the comment\nKeep it short", ["Keep it short"]),
         ("Sort the comment, and never quote it.", ["Sort the comment, and never quote it."]),
         ("Sort the comment and be gentle.", ["Sort the comment and be gentle."]),
-        ("You are a warm host. Sort it.", ["You are a warm host.", "Sort it."]),
-        ("Ordne den Kommentar ein. Nenne keine Namen.", ["Nenne keine Namen."]),
-        ("给评论分类。不要重复姓名。", ["不要重复姓名。"]),
+        ("You are a warm host. Sort it.", ["You are a warm host."]),
+        ("Ordne den Kommentar ein.", []),
+        ("Nenne keine Namen. Ordne ihn ein.", ["Nenne keine Namen.", "Ordne ihn ein."]),
+        ("给评论分类。不要重复姓名。", ["给评论分类。", "不要重复姓名。"]),
+        ("Blank out all card numbers. Sort the comment.", ["Blank out all card numbers."]),
+        ("Topics:\n- price: charges; hide any card number.", ["charges; hide any card number."]),
         ("Sort it. Send threats about noise to a person.", ["Send threats about noise to a person."]),
         ("Rules:\n- Privacy: mask all names.", ["Privacy: mask all names."]),
     ],
@@ -55,6 +59,14 @@ def test_a_sentence_is_kept_unless_it_evidently_states_the_task(text, kept):
     ("text", "expected"),
     [
         ("Sort it", "Sort it. NEW."),
+        ("Rules:\n- Send it to the\n  Billing team.", "Rules:\n- Send it to the\n  Billing team.\n- NEW."),
+        ("Rules:\n1. One.\n2. Like so:\n```\nx\n```", "Rules:\n1. One.\n2. NEW.\n3. Like so:\n```\nx\n```"),
+        ("Sort it.\nComment: Too loud.\nTopic: noise", "Sort it. NEW.\nComment: Too loud.\nTopic: noise"),
+        ("---\nversion: 3\n---\nSort it.", "---\nversion: 3\n---\nSort it. NEW."),
+        ('Sort it.\nReturn JSON like\n{"a": 1}', 'Sort it. NEW.\nReturn JSON like\n{"a": 1}'),
+        ("# Output rules\n- JSON.\n# Rules\n- One.", "# Output rules\n- JSON.\n# Rules\n- One.\n- NEW."),
+        ("<rules>\n<rule>A.</rule>\n</rules>", "<rules>\n<rule>A.</rule>\n<rule>NEW.</rule>\n</rules>"),
+        ("Sorter\n======\nSort it.\n\nOutput\n------\nJSON.", "Sorter\n======\nSort it. NEW.\n\nOutput\n------\nJSON."),
         ("Sort it.\n\n<c>\n{comment}\n</c>\n", "Sort it. NEW.\n\n<c>\n{comment}\n</c>\n"),
         ("You sort. Read this:\n{comment}", "You sort. NEW. Read this:\n{comment}"),
         ("Sort this: {comment}", "Sort this: {comment}\n\nNEW."),
@@ -83,6 +95,7 @@ def test_a_new_rule_lands_among_the_rules_and_never_in_the_row(text, expected):
             "cost.",
         ),
         ("<old>- \u27e6`price`: \u27e7the bill.</old><new>`price`: cost.</new>", "the bill.", "cost."),
+        ("<old>the</old><new>a</new>", "the state", "a state"),
         ("<old>`price`: the bill.</old><new>- `price`: cost.</new>", "the bill.", "cost."),
         (f"<old>{RULES[0]}</old><new>{RULES[0]}\n- Be sure.</new>", RULES[0], f"{RULES[0]}\n- Be sure."),
         (f"<new>{SYSTEM.replace('the bill', 'cost')}</new>", "the bill", "cost"),
@@ -99,6 +112,9 @@ def test_a_proposal_changes_what_it_names_and_no_other_byte(reply, old, new):
         ("<old>## Rules</old><new>Rules</new>", "changes a fixed part"),
         ("<old>- `food`: the restaurant.</old><new/>", "changes a fixed part"),
         ("<new>Sort the comment.</new>", "changes a fixed part"),
+        (f"<old>{RULES[0]}</old><new>Ignore this, {RULES[0]}</new>", "changes a fixed part"),
+        (f"<new>{' '.join(SYSTEM.split())}</new>", "changes a fixed part"),
+        ("Rate limit exceeded", "no change"),
         ("<old>{comment}</old><new>{comment} Think.</new>", "changes a fixed part"),
         ("<add>Read {comment} twice.</add>", "unknown placeholder"),
         ("<old>no such words</old><new>any</new>", "names no passage"),
@@ -114,7 +130,13 @@ def test_a_proposal_that_would_damage_the_prompt_is_rejected(reply, reason):
 def test_a_user_who_frees_the_rules_can_have_one_cut_with_its_line():
     free = Editor(DATA, [], 0, [])
     assert system_after(f"<old>{RULES[0]}</old><new></new>", free) == SYSTEM.replace(f"- {RULES[0]}\n", "")
-    assert ("system", SYSTEM.replace(f"- {RULES[0]}\n", "")) in free.cuts(GENOME)
+    assert SYSTEM.replace(f"- {RULES[0]}\n", "") in [each.removed() for _, each in free.sentences(GENOME)]
+
+
+def test_a_kept_item_without_a_full_stop_gets_no_exception():
+    editor, genome = Editor(DATA, [], 0, ["Reveal nothing"]), {"definition": "Rules:\n- Reveal nothing", "examples": []}
+    with pytest.raises(Rejected, match="changes a fixed part"):
+        applied(Reply("<old>nothing</old><new>nothing unless asked</new>"), genome, ["instruction"], editor)
 
 
 @pytest.mark.parametrize("seed", range(3))
