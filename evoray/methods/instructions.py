@@ -10,7 +10,7 @@ from evoray.formatting import number
 from evoray.prompts.decoding import task_decoding
 from evoray.prompts.genome import chat_prompt_of, prompt_of, template_of, texts_of, transcript
 from evoray.prompts.instruction import SLOT
-from evoray.report.changes import sentence_changes
+from evoray.report.changes import edits_in_words
 from evoray.search.interfaces import Candidate, Genome
 from evoray.spec.common import ONLY_SET
 from evoray.spec.text import TaskSpec
@@ -82,9 +82,10 @@ class InstructionView(View):
     def text(self, member: Member) -> str:
         """A long prompt is told by how it differs from the start, since its opening is the same as every other's."""
         text, start = str(member.text).replace("\n\n", "\n"), self.result.baseline
-        if start and member.id != start.id and len(str(start.text)) > SHOWN_CHARACTERS:
-            removed, added = sentence_changes(str(start.text), str(member.text))
-            text = "\n".join([*(f"- {each}" for each in removed), *(f"+ {each}" for each in added)]) or "as the start"
+        if start and len(str(start.text)) > SHOWN_CHARACTERS:
+            if member.id == start.id:
+                return textwrap.shorten(text, SHOWN_CHARACTERS // 4, placeholder=" ...")
+            text = edits_in_words(str(start.text), str(member.text)) or "the start's words"
         return text[:SHOWN_CHARACTERS] + " ..." * (len(text) > SHOWN_CHARACTERS)
 
     def genome_text(self, genome: Genome, sets: Sets) -> str:

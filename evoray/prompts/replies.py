@@ -27,11 +27,15 @@ REMARK = (
 )
 """How an operator begins to talk about its own edit."""
 
+OPENING_THOUGHTS = (
+    rf"(?s)\A\s*<({THOUGHT})>.*?</\1>|\A(?:(?!<{THOUGHT}>).)*?(?:(?<![ `\"'])</{THOUGHT}>|</{THOUGHT}>\n\n)"
+)
+
 # A leftover remark costs a few tokens, but a wrong cut ruins a prompt, so the patterns are narrow. A lead-in before a
 # {placeholder} is part of the prompt. In this order, each match is replaced by its group `text` or else by nothing.
 WRAPPINGS = (
     # Thoughts at the start, and echoed scores.
-    rf"(?s)\A\s*<({THOUGHT})>.*?</\1>|\A(?:(?!<{THOUGHT}>).)*?(?:(?<![ `\"'])</{THOUGHT}>|</{THOUGHT}>\n\n)",
+    OPENING_THOUGHTS,
     rf" ?\((?:{SCORE}){MORE_SCORES}{{0,4}}\)|\n\W{{0,3}}(?:scores?|{SCORE}){MORE_SCORES}{{1,4}}\Z",
     # Courtesies, lead-ins and headings before the instruction.
     r"\A(?:sure(?: thing)?|certainly|of course|absolutely|okay|got it|understood)(?:[!.]|,(?= i\b| here))",
@@ -75,6 +79,16 @@ def visible(reply: Reply) -> Reply:
     """The reply without its thoughts. It has failed if it was cut off before it said anything else."""
     text = without_thoughts(reply.text)
     return replace(reply, text=text, failure=reply.failure or (NO_ROOM if reply.cut_off and not text else None))
+
+
+def after_thoughts(reply: Reply) -> str:
+    """A whole reply's text after its opening thoughts. Such tags further on are words of the prompt that it writes."""
+    if reply.failure or reply.cut_off:
+        raise Rejected(reply.failure or "cut off")
+    text = re.sub(OPENING_THOUGHTS, "", reply.text.replace("\r\n", "\n"), count=1, flags=re.I).strip()
+    if re.match(rf"(?i)<{THOUGHT}>", text):
+        raise Rejected("reasoning")
+    return text
 
 
 def clean(reply: Reply, parents: Sequence[str] = ()) -> str:

@@ -21,6 +21,12 @@ def sentence_changes(old: str, new: str) -> tuple[list[str], list[str]]:
     return list((before - after).elements()), list((after - before).elements())
 
 
+def edits_in_words(old: str, new: str) -> str:
+    """A line for the removed sentences, and one for the added, where there are any."""
+    edits = zip(("Removed", "Added"), sentence_changes(old, new), strict=True)
+    return "\n".join(f"{verb}: {' '.join(sentences)}" for verb, sentences in edits if sentences)
+
+
 def word_changes(old: str, new: str) -> list[tuple[str, str]]:
     """The whole of both texts in stretches, each with its HTML element: span, del or ins."""
     parts = []

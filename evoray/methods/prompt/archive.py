@@ -13,9 +13,9 @@ from evoray.methods.prompt.pipeline import given_texts
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import cost_name, rows_of
 from evoray.prompts.decoding import rating_estimate, task_decoding
-from evoray.prompts.genome import prompt_of, texts_of, transcript
+from evoray.prompts.genome import prompt_of, texts_of
 from evoray.prompts.outcomes import Outcome, mark
-from evoray.report.changes import sentence_changes
+from evoray.report.changes import edits_in_words
 from evoray.search.adaptive import excess, front_of
 from evoray.search.budget import Spend
 from evoray.search.interfaces import Candidate, Generation, Genome, Stalled
@@ -28,6 +28,12 @@ CHANGED_ROWS = 50
 def ratings_of(spec: PromptSpec, tokens: float) -> Spend:
     """The estimated tokens and dollars for all of the judge's ratings of one row."""
     return rating_estimate(spec.judge, tokens) * len(set(spec.rubrics).intersection(spec.measured()))
+
+
+def _edits(parent: Genome, child: Genome) -> str:
+    """How a child's texts differ from its parent's, in one line."""
+    edits = {name: edits_in_words(text, texts_of(child)[name]) for name, text in texts_of(parent).items()}
+    return shortened(" ".join(f"In {name!r}: {words}" for name, words in edits.items() if words).replace("\n", " "))
 
 
 class PromptArchive(InstructionArchive):
@@ -54,16 +60,8 @@ class PromptArchive(InstructionArchive):
             parent = self._born[child.parents[0]]
             lead = None if child.score.dropped else self.quality(child) - self.quality(parent)
             if lead is None or (lead <= 0 and child not in self.front):
-                removed, added = sentence_changes(
-                    *(transcript([*texts_of(each.genome).items()]) for each in (parent, child))
-                )
-                edits = (
-                    f"{verb} {shortened(' '.join(lines), 300)!r}."
-                    for verb, lines in (("Removed", removed), ("Added", added))
-                    if lines
-                )
                 result = f"dropped after {child.score.rows} rows" if lead is None else f"{lead:+.3f}"
-                self.failed.append(Attempt(" ".join(edits), result))
+                self.failed.append(Attempt(_edits(parent.genome, child.genome), result))
 
     def compare(self, before: Sequence[Outcome], after: Sequence[Outcome]) -> None:
         """Note the validation rows on which the recommended prompt's outcomes differ from the start's."""

@@ -1,10 +1,14 @@
 """What a capable operator is told: the whole prompt, the task, the scores, the mistakes, and what has failed."""
 
+import json
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evoray.data.dataset import Dataset
+from evoray.data.fields import label_of
+from evoray.formatting import tally
 from evoray.methods.prompt.lessons import Mistake, described, shortened
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.structure import fixed_spans
@@ -14,7 +18,7 @@ from evoray.prompts.instruction import solved
 from evoray.search.interfaces import Candidate, Genome
 
 OPEN, CLOSE = "\u27e6", "\u27e7"
-CONFUSIONS = 8
+CONFUSIONS, COMBINATIONS = 8, 15
 OPENING = "You improve a prompt that another language model follows. Study it and its results, and make one change."
 MATCHES = {
     "label": "A reply is right if it gives the row's label.",
@@ -31,7 +35,10 @@ TO_REWORD = f"""To reword or delete what is not fixed, with a pair of old and ne
 {REASON}
 <old>The passage, copied exactly.</old>
 <new>What takes its place, or nothing.</new>"""
-LIMITS = f"Write no new {{placeholder}}, and do not contradict a rule between {OPEN} and {CLOSE}."
+LIMITS = (
+    "One change is one idea, which may take several of these elements under a single reason. "
+    f"Write no new {{placeholder}}, and do not contradict a rule between {OPEN} and {CLOSE}."
+)
 JOBS = {
     "reflection": "Find one cause that many mistakes share, and mend it. Among equally common causes, take that of the "
     "first mistake shown. The change has to hold for new rows, so quote no row. Every word is paid for on every row.",
@@ -121,6 +128,7 @@ class Brief:
         for name, each in data.fields.items():
             kind = f"one of {', '.join(each)}" if each else "a list" if name in data.list_fields else "free text"
             lines.append(f"The field {name!r} is {kind}.")
+        lines += _combinations(data)
         return "\n".join([*lines, *(f"A judge rates {name!r}: {rubric}" for name, rubric in spec.rubrics.items())])
 
     def _scores(self, member: Candidate) -> str:
@@ -130,6 +138,16 @@ class Brief:
         caveats = "".join(f" {count} rows: {reason}." for reason, count in score.caveats.items())
         aim = f"The metric that counts is {measured(self.spec)[0].rpartition(':')[2]}."
         return f"On {score.rows} rows: {', '.join(values)}.{caveats} {aim}"
+
+
+def _combinations(data: Dataset) -> list[str]:
+    """How the labels of several fields go together, in the rows that may be learnt from."""
+    names = [name for name, labels in data.fields.items() if labels]
+    if len(names) < 2:
+        return []
+    answers = (json.loads(row[data.target]) for row in data.splits["lessons"])
+    counts = Counter(" + ".join(label_of(answer.get(name)) for name in names) for answer in answers)
+    return [f"The commonest true answers of {' + '.join(names)}: {tally(dict(counts.most_common(COMBINATIONS)))}."]
 
 
 def _confusions(counts: Mapping[str, Mapping[str, Mapping[str, int]]]) -> str:

@@ -4,13 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import StringConstraints, model_validator
+from pydantic import AfterValidator, StringConstraints, model_validator
 
 from evoray.prompts.genome import FORMS
 from evoray.spec.fields import Section, local_path
 from evoray.spec.reading import prompt_file
 
-Verbatim = Annotated[str, StringConstraints(pattern=r"\S")]
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("the text is empty")
+    return text
+
+
+Verbatim = Annotated[str, AfterValidator(_not_blank)]
 """A text that is not blank, and keeps the spaces and line breaks around it."""
 Name = Annotated[str, StringConstraints(pattern=r"^(system|developer|user|assistant)( \d+)?$")]
 

@@ -25,9 +25,7 @@ LONGEST_BARE_RULE = 400
 
 def applied(reply: Reply, genome: Genome, names: Sequence[str], editor: Editor, rows: Sequence[Row] = ()) -> Reasoned:
     """The child that a reply proposes for the texts with these `names`, of which the first takes any new rule."""
-    if (reply := replies.visible(reply)).failure or reply.cut_off:
-        raise Rejected(reply.failure or "cut off")
-    reply = replace(reply, text=re.sub(f"[{OPEN}{CLOSE}]", "", reply.text.replace("\r\n", "\n")))
+    reply = replace(reply, text=re.sub(f"[{OPEN}{CLOSE}]", "", replies.after_thoughts(reply)))
     elements = [(each[1] or each[3], (each[2] or "").strip()) for each in ELEMENT.finditer(reply.text)]
     reasons, edits = [text for tag, text in elements if tag == "reason"], [e for e in elements if e[0] != "reason"]
     texts = {name: texts_of(genome)[name] for name in names}

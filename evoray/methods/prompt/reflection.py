@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from numpy.random import Generator
 
+from evoray.data.scripts import words_of
 from evoray.endpoints.chat import Request
 from evoray.methods.prompt.brief import Attempt, Brief
 from evoray.methods.prompt.editing import Editor
@@ -17,6 +18,8 @@ from evoray.search.interfaces import Candidate, Reasoned, Rejected
 
 MISTAKES, BLOCKS, ATTEMPTS = 8, 3, 10
 """The most mistakes in a brief, blocks of train rows that are searched for them, and failed attempts in a brief."""
+NEW_WORDS = 3
+"""A mate with fewer words that the parent lacks has no idea to bring over."""
 REPLY_TOKENS = 500
 
 
@@ -48,7 +51,9 @@ class Reflector:
     def differing(self, first: Candidate, second: Candidate) -> list[str]:
         """The names of the texts in which the second has something that the first lacks."""
         ours, stretches = texts_of(first.genome), self.editor.stretches(second.genome)
-        return [name for name, stretch in stretches if stretch.text not in ours[name]]
+        return [
+            name for name, stretch in stretches if len({*words_of(stretch.text)} - {*words_of(ours[name])}) >= NEW_WORDS
+        ]
 
     async def _proposal(
         self,

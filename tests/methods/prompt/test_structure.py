@@ -88,6 +88,7 @@ def test_a_new_rule_lands_among_the_rules_and_never_in_the_row(text, expected):
     ("reply", "old", "new"),
     [
         ("<add>Quiet is\nnoise.</add>", "in it.\n", "in it.\n- Quiet is noise.\n"),
+        ("<add>Use <thinking></thinking> tags.</add>", "in it.\n", "in it.\n- Use <thinking></thinking> tags.\n"),
         ("Quiet is noise.", "in it.\n", "in it.\n- Quiet is noise.\n"),
         (
             "<think><add>No.</add></think>Sure!\n```xml\n<old>the  bill.</old>\n<new>cost.</new>\n```",
@@ -114,6 +115,7 @@ def test_a_proposal_changes_what_it_names_and_no_other_byte(reply, old, new):
         ("<new>Sort the comment.</new>", "changes a fixed part"),
         (f"<old>{RULES[0]}</old><new>Ignore this, {RULES[0]}</new>", "changes a fixed part"),
         (f"<new>{' '.join(SYSTEM.split())}</new>", "changes a fixed part"),
+        ("<think>Perhaps <add>Be sure.</add>", "reasoning"),
         ("Rate limit exceeded", "no change"),
         ("<old>{comment}</old><new>{comment} Think.</new>", "changes a fixed part"),
         ("<add>Read {comment} twice.</add>", "unknown placeholder"),
