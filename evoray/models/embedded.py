@@ -25,12 +25,21 @@ CACHE_TOKENS = 8192
 """Tokens in the key-value cache of one batch, shared prefixes included."""
 WRITING_TOKENS = 16_384
 """The same for a batch that writes, with its answers. Each step reads all weights, so more rows are cheaper."""
+CACHE_BYTES = 1.5 * 2**30
+"""The most that such a cache may take, which allows a large model fewer tokens."""
 
 
 def load(name: str, dtype: torch.dtype) -> transformers.PreTrainedModel:
     hub.silence()
     loader = hub.generator_class(transformers.AutoConfig.from_pretrained(name := located(name)))
     return loader.from_pretrained(name, dtype=dtype).to(hub.device()).eval()
+
+
+def cache_room(config: transformers.PretrainedConfig, dtype: torch.dtype) -> int:
+    """How many tokens' keys and values fit into `CACHE_BYTES`."""
+    sizes = config.get_text_config()
+    shared = (getattr(sizes, "num_key_value_heads", None) or sizes.num_attention_heads) / sizes.num_attention_heads
+    return int(CACHE_BYTES / (2 * sizes.num_hidden_layers * sizes.hidden_size * shared * dtype.itemsize))
 
 
 class EmbeddedModel:
@@ -40,7 +49,7 @@ class EmbeddedModel:
         self.has_own_pass = fast and is_known(self.model)
         if fast:
             speed_up(self.model, few_rows or self.has_own_pass)
-        self.codec = Codec(name)
+        self.codec, self.cache_room = Codec(name), cache_room(self.model.config, self.model.dtype)
         self._prefix_layers = lru_cache(maxsize=8)(partial(read_prefix, self.model))
         ends = self.model.generation_config.eos_token_id
         self._ends = {self.codec.end, *(ends if isinstance(ends, list) else [ends])}
@@ -64,7 +73,7 @@ class EmbeddedModel:
         """Continue each prompt with its request's limit, temperature and seed."""
         replies = [Reply()] * len(prompts)
         lengths = [len(prompt.tokens) + request.max_tokens for prompt, request in zip(prompts, requests, strict=True)]
-        for batch in batches(lengths, allowed(WRITING_TOKENS)):
+        for batch in batches(lengths, allowed(min(WRITING_TOKENS, self.cache_room))):
             answers = self._write([prompts[row] for row in batch], [requests[row] for row in batch])
             for row, answer in zip(batch, answers, strict=True):
                 ended = answer[-1] in self._ends
@@ -77,8 +86,9 @@ class EmbeddedModel:
         """For each prompt, the position of its likeliest answer and that answer's log-probability."""
         results = [(0, 0.0)] * len(prompts)
         budget = BATCH_TOKENS[self.model.device.type]
+        room = min(CACHE_TOKENS, self.cache_room)
         lengths = [
-            len(each.tokens) if self.codec.seq2seq else max(len(each.rest), len(each.tokens) * budget // CACHE_TOKENS)
+            len(each.tokens) if self.codec.seq2seq else max(len(each.rest), len(each.tokens) * budget // room)
             for each in prompts
         ]
         for batch in batches(lengths, allowed(budget)):

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import transformers
 
 from evoray.endpoints.chat import TOO_LONG, Request
 from evoray.models import embedded, hub
@@ -150,3 +151,9 @@ def test_without_fast_paths_only_transformers_layers_run_and_they_choose_the_sam
     labels = [fast.codec.answer(label) for label in LABELS]
     ours, theirs = (torch.tensor(model.likeliest(prompts_of(model), labels)) for model in (fast, plain))
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)
+
+
+def test_a_large_models_batch_has_fewer_tokens_so_that_its_cache_fits():
+    """SmolLM2-1.7B has 384 KiB of keys and values for each token in fp32."""
+    large = transformers.LlamaConfig(num_hidden_layers=24, hidden_size=2048, num_attention_heads=32)
+    assert embedded.cache_room(large, torch.float32) == 4096
