@@ -18,7 +18,7 @@ def tally(counts: Mapping[str, int]) -> str:
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(repr(name[:40]) for name in names[:most])
+    shown = ", ".join(repr(name[:40] + "..." * (len(name) > 40)) for name in names[:most])
     return shown + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
