@@ -131,9 +131,8 @@ def test_the_dspy_project_saves_a_better_program(endpoint):
 def test_the_project_of_two_models_scores_both(endpoint):
     names = {"HuggingFaceTB/SmolLM2-360M-Instruct": CHAT, "HuggingFaceTB/SmolLM2-1.7B-Instruct": T5}
     small = {"generations: 3": f"generations: 0\noperator: {{name: my-model, base_url: '{endpoint.url}'}}"}
-    shown = follow(
-        "two-models", endpoint, changes=names | small | {"validation: 64": "validation: 20, test: 20, train: 40"}
-    )
+    small["validation: 64"] = "validation: 20, test: 20, train: 40"
+    shown = follow("two-models", endpoint, changes=names | small)
     assert "SmolLM2-135M-Instruct" in shown and "flan-t5-small" in shown and "cost of 1,000 rows" in shown
 
 

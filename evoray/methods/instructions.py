@@ -85,7 +85,8 @@ class InstructionView(View):
         if start and len(str(start.text)) > SHOWN_CHARACTERS:
             if member.id == start.id:
                 return textwrap.shorten(text, SHOWN_CHARACTERS // 4, placeholder=" ...")
-            text = edits_in_words(str(start.text), str(member.text)) or "the start's words"
+            edits = edits_in_words(str(start.text), str(member.text)).splitlines() or ["the start's words"]
+            text = "\n".join(textwrap.shorten(each, SHOWN_CHARACTERS // 2 - 1, placeholder=" ...") for each in edits)
         return text[:SHOWN_CHARACTERS] + " ..." * (len(text) > SHOWN_CHARACTERS)
 
     def genome_text(self, genome: Genome, sets: Sets) -> str:

@@ -1,5 +1,7 @@
 """A key-value cache that changes in place. That of transformers is copied for each token and each finished row."""
 
+import ctypes
+import platform
 from typing import Any
 
 import torch
@@ -47,6 +49,12 @@ class RoomyLayer(DynamicLayer):
 
 def roomy_cache() -> Cache:
     return Cache(layer_class_to_replicate=RoomyLayer)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps the freed caches of earlier batches, whose sizes seldom fit again. For a large model that is GiBs."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def closing_gaps(kept: list[int]) -> list[int]:

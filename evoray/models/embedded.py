@@ -11,7 +11,7 @@ from torch import Tensor
 
 from evoray.endpoints.chat import MIN_P, TOO_LONG, Reply, Request
 from evoray.models import hub
-from evoray.models.cache import closing_gaps
+from evoray.models.cache import closing_gaps, release_freed_memory
 from evoray.models.decoding import DecoderOnly, Decoding, EncoderDecoder, padded, read_prefix
 from evoray.models.fast import is_known
 from evoray.models.fast.kernels import speed_up
@@ -98,6 +98,8 @@ class EmbeddedModel:
         return results
 
     def _start(self, prompts: Sequence[Prompt]) -> Decoding:
+        if self.cache_room < CACHE_TOKENS:
+            release_freed_memory()
         if self.codec.seq2seq:
             return (T5Decoding if self.has_own_pass else EncoderDecoder)(self.model, prompts)
         return (LlamaDecoding if self.has_own_pass else DecoderOnly)(self.model, prompts, self._prefix_layers)

@@ -65,7 +65,8 @@ def test_a_fatal_fault_exits_with_1_and_resume_pays_for_nothing_twice(
     endpoint.answer = steady
     endpoint.calls.clear()
     assert cli("resume", folder).exit_code == 0
-    assert outcome(evoray.load(folder)) == outcome(unbroken)
+    keyed = {"decoding": unbroken.decoding | {"api_key_env": "OPENAI_API_KEY"}}
+    assert outcome(evoray.load(folder)) == outcome(unbroken) | keyed
     assert len(endpoint.calls) <= unbroken.usage.calls - 60 + 4
 
 

@@ -66,7 +66,7 @@ def test_a_cheaper_prompt_needs_a_tolerance_which_resume_may_set(endpoint, tmp_p
 
 def test_no_row_that_confirms_a_challenger_was_shown_to_a_reflection(endpoint, tmp_path):
     evoray.run(spec_for(endpoint, "prompt", world, generations=5), out=tmp_path)
-    reflections = "".join(last_turn(body) for body in endpoint.calls if "Mistake 1" in last_turn(body))
+    reflections = "".join(last_turn(body).partition("<mistake>")[2] for body in endpoint.calls)
     shown = [row["ticket"] in reflections for row in SPLITS["train"]]
     assert any(shown[:14]) and not any(shown[14:])
 

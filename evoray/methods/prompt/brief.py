@@ -42,7 +42,7 @@ LIMITS = (
 JOBS = {
     "reflection": "Find one cause that many mistakes share, and mend it. Among equally common causes, take that of the "
     "first mistake shown. The change has to hold for new rows, so quote no row. Every word is paid for on every row.",
-    "shortening": "Make the prompt cheaper without making its answers worse. Delete or condense one passage.",
+    "shortening": "Make the prompt cheaper without making its answers worse. Delete or condense what it can spare.",
     "crossover": "The other prompt may have something that this one lacks. Bring over its one most useful idea.",
 }
 
@@ -147,7 +147,8 @@ def _combinations(data: Dataset) -> list[str]:
         return []
     answers = (json.loads(row[data.target]) for row in data.splits["lessons"])
     counts = Counter(" + ".join(label_of(answer.get(name)) for name in names) for answer in answers)
-    return [f"The commonest true answers of {' + '.join(names)}: {tally(dict(counts.most_common(COMBINATIONS)))}."]
+    commonest = tally(dict(counts.most_common(COMBINATIONS)))
+    return [f"The true {' + '.join(names)} of {counts.total()} other rows, the commonest first: {commonest}."]
 
 
 def _confusions(counts: Mapping[str, Mapping[str, Mapping[str, int]]]) -> str:
