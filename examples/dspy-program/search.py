@@ -15,8 +15,9 @@ from evoray.dspy import optimize
 
 class Sorter(dspy.Module):
     def __init__(self) -> None:
-        self.gist = dspy.Predict(dspy.Signature("comment -> subject", "Name the subject of this hotel comment."))
-        self.sort = dspy.Predict(dspy.Signature("subject -> topic", "Pick cleanliness, food, noise, price or staff."))
+        gist = dspy.Signature("comment -> subject", "Name the subject of this hotel comment.")
+        sort = dspy.Signature("subject -> topic", "Pick cleanliness, food, noise, price or staff.")
+        self.gist, self.sort = dspy.Predict(gist, max_tokens=32), dspy.Predict(sort, max_tokens=16)
 
     def forward(self, comment: str) -> dspy.Prediction:
         return self.sort(subject=self.gist(comment=comment).subject)
