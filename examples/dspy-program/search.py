@@ -27,6 +27,7 @@ def metric(example: dspy.Example, prediction: dspy.Prediction) -> bool:
     return prediction.topic.lower() == example.topic
 
 
+dspy.configure(adapter=dspy.JSONAdapter())  # Small models follow this format best.
 rows = csv.DictReader(Path("../data/comments.csv").read_text(encoding="utf-8").splitlines())
 examples = [dspy.Example(**row).with_inputs("comment") for row in rows]
 settings = {"population": 3, "generations": 2, "data.limit": {"train": 60, "validation": 24, "test": 40}}
