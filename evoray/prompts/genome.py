@@ -69,6 +69,11 @@ def chat_prompt_of(genome: Genome) -> ChatPrompt:
     return Messages(genome["messages"], genome["examples"]) if "messages" in genome else Instruction.of(genome)
 
 
+def model_of(genome: Genome) -> str | None:
+    """The name of the model that a genome has chosen, where its run has several."""
+    return genome.get("task_model")
+
+
 def texts_of(genome: Genome) -> Mapping[str, str]:
     return {"instruction": genome["definition"]} if "definition" in genome else genome[form_of(genome)]
 

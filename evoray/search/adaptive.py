@@ -1,11 +1,11 @@
 """NSGA-II with limits on the values, in which operators whose children reach the front are chosen more often."""
 
 from bisect import bisect
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain, cycle, islice, zip_longest
 
 from numpy.random import Generator
 
@@ -44,6 +44,13 @@ def front_of(candidates: Sequence[Candidate], objectives: Sequence[Objective], l
     return [each for each in front if each.id in kept]
 
 
+def by_niche(candidates: Sequence[Candidate], niche: Callable[[Genome], object]) -> list[list[Candidate]]:
+    groups = defaultdict[object, list[Candidate]](list)
+    for each in candidates:
+        groups[niche(each.genome)].append(each)
+    return list(groups.values())
+
+
 @dataclass
 class Adaptive(Method):
     founders: Sequence[Birth]
@@ -57,23 +64,28 @@ class Adaptive(Method):
     limits: Limits = field(default_factory=dict)
     focus: float = 0.0
     """The share of parents that are chosen by the first objective alone."""
+    niche: Callable[[Genome], object] = lambda genome: None
+    """Genomes of one niche breed among themselves, and the niches share the births and the population equally."""
     _asked: Counter[str] = field(default_factory=Counter)
 
     def initial_population(self, rng: Generator) -> list[Birth]:
         return list(self.founders)
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
-        within = [each for each in population if not excess(each.score.values, self.limits)]
-        leaders = pareto.survivors(within, self.objectives[:1], LEADERS + 1) if self.focus else []
-        places = {each.id: place for place, each in enumerate(population)}
-        best = [places[each.id] for each in leaders]
-        births = [birth for _ in range(self.offspring()) if (birth := self._birth(population, best, rng))]
+        niches = [(members, self._leaders(members)) for members in by_niche(population, self.niche)]
+        births = [birth for each in islice(cycle(niches), self.offspring()) if (birth := self._birth(*each, rng))]
         self._asked = Counter(birth.operator for birth in births)
         return births
 
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
-        """Those within the limits come first, and then those nearest to them (Deb's constrained domination)."""
         scored = [each for each in (*parents, *children) if not each.score.dropped]
+        if len(niches := by_niche(scored, self.niche)) > 1:
+            in_turn = filter(None, chain.from_iterable(zip_longest(*map(self._fittest, niches))))
+            scored = list(islice(in_turn, self.population))
+        return self._fittest(scored)
+
+    def _fittest(self, scored: Sequence[Candidate]) -> list[Candidate]:
+        """Those within the limits come first, and then those nearest to them (Deb's constrained domination)."""
         over = {each.id: excess(each.score.values, self.limits) for each in scored}
         kept = pareto.survivors([each for each in scored if not over[each.id]], self.objectives, self.population)
         rest = sorted((each for each in scored if over[each.id]), key=lambda each: over[each.id])
@@ -88,6 +100,13 @@ class Adaptive(Method):
             for name, old in ((operator.name, self._past(operator)) for operator in self.operators)
         }
         return replace(generation, state=self.record)
+
+    def _leaders(self, population: Sequence[Candidate]) -> list[int]:
+        """The places of the best in the first objective."""
+        within = [each for each in population if not excess(each.score.values, self.limits)]
+        leaders = pareto.survivors(within, self.objectives[:1], LEADERS + 1) if self.focus else []
+        places = {each.id: place for place, each in enumerate(population)}
+        return [places[each.id] for each in leaders]
 
     def _birth(self, population: Sequence[Candidate], best: Sequence[int], rng: Generator) -> Birth | None:
         places = [first := self._parent(len(population), best, rng)]

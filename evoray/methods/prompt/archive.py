@@ -13,10 +13,10 @@ from evoray.methods.prompt.pipeline import given_texts
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import cost_name, rows_of
 from evoray.prompts.decoding import rating_estimate, task_decoding
-from evoray.prompts.genome import prompt_of, texts_of
+from evoray.prompts.genome import model_of, prompt_of, texts_of
 from evoray.prompts.outcomes import Outcome, mark
 from evoray.report.changes import edits_in_words
-from evoray.search.adaptive import excess, front_of
+from evoray.search.adaptive import by_niche, excess, front_of
 from evoray.search.budget import Spend
 from evoray.search.interfaces import Candidate, Generation, Genome, Stalled
 from evoray.storage.result import ChangedRow, Changes
@@ -33,7 +33,10 @@ def ratings_of(spec: PromptSpec, tokens: float) -> Spend:
 def _edits(parent: Genome, child: Genome) -> str:
     """How a child's texts differ from its parent's, in one line."""
     edits = {name: edits_in_words(text, texts_of(child)[name]) for name, text in texts_of(parent).items()}
-    return shortened(" ".join(f"In {name!r}: {words}" for name, words in edits.items() if words).replace("\n", " "))
+    model = f"For {model_of(child)}: " * bool(model_of(child))
+    return model + shortened(
+        " ".join(f"In {name!r}: {words}" for name, words in edits.items() if words).replace("\n", " ")
+    )
 
 
 class PromptArchive(InstructionArchive):
@@ -42,6 +45,8 @@ class PromptArchive(InstructionArchive):
         self.spec = context.spec
         self.nearest: Sequence[Candidate] = ()
         """The population's best. While no member meets the constraints, that is the one that comes nearest."""
+        self.rivals: list[Candidate] = []
+        """The front of each model, against which that model's children race."""
         self.failed: list[Attempt] = []
         self.changes: Changes | None = None
         self._born: dict[str, Candidate] = {}
@@ -52,6 +57,8 @@ class PromptArchive(InstructionArchive):
             measured = ", ".join(self.nearest[0].score.values)
             raise InputError(f"constraints: this run has measured {measured}, and no {unknown[0]}.")
         super().admit(children, generation)
+        niches = by_niche([*self.rivals, *children], model_of)
+        self.rivals = [member for niche in niches for member in self.best_first(self.non_dominated(niche))]
 
     def add(self, generation: Generation) -> None:
         super().add(generation)
@@ -59,7 +66,7 @@ class PromptArchive(InstructionArchive):
         for child in (each for each in generation.children if each.reason and not each.score.error):
             parent = self._born[child.parents[0]]
             lead = None if child.score.dropped else self.quality(child) - self.quality(parent)
-            if lead is None or (lead <= 0 and child not in self.front):
+            if lead is None or (lead <= 0 and child not in self.rivals):
                 result = f"dropped after {child.score.rows} rows" if lead is None else f"{lead:+.3f}"
                 self.failed.append(Attempt(_edits(parent.genome, child.genome), result))
 

@@ -39,7 +39,7 @@ class PromptEvolution(Evolution):
     async def before_generation(self, number: int, affordable: float) -> None:
         self.affordable = affordable
         in_turn = affordable < 4 * self.spec.population
-        await self.problem.race_against(self.archive.front, self.archive.nearest, number, in_turn)
+        await self.problem.race_against(self.archive.rivals, self.archive.nearest, number, in_turn)
         if not number and not self.spec.pipeline:
             await check_starts(self.spec, self.problem.first_outcomes)
 

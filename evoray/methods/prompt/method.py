@@ -15,7 +15,7 @@ from evoray.methods.prompt.reflection import Reflector
 from evoray.methods.prompt.rewriting import Rewriter
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import objectives_of
-from evoray.prompts.genome import has_mark
+from evoray.prompts.genome import has_mark, model_of
 from evoray.prompts.operators import Operators, pick
 from evoray.search.adaptive import Adaptive, Operator
 from evoray.search.budget import Exhausted
@@ -44,10 +44,9 @@ def method_of(
         written = _for_a_small_model(Rewriter(writer, editor, mistakes))
     operators = [*written, *_without_a_model(spec, editor, writer, mistakes)]
     operators = [replace(each, make=partial(_if_affordable, each.make)) for each in operators]
-    limits = spec.limits()
-    return Adaptive(
-        founders_of(spec), operators, objectives_of(spec), spec.population, offspring, record, limits, FOCUS
-    )
+    # Each model is a niche, or one that does badly with the start would never get a prompt that suits it.
+    settings = spec.population, offspring, record, spec.limits(), FOCUS, model_of
+    return Adaptive(founders_of(spec), operators, objectives_of(spec), *settings)
 
 
 def founders_of(spec: PromptSpec) -> list[Birth]:

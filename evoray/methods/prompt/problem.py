@@ -13,7 +13,7 @@ from evoray.errors import first_of
 from evoray.methods.prompt.answers import Grade
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import measured, objectives_of
-from evoray.prompts.genome import prompt_of
+from evoray.prompts.genome import model_of, prompt_of
 from evoray.prompts.grading import Unscorable
 from evoray.prompts.outcomes import Outcome, columns, mark, score_of
 from evoray.search import racing
@@ -31,7 +31,8 @@ class PromptProblem:
         self.spec, self.data, self.grade, self.once = spec, data, grade, once
         self.objectives, self.names = objectives_of(spec), measured(spec)
         self.order = racing.blocks_of(len(data.splits["validation"]))
-        self._rivals: list[tuple[racing.Columns, list[Outcome]]] = []
+        self._rivals: dict[str | None, list[tuple[racing.Columns, list[Outcome]]]] = {}
+        """The scores and the outcomes of each model's front."""
         self._rules: tuple[Sequence[Objective], Limits] = ([], {})
         self._founding = self._in_turn = False
         self._finishing = asyncio.Lock()
@@ -50,23 +51,24 @@ class PromptProblem:
         rivals, limits = (front or nearest) if self.spec.racing else (), self.spec.limits()
         for values in (each.score.values for each in rivals):
             limits = {name: (min(low, values[name]), max(high, values[name])) for name, (low, high) in limits.items()}
-        known = []
+        self._rivals = {}
         for rival in rivals:
             # Its unanswered rows are asked again after a resume, which a cap or a new fault may prevent.
             with suppress(Unscorable, Exhausted):
-                known.append(await self._outcomes(rival.genome, "validation", self.order))
-        self._rivals = [(columns(outcomes, self.names), outcomes) for outcomes in known]
+                outcomes = await self._outcomes(rival.genome, "validation", self.order)
+                self._rivals.setdefault(model_of(rival.genome), []).append((columns(outcomes, self.names), outcomes))
         self._rules, self._founding, self._in_turn = (self.objectives if front else [], limits), not generation, in_turn
 
     async def score(self, genome: Genome) -> Score:
         """Score the first block alone even without a race, so that a prompt that gets no answers costs little."""
-        first, *later = racing.rounds(self.order) if self._rivals else (self.order[:1], self.order[1:])
+        known = self._rivals.get(model_of(genome), [])
+        first, *later = racing.rounds(self.order) if known else (self.order[:1], self.order[1:])
         seen: list[Outcome] = []
         try:
             seen += await self._outcomes(genome, "validation", first)
             async with self._finishing if self._in_turn else nullcontext():
                 for blocks in filter(None, later):
-                    if self._is_hopeless(seen):
+                    if self._is_hopeless(seen, known):
                         return Score(rows=len(seen), dropped=True)
                     seen += await self._outcomes(genome, "validation", blocks)
         except Unscorable as unscorable:
@@ -110,8 +112,8 @@ class PromptProblem:
             if wrong or pair[1].values.get("validity") == 0
         ]
 
-    def _is_hopeless(self, seen: Sequence[Outcome]) -> bool:
-        rivals = [racing.Rival(whole, columns(theirs[: len(seen)], self.names)) for whole, theirs in self._rivals]
+    def _is_hopeless(self, seen: Sequence[Outcome], known: Sequence[tuple[racing.Columns, list[Outcome]]]) -> bool:
+        rivals = [racing.Rival(whole, columns(theirs[: len(seen)], self.names)) for whole, theirs in known]
         return racing.is_hopeless(columns(seen, self.names), rivals, *self._rules)
 
     async def _outcomes(self, genome: Genome, split: str, blocks: Sequence[range]) -> list[Outcome]:

@@ -40,6 +40,17 @@ def test_one_front_has_both_models_and_each_member_exports_its_own(endpoint, tmp
         evoray.resume(tmp_path / "run", {"models.1.name": "other"})
 
 
+def test_a_model_that_loses_with_the_start_still_gets_its_own_prompts(endpoint, tmp_path):
+    def needs_care(body):
+        is_lost = body["model"] == "large" and not is_operator(body) and "carefully" not in last_turn(body)
+        return billed(body, "billing") if is_lost else two_models(body)
+
+    spec = spec_of(endpoint, models=MODELS, generations=3, **LIMIT)
+    endpoint.answer = needs_care
+    best = evoray.run(spec, out=tmp_path).front[0]
+    assert (best.task_model, best.test["accuracy"]) == ("large", 1)
+
+
 def test_a_key_stays_with_its_url_and_a_sweep_shares_each_models_rates():
     model = {"name": "a", "base_url": "http://127.0.0.1:1/v1", "api_key_env": "MY_KEY"}
     models = ["a", {"name": "b", "base_url": "http://127.0.0.1:2/v1"}, {"name": T5, "base_url": None}]
