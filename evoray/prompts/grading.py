@@ -16,7 +16,7 @@ from evoray.prompts.genome import ChatPrompt
 from evoray.prompts.instruction import fields
 from evoray.prompts.judge import rate
 from evoray.prompts.matching import Matcher
-from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, json_metrics, rouge
+from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, json_metrics, text_metrics
 from evoray.prompts.outcomes import Outcome
 from evoray.prompts.task import answer_tokens, match_of
 from evoray.search.budget import Spend
@@ -108,7 +108,7 @@ class Grader:
         answer = "" if reply.failure else without_thoughts(reply.text)
         match, expected = self.matcher(answer, row, reply.cut_off), EXPECTED[self.matcher.kind]
         values = {"accuracy": float(match.right), **match.metrics}
-        values |= rouge(self.data.accepted(row), answer) if self.with_rouge else {}
+        values |= text_metrics(self.data.accepted(row), answer) if self.with_rouge else {}
         labels = (row[self.data.target], match.label) if self.matcher.kind == "label" else ()
         outcome = Outcome(answer, values, match.feedback, labels, fields=match.fields)
         if reply.failure and (reply.unanswered or not reply.cut_off):

@@ -6,7 +6,9 @@ from evoray.data.dataset import Dataset
 from evoray.data.metrics import LABEL_METRICS
 from evoray.data.scripts import words_of
 
-TEXT_METRICS = ("rouge1", "rouge2", "rougeL")
+ROUGES = ("rouge1", "rouge2", "rougeL")
+TEXT_METRICS = ROUGES
+"""The metrics that any text answer has, which `text_metrics` computes."""
 WORDS = SimpleNamespace(tokenize=words_of)
 """rouge-score's own tokenizer drops every letter outside a to z."""
 
@@ -26,9 +28,9 @@ def json_metrics(match: str | None, data: Dataset) -> list[str]:
     return ["validity", *(["fields", *by_field] if data.fields else [])]
 
 
-def rouge(accepted: list[str], answer: str) -> dict[str, float]:
+def text_metrics(accepted: list[str], answer: str) -> dict[str, float]:
     """The ROUGE F-measures, each against the accepted answer that gives the highest."""
     from rouge_score.rouge_scorer import RougeScorer
 
-    scores = RougeScorer(TEXT_METRICS, tokenizer=WORDS).score_multi(accepted, answer)
+    scores = RougeScorer(ROUGES, tokenizer=WORDS).score_multi(accepted, answer)
     return {name: each.fmeasure for name, each in scores.items()}

@@ -8,7 +8,7 @@ from operator import methodcaller
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import ray
-from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.exceptions import GetTimeoutError, OutOfMemoryError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from evoray.errors import InputError, Lost, RunError
@@ -133,6 +133,8 @@ class Pool:
         """Say what went wrong, and how many strikes that counts for."""
         if isinstance(error, TimeoutError):
             return f"took over {self.settings.timeout:g} s, which is ray.timeout", 2
+        if isinstance(error, OutOfMemoryError):
+            return "died, since its machine ran out of memory (fewer `actors` need less)", 1
         return (str(_explained(error)), 2) if isinstance(error, RayTaskError) else ("died", 1)
 
     async def _take(self) -> int:

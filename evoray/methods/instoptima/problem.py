@@ -11,7 +11,7 @@ from evoray.formatting import listed
 from evoray.methods.instoptima.spec import InstOptimaSpec
 from evoray.prompts.grading import Grader, Unscorable
 from evoray.prompts.instruction import Instruction
-from evoray.prompts.metrics import TEXT_METRICS, answer_metrics
+from evoray.prompts.metrics import ROUGES, TEXT_METRICS, answer_metrics
 from evoray.prompts.outcomes import Outcome, score_of
 from evoray.prompts.task import match_of, resolve_task, with_confirmation
 from evoray.search.interfaces import Genome, Objective, Once, Score, digest
@@ -54,7 +54,7 @@ def objectives_of(spec: InstOptimaSpec) -> list[Objective]:
 def summed_metrics(spec: InstOptimaSpec, data: Dataset) -> tuple[str, ...]:
     """The metrics that `performance` combines: ROUGE for free text, and else those of matching the answer."""
     match = match_of(spec, data)
-    return TEXT_METRICS if match == "exact" and not data.options else answer_metrics(match)
+    return ROUGES if match == "exact" and not data.options else answer_metrics(match)
 
 
 def metrics_of(spec: InstOptimaSpec, data: Dataset) -> list[str]:

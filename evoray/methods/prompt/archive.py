@@ -55,7 +55,7 @@ class PromptArchive(InstructionArchive):
         self.nearest = generation.population[:1]
         if unknown := [name for name in self.spec.constraints if name not in self.nearest[0].score.values]:
             measured = ", ".join(self.nearest[0].score.values)
-            raise InputError(f"constraints: this run has measured {measured}, and no {unknown[0]}.")
+            raise InputError(f"constraints: this run has measured {measured}, and no {unknown[0]}. Name one of those.")
         super().admit(children, generation)
         niches = by_niche([*self.rivals, *children], model_of)
         self.rivals = [member for niche in niches for member in self.best_first(self.non_dominated(niche))]

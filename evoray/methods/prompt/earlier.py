@@ -35,7 +35,7 @@ def task_of(spec: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_earlier(spec: PromptSpec) -> Earlier:
-    """The spec of a run that has begun holds the members itself."""
+    """Read the members that `start_from` names, unless the spec has them written down already."""
     if spec.inherited or not spec.start_from:
         return Earlier([each.genome() for each in spec.inherited], {})
     path = local_path(spec.start_from)
@@ -96,7 +96,7 @@ def with_members(spec: PromptSpec, earlier: Earlier) -> PromptSpec:
 
 
 def under_the_users_rules(spec: PromptSpec, data: Dataset) -> PromptSpec:
-    """Beside a start of the user's own, an inherited member gets its fixed messages and protected texts."""
+    """Where the user gives a start too, give each inherited member that start's fixed messages and rules."""
     members = []
     for genome in (each.genome() for each in spec.inherited):
         for start in spec.own_starts()[:1]:

@@ -28,7 +28,7 @@ class Editor:
     protected: Sequence[str]
 
     def add_examples(self, genome: Genome, rng: Generator) -> Genome:
-        """One, two, or one for each label. Those of the labels that are shown least come first."""
+        """Add one example, two, or one for each label. Labels that the prompt shows least come first."""
         examples = list(genome["examples"])
         for _ in range(min(pick([1, 2, len(self.data.labels) or 3], rng), self.most - len(examples))):
             examples.insert(rng.integers(len(examples) + 1), self._fresh(examples, rng))
@@ -57,7 +57,7 @@ class Editor:
         return [(name, each) for name, text in texts for each in free_stretches(text, self.protected, self.data)]
 
     def sentences(self, genome: Genome) -> list[tuple[str, Stretch]]:
-        """The free sentences that a text could do without: it has other prose, and they explain no label."""
+        """The sentences that may be cut: those that are not protected, not a label's meaning, and not all the prose."""
         found = []
         for name, stretch in self.stretches(genome):
             prose = passages(texts_of(genome)[name])
@@ -128,7 +128,7 @@ class Editor:
 
 
 def differences(first: Genome, second: Genome) -> list[Genome]:
-    """The first genome with one of the second's texts, its examples or its model, for each that differs."""
+    """The children that have one thing of the second genome in the first: a text, the examples or the model."""
     ours = texts_of(first)
     mixed = [with_text(first, name, text) for name, text in texts_of(second).items() if text != ours[name]]
     return mixed + [{**first, gene: second[gene]} for gene in GENES if first.get(gene) != second.get(gene)]

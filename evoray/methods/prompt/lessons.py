@@ -17,7 +17,7 @@ Mistake = tuple[Row, Outcome]
 Mistakes = Callable[[Genome, int], Awaitable[list[Mistake]]]
 """A prompt's mistakes in the block of train rows with that number."""
 LESSONS = 3
-"""The blocks at which a reflection may begin. They are few, so that a parent's reflections share their cost."""
+"""Among how many blocks of train rows a reflection draws its first. With few, a parent's reflections share the cost."""
 SHOWN_CHARACTERS = 600
 
 

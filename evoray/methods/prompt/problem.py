@@ -94,7 +94,7 @@ class PromptProblem:
         return await self._outcomes(genome, "validation", self.order[:1])
 
     async def mistakes(self, genome: Genome, lesson: int) -> list[tuple[Row, Outcome]]:
-        """The rows of one of a prompt's blocks of lessons that it did worst on, unless it did them right.
+        """Score a prompt on a block of train rows, and return those below its mean, or all if all are equally wrong.
 
         JSON that a program could not read is a mistake whatever its score.
         """

@@ -56,7 +56,7 @@ def _padded_like(old: str, new: str) -> str:
 
 
 def _replacing(old: str, new: str, texts: dict[str, str], editor: Editor) -> dict[str, str]:
-    """The text that has the passage `old`, whatever its spaces, with `new` in the first place where that may change."""
+    """Put `new` in place of the first occurrence of `old` that is not fixed, and return the text that has changed."""
     pattern, edits = re.compile(r"\s+".join(map(re.escape, old.split()))), []
     for name, text in texts.items():
         for found in islice(pattern.finditer(text), MOST_PLACES):

@@ -27,7 +27,7 @@ NORM = re.compile(
 
 
 def rules_in(genome: Genome, data: Dataset) -> list[str]:
-    """A program's parts each state a task. Of a chat, only the first message may."""
+    """The sentences to keep. Each part of a program may state a task, but of a chat only the first message."""
     texts = enumerate(evolving(genome).values())
     return [rule for place, text in texts for rule in _rules(text, data, "messages" not in genome or not place)]
 
