@@ -123,17 +123,20 @@ def test_the_json_project_improves_its_system_prompt_and_sends_the_export(endpoi
 
 @pytest.mark.long
 def test_the_dspy_project_saves_a_better_program(endpoint):
-    assert "is a real gain" in follow("dspy-program", endpoint)
+    def answer(body):
+        return completion(f"Work carefully, in way {body['seed']}.") if is_operator(body) else hotel(body)
+
+    assert "is a real gain" in follow("dspy-program", endpoint, answer=answer)
     assert "carefully" in json.loads(Path("dspy-program/sorter.json").read_text())["gist"]["signature"]["instructions"]
 
 
 @pytest.mark.long
 def test_the_project_of_two_models_scores_both(endpoint):
-    names = {"HuggingFaceTB/SmolLM2-360M-Instruct": CHAT, "HuggingFaceTB/SmolLM2-1.7B-Instruct": T5}
+    names = {"HuggingFaceTB/SmolLM2-360M-Instruct": T5, "HuggingFaceTB/SmolLM2-1.7B-Instruct": CHAT}
     small = {"generations: 3": f"generations: 0\noperator: {{name: my-model, base_url: '{endpoint.url}'}}"}
-    small["validation: 64"] = "validation: 20, test: 20, train: 40"
+    small |= {"validation: 64": "validation: 20, test: 20, train: 40", "scoring: generate": "scoring: labels"}
     shown = follow("two-models", endpoint, changes=names | small)
-    assert "SmolLM2-135M-Instruct" in shown and "flan-t5-small" in shown and "cost of 1,000 rows" in shown
+    assert "flan-t5-small" in shown and "cost of 1,000 rows" in shown and "Used: 2 candidates" in shown
 
 
 @pytest.mark.long

@@ -42,8 +42,8 @@ def birth_estimate(spec: TextSpec) -> Spend:
 
 
 def record_lengths(gateway: Gateway, replies: Sequence[Reply], role: str = "model") -> None:
-    """Record the longest whole reply of an embedded model, for which an export has to leave room."""
-    record_limit(gateway.record, role, max((each.output_tokens for each in replies if not each.cut_off), default=0))
+    """Record an embedded model's longest reply, for which an export has to leave room. Its answer may come late."""
+    record_limit(gateway.record, role, max((each.output_tokens for each in replies), default=0))
 
 
 def limit_fact(role: str) -> str:

@@ -81,13 +81,13 @@ def test_two_embedded_models_follow_a_chat_and_their_snippets_repeat_the_scores(
     system = "Name the team for the ticket: account, billing, shipping or technical."
     messages = [{"role": "system", "content": system}, {"role": "user", "content": "Ticket: {ticket}\nTeam:"}]
     spec = {"data.path": "recipe:tickets", "data.limit": {"train": 20, "validation": 8, "test": 8}, "precision": "fp32"}
-    spec |= {"models": [T5, CHAT], "messages": messages, "scoring": scoring, "generations": 0, "actors": 1}
-    spec |= {"operator": endpoint.spec()["model"], "objectives": [lambda answer, row: len(answer), "tokens"]}
-    result = evoray.run("prompt", spec, out=tmp_path / "run")
-    assert {each.task_model for each in (result.baseline, *result.front)} == {T5, CHAT}
-    for member in {each.id: each for each in (result.baseline, *result.front)}.values():
-        send = runpy.run_path(evoray.export(tmp_path / "run", to=tmp_path / member.id, member=member.id) / "send.py")[
-            "send"
-        ]
+    models = [{"name": name, "price": {"input": price, "output": 0}} for name, price in ((T5, 1), (CHAT, 9))]
+    spec |= {"models": models, "model.max_tokens": 24, "messages": messages, "scoring": scoring, "generations": 0}
+    spec |= {"operator": endpoint.spec()["model"], "objectives": [lambda answer, row: len(answer), "cost"], "actors": 1}
+    for first in range(2):
+        out = tmp_path / str(first)
+        result = evoray.run("prompt", spec | {"models": models[first:]}, out=out)
+        send = runpy.run_path(evoray.export(out, to=out / "export", member="start") / "send.py")["send"]
         lengths = [len(send(row)) for row in tickets(test=8).splits["test"]]
-        assert sum(lengths) / 8 == pytest.approx(member.test[result.objectives[0].name])
+        assert sum(lengths) / 8 == pytest.approx(result.baseline.test[result.objectives[0].name])
+        assert (result.baseline.task_model, result.usage.candidates) == (models[first]["name"], 2 - first)
