@@ -112,7 +112,8 @@ class Grader:
         labels = (row[self.data.target], match.label) if self.matcher.kind == "label" else ()
         outcome = Outcome(answer, values, match.feedback, labels, fields=match.fields)
         if reply.failure and (reply.unanswered or not reply.cut_off):
-            return replace(outcome, caveats=[f"unanswered: {reply.failure}"], unanswered=reply.unanswered)
+            caveats = [f"unanswered: {reply.failure}"]
+            return replace(outcome, caveats=caveats, unanswered=reply.unanswered, refused=not reply.unanswered)
         if reply.cut_off and not match.found:
             unmatched = not answer or self.needs_a_match
             caveat, feedback = NO_ROOM if unmatched else "answer cut off", "The answer was too long, and was cut off."

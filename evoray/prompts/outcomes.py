@@ -26,6 +26,8 @@ class Outcome:
     """The reply has no answer of the expected kind."""
     unanswered: bool = False
     """A server gave no reply or no rating, which says nothing of the prompt. The row's values do not count."""
+    refused: bool = False
+    """The model gave no reply to this row. An operator that was shown it might be refused in turn."""
     fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Such a pair of labels for each field of a JSON answer that has labels."""
     remarks: Mapping[str, str] = field(default_factory=dict)

@@ -27,6 +27,7 @@ def mocked_operator(endpoint, shared_ray):
     return SMALL | {"operator": {"name": "mock", "base_url": endpoint.url}, "objectives": ["performance", "length"]}
 
 
+@pytest.mark.long
 def test_a_small_demo_runs_from_the_command_line_with_no_library_noise(tmp_path):
     command = [*EVORAY, "run", "demo", *arguments(SMALL), f"operator.name={CHAT}", "actors=2", "--out", "run"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -45,6 +46,7 @@ def test_a_decoder_only_model_gives_one_result_on_any_number_of_actors(mocked_op
     assert outcome(one) == outcome(three)
 
 
+@pytest.mark.long
 def test_summaries_are_generated_and_scored_by_rouge(mocked_operator, tmp_path):
     rows = [
         {"text": row["ticket"], "summary": " ".join(row["ticket"].split()[:4])} for row in tickets().splits["train"]

@@ -48,6 +48,7 @@ def lost(count):
     return stored
 
 
+@pytest.mark.long
 def test_a_head_evolves_for_the_users_function_and_its_export_gives_the_test_score(cli, tmp_path):
     (tmp_path / "mine.py").write_text(
         "from functools import partial\n"

@@ -100,7 +100,8 @@ class CallingPipeline:
             outcome = Outcome(feedback=f"unanswered: {lost}", caveats=[f"unanswered: {lost}"], unanswered=True)
         spent = {"calls": len(replies), **costs_of(self.spec, replies)}
         trace = [f"Call {n}: {_traced(*call, prompt)}" for n, call in enumerate(caller.calls[:TRACED_CALLS], start=1)]
-        return replace(outcome, values={**outcome.values, **spent}, trace=trace)
+        refused = any(reply.failure for reply in replies)
+        return replace(outcome, values={**outcome.values, **spent}, trace=trace, refused=refused)
 
     async def _send(self, request: Request) -> Reply:
         """Equal requests wait for each other, so that the record answers all but the first."""

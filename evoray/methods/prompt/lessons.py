@@ -18,24 +18,28 @@ Mistakes = Callable[[Genome, int], Awaitable[list[Mistake]]]
 """A prompt's mistakes in the block of train rows with that number."""
 LESSONS = 3
 """Among how many blocks of train rows a reflection draws its first. With few, a parent's reflections share the cost."""
-SHOWN_CHARACTERS = 600
+FEW, SHOWN_CHARACTERS = 3, 600
 
 
-async def wrong_rows(
-    mistakes: Mistakes, genome: Genome, rng: Generator, enough: int = 1, blocks: int = 1
-) -> list[Mistake]:
+async def wrong_rows(mistakes: Mistakes, genome: Genome, rng: Generator, enough: int, blocks: int) -> list[Mistake]:
     """Try a prompt on up to so many blocks, until it has made `enough` mistakes. They come in a random order."""
     first, found = int(rng.integers(LESSONS)), list[Mistake]()
     for lesson in range(first, first + blocks):
         try:
             found += [each for each in await mistakes(genome, lesson) if all(each[0] != row for row, _ in found)]
+            found = [(row, outcome) for row, outcome in found if not outcome.refused]
         except Unscorable as unscorable:
             raise Rejected(str(unscorable)) from None
         if len(found) >= enough:
             break
-    if not found:
-        raise Rejected("no mistake to learn from")
     return shuffled(found, rng)
+
+
+async def some_wrong_rows(mistakes: Mistakes, genome: Genome, rng: Generator) -> list[Mistake]:
+    """A few mistakes from one block, for an operator that can do nothing without any."""
+    if not (found := await wrong_rows(mistakes, genome, rng, 1, 1)):
+        raise Rejected("no mistake to learn from")
+    return found[:FEW]
 
 
 def fair_sample(wrong: Sequence[Mistake], most: int) -> list[Mistake]:

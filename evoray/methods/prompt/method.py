@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from evoray.methods.prompt.brief import Attempt, Brief
 from evoray.methods.prompt.editing import Editor, differences
-from evoray.methods.prompt.lessons import Mistakes, wrong_rows
+from evoray.methods.prompt.lessons import Mistakes, some_wrong_rows
 from evoray.methods.prompt.placing import homes_of_rules
 from evoray.methods.prompt.reflection import Reflector
 from evoray.methods.prompt.rewriting import Rewriter
@@ -111,7 +111,7 @@ def _without_a_model(spec: PromptSpec, editor: Editor, writer: Operators, mistak
         return Operator(name, make, 1, lambda parent: suits(parent.genome))
 
     async def mistake_as_example(parent: Candidate, rng: Generator) -> Genome:
-        wrong = [row for row, _ in await wrong_rows(mistakes, parent.genome, rng)][:3]
+        wrong = [row for row, _ in await some_wrong_rows(mistakes, parent.genome, rng)]
         return editor.with_example(parent.genome, min(wrong, key=lambda row: len(writer.written(row))))
 
     async def exchange(first: Candidate, second: Candidate, rng: Generator) -> Genome:

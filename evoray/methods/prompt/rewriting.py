@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numpy.random import Generator
 
 from evoray.methods.prompt.editing import Editor
-from evoray.methods.prompt.lessons import Mistakes, described, wrong_rows
+from evoray.methods.prompt.lessons import Mistakes, described, some_wrong_rows
 from evoray.methods.prompt.passages import passages
 from evoray.methods.prompt.placing import homes_of_rules, with_rule
 from evoray.methods.prompt.structure import Stretch
@@ -16,7 +16,6 @@ from evoray.prompts.operators import Operators, pick
 from evoray.prompts.requests import Parent
 from evoray.search.interfaces import Candidate, Genome, Rejected
 
-MISTAKES = 3
 ROOM = 160
 """Characters that a reflection may add, where the operator is embedded."""
 
@@ -73,7 +72,7 @@ class Rewriter:
         return self._with(parent, name, with_rule(text, rule, self.writer.data))
 
     async def _learnt(self, parent: Candidate, name: str, text: str, whole: bool, rng: Generator) -> str:
-        wrong = (await wrong_rows(self.mistakes, parent.genome, rng))[:MISTAKES]
+        wrong = await some_wrong_rows(self.mistakes, parent.genome, rng)
         turns = requests.reflect(text, [described(*each, self.writer.data, name) for each in wrong], whole)
         return await self.writer.definition(turns, [text * whole], rng, [row for row, _ in wrong], ROOM)
 

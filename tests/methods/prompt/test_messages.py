@@ -131,6 +131,14 @@ def test_a_failed_run_resumes_to_the_same_briefs_and_reasons(search, tmp_path):
     assert outcome(evoray.resume(tmp_path)) == outcome(result)
 
 
+def test_a_row_that_the_endpoint_refuses_is_in_no_brief(endpoint, tmp_path):
+    spec = chat_spec(endpoint, generations=1, examples=0)
+    endpoint.answer = lambda body: error(403, "Flagged") if "The" in last_turn(body)[9:12] else hotel(body)
+    assert evoray.run(spec, out=tmp_path).usage.candidates > 1
+    briefs = "".join(last_turn(body) for body in endpoint.calls if is_operator(body))
+    assert "<mistake>" in briefs and "Comment: The" not in briefs
+
+
 def test_an_inherited_example_is_no_test_row(endpoint, tmp_path):
     example = DATA.splits["test"][0]
     saved = {"genome": {"definition": "Sort it.", "examples": [example]}, "task": {"target": ["topic", "action"]}}
