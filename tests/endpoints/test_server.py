@@ -78,7 +78,8 @@ def test_a_real_server_is_started_samples_for_the_operator_and_is_stopped(tmp_pa
     spec = {"data.path": "recipe:tickets", "data.limit": {"validation": 4, "test": 4}, "population": 3, "examples": 0}
     model = {"name": CHAT, "serve": "transformers", "max_tokens": 24, "concurrency": 2}
     before = set(psutil.pids())
-    result = evoray.run("prompt", spec | {"generations": 1, "model": model, "operator.max_tokens": 24}, out=tmp_path)
+    spec |= {"generations": 1, "model": model, "operator.max_tokens": 24, "brief": "short"}
+    result = evoray.run("prompt", spec, out=tmp_path)
     [log] = tmp_path.glob("server-*.log")
     assert result.status == "finished" and result.usage.candidates > 1 and result.best.test["tokens"] > 30
     assert log.read_text().count("POST /v1/chat/completions") == result.usage.calls

@@ -142,5 +142,5 @@ DEFINITION = Definition(
     memory=memory,
     host=host,
     for_new_rows=PromptSpec.without_search,
-    cure=OPERATOR_CURE,
+    cure=f"{OPERATOR_CURE} A small model may need brief=short.",
 )
