@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate, chain, cycle, islice, zip_longest
+from itertools import accumulate, cycle, islice
 
 from numpy.random import Generator
 
 from evoray.search import pareto
 from evoray.search.interfaces import Birth, Candidate, Generation, Genome, Limits, Method, Objective, Reasoned
+from evoray.search.turns import interleaved
 
 LEADERS = 3
 """The best in the first objective, among which a focused choice is made."""
@@ -80,8 +81,7 @@ class Adaptive(Method):
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
         scored = [each for each in (*parents, *children) if not each.score.dropped]
         if len(niches := by_niche(scored, self.niche)) > 1:
-            in_turn = filter(None, chain.from_iterable(zip_longest(*map(self._fittest, niches))))
-            scored = list(islice(in_turn, self.population))
+            scored = interleaved(map(self._fittest, niches))[: self.population]
         return self._fittest(scored)
 
     def _fittest(self, scored: Sequence[Candidate]) -> list[Candidate]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, zip_longest
 
 from evoray.methods.mopo import requests
+from evoray.search.turns import interleaved
 
 SIZE = 3
 """Prompts of each kind that are kept. One more may wait for its trial."""
@@ -41,7 +41,7 @@ def in_turn(templates: Sequence[Template], kind: str, generation: int) -> list[T
     """The tried and the untried take turns, also at going first, so that a cap on children starves neither."""
     untried = (each for each in templates if each.kind == kind and not each.births)
     groups = [tried(templates, kind), sorted(untried, key=lambda each: each.parent is None)]
-    return list(filter(None, chain.from_iterable(zip_longest(*(groups if generation % 2 else groups[::-1])))))
+    return interleaved(groups if generation % 2 else groups[::-1])
 
 
 def selected(templates: Sequence[Template], births: Mapping[str, int], survivors: Mapping[str, int]) -> list[Template]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import chain, combinations, cycle, islice, zip_longest
+from itertools import chain, combinations, cycle, islice
 
 import numpy as np
 from numpy.random import Generator
@@ -18,6 +18,7 @@ from evoray.methods.mopo.spec import MopoSpec
 from evoray.prompts.operators import shuffled
 from evoray.search import pareto
 from evoray.search.interfaces import Birth, Candidate, Generation, Genome, Method, Objective, Rejected
+from evoray.search.turns import interleaved
 
 CHILDREN = 3
 """How many children one operator call makes (footnote 7)."""
@@ -55,7 +56,7 @@ class Mopo(Method):
         """All the calls of algorithms 2 and 3. The kinds take turns, so that `offspring` cuts each alike."""
         kinds = {"sentence": self._paraphrases, "combine": self._combinations, "word": self._edits}
         calls = [list(kinds[kind](population, rng)) for kind in shuffled(self.spec.variation, rng)]
-        in_turns = chain.from_iterable(filter(None, chain.from_iterable(zip_longest(*calls))))
+        in_turns = chain.from_iterable(interleaved(calls))
         births = list(islice(in_turns, self.spec.offspring))
         self._asked = Counter(birth.operator for birth in births)
         return births

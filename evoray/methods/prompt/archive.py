@@ -115,7 +115,7 @@ class PromptArchive(InstructionArchive):
 
     def describe(self, member: Candidate) -> dict[str, Any]:
         genome, unmatched = member.genome, self.scores["test"].get(member.id, member.score).details["unmatched"]
-        own = {"genome": genome, "unmatched": unmatched or None, "task_model": genome.get("task_model")}
+        own = {"genome": genome, "unmatched": unmatched or None, "task_model": model_of(genome)}
         if not self.spec.pipeline:
             return super().describe(member) | own | {"decoding": self.decoding(genome) if self.spec.models else None}
         parts = given_texts(genome, self.data) if "parts" in genome else None

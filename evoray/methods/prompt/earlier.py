@@ -13,7 +13,7 @@ from evoray.methods.prompt.messages import Inherited
 from evoray.methods.prompt.placing import with_rule
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.structure import Stretch
-from evoray.prompts.genome import form_of, texts_of, with_text
+from evoray.prompts.genome import form_of, model_of, texts_of, with_text
 from evoray.prompts.task import question_of
 from evoray.search.interfaces import Genome
 from evoray.spec.fields import local_path
@@ -84,7 +84,7 @@ def with_members(spec: PromptSpec, earlier: Earlier) -> PromptSpec:
         )
     members = []
     for genome in earlier.genomes:
-        model = genome.get("task_model") if genome.get("task_model") in names else next(iter(names), None)
+        model = model_of(genome) if model_of(genome) in names else next(iter(names), None)
         if own:
             genome = {**_without_old_rules(genome, own[0], earlier), "fixed": own[0].get("fixed")}
         members.append(Inherited.model_validate({**genome, "task_model": model}))

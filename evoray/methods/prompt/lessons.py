@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
-from itertools import chain, zip_longest
 
 from numpy.random import Generator
 
@@ -12,6 +11,7 @@ from evoray.prompts.instruction import fields, shown
 from evoray.prompts.operators import shuffled
 from evoray.prompts.outcomes import Outcome
 from evoray.search.interfaces import Genome, Rejected
+from evoray.search.turns import interleaved
 
 Mistake = tuple[Row, Outcome]
 Mistakes = Callable[[Genome, int], Awaitable[list[Mistake]]]
@@ -48,7 +48,7 @@ def fair_sample(wrong: Sequence[Mistake], most: int) -> list[Mistake]:
     for row, outcome in wrong:
         confused = [(name, *pair) for name, pair in outcome.label_pairs.items() if pair[0] != pair[1]]
         kinds[repr((confused, outcome.caveats))].append((row, outcome))
-    return list(filter(None, chain.from_iterable(zip_longest(*kinds.values()))))[:most]
+    return interleaved(kinds.values())[:most]
 
 
 def described(row: Row, outcome: Outcome, data: Dataset, part: str) -> str:

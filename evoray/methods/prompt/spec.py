@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import NonNegativeInt, model_validator
 
 from evoray.methods.prompt.messages import Inherited, Message, Verbatim, chat_genome
-from evoray.prompts.genome import texts_of
+from evoray.prompts.genome import model_of, texts_of
 from evoray.spec.fields import Location, OneOrMore, Section, Text, check_distinct
 from evoray.spec.functions import Function, name_of
 from evoray.spec.language_model import Model
@@ -106,7 +106,7 @@ class PromptSpec(TaskSpec):
     def role_of(self, genome: Mapping[str, Any]) -> str:
         """The role of the model that a candidate has chosen. An evaluation on one model has no choice."""
         roles = self.task_models()
-        return next((role for role in roles if roles[role].name == genome.get("task_model")), next(iter(roles)))
+        return next((role for role in roles if roles[role].name == model_of(genome)), next(iter(roles)))
 
     def in_role(self, role: str) -> Self:
         """This spec with that role's model as its `model`."""
