@@ -36,3 +36,8 @@ def dollars(amount: float) -> str:
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{rest:02}s"
+
+
+def generation_title(number: int, last: float) -> str:
+    """A search that goes on until its budget is used has no last generation to name."""
+    return f"generation {number}" + f"/{last}" * (last < math.inf)

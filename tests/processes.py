@@ -9,10 +9,10 @@ from contextlib import closing, suppress
 
 import psutil
 
-from tests.support import EVORAY, arguments
+from tests.support import EVORAY, SMALL_SEARCH, arguments
 
 
-def start(folder, spec, recipe="demo"):
+def start(folder, spec, recipe=SMALL_SEARCH):
     """Run or resume, as a user would, in a process group of its own as in a terminal."""
     words = (
         ["resume", folder] if (folder / "spec.yaml").exists() else ["run", recipe, *arguments(spec), "--out", folder]

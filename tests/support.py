@@ -25,6 +25,7 @@ T5 = "google/flan-t5-small"
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ROBERTA = "FacebookAI/roberta-base"
 EVORAY = [sys.executable, "-m", "evoray"]
+SMALL_SEARCH = str(Path(__file__).with_name("small.yaml"))
 KEY = "sk-test-0123456789abcdef"
 TEAMS = ["account", "billing", "shipping", "technical"]
 

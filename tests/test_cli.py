@@ -4,7 +4,7 @@ import socket
 import pytest
 
 import evoray
-from tests.support import KEY, arguments, completion, is_operator, steady
+from tests.support import KEY, SMALL_SEARCH, arguments, completion, is_operator, steady
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +43,7 @@ def _no_ray(monkeypatch):
     ],
 )
 def test_bad_input_is_refused_in_a_few_lines_before_anything_is_spent(cli, endpoint, tmp_path, setting, message):
-    ran = cli("run", "demo", *arguments(endpoint.spec()), setting, "--out", tmp_path / "run")
+    ran = cli("run", SMALL_SEARCH, *arguments(endpoint.spec()), setting, "--out", tmp_path / "run")
     assert ran.exit_code == 2
     assert message in ran.stderr
     assert len(ran.output.partition("Error: ")[2].splitlines()) in (1, 2) and KEY not in ran.output
@@ -52,7 +52,7 @@ def test_bad_input_is_refused_in_a_few_lines_before_anything_is_spent(cli, endpo
 
 @pytest.mark.parametrize("role", ["model", "operator"])
 def test_a_dead_url_is_named_and_the_corrected_command_can_use_the_folder(cli, endpoint, tmp_path, role):
-    command = ["run", "demo", *arguments(endpoint.spec()), "--out", tmp_path / "run"]
+    command = ["run", SMALL_SEARCH, *arguments(endpoint.spec()), "--out", tmp_path / "run"]
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unused.getsockname()[1]}/v1"
@@ -63,12 +63,14 @@ def test_a_dead_url_is_named_and_the_corrected_command_can_use_the_folder(cli, e
 
 
 def test_a_url_without_its_path_is_refused(cli, endpoint, tmp_path):
-    ran = cli("run", "demo", *arguments(endpoint.spec()), f"model.base_url={endpoint.url[:-3]}", "--out", tmp_path)
+    ran = cli(
+        "run", SMALL_SEARCH, *arguments(endpoint.spec()), f"model.base_url={endpoint.url[:-3]}", "--out", tmp_path
+    )
     assert ran.exit_code == 2 and "ends in /v1" in ran.stderr
 
 
 def test_a_run_logs_a_line_a_generation_and_prints_the_front_beside_the_start(cli, endpoint, tmp_path):
-    ran, result = cli("run", "demo", *arguments(endpoint.spec()), "--out", tmp_path), evoray.load(tmp_path)
+    ran, result = cli("run", SMALL_SEARCH, *arguments(endpoint.spec()), "--out", tmp_path), evoray.load(tmp_path)
     lines = [line for line in ran.stderr.splitlines() if line.startswith("generation")]
     assert [line.split(" | ")[0] for line in lines] == ["generation 0/2", "generation 1/2", "generation 2/2"]
     assert all(part in lines[1] for part in ("candidates", "best accuracy", "length", "left"))
@@ -80,18 +82,24 @@ def test_a_run_logs_a_line_a_generation_and_prints_the_front_beside_the_start(cl
 def test_a_text_cannot_style_or_control_the_terminal(cli, endpoint, tmp_path):
     endpoint.answer = lambda body: steady(body) if is_operator(body) else completion("billing")
     instructions = json.dumps(["[/b] :smile: \x1b[2J"])
-    cli("run", "demo", *arguments(endpoint.spec()), f"instructions={instructions}", "--out", tmp_path)
+    cli("run", SMALL_SEARCH, *arguments(endpoint.spec()), f"instructions={instructions}", "--out", tmp_path)
     assert "[/b] :smile: \\x1b[2J" in cli("show", tmp_path).stdout
 
 
 def test_a_dry_run_refuses_the_folder_that_the_run_would(cli, tmp_path):
     (tmp_path / "result.json").write_text("mine")
-    assert "Choose another --out" in cli("run", "demo", "--dry-run", "--out", tmp_path).stderr
+    assert "Choose another --out" in cli("run", SMALL_SEARCH, "--dry-run", "--out", tmp_path).stderr
 
 
 def test_a_dry_run_says_what_was_understood_and_does_nothing(cli, endpoint, tmp_path):
     ran = cli(
-        "run", "demo", *arguments(endpoint.spec()), "instructions=Sort {tiket}.", "--dry-run", "--out", tmp_path / "run"
+        "run",
+        SMALL_SEARCH,
+        *arguments(endpoint.spec()),
+        "instructions=Sort {tiket}.",
+        "--dry-run",
+        "--out",
+        tmp_path / "run",
     )
     assert all(part in ran.stderr for part in ("ticket -> team", "{tiket} in the instructions names no", "\nTeam:"))
     assert (ran.exit_code, endpoint.calls, list(tmp_path.iterdir())) == (0, [], [])

@@ -20,5 +20,7 @@ def test_the_wheel_runs_the_demo_data_outside_the_checkout(endpoint, tmp_path):
         [sys.executable, "-c", "import evoray; print(evoray.__file__)"], capture_output=True, **outside
     )
     assert where.stdout.startswith(str(site))
-    subprocess.run([site / "bin" / "evoray", "run", "demo", *arguments(endpoint.spec()), "--out", "run"], **outside)
+    subprocess.run(
+        [site / "bin" / "evoray", "run", "demo", *arguments(endpoint.spec(objectives=None)), "--out", "run"], **outside
+    )
     assert evoray.load(tmp_path / "run").status == "finished"

@@ -9,12 +9,13 @@ from evoray.errors import InputError
 from evoray.spec.functions import imported
 from evoray.spec.reading import parse_overrides
 from evoray.spec.text import DEFAULT_OPERATOR
+from tests.support import SMALL_SEARCH
 
 URL = "http://127.0.0.1:1/v1"
 
 
-def demo(*assignments):
-    return read_spec("demo", parse_overrides(assignments))
+def small(*assignments):
+    return read_spec(SMALL_SEARCH, parse_overrides(assignments))
 
 
 @pytest.mark.parametrize("name", recipes.names())
@@ -42,37 +43,37 @@ def test_overrides_are_yaml_and_keep_their_neighbours():
 
 
 def test_values_are_read_as_people_type_them():
-    spec = demo("data.labels={0: no, 1: yes}", "guidance=off", "instructions=Sort it.", "training.learning_rate=1e-4")
+    spec = small("data.labels={0: no, 1: yes}", "guidance=off", "instructions=Sort it.", "training.learning_rate=1e-4")
     assert (spec.data.labels, spec.guidance) == ({"0": "no", "1": "yes"}, False)
     assert (spec.instructions, spec.training.learning_rate) == (["Sort it."], 1e-4)
-    assert demo("data.labels={true: spam, false: ham}").data.labels == {"true": "spam", "false": "ham"}
-    assert demo("data.labels.0=a", "data.labels.1=b").data.labels == {"0": "a", "1": "b"}
+    assert small("data.labels={true: spam, false: ham}").data.labels == {"true": "spam", "false": "ham"}
+    assert small("data.labels.0=a", "data.labels.1=b").data.labels == {"0": "a", "1": "b"}
 
 
 def test_the_operator_is_the_tasks_endpoint_or_else_embedded():
-    assert (demo().operator.name, demo().operator.base_url) == (DEFAULT_OPERATOR, None)
-    spec = demo("model.name=big", f"model.base_url={URL}/", "model.api_key_env=MY_KEY", "model.max_tokens=3")
+    assert (small().operator.name, small().operator.base_url) == (DEFAULT_OPERATOR, None)
+    spec = small("model.name=big", f"model.base_url={URL}/", "model.api_key_env=MY_KEY", "model.max_tokens=3")
     assert (spec.operator.name, spec.operator.base_url, spec.operator.api_key_env) == ("big", URL, "MY_KEY")
     assert spec.operator.max_tokens is None
-    assert demo(f"model.base_url={URL}", "operator.name=small").operator.base_url is None
+    assert small(f"model.base_url={URL}", "operator.name=small").operator.base_url is None
 
 
 def test_an_operator_elsewhere_is_not_sent_the_tasks_key():
-    spec = demo(
+    spec = small(
         f"model.base_url={URL}", "model.api_key_env=MY_KEY", "operator={name: b, base_url: 'http://127.0.0.1:2'}"
     )
     assert spec.operator.key_variable is None
 
 
 def test_an_operator_that_moves_away_leaves_the_tasks_key_behind():
-    spec = demo(f"model.base_url={URL}", "model.api_key_env=MY_KEY", "model.extra_body={top_k: 1}")
+    spec = small(f"model.base_url={URL}", "model.api_key_env=MY_KEY", "model.extra_body={top_k: 1}")
     moved = changed_spec(spec, {"operator.base_url": "http://127.0.0.1:2/v1"})
     assert (moved.operator.api_key_env, moved.operator.extra_body, moved.model) == (None, {}, spec.model)
 
 
 @pytest.mark.parametrize("also", [{}, {"operator.base_url": "http://127.0.0.1:2/v1/"}])
 def test_an_endpoint_in_both_roles_moves_as_one_and_its_key_follows_only_if_named_again(also):
-    spec = demo(f"model.base_url={URL}", "model.api_key_env=MY_KEY")
+    spec = small(f"model.base_url={URL}", "model.api_key_env=MY_KEY")
     moved = changed_spec(spec, {"model.base_url": "http://127.0.0.1:2/v1"} | also)
     assert moved.operator.base_url == moved.model.base_url == "http://127.0.0.1:2/v1"
     assert moved.operator.api_key_env is moved.model.api_key_env is None
@@ -82,7 +83,7 @@ def test_an_endpoint_in_both_roles_moves_as_one_and_its_key_follows_only_if_name
 
 @pytest.mark.parametrize("change", [{"model.max_tokens": 900}, {"model.extra_body": {"reasoning_effort": "low"}}])
 def test_what_changes_the_answers_can_change_only_until_a_row_is_scored(change):
-    spec = demo(f"model.base_url={URL}")
+    spec = small(f"model.base_url={URL}")
     check_comparable(spec, changed_spec(spec, change), scored=False)
     with pytest.raises(InputError, match="once rows are scored"):
         check_comparable(spec, changed_spec(spec, change), scored=True)
@@ -91,7 +92,7 @@ def test_what_changes_the_answers_can_change_only_until_a_row_is_scored(change):
 @pytest.mark.parametrize("change", [{"seed": 1}, {"model.name": "x"}, {"data.limit.test": 1}, {"model.base_url": URL}])
 def test_what_would_make_scores_incomparable_cannot_change(change):
     with pytest.raises(InputError, match=f"{next(iter(change))}.*cannot"):
-        check_comparable(demo(), changed_spec(demo(), change), scored=False)
+        check_comparable(small(), changed_spec(small(), change), scored=False)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +116,7 @@ def test_words_that_look_like_numbers_stay_as_typed_and_counts_read_them():
     overrides = parse_overrides(
         ["data.labels={007: 010, 1:30: 2024-05-01}", "population=010", "training.learning_rate=1e-4"]
     )
-    spec = read_spec("demo", overrides)
+    spec = read_spec(SMALL_SEARCH, overrides)
     assert spec.data.labels == {"007": "010", "1:30": "2024-05-01"}
     assert (spec.population, spec.training.learning_rate) == (10, 1e-4)
 
@@ -147,7 +148,10 @@ def test_any_file_is_read_as_an_instruction_and_a_missing_one_is_refused(tmp_pat
     monkeypatch.chdir(tmp_path)
     (tmp_path / "SYSTEM_PROMPT").write_text("Be brief.")
     sentence = "Follow the rules in docs/style.md"
-    assert read_spec("demo", {"instructions": ["SYSTEM_PROMPT", sentence]}).instructions == ["Be brief.", sentence]
+    assert read_spec(SMALL_SEARCH, {"instructions": ["SYSTEM_PROMPT", sentence]}).instructions == [
+        "Be brief.",
+        sentence,
+    ]
     for name in ("My Prompts/system.md", "system.mdx"):
         with pytest.raises(InputError, match="cannot read the file"):
-            read_spec("demo", {"instructions": [name]})
+            read_spec(SMALL_SEARCH, {"instructions": [name]})

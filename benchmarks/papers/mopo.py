@@ -12,7 +12,10 @@ from sweeping import cell, parser, print_table, sweep
 SETS = ["isear", "tec", "affective_text"]
 WHOLE_ENCODER = {"evolve": "all", "training": {"epochs": 8, "learning_rate": 2e-4}}
 """For affective_text, where it has a better F1 on validation than the head that so few rows get by default."""
-SIZES = {"paper": {"offspring": 200}, "small": {"model.max_tokens": 20, "population": 4, "generations": 4}}
+SIZES = {
+    "paper": {"offspring": 200, "texts": 5, "racing": False},
+    "small": {"model.max_tokens": 20, "population": 4, "generations": 4},
+}
 RUNS = {
     "all": ({}, "0.96"),
     "no-combine": ({"variation": ["sentence", "word"]}, "0.92"),

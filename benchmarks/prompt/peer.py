@@ -1,13 +1,19 @@
-"""One run of GEPA or CAPO, in their own environment. `peers.py` starts it, and answers its calls line by line."""
+"""One run of GEPA or CAPO, in their own environment. `peers.py` starts it, and answers its calls line by line.
 
+With `short`, the operator's jobs are sent as data, and not in the peer's own words, which are written for large models.
+"""
+
+import io
 import json
+import logging
 import random
 import re
 import sys
+import warnings
 
 import numpy as np
 
-CHANNEL, sys.stdout = sys.stdout, sys.stderr
+CHANNEL, sys.stdout = sys.stdout, io.StringIO()
 
 
 def call(**request: object) -> list[str]:
@@ -30,12 +36,17 @@ def run_gepa(task: dict) -> None:
     def rows(split: str) -> list[dict]:
         return [{"input": row["text"], "answer": row["label"], "additional_context": {}} for row in task[split]]
 
+    def proposed(candidate: dict, records: dict, names: list) -> dict:
+        answers = [(each["Inputs"], each["Generated Outputs"]) for each in records["prompt"]]
+        return {"prompt": call(operator=[{"texts": [candidate["prompt"]], "answers": answers}])[0]}
+
     gepa.optimize(
         {"prompt": task["start"]},
         rows("train"),
         rows("validation"),
         adapter=Batched(model=print),
         reflection_lm=lambda prompt: call(operator=[prompt])[0],
+        custom_candidate_proposer=proposed if task["short"] else None,
         max_metric_calls=10**9,
         cache_evaluation=True,
         seed=task["seed"],
@@ -43,7 +54,7 @@ def run_gepa(task: dict) -> None:
 
 
 def run_capo(task: dict) -> None:
-    """With the defaults, and a first population of the start and its variations, as the package makes them."""
+    """With the defaults, and a first population of the start and five variations, as the package makes them."""
     import pandas as pd
     from promptolution.llms.base_llm import BaseLLM
     from promptolution.optimizers import CAPO
@@ -54,7 +65,7 @@ def run_capo(task: dict) -> None:
     class Operator(BaseLLM):
         def _get_response(self, prompts: list[str], system_prompts: list[str]) -> list[str]:
             """A small model forgets the tags, without which the package would take an empty instruction."""
-            replies = call(operator=prompts)
+            replies = call(operator=[{"texts": each.split("\0")} for each in prompts] if task["short"] else prompts)
             tagged = re.compile(r"(?s)<prompt>.*</prompt>")
             return [
                 each if tagged.search(each) else f"<prompt>{each.split('<prompt>')[-1]}</prompt>" for each in replies
@@ -71,15 +82,18 @@ def run_capo(task: dict) -> None:
 
     train, validation = (pd.DataFrame(task[split]) for split in ("train", "validation"))
     rows = ClassificationTask(validation, task["start"], "text", "label", 30, "sequential_block", task["seed"])
-    starts = [task["start"], *create_prompt_variation([task["start"]] * 5, Operator())]
-    # A label is all that this task model says, so it has no reasoning to put into examples.
-    capo = CAPO(
-        Predictor(Operator(), task["labels"]), rows, Operator(), starts, create_fs_reasoning=False, df_few_shots=train
+    varied = create_prompt_variation([task["start"]] * 5, Operator(), "<prev_prompt>" if task["short"] else None)
+    templates = (
+        {"crossover_template": "<mother>\0<father>", "mutation_template": "<instruction>"} if task["short"] else {}
     )
-    capo.optimize(n_steps=10**9)
+    # A label is all that this task model says, so it has no reasoning to put into examples.
+    settings = {"create_fs_reasoning": False, "df_few_shots": train, **templates}
+    CAPO(Predictor(Operator(), task["labels"]), rows, Operator(), [task["start"], *varied], **settings).optimize(10**9)
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
     task = json.loads(sys.stdin.readline())
     random.seed(task["seed"])
     np.random.seed(task["seed"])

@@ -1,135 +1,61 @@
-"""The `prompt` recipe beside `instoptima`, GEPA and CAPO. Started again, it continues.
+"""Runs of GEPA and CAPO on the benchmark's cases. Each is a process of `peer.py`, whose calls are answered here."""
 
-    python -m venv /tmp/peers && /tmp/peers/bin/pip install -r benchmarks/prompt/requirements.txt
-    python benchmarks/prompt/peers.py DATA OUT --python /tmp/peers/bin/python
-
-DATA has a folder for each data set, with the columns text and label.
-"""
-
+import asyncio
 import json
-import math
-import subprocess
-from collections.abc import Generator
-from itertools import product
+from collections.abc import Awaitable, Callable
+from itertools import groupby
 from pathlib import Path
 
-import bench
 import moocore
 import numpy as np
-from scorer import Models, Scorer
+from bench import Case
+from numpy.random import Generator, default_rng
 
-from evoray.data.splits import read_dataset
-from evoray.prompts.instruction import Instruction
-from evoray.prompts.task import written_start
-from evoray.search.interfaces import digest
-from evoray.spec.common import Data
-from evoray.storage.journal import Journal
-
-LIMIT = {"train": 1000, "validation": 100, "test": 200}
-METHODS = ("prompt", "instoptima", "gepa", "capo")
-INSTOPTIMA = {"finetune": "none", "objectives": ["accuracy", "length"], "population": 5}
-
-Peer = Generator[list[tuple[str, int]], list[str], None]
+PEERS = ("gepa", "capo")
+Write = Callable[[Case, object, Generator], Awaitable[tuple[str, int]]]
+"""The operator's reply to a peer's request, and the calls that it took."""
 
 
-def candidates_of(recipe: str, settings: dict, folder: Path) -> tuple[list[Instruction], int]:
-    """The candidates and the calls of its search. The `prompt` recipe gets only its front, the recommended first."""
-    result = bench.run(recipe, settings | {"data.limit": LIMIT | {"test": 2}}, folder)
-    born = [each for past in Journal(folder / "journal.sqlite").generations() for each in past.children]
-    genomes = {each.id: Instruction.of(each.genome) for each in born if each.score.values}
-    names = [each.id for each in (result.best, *result.front)] if recipe == "prompt" else genomes
-    tested = 2 * len({member.id for member in (*result.front, result.baseline)})
-    print(f"{folder.name}: {result.usage.rows_scored - tested} calls in the search", flush=True)
-    return [genomes[name] for name in names], result.usage.rows_scored - tested
-
-
-def peer(python: Path, task: dict, scorer: Scorer, calls: int, evaluated: list[Instruction], log: Path) -> Peer:
-    """Yields the peer's requests to the operator, so that those of all runs can share a batch."""
-    command, pipe = [python, Path(__file__).with_name("peer.py")], subprocess.PIPE
-    with log.open("w") as errors, subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, text=True) as run:
-        reply, asked = task, 0
+async def search(method: str, case: Case, calls: int, python: Path, write: Write, short: bool) -> list[dict]:
+    """The prompts that a peer has scored on any validation row. It may finish the batch in which its calls run out."""
+    pipe, rng, found = asyncio.subprocess.PIPE, default_rng(case.seed), [case.start]
+    script = Path(__file__).with_name("peer.py")
+    process = await asyncio.create_subprocess_exec(python, script, stdin=pipe, stdout=pipe, limit=2**26)
+    reply = {"method": method, "seed": case.seed, "short": short, "start": case.start["definition"]}
+    reply |= {"labels": case.data.labels, **case.data.splits}
+    validation = {row["text"] for row in case.data.splits["validation"]}
+    try:
         while calls > 0:
-            print(json.dumps(reply), file=run.stdin, flush=True)
-            if not (line := run.stdout.readline()):
-                raise RuntimeError(f"The peer ended with {calls} calls left. See {log}.")
-            request = json.loads(line)
-            if prompts := request.get("operator"):
-                reply = yield [(text, int(digest(log.name, asked + n)[:7], 16)) for n, text in enumerate(prompts)]
-                asked += len(prompts)
-            else:
-                reply, calls = scorer.labels(request["task"]), calls - len(request["task"])
-                evaluated += dict.fromkeys(
-                    Instruction(p) for p, _ in request["task"] if Instruction(p) not in evaluated
-                )
-        run.kill()
+            process.stdin.write(f"{json.dumps(reply)}\n".encode())
+            request = json.loads(await process.stdout.readline())
+            if jobs := request.get("operator"):
+                written = await asyncio.gather(*map(write, [case] * len(jobs), jobs, rng.spawn(len(jobs))))
+                reply, calls = [text for text, _ in written], calls - sum(count for _, count in written)
+                continue
+            reply = []
+            for prompt, pairs in groupby(request["task"], key=lambda pair: pair[0]):
+                genome, rows = {"definition": prompt, "examples": []}, [{"text": text} for _, text in pairs]
+                if calls > 0:
+                    reply, calls = reply + [each.text for each in case.answer(genome, rows)], calls - len(rows)
+                    found += [genome] * (rows[0]["text"] in validation and genome not in found)
+    finally:
+        process.kill()
+        await process.wait()
+    return found
 
 
-def side_by_side(peers: list[Peer], models: Models) -> None:
-    waiting = {each: asked for each in peers if (asked := next(each, None))}
-    while waiting:
-        written = iter(models.write([pair for asked in waiting.values() for pair in asked]))
-        for each, asked in list(waiting.items()):
-            try:
-                waiting[each] = each.send([next(written) for _ in asked])
-            except StopIteration:
-                del waiting[each]
+def front_of(found: list[dict], case: Case) -> list[dict]:
+    """The front on validation, the most accurate first. Rows that the peer has not scored are a gift to it.
 
-
-def contenders(candidates: list[Instruction], scorer: Scorer) -> list[Instruction]:
-    """All but those that fall two standard errors behind a shorter one, on the validation rows so far."""
-    best, *others = sorted(candidates, key=scorer.prompter.size)
-    kept, rows = [best], scorer.data.splits["validation"]
+    A prompt is given up where it falls two standard errors behind a shorter one.
+    """
+    best, *others = sorted(found, key=lambda genome: len(genome["definition"]))
+    kept, rows = [best], case.data.splits["validation"]
     for each in others:
-        leads = (scorer.hits(each, rows[:end]) - scorer.hits(best, rows[:end]) for end in range(30, len(rows), 30))
+        leads = (case.hits(each, rows[:end]) - case.hits(best, rows[:end]) for end in range(30, len(rows), 30))
         if all(gaps.mean() + 2 * gaps.std() / len(gaps) ** 0.5 >= 0 for gaps in leads):
             kept.append(each)
-            best = max(best, each, key=lambda one: scorer.hits(one, rows).sum())
-    return kept
-
-
-def measured(candidates: list[Instruction], scorer: Scorer) -> list[float]:
-    """The test accuracy and tokens of the best on validation, and the test hypervolume of the front on validation."""
-    candidates = contenders(candidates, scorer)
-    points = [scorer.point(each, "validation") for each in candidates]
-    kept = np.flatnonzero(moocore.is_nondominated(points, maximise=[True, False]))
-    tests = [scorer.point(candidates[row], "test") for row in sorted(kept, key=lambda row: -points[row][0])]
-    return [*tests[0], bench.hypervolume(tests)]
-
-
-if __name__ == "__main__":
-    parser = bench.parser(__doc__, ["isear", "trec", "agnews"])
-    parser.add_argument("--python", type=Path, required=True)
-    parser.add_argument("--calls", type=int, default=1000)
-    arguments = parser.parse_args()
-    out, cases = arguments.out, list(product(arguments.sets, arguments.seeds))
-    found, calls = {}, {}
-    for name, seed in cases:
-        settings = {"data.path": arguments.data / name, "seed": seed}
-        ours = settings | {"population": 6, "generations": 100, "budget.calls": arguments.calls}
-        found["prompt", name, seed], calls[name, seed] = candidates_of("prompt", ours, out / f"prompt-{name}-{seed}")
-        generations = math.ceil(calls[name, seed] / LIMIT["validation"] / INSTOPTIMA["population"]) - 1
-        theirs = settings | INSTOPTIMA | {"generations": generations}
-        found["instoptima", name, seed], _ = candidates_of("instoptima", theirs, out / f"instoptima-{name}-{seed}")
-    models, scorers, peers = Models(out), {}, []
-    for name, seed in cases:
-        data = read_dataset(Data(path=str(arguments.data / name), limit=LIMIT), seed)
-        scorer = scorers[name, seed] = Scorer(models, data)
-        task = {"seed": seed, "start": written_start(data, "label", "labels"), "labels": data.labels}
-        task |= {split: data.splits[split] for split in ("train", "validation")}
-        for method in METHODS[2:]:
-            evaluated, log = found.setdefault((method, name, seed), []), out / f"{method}-{name}-{seed}.log"
-            peers.append(peer(arguments.python, task | {"method": method}, scorer, calls[name, seed], evaluated, log))
-    side_by_side(peers, models)
-    for name, seed in cases:
-        found["start", name, seed] = [Instruction(written_start(scorers[name, seed].data, "label", "labels"))]
-        found["recommended", name, seed] = found["prompt", name, seed][:1]
-    print("| Set | Method | Test accuracy | Tokens a row | Test hypervolume | Accuracy by seed |")
-    for name, method in product(arguments.sets, ("start", "recommended", *METHODS)):
-        rows = np.array([measured(found[method, name, seed], scorers[name, seed]) for seed in arguments.seeds])
-        accuracy, tokens, volume = rows.mean(axis=0)
-        print(
-            f"| {name} | {method} | {accuracy:.3f} | {tokens:.0f} | {volume:.3f} | {rows[:, 0].round(3)} |", flush=True
-        )
-    print(
-        f"The peers had the calls of `prompt`. {np.mean(models.cut_off):.0%} of their operator's replies were cut off."
-    )
+            best = max(best, each, key=lambda one: case.hits(one, rows).sum())
+    points = [case.point(each, "validation") for each in kept]
+    places = np.flatnonzero(moocore.is_nondominated(points, maximise=[True, False]))
+    return [kept[place] for place in sorted(places, key=lambda place: -points[place][0])]

@@ -19,6 +19,14 @@ def label_metrics(truth: ArrayLike, answers: ArrayLike) -> dict[str, float]:
     return dict(zip(LABEL_METRICS, map(float, (accuracy_score(truth, answers), f1, precision, recall)), strict=True))
 
 
+def expected_metrics(truth: ArrayLike, chances: NDArray[np.float64]) -> dict[str, float]:
+    """The same metrics, where each row gives each label with a chance. `truth` has the numbers of their columns."""
+    true = np.eye(chances.shape[1])[np.asarray(truth)]
+    hits, trues, givens = (each.sum(axis=0)[true.any(axis=0)] for each in (true * chances, true, chances))
+    shares = (hits.sum() / len(true), 2 * hits / (trues + givens), hits / np.maximum(givens, 1e-9), hits / trues)
+    return {name: float(np.mean(share)) for name, share in zip(LABEL_METRICS, shares, strict=True)}
+
+
 def set_metrics(said: Set[Any] | None, true: Set[Any]) -> dict[str, float]:
     """The F1, precision and recall of one answer that is a set. None stands for a reply that gave none."""
     shared, count = len(true & (said or set())), len(said or ())

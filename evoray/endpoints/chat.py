@@ -1,6 +1,6 @@
 """What is asked of a language model and what it answers, wherever it runs."""
 
-from collections.abc import Callable, Collection, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 from typing import Any
@@ -12,6 +12,8 @@ NO_ROOM = "cut off before any answer (raise max_tokens)"
 LIMIT_REFUSED = "max_tokens is too high for the model"
 MIN_P = 0.1
 """Embedded sampling ignores tokens below this share of the likeliest one's probability. The tail is nonsense."""
+LOGPROBS = {"logprobs": True, "top_logprobs": 20}
+"""The parameters that ask for as many likely tokens as OpenAI and vLLM allow."""
 IN_TURN = ("user", "assistant")
 Chat = Sequence[tuple[str, str]]
 """The role and the text of each message."""
@@ -28,6 +30,8 @@ class Request:
     """Whether a reply that was cut off will do all the same. Without it, only a whole reply does."""
     roles: tuple[str, ...] = ()
     """evoray's own requests need none: they have no system message, since some chat templates refuse one."""
+    logprobs: bool = False
+    """Ask an endpoint for the likeliest first tokens of its reply too."""
 
     @classmethod
     def of(cls, chat: Chat, max_tokens: int, **settings: Any) -> "Request":
@@ -59,6 +63,8 @@ class Reply:
     """The input tokens that the server wrote to its cache."""
     unanswered: bool = False
     """The failure says nothing of the request, as when the server is at fault, so the request is worth repeating."""
+    logprobs: Mapping[str, float] = field(default_factory=dict)
+    """The log-probabilities of the likeliest first tokens. Label scoring turns them into those of the labels."""
 
 
 def limit_name(dropped: Collection[str]) -> str:

@@ -2,17 +2,18 @@
 
 import asyncio
 import json
+import math
 import os
 import re
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 import openai
 from pydantic import BaseModel, Field
 
-from evoray.endpoints.chat import LIMIT_REFUSED, NO_ROOM, TOO_LONG, Reply, Request, limit_name, rough_tokens
+from evoray.endpoints.chat import LIMIT_REFUSED, LOGPROBS, NO_ROOM, TOO_LONG, Reply, Request, limit_name, rough_tokens
 from evoray.errors import InputError, RunError
 from evoray.spec.language_model import LIMIT_NAMES, Model
 
@@ -63,7 +64,18 @@ class _Message(BaseModel):
     refusal: str | None = None
 
 
+class _Token(BaseModel):
+    token: str
+    logprob: float
+    top_logprobs: list["_Token"] | None = None
+
+
+class _Logprobs(BaseModel):
+    content: list[_Token] | None = None
+
+
 class _Choice(BaseModel):
+    logprobs: _Logprobs | None = None
     message: _Message = _Message()
     finish_reason: str | None = None
 
@@ -112,7 +124,8 @@ class Client:
         optional = {name: getattr(request, name) for name in OPTIONAL if name not in self.dropped}
         limit = {} if self.model.limit_in_body else {limit_name(self.dropped): request.max_tokens}
         droppable = {*optional, *limit} - self.dropped
-        body = {"model": self.model.name, "messages": request.messages} | limit | optional | self.model.extra_body
+        body = {"model": self.model.name, "messages": request.messages} | limit | optional
+        body |= (LOGPROBS if request.logprobs else {}) | self.model.extra_body
         call = self._api.post("/chat/completions", body=body, cast_to=bytes)
         try:
             completion = _Completion.model_validate(json.loads(await self._with_faults(call, self.model.timeout)))
@@ -225,4 +238,7 @@ def _reply(completion: _Completion, request: Request) -> Reply:
         raise Fault("broken", f"reply ended with {choice.finish_reason}", billed=[reply])
     if text is None and not failure:
         raise Fault("broken", "null reply", billed=[reply])
+    if request.logprobs and choice.logprobs and choice.logprobs.content:
+        likeliest = choice.logprobs.content[0].top_logprobs or ()
+        return replace(reply, logprobs={each.token: each.logprob for each in likeliest if math.isfinite(each.logprob)})
     return reply

@@ -115,7 +115,7 @@ class Gateway:
             request = replace(request, max_tokens=model.max_tokens or max(request.max_tokens, least))
             self.asked[role] += 1
             asked = {name: getattr(request, name) for name in ("turns", "max_tokens", "temperature", "seed")}
-            key = digest(role, model.name, model.extra_body, asked, *request.roles)
+            key = digest(role, model.name, model.extra_body, asked, *request.roles, *["logprobs"] * request.logprobs)
             return self.record.reply(key) or self._unanswered.get(key) or await call(key, request)
 
         return ask

@@ -81,6 +81,14 @@ class Archive:
         """The value that `tolerance` trades quality for."""
         return 0
 
+    def calibrated_start(self) -> Candidate | None:
+        """The start with offsets for its labels, where the run has one that may be recommended."""
+        return None
+
+    def fresh_splits(self, member: Candidate) -> Sequence[str]:
+        """The splits that had no part in making or picking a challenger. The calibrated start was never picked."""
+        return ("confirmation", "validation") if member == self.calibrated_start() else ("confirmation",)
+
     def has_seen(self, member: Candidate) -> Collection[int]:
         """The places of the confirmation rows that a member holds as examples, which therefore prove nothing."""
         return ()
@@ -95,7 +103,8 @@ class Archive:
         assert incumbent
         unsettled = [Challenge(members[0].id, incumbent.id, None)] * (members[0].id != incumbent.id)
         self.recommendation = Recommendation(incumbent, unsettled)
-        self.recommendation = await recommend(incumbent, members, self.quality, compare, self.price, self.tolerance)
+        choosing = self.quality, compare, self.price, self.tolerance, self.calibrated_start()
+        self.recommendation = await recommend(incumbent, members, *choosing)
 
     def recommended(self) -> Candidate | None:
         return self.recommendation.member if self.recommendation else self.incumbent()

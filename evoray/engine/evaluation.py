@@ -40,7 +40,7 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
     settings = {key: value for key, value in overrides.items() if key not in given}
     if on_another := saved.on_another_model(dict(flat(settings))):
         spec, facts = recorded_spec(on_another), {}
-        own = (key for key in changes(saved, spec) if not is_among(key, ("model", "models", "scoring")))
+        own = (key for key in changes(saved, spec) if not is_among(key, ("model", "models", "scoring", "calibrate")))
         check_comparable(saved, changed_spec(saved, {key: changes(saved, spec)[key] for key in own}), scored=True)
     else:
         check_comparable(saved, spec := changed_spec(saved, settings), scored=True)
@@ -80,9 +80,10 @@ def _findings(searched: Result, source: str, model: str | None, archive: Archive
         test = tests.get(member.id, Score())
         caveats = {"test": dict(test.caveats)} if test.caveats else {}
         fresh: dict[str, Any] = {"test": dict(test.values), "intervals": intervals_of(test), "caveats": caveats}
-        fresh |= {name: test.details.get(name) or None for name in ("unmatched", "confusions")}
+        fresh |= {name: test.details.get(name) or None for name in ("unmatched", "confusions", "label_bias")}
         objectives = {name: test.values[name] for name in metrics if name in test.values}
-        moved = {"validation": {}, "objectives": objectives, "task_model": None, "decoding": None}
+        moved: dict[str, Any] = {"validation": {}, "objectives": objectives, "task_model": None, "decoding": None}
+        moved |= {"label_words": member.label_words if of_the_model.get("scoring") == "labels" else None}
         return member.model_copy(update=fresh | (moved if model else {}))
 
     tests, start, metrics = archive.scores["test"], searched.baseline, [each.name for each in archive.objectives]

@@ -1,6 +1,7 @@
 """A method's search while its services run."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Method, Problem, Score
 from evoray.search.loop import Search
@@ -25,14 +26,17 @@ class Evolution(ABC):
         """Whether the operator model wrote this child."""
         return child.operator != GIVEN
 
-    async def before_generation(self, number: int, affordable: float) -> None:
-        """Prepare for a generation, where the budget has room for `affordable` more children."""
+    async def before_generation(self, number: int, affordable: Callable[[], float]) -> None:
+        """Prepare for a generation. `affordable` tells at any time how many more children could be scored in full."""
 
     async def before_commit(self, generation: Generation) -> None:
         """Save whatever has to be on disk before the journal names this generation."""
 
     def after_publish(self) -> None:
         """Discard whatever the result no longer names."""
+
+    async def before_confirmation(self, spare_rows: int) -> None:
+        """Prepare for the confirmation, where the budget has room for `spare_rows` beyond it and the test."""
 
     async def before_test(self, search: Search) -> None:
         """Add to the archive whatever is tested beside the front."""

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from evoray.engine.archive import Archive
-from evoray.search.evidence import Difference, lead
+from evoray.search.evidence import Difference, lead, pooled
 from evoray.search.interfaces import Candidate, Score
 
 
@@ -22,9 +22,13 @@ class Finals:
         return scores
 
     async def compare(self, first: Candidate, second: Candidate) -> Difference | None:
-        ours, theirs = (await self.scores([first, second], "confirmation")).values()
+        splits = [await self.scores([first, second], split) for split in self.archive.fresh_splits(first)]
+        if any(score.error for scores in splits for score in scores.values()):
+            return None
+        metric = str(self.archive.metric)
+        ours, theirs = (pooled([scores[each.id] for scores in splits], metric) for each in (first, second))
         seen = {*self.archive.has_seen(first), *self.archive.has_seen(second)}
-        return None if ours.error or theirs.error else lead(ours, theirs, str(self.archive.metric), seen)
+        return lead(ours, theirs, metric, seen)
 
     async def _all(self, members: Sequence[Candidate], split: str) -> dict[str, Score]:
         async def one(member: Candidate) -> Score:

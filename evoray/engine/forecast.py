@@ -17,6 +17,8 @@ from evoray.spec.language_model import Model
 MARGIN = Spend(calls=1.03, tokens=1.15, usd=1.15, minutes=1.3)
 """The factors on what the final test is expected to take: calls may be repeated, and rows be longer and slower."""
 USUAL_FRONT = 6
+FEWEST_RACED = 3
+"""The children of the smallest generation that is worth a race."""
 CHILD_GROWTH = 1.5
 """How many times the tokens of the costliest member a child is assumed to need."""
 
@@ -41,17 +43,23 @@ class Workload:
     """How many times the start's tokens a later member may need."""
     raced_rows: int | None = None
     """The fewest rows that a child is scored on, where the method can make do with a smaller generation."""
+    usual_rows: float | None = None
+    """The most rows that its children are scored on as an average, where most of them leave a race early."""
 
 
 def estimate_in_words(work: Workload, spec: Spec) -> str:
     """The range of what a run will spend. It raises if the budget is too small for one generation and the test."""
-    raced, breeds = work.raced_rows or work.fitness_rows, bool(spec.generations)
+    raced, breeds = work.raced_rows or work.usual_rows or work.fitness_rows, bool(spec.last_generation)
     grown = replace(work.row * work.growth, calls=work.row.calls)
     start = work.row * (work.fitness_rows * work.founders + 2 * work.test_rows)
-    quick = (work.row * raced + work.birth * 0.5) * work.offspring
-    slow = (grown * work.fitness_rows + work.birth * 2) * work.offspring
-    ending = work.final_rows + work.fitness_rows - raced + 2 * work.test_rows
-    least = start + (quick + work.row * ending) * breeds
+    child = work.row * raced + work.birth * 0.5
+    slow = (grown * (work.usual_rows or work.fitness_rows) + work.birth * 2) * work.offspring
+    ending = work.final_rows + work.fitness_rows - raced + (1 if work.raced_rows else 2) * work.test_rows
+    least = (
+        start
+        + (child * (min(FEWEST_RACED, work.offspring) if work.raced_rows else work.offspring) + work.row * ending)
+        * breeds
+    )
     least += Spend(minutes=least_minutes(_task_model(spec), least))
     for unit, cap in spec.budget.given().items():
         if (needed := getattr(least, unit)) > cap:
@@ -60,8 +68,10 @@ def estimate_in_words(work: Workload, spec: Spec) -> str:
                 f"budget.{unit}={cap:g} is too small: the start, one generation and the final test need about "
                 f"{amount}.\nRaise it, or lower population or the rows that are scored (data.limit)."
             )
+    if spec.last_generation == math.inf:
+        return f"The search goes on until it has used {_caps(spec)}. With generations=N, it stops after N."
     high = start + slow * spec.generations + grown * (work.final_rows + USUAL_FRONT * work.test_rows) * breeds
-    return spending_in_words(start + quick * spec.generations, high, spec)
+    return spending_in_words(start + child * work.offspring * spec.generations, high, spec)
 
 
 def spending_in_words(low: Spend, high: Spend, spec: Spec) -> str:
@@ -71,9 +81,13 @@ def spending_in_words(low: Spend, high: Spend, spec: Spec) -> str:
     words, caps = f"Estimate: {span('calls')} calls, and {span('tokens')} tokens", spec.budget.given()
     words += f", for {span('usd', dollars)}." if high.usd else "."
     if caps:
-        return f"{words} The run keeps within {', '.join(f'budget.{unit}={cap:g}' for unit, cap in caps.items())}."
+        return f"{words} The run keeps within {_caps(spec)}."
     paid = any(model.base_url for model in spec.roles().values())
     return words + " There is no cap: budget.calls, .tokens, .usd or .minutes sets one." * paid
+
+
+def _caps(spec: Spec) -> str:
+    return ", ".join(f"budget.{unit}={cap:g}" for unit, cap in spec.budget.given().items())
 
 
 def _task_model(spec: Spec) -> Model | None:
@@ -98,11 +112,19 @@ class Forecast:
         # The search may have used up the tokens of the minute in which the test begins.
         limit = (model and model.tokens_per_minute) or math.inf
         used = Spend(tokens=2 * limit if self.budget.spent.tokens + room.tokens > limit else 0)
-        return replace(room, minutes=max(room.minutes, least_minutes(model, room + used))) + self.budget.largest
+        room = replace(room, minutes=max(room.minutes, least_minutes(model, room + used)))
+        return room + replace(self.budget.largest, calls=0)
 
     def ending(self) -> Spend:
         """The budget to reserve for all that follows the search, if the front grows by two members."""
         return self.test(self.archive.to_test(), self.work.final_rows + 2 * self.work.test_rows)
+
+    def spare_rows(self) -> int:
+        """How many rows the caps have room for beyond all that is still due. Time is too uncertain to be shared out."""
+        due, row = self.test(self.archive.to_test(), self.work.final_rows), self._costliest_row()
+        units = (unit for unit in self.budget.caps if getattr(row, unit))
+        rows = [(self.budget.left(u) - getattr(due, u)) / getattr(row, u) / getattr(MARGIN, u) for u in units]
+        return 0 if "minutes" in self.budget.caps else max(0, int(min(rows, default=0)))
 
     def room(self) -> dict[str, float]:
         """For each cap, how many more children it has room for if none loses a race."""

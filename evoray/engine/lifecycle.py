@@ -1,5 +1,6 @@
 """Resolving a spec, beginning its run in a folder, and resuming one."""
 
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
@@ -53,10 +54,11 @@ def resume(
         # The journal's copy is the one to compare with, since spec.yaml may have been edited.
         recorded, done = recorded_spec(folder.journal.spec()), len(folder.journal.generations()) - 1
         check_comparable(recorded, spec, scored=done >= 0)
-        if spec.generations < done:
+        if spec.last_generation < done:
             raise InputError(f"generations={spec.generations}, but {done} are finished already.")
         changed = changes(recorded, spec)
-        if spec.generations == done and changed.keys().isdisjoint(spec.DECIDING) and (path / folders.RESULT).exists():
+        is_over = spec.last_generation == done or (spec.last_generation == math.inf and not changed)
+        if is_over and changed.keys().isdisjoint(spec.DECIDING) and (path / folders.RESULT).exists():
             before = folders.read_result(path)
             if before.status == "finished" and before.generations == done and not before.lacks_answers:
                 return before
@@ -69,7 +71,7 @@ def resume(
                 folder.journal.forget_scores()
             _record(folder, given, recorded := (saved := spec), sets)
         run = Run(spec, sets, folder, progress, allocation)
-        progress.say(f"Resuming at {f'generation {done + 1}' if done < spec.generations else 'the test split'}.")
+        progress.say(f"Resuming at {f'generation {done + 1}' if done < spec.last_generation else 'the test split'}.")
         folder.write_spec(spec.model_dump())
         try:
             return _drive_and_report(run)

@@ -33,6 +33,12 @@ CLOSING_MINUTES = 0.05
 """The time that is kept for stopping Ray and writing the result."""
 STARTS = 5
 """How often the actors may start anew, where a lost machine had values that all of them need."""
+PATIENCE = 50
+"""The generations without a gain after which a search ends that has only its budget to stop it."""
+
+
+class Settled(Exception):
+    """The search has found all that it is likely to find."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +115,7 @@ class Run:
         self.journal.commit(generation)
         self.past.append(generation)
         self.archive.add(generation)
-        self.progress.generation(generation, self.spec.generations, self.definition.view(self.publish("running")))
+        self.progress.generation(generation, self.spec.last_generation, self.definition.view(self.publish("running")))
 
     def _with_services(self, loop: EventLoop) -> None:
         for starts in range(1, STARTS + 1):
@@ -139,6 +145,8 @@ class Run:
         watch = OperatorWatch(self.context.gateway, evolution.is_written, self.past)
         try:
             await self._evolve(evolution, search, forecast, watch)
+        except Settled as settled:
+            self.progress.say(f"The search stops here. {settled}")
         except NoValidOffspring as error:
             # A start that gets every row right is a result, whether or not a child can be made of it.
             start = self.archive.start
@@ -154,11 +162,11 @@ class Run:
         """Breed until the last generation, or until the budget has room only for what follows the search."""
 
         async def prepare() -> None:
-            if len(self.past) > self.spec.generations:
+            if len(self.past) > self.spec.last_generation:
                 # A cap may have cut the last generation short.
                 self.cap = self.budget.exhausted
                 return
-            children = math.inf
+            self._check_progress()
             if self.past and self.budget.caps:
                 self.budget.keep(ending := forecast.ending())
                 clock.reschedule(self._deadline())
@@ -167,10 +175,10 @@ class Run:
                 unit, children = min(forecast.room().items(), key=lambda pair: pair[1])
                 if children < (1 if forecast.work.raced_rows else forecast.work.offspring):
                     raise Exhausted(unit)
-            await evolution.before_generation(len(self.past), children)
+            await evolution.before_generation(len(self.past), lambda: min(forecast.room().values(), default=math.inf))
 
         async def record(generation: Generation) -> None:
-            watch.observe(generation, is_last=generation.number == self.spec.generations)
+            watch.observe(generation, is_last=generation.number == self.spec.last_generation)
             await evolution.before_commit(generation)
             self.commit(generation)
             evolution.after_publish()
@@ -178,9 +186,15 @@ class Run:
 
         async with self._capped() as clock:
             await prepare()
-            await search.evolve(list(self.past), self.spec.generations, record)
+            await search.evolve(list(self.past), self.spec.last_generation, record)
         if self.cap:
             self.progress.say(f"The search stops here, to stay within budget.{self.cap}.")
+
+    def _check_progress(self) -> None:
+        """A search with no last generation must end even where its budget never runs out, or buys nothing any more."""
+        newest = max((each.generation for each in self.archive.front), default=0)
+        if self.spec.last_generation == math.inf and len(self.past) > newest + PATIENCE:
+            raise Settled(f"No child has reached the front in {PATIENCE} generations.")
 
     async def _conclude(self, evolution: Evolution, search: Search, forecast: Forecast, finals: Finals) -> None:
         """Settle the recommendation, and then test it, the start, and as many others as the budget allows."""
@@ -191,7 +205,9 @@ class Run:
             async with self._capped(room_for_test):
                 if unvalidated:
                     archive.add_validation(unvalidated, await finals.scores(unvalidated, "validation"))
+            spare_rows = forecast.spare_rows() if self.cap else 0
             async with self._capped(room_for_test):
+                await evolution.before_confirmation(spare_rows)
                 await archive.confirm(finals.compare)
         async with self._capped():
             await evolution.before_test(search)

@@ -65,7 +65,7 @@ def resume(out: Path, overrides: Values, parallel: int | None) -> None:
     for name, trial in sweep.trials.items():
         spec = changed_spec(saved := recorded_spec(trial.spec), overrides)
         check_comparable(saved, spec, any(each.usage.candidates for each in results.values()))
-        if name in results and spec.generations < (done := results[name].generations):
+        if name in results and spec.last_generation < (done := results[name].generations):
             raise InputError(f"generations={spec.generations}, but {name} has finished {done} already.")
         trials[name] = Entry(settings=trial.settings, spec=spec.model_dump())
     _run_unfinished(Sweep(parallel=min(parallel or sweep.parallel, len(trials)), trials=trials), out, Progress())

@@ -24,7 +24,7 @@ class _Reporting(Progress):
         super().__init__(log=log)
         self.report = report
 
-    def generation(self, generation: Generation, last: int, view: View) -> None:
+    def generation(self, generation: Generation, last: float, view: View) -> None:
         super().generation(generation, last, view)
         self.report(_figures(view))
 

@@ -1,7 +1,7 @@
 """A transformers model in this process: it writes text, or picks the likeliest of given answers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -85,17 +85,36 @@ class EmbeddedModel:
     def likeliest(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> list[tuple[int, float]]:
         """For each prompt, the position of its likeliest answer and that answer's log-probability."""
         results = [(0, 0.0)] * len(prompts)
+        for batch in self._batches(prompts):
+            best = self._choose(self._start([prompts[row] for row in batch]), answers)
+            for row, choice, value in zip(batch, best.indices.tolist(), best.values.tolist(), strict=True):
+                results[row] = (choice, value)
+        return results
+
+    @torch.inference_mode()
+    def likelihoods(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> list[list[float]]:
+        """For each prompt, the log-probability of every answer. The prompt is read once, and each answer in turn."""
+        table = torch.empty(len(prompts), len(answers))
+        for batch in self._batches(prompts):
+            decoding = self._start([prompts[row] for row in batch])
+            sums = decoding.first.float().log_softmax(dim=-1)[:, [answer[0] for answer in answers]]
+            for place, answer in enumerate(answers):
+                tokens = torch.tensor(answer, device=sums.device).expand(len(batch), -1)
+                following = decoding.feed(tokens[:, :-1]).float().log_softmax(dim=-1)
+                sums[:, place] += following.gather(2, tokens[:, 1:, None]).sum(dim=(1, 2))
+                decoding.rewind(len(answer) - 1)
+            table[batch] = sums.cpu()
+        return table.tolist()
+
+    def _batches(self, prompts: Sequence[Prompt]) -> Iterator[list[int]]:
+        """The places of prompts that can be read together, where their answers are short."""
         budget = BATCH_TOKENS[self.model.device.type]
         room = min(CACHE_TOKENS, self.cache_room)
         lengths = [
             len(each.tokens) if self.codec.seq2seq else max(len(each.rest), len(each.tokens) * budget // room)
             for each in prompts
         ]
-        for batch in batches(lengths, allowed(budget)):
-            best = self._choose(self._start([prompts[row] for row in batch]), answers)
-            for row, choice, value in zip(batch, best.indices.tolist(), best.values.tolist(), strict=True):
-                results[row] = (choice, value)
-        return results
+        return batches(lengths, allowed(budget))
 
     def _start(self, prompts: Sequence[Prompt]) -> Decoding:
         if self.cache_room < CACHE_TOKENS:

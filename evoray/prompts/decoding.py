@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from evoray.data.dataset import Dataset
-from evoray.endpoints.chat import MIN_P, Reply, limit_name, rough_tokens
+from evoray.endpoints.chat import LOGPROBS, MIN_P, Reply, limit_name, rough_tokens
 from evoray.endpoints.gateway import Gateway
 from evoray.endpoints.limits import record_limit, recorded_limit
 from evoray.endpoints.meter import cost
@@ -54,9 +54,12 @@ def limit_fact(role: str) -> str:
 def task_decoding(spec: TaskSpec, data: Dataset, gateway: Gateway, role: str = "model") -> dict[str, Any]:
     rules = filling_rules(data, omits_lines="definition" in spec.starts()[0])
     if spec.scoring == "labels":
-        return {"model": spec.model.name, "likeliest_of": list(data.labels)} | rules
+        rules = {"likeliest_of": list(data.labels)} | rules
+        if spec.model.embedded:
+            return {"model": spec.model.name} | rules
     limit = gateway.record.fact(limit_fact(role)) or answer_tokens(spec, data)
-    return decoding(spec.model, gateway, limit, role, temperature=0.0, seed=spec.seed) | rules
+    asked = decoding(spec.model, gateway, limit, role, temperature=0.0, seed=spec.seed)
+    return asked | ({"request": LOGPROBS | asked["request"]} if spec.scoring == "labels" else {}) | rules
 
 
 def decoding(model: Model, gateway: Gateway, limit: int, role: str = "model", **sampling: float) -> dict[str, Any]:

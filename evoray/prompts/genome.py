@@ -1,6 +1,7 @@
 """A prompt's genome: texts by name, train rows as examples, and perhaps the model that it is for.
 
 The texts stand under `definition` for an instruction, under `messages` for a chat, and under `parts` for a program.
+Under label scoring, it may have `words` that are scored in the place of labels, and it may be `calibrated`.
 """
 
 import re
@@ -67,6 +68,11 @@ def prompt_of(genome: Genome) -> ChatPrompt | Parts:
 
 def chat_prompt_of(genome: Genome) -> ChatPrompt:
     return Messages(genome["messages"], genome["examples"]) if "messages" in genome else Instruction.of(genome)
+
+
+def words_of(genome: Genome, data: Dataset) -> dict[str, str]:
+    """The word that is scored for each label."""
+    return {label: genome.get("words", {}).get(label, label) for label in data.labels}
 
 
 def model_of(genome: Genome) -> str | None:

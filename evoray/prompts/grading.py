@@ -40,8 +40,9 @@ def functions_of(names: Sequence[str], data: Dataset) -> dict[str, Callable[...,
 
 def requests_for(spec: TaskSpec, data: Dataset, prompt: ChatPrompt, rows: Sequence[Row]) -> list[Request]:
     limit, matcher = spec.model.max_tokens or answer_tokens(spec, data), Matcher(match_of(spec, data), data)
+    settings = {"seed": spec.seed, "logprobs": spec.scoring == "labels"}
     return [
-        Request.of(prompt.chat(row, data), limit, seed=spec.seed, has_answer=partial(matcher.has_answer, row))
+        Request.of(prompt.chat(row, data), limit, has_answer=partial(matcher.has_answer, row), **settings)
         for row in rows
     ]
 
@@ -110,7 +111,8 @@ class Grader:
         values = {"accuracy": float(match.right), **match.metrics}
         values |= text_metrics(self.data.accepted(row), answer) if self.with_rouge else {}
         labels = (row[self.data.target], match.label) if self.matcher.kind == "label" else ()
-        outcome = Outcome(answer, values, match.feedback, labels, fields=match.fields)
+        logprobs = [reply.logprobs[label] for label in self.data.labels] if reply.logprobs else []
+        outcome = Outcome(answer, values, match.feedback, labels, fields=match.fields, logprobs=logprobs)
         if reply.failure and (reply.unanswered or not reply.cut_off):
             caveats = [f"unanswered: {reply.failure}"]
             return replace(outcome, caveats=caveats, unanswered=reply.unanswered, refused=not reply.unanswered)

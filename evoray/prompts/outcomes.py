@@ -34,6 +34,8 @@ class Outcome:
     """A pipeline's feedback for single parts of its prompt, by their names."""
     trace: Sequence[str] = ()
     """A line for each of a pipeline's first calls, with what was sent and what came back."""
+    logprobs: Sequence[float] = ()
+    """The log-probability of each label without any offset, where the model gives them."""
 
     @property
     def label_pairs(self) -> Mapping[str, Sequence[str]]:

@@ -1,7 +1,7 @@
 """An embedded model's answers to an instruction and rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from jinja2 import TemplateError
@@ -28,7 +28,9 @@ Replies = tuple[list[Reply], int]
 class Prompter:
     """Prompts that fit the model. The instruction is never cut, and a row that is cut is counted."""
 
-    def __init__(self, spec: TaskSpec, data: Dataset) -> None:
+    def __init__(self, spec: TaskSpec, data: Dataset, every_label: bool = False) -> None:
+        """With `every_label`, label scoring gives the log-probabilities of all labels, and not just the likeliest."""
+        self.every_label = every_label
         self.codec, self.data, self.scoring = Codec(spec.model.name), data, spec.scoring
         self.max_tokens = spec.model.max_tokens or min(answer_tokens(spec, data), self.codec.context // 2)
         self.room, self.matcher = self.codec.room(self.max_tokens), Matcher(match_of(spec, data), data)
@@ -52,21 +54,36 @@ class Prompter:
         return prompts, shortened
 
     def answer(
-        self, model: EmbeddedModel, prompt: ChatPrompt, rows: Sequence[Row], most_tokens: int = EMBEDDED_MOST
+        self,
+        model: EmbeddedModel,
+        prompt: ChatPrompt,
+        rows: Sequence[Row],
+        most_tokens: int = EMBEDDED_MOST,
+        words: Mapping[str, str] | None = None,
     ) -> Replies:
-        """A reply that needs more room than usual gets up to `most_tokens`."""
+        """A reply that needs more room than usual gets up to `most_tokens`. Label scoring scores `words`, by label."""
         if self.size(prompt) > self.room:
             return [Reply(failure=TOO_LONG)] * len(rows), 0
         sequences, shortened = self.prompts(prompt, rows)
         prompts = share_prefix(sequences)
         if self.scoring != "labels":
             return self._written(model, prompts, rows, min(most_tokens, self.most_tokens)), shortened
-        labels = [self.codec.answer(label) for label in self.data.labels]
+        return self._chosen(model, prompts, words or {label: label for label in self.data.labels}), shortened
+
+    def _chosen(self, model: EmbeddedModel, prompts: Sequence[Prompt], words: Mapping[str, str]) -> list[Reply]:
+        """Each reply is the label whose word is likeliest."""
+        labels, answers = list(words), [self.codec.answer(word) for word in words.values()]
+        if self.every_label:
+            scores = [dict(enumerate(row)) for row in model.likelihoods(prompts, answers)]
+        else:
+            scores = [{choice: value} for choice, value in model.likeliest(prompts, answers)]
         replies = []
-        for tokens, (choice, value) in zip(sequences, model.likeliest(prompts, labels), strict=True):
-            reply = Reply(self.data.labels[choice], input_tokens=len(tokens), output_tokens=len(labels[choice]))
-            replies.append(reply if math.isfinite(value) else OVERFLOW)
-        return replies, shortened
+        for prompt, row in zip(prompts, scores, strict=True):
+            choice = max(row, key=row.__getitem__)
+            logprobs = {labels[place]: round(value, 4) for place, value in row.items() if self.every_label}
+            reply = Reply(labels[choice], False, None, len(prompt.tokens), len(answers[choice]), logprobs=logprobs)
+            replies.append(reply if all(map(math.isfinite, row.values())) else OVERFLOW)
+        return replies
 
     def _written(self, model: EmbeddedModel, prompts: Sequence[Prompt], rows: Sequence[Row], most: int) -> list[Reply]:
         """A reply that is cut off before its answer is written again with more room, as far as the context allows."""

@@ -23,6 +23,7 @@ DIRECTIONS = (
     "with only its main point",
     "as a direct command",
 )
+MANNERS = ("with a question", "with a command", "as a one-word answer")
 WORKED_ONLY = ("spam", "french", "translate", "recipe")
 """Words of the worked turns. A child that newly has one, and no word of its task, answered those instead."""
 
@@ -105,18 +106,34 @@ def cross_examples(examples: Sequence[Parent], most: int) -> tuple[str, ...]:
     )
 
 
-def shorten(text: str) -> tuple[str, ...]:
-    def turn(text: str) -> str:
-        return f"Instruction:\n{text}\nShorten it."
+def question(inputs: str, target: str, labels: Sequence[str], manner: str) -> tuple[str, ...]:
+    """Asks for an instruction that names the kind of the labels. It shows no row, which a small model would answer."""
+
+    def turn(inputs: str, target: str, labels: Sequence[str], manner: str) -> str:
+        return f"Input: {inputs}\nPossible {target}s: {', '.join(labels)}\nAsk for it {manner}, without naming any."
 
     return (
-        "You shorten instructions for a language model. Keep what decides the answer, and cut the rest. "
-        "Reply with the new instruction alone.\n\n"
-        + turn("Please read the email below with care, and then decide whether it is spam or a wanted message."),
-        "Is the email spam or wanted?",
-        turn("Your task is to translate the following sentence into good French."),
-        "Translate into French.",
-        turn(text) + _keep_slots(text),
+        "You write short instructions for a language model. Reply with the instruction alone.\n\n"
+        + turn("email", "label", ["spam", "wanted"], MANNERS[0]),
+        "What kind of email is this?",
+        turn("recipe", "label", ["French", "Indian", "Mexican"], MANNERS[1]),
+        "Name the cuisine of the recipe.",
+        turn("sentence", "label", ["past", "present", "future"], MANNERS[2]),
+        "Give the tense of this sentence in one word.",
+        turn(inputs, target, labels, manner),
+    )
+
+
+def other_names(label: str, labels: Sequence[str]) -> tuple[str, ...]:
+    def turn(label: str, labels: Sequence[str]) -> str:
+        return f"Categories: {', '.join(labels)}\nOther names for {label}:"
+
+    return (
+        "You give other names for one category. Reply with the names alone.\n\n" + turn("spam", ["spam", "wanted"]),
+        "junk, advertising, unwanted, scam",
+        turn("dessert", ["dessert", "main course", "starter"]),
+        "sweets, pudding, cake, sweet",
+        turn(label, labels),
     )
 
 

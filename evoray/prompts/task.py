@@ -15,6 +15,7 @@ from evoray.spec.text import TaskSpec
 Spec = TypeVar("Spec", bound=TaskSpec)
 LEADS = ("Answer with one of these:", "Choose from:", "Options:")
 MANY_LABELS = 12
+"""The most labels that a sentence lists."""
 WORKING_TOKENS = 512
 """The tokens that a model gets for the steps that lead to a number."""
 LEAST_CONFIRMATION = 100
@@ -95,23 +96,32 @@ def without_leaks(data: Dataset) -> Dataset:
     return replace(data, splits={**data.splits, "train": train})
 
 
-def with_confirmation(data: Dataset, share: float) -> Dataset:
+def with_confirmation(data: Dataset, share: float, spare: int = 1) -> Dataset:
     """With up to `share` of train as the split `confirmation`, and the rest of it as `lessons`.
 
     Only the rest may be learnt from by its outcomes, in a reflection or a training, so that the confirmation rows
-    have no part in making or picking a challenger.
+    have no part in making or picking a challenger. They are `spare` times as many as a confirmation needs.
     """
     train = without_leaks(data).splits["train"]
-    size = min(int(share * len(train)), max(LEAST_CONFIRMATION, len(data.splits["validation"])))
+    size = min(int(share * len(train)), spare * _needed(data))
     lessons, rest = train[: len(train) - size], train[len(train) - size :]
     taught = {question_of(row, data) for row in lessons}
     confirmation = [row for row in rest if question_of(row, data) not in taught]
     return replace(data, splits={**data.splits, "lessons": lessons, "confirmation": confirmation})
 
 
-def confirmation_rows(spec: TaskSpec, data: Dataset) -> int:
-    """The most rows that the confirmation scores: for the start and the best, and with a tolerance two cheaper ones."""
-    return len(data.splits["confirmation"]) * (4 if spec.tolerance else 2)
+def confirmation_rows(data: Dataset) -> int:
+    """How many rows a challenger is confirmed on, unless a budget has more to spare."""
+    return min(len(data.splits["confirmation"]), _needed(data))
+
+
+def confirmed(spec: TaskSpec) -> int:
+    """How many prompts the confirmation scores: the start and the best, and with a tolerance two cheaper ones."""
+    return 4 if spec.tolerance else 2
+
+
+def _needed(data: Dataset) -> int:
+    return max(LEAST_CONFIRMATION, len(data.splits["validation"]))
 
 
 def _inferred_match(data: Dataset) -> str:

@@ -1,14 +1,11 @@
-# A few minutes on a laptop: instructions that route a web shop's support tickets. Needs no key and no GPU.
-method: instoptima
-population: 6
-generations: 3
-objectives: [accuracy, length, perplexity]
+# A few minutes on a laptop: a prompt that routes a web shop's support tickets. Needs no key and no GPU.
+method: prompt
+population: 8
+generations: 5
 
 data:
   path: recipe:tickets               # shipped with evoray; model-written and model-labelled
-instructions:
-  - "Read this support ticket and send it to the right team: account, billing, shipping or technical."
 
 model:
   name: google/flan-t5-small
-examples: 1
+examples: 4

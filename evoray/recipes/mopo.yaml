@@ -18,14 +18,15 @@ instructions:
   - What might a person say in a moment of <emotion>?
   - Tell a personal memory of <emotion> in one sentence.
   - Express <emotion> in a few words.
-texts: 5                             # for each prompt and condition
+texts: 9                             # for each prompt and condition; the paper has 5
+racing: true                         # all children get 1 of those, a third get 3, and a ninth all; the paper has none
 bleu: 0.2                            # a text that is closer than this to its prompt is dropped
 
 # Each is a text classifier, or a labelled data set from which one is trained. These three are small and model-written.
 classifiers:
-  reports: {data: recipe:feelings/reports}
-  posts: {data: recipe:feelings/posts}
-  headlines: {data: recipe:feelings/headlines}
+  reports: {data: recipe:feelings/reports, model: sentence-transformers/all-mpnet-base-v2}
+  posts: {data: recipe:feelings/posts, model: sentence-transformers/all-mpnet-base-v2}
+  headlines: {data: recipe:feelings/headlines, model: sentence-transformers/all-mpnet-base-v2}
 # objectives: [reports]              # optimise for one, and only measure the others
 
 # The test texts are classified once more without these words, to show how much of a score is mere naming.

@@ -1,5 +1,6 @@
 """Progress as plain lines, which read well in a log. A terminal also gets a bar below them."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TimeElap
 from rich.progress import Progress as Bar
 
 from evoray.data.dataset import SPLITS, Dataset
-from evoray.formatting import counted, dollars, duration, tally
+from evoray.formatting import counted, dollars, duration, generation_title, tally
 from evoray.report.terminal import console, printable
 from evoray.report.view import View
 from evoray.search.interfaces import Generation
@@ -70,17 +71,17 @@ class Progress:
             task = self._bar.tasks[0]
             self.say(f"{task.description}: {self._scored} of {task.total} scored")
 
-    def generation(self, generation: Generation, last: int, view: View) -> None:
+    def generation(self, generation: Generation, last: float, view: View) -> None:
         result = view.result
         # The founders' time says little about that of breeding.
         self._durations += [time.monotonic() - self._began] * bool(generation.number)
         parts = [
-            f"generation {generation.number}/{last}",
+            generation_title(generation.number, last),
             f"{counted(result.usage.candidates, 'candidate')}, {len(result.front)} on the front",
             f"best {view.best_values()}" if result.front else "none within the constraints",
         ]
         if dropped := sum(child.score.dropped for child in generation.children):
-            parts.append(f"{dropped} of {len(generation.children)} dropped in the race")
+            parts.append(f"{dropped} of {len(generation.children)} left the race early")
         if result.usage.usd:
             parts.append(f"{dollars(result.usage.usd)} spent")
         if generation.rejections:
@@ -89,6 +90,6 @@ class Progress:
             parts.append(f"not scored: {tally(failed)}")
         if caveats := sum((Counter(child.score.caveats) for child in generation.children), Counter[str]()):
             parts.append(f"rows: {tally(caveats)}")
-        if 0 < generation.number < last:
+        if 0 < generation.number < last < math.inf:
             parts.append(f"about {duration(fmean(self._durations[-3:]) * (last - generation.number))} left")
         self.say(" | ".join(parts))

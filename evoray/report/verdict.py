@@ -1,5 +1,7 @@
 """Why a member is recommended, and what the test split says of it, in the same words for every method."""
 
+from collections.abc import Mapping
+
 from evoray.formatting import number
 from evoray.storage.result import Confirmation, Gain, Member, Result
 
@@ -8,19 +10,23 @@ def decision(result: Result, lead_in: str, rows: str) -> list[str]:
     """The lines of the verdict. `rows` is the word for what the method is scored on."""
     best, start = result.best, result.baseline
     assert start
-    opening = f"{lead_in}: {best.id}{', the start' * (best.id == start.id)}"
+    names = {start.id: "the start"} | {e.id: f"the {n} start" for n, e in result.baselines.items() if n == "calibrated"}
+    opening = f"{lead_in}: {best.id}" + (f", {names[best.id]}" if best.id in names else "")
     if result.confirmation is None and not best.test:
         return [f"{opening}, until the search has ended and a challenger is confirmed."]
     if result.confirmation is None:
         lines = [f"{opening}, by its validation score alone. No other {rows} have confirmed it."]
     elif result.confirmation:
-        lines = [f"{opening}.", *(_challenge(each, start, rows) for each in result.confirmation)]
+        lines = [f"{opening}.", *(_challenge(each, names, rows) for each in result.confirmation)]
     elif best.id == start.id:
         lines = [f"{opening}. Nothing found was better on the {rows} that pick a challenger."]
     else:
         lines = [f"{opening}. The start does not meet the constraints."]
     if best.id != start.id and result.gain:
         lines.append(_comparison(result.gain, best, start, f"{result.rows['test']} test {rows}"))
+    if (calibrated := result.baselines.get("calibrated")) and calibrated.test and result.gain and best.id not in names:
+        value = number(result.gain.metric, calibrated.test[result.gain.metric])
+        lines.append(f"The calibrated start has {value} there, with offsets for the labels and no other change.")
     if result.commonest and "accuracy" in best.test:
         lines += beside_commonest(best.test["accuracy"], _lower_bound(best), *result.commonest)
     return lines
@@ -44,19 +50,24 @@ def _lower_bound(member: Member) -> float:
     return (member.intervals or {}).get("accuracy", (member.test["accuracy"],))[0]
 
 
-def _challenge(check: Confirmation, start: Member, rows: str) -> str:
-    rival = "the start" if check.rival == start.id else check.rival
-    claim = f"is cheaper than {rival}" if check.tolerance else f"led {rival} on validation"
+def _challenge(check: Confirmation, names: Mapping[str, str], rows: str) -> str:
+    """`names` has the words for the start and for any calibrated start."""
+    rival, member = names.get(check.rival, check.rival), check.member
+    claim = f"{member} is cheaper than {rival}" if check.tolerance else f"{member} led {rival} on validation"
+    if member in names and not check.tolerance:
+        claim = f"{member} is the start with an offset for each label"
     if check.mean is None:
-        return f"{check.member} {claim}, but could not be scored on other {rows}. `evoray resume` tries again."
-    if check.passed:
+        return f"{claim}, but could not be scored on other {rows}. `evoray resume` tries again."
+    if check.rival in names and rival != "the start" and not check.tolerance:
+        result = "So its changes are taken" if check.passed else "So the start's own words stay"
+    elif check.passed:
         result = f"That is within the tolerance of {check.tolerance:g}" if check.tolerance else "That confirms it"
     elif check.unanswered:
         result = f"{check.unanswered} unanswered {rows} leave that open, and `evoray resume` asks them again"
     else:
         result = f"That may be beyond the tolerance of {check.tolerance:g}" if check.tolerance else "That is no proof"
     return (
-        f"{check.member} {claim}. On {check.rows} other {rows}, its lead in {check.metric.rpartition(':')[2]} is "
+        f"{claim}. On {check.rows} other {rows}, its lead in {check.metric.rpartition(':')[2]} is "
         f"{check.mean:+.3f} (95% interval {check.low:+.3f} to {check.high:+.3f}). {result}."
     )
 

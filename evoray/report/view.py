@@ -77,7 +77,8 @@ class View:
         """The start, the front and the baselines, under their labels in a table."""
         result = self.result
         front = [(f"* {each.id}" if each.id == result.recommended else each.id, each) for each in result.front]
-        return [("start", result.baseline), *front, *result.baselines.items()] if result.baseline and front else []
+        others = sorted([*front, *result.baselines.items()], key=lambda pair: pair[0] != "calibrated")
+        return [("start", result.baseline), *others] if result.baseline and front else []
 
     def table(self, members: list[tuple[str, Member]]) -> list[list[str]]:
         """The headings, and then a row for each member."""

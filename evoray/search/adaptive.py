@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from evoray.search import pareto
 from evoray.search.interfaces import Birth, Candidate, Generation, Genome, Limits, Method, Objective, Reasoned
+from evoray.search.racing import excess, presumed
 from evoray.search.turns import interleaved
 
 LEADERS = 3
@@ -26,14 +27,8 @@ class Operator:
     suits: Callable[..., object] = lambda *parents: True
     share: float = 0
     """The share of births that are reserved for it wherever it suits. At most one operator has any."""
-
-
-def excess(values: Mapping[str, float], limits: Limits) -> float:
-    """How far values break their limits, each as a share of its limit. 0 where all hold."""
-    total = 0.0
-    for name, (low, high) in limits.items():
-        total += max(0, low - values[name], values[name] - high) / (min(abs(low), abs(high)) or 1)
-    return total
+    weight: float = 1
+    """How likely it is beside the others, until their records say more."""
 
 
 def front_of(candidates: Sequence[Candidate], objectives: Sequence[Objective], limits: Limits) -> list[Candidate]:
@@ -73,16 +68,17 @@ class Adaptive(Method):
         return list(self.founders)
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
-        niches = [(members, self._leaders(members)) for members in by_niche(population, self.niche)]
+        niches = [(members, self._leaders(members)) for members in by_niche([*map(presumed, population)], self.niche)]
         births = [birth for each in islice(cycle(niches), self.offspring()) if (birth := self._birth(*each, rng))]
         self._asked = Counter(birth.operator for birth in births)
         return births
 
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
-        scored = [each for each in (*parents, *children) if not each.score.dropped]
+        by_id = {each.id: each for each in (*parents, *children)}
+        scored = [each for each in map(presumed, by_id.values()) if not each.score.dropped]
         if len(niches := by_niche(scored, self.niche)) > 1:
             scored = interleaved(map(self._fittest, niches))[: self.population]
-        return self._fittest(scored)
+        return [by_id[each.id] for each in self._fittest(scored)]
 
     def _fittest(self, scored: Sequence[Candidate]) -> list[Candidate]:
         """Those within the limits come first, and then those nearest to them (Deb's constrained domination)."""
@@ -93,7 +89,8 @@ class Adaptive(Method):
 
     async def adapt(self, generation: Generation, rng: Generator) -> Generation:
         """Add a generation to the record, which becomes its state."""
-        leaders = front_of(generation.population, self.objectives, self.limits) or generation.population[:1]
+        population = list(map(presumed, generation.population))
+        leaders = front_of(population, self.objectives, self.limits) or population[:1]
         survivors = Counter(each.operator for each in leaders if each.generation == generation.number)
         self.record = {
             name: {"births": old["births"] + self._asked[name], "survivors": old["survivors"] + survivors[name]}
@@ -120,7 +117,8 @@ class Adaptive(Method):
         if reserved := next((each for each in fit if each.share and len(fit) > 1), None):
             fit = [reserved] if rng.random() < reserved.share else [each for each in fit if each is not reserved]
         # The share of survivors, with a prior that keeps each operator in play.
-        chances = list(accumulate((past["survivors"] + 0.5) / (past["births"] + 3) for past in map(self._past, fit)))
+        records = ((each.weight, self._past(each)) for each in fit)
+        chances = list(accumulate((past["survivors"] + weight / 2) / (past["births"] + 3) for weight, past in records))
         operator = fit[bisect(chances[:-1], rng.random() * chances[-1])]
         return Birth(operator.name, family[: operator.parents], partial(operator.make, *family[: operator.parents]))
 

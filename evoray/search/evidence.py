@@ -67,6 +67,15 @@ def lead(first: Score, second: Score, metric: str, skipped: Collection[int] = ()
     return Difference(float(np.subtract(*values[:, both]).mean()), low, high, values.shape[1], int((~both).sum()))
 
 
+def pooled(scores: Sequence[Score], metric: str) -> Score:
+    """The rows of several scores in one, as far as `lead` reads it."""
+    column, unanswered = list[float](), list[int]()
+    for score in scores:
+        unanswered += [len(column) + place for place in score.unanswered]
+        column += list(score.details["columns"][metric])
+    return Score(details={"columns": {metric: column}}, unanswered=unanswered)
+
+
 def of_strata(strata: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
     """One value for each row, whose mean is that of the strata's means, and whose spread gives its standard error."""
     if len(strata) == 1:

@@ -44,7 +44,7 @@ class Score:
     details: Mapping[str, Any] = field(default_factory=dict)
     """What the values were computed from, as JSON."""
     dropped: bool = False
-    """It lost a race, and so has no values: those of its few rows could not be compared with others."""
+    """It left a race before the end, and so has no values: those of its few rows could not be compared with others."""
     unanswered: Sequence[int] = ()
     """The places of the rows that a server left without an answer. The values are those of the other rows."""
 
@@ -59,6 +59,8 @@ class Candidate:
     score: Score
     reason: str | None = None
     """Why its operator made this change, in the operator's words."""
+    lead: float = field(default=0, compare=False)
+    """The `lead` that its operator expects of it. Only the race of its own generation reads it, so it is not kept."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Reasoned:
 
     genome: Genome
     reason: str | None = None
+    lead: float = 0
+    """How much better than its first parent it is expected to be in the first objective."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +130,10 @@ class Method(Protocol):
         """The births of generation 0."""
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]: ...
+
+    async def screen(self, parents: Sequence[Candidate], children: list[Candidate]) -> list[Candidate]:
+        """Give the most promising of the children more rows, now that all have had their first. It may add children."""
+        return children
 
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
         """The next population, best first."""

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count, takewhile
 
 from numpy.random import Generator, SeedSequence, default_rng
 
 from evoray.errors import first_of
-from evoray.formatting import tally
+from evoray.formatting import generation_title, tally
 from evoray.search.interfaces import (
     GIVEN,
     Birth,
@@ -47,21 +48,22 @@ class Search:
     overlap: bool = True
     """Score children while others are being made. Off where both would compete for the same cores."""
 
-    async def evolve(self, past: Sequence[Generation], generations: int, record: Record) -> None:
+    async def evolve(self, past: Sequence[Generation], generations: float, record: Record) -> None:
         """Continue after the recorded generations. Generation 0 holds the founders."""
         population = past[-1].population if past else ()
         seen = {digest(child.genome) for generation in past for child in generation.children}
-        for number in range(len(past), generations + 1):
+        for number in takewhile(lambda number: number <= generations, count(len(past))):
             with _rarer_collections(len(population)):
                 generation = await self._next(number, generations, population, seen)
                 await record(generation)
             population = generation.population
 
-    async def _next(self, number: int, last: int, parents: Sequence[Candidate], seen: set[str]) -> Generation:
+    async def _next(self, number: int, last: float, parents: Sequence[Candidate], seen: set[str]) -> Generation:
         rng = self.stream(number, PROPOSE)
         births = self.method.propose(parents, rng) if number else self.method.initial_population(rng)
-        self.watcher.expect(f"generation {number}/{last}", len(births))
+        self.watcher.expect(generation_title(number, last), len(births))
         children, rejections = await self.breed(births, number, seen)
+        children = await self.method.screen(parents, children)
         valid = [child for child in children if not child.score.error]
         if number <= 1 and not valid:
             reasons = rejections + Counter(str(child.score.error) for child in children)
@@ -89,7 +91,8 @@ class Search:
                 raise Stalled(f"The starting point cannot be scored: {result.error}.")
             self.watcher.advance()
             parents = tuple(parent.id for parent in birth.parents)
-            return Candidate(f"g{number}-{index}", number, birth.operator, parents, made.genome, result, made.reason)
+            name = f"g{number}-{index}"
+            return Candidate(name, number, birth.operator, parents, made.genome, result, made.reason, made.lead)
 
         async with asyncio.TaskGroup() as tasks:
             async for index, made in self._make(births, number, seen, rejections, tasks):

@@ -1,22 +1,23 @@
-"""Racing: a child is scored on a few blocks of rows at a time, and dropped once it is unlikely to reach the front."""
+"""Successive halving: many children get a few rows, and only the most promising get more.
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import product
+A child that has not had all rows has no values. It may have a forecast of them, by which it can still breed.
+"""
 
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+
+import moocore
 import numpy as np
-from numpy.typing import NDArray
 
-from evoray.search.interfaces import Limits, Objective
-
-Columns = Mapping[str, NDArray[np.float64]]
-"""For each objective, a value for each row, whose mean is the objective."""
+from evoray.errors import first_of
+from evoray.search import pareto
+from evoray.search.interfaces import Candidate, Crashed, Limits, Objective, Score
+from evoray.search.turns import interleaved
 
 BLOCK_ROWS = 32
-DOUBT = 0.5
-"""The benefit of the doubt, in standard errors."""
-PRIOR_ROWS = 2
-"""The weight of a rival's own spread, so that agreeing with it on every row so far is no proof of a tie."""
+FACTOR = 3
+"""Each rung has so many times the rows of the one before, for so many times fewer children."""
 
 
 def blocks_of(rows: int, most: int = BLOCK_ROWS) -> list[range]:
@@ -25,44 +26,68 @@ def blocks_of(rows: int, most: int = BLOCK_ROWS) -> list[range]:
     return [range(rows * place // count, rows * (place + 1) // count) for place in range(count)]
 
 
-def rounds(blocks: Sequence[range]) -> Iterator[Sequence[range]]:
-    """Each round adds half as many blocks as came before, since many looks would each be a chance to be unlucky."""
-    done = 0
-    while done < len(blocks):
-        more = max(1, (done + 1) // 2)
-        yield blocks[done : done + more]
-        done += more
+def rungs(first: int, rows: int) -> list[int]:
+    """The rows that a child has had after each rung. Beyond half of all rows, it might as well have them all."""
+    return [first, *rungs(first * FACTOR, rows)] if 2 * first <= rows else []
 
 
-def optimistic_lead(gaps: NDArray[np.float64], total: int, spread: float) -> float:
-    """A child's lead over a rival on all `total` rows, with the benefit of the doubt, from its `gaps` on some."""
-    seen = len(gaps)
-    variance = (seen * gaps.var() + PRIOR_ROWS * spread) / (seen + PRIOR_ROWS)
-    return float(gaps.mean() + DOUBT * np.sqrt(variance / seen * (1 - seen / total)))
+def rows_a_child(sizes: Sequence[int]) -> float:
+    """What the rungs cost on average, for each child that enters the first."""
+    return float(sum(np.diff([0, *sizes]) / FACTOR ** np.arange(len(sizes))))
 
 
-@dataclass(frozen=True)
-class Rival:
-    """A member of the front, with its values on all rows."""
-
-    whole: Columns
-    seen: Columns
-    """Its values on the rows that the child has been scored on."""
+def presumed(candidate: Candidate) -> Candidate:
+    """The candidate with its forecast in the place of its values, if it has one. It is for choosing, not reporting."""
+    forecast = candidate.score.details.get("forecast")
+    return replace(candidate, score=replace(candidate.score, values=forecast, dropped=False)) if forecast else candidate
 
 
-def is_hopeless(child: Columns, rivals: Sequence[Rival], objectives: Sequence[Objective], limits: Limits) -> bool:
-    """Whether a rival is as good in every objective, or a limit is broken, even with the benefit of the doubt."""
+def excess(values: Mapping[str, float], limits: Limits) -> float:
+    """How far values break their limits, each as a share of its limit. 0 where all hold."""
+    total = 0.0
+    for name, (low, high) in limits.items():
+        total += max(0, low - values[name], values[name] - high) / (min(abs(low), abs(high)) or 1)
+    return total
 
-    def lead(rival: Rival, name: str, sign: int, doubted: bool = True) -> float:
-        gaps, whole = sign * (child[name] - rival.seen[name]), rival.whole[name]
-        return optimistic_lead(gaps, len(whole), float(whole.var())) if doubted else float(gaps.mean())
 
-    for (name, (low, high)), rival in product(limits.items(), rivals[:1]):
-        value = rival.whole[name].mean()
-        if value + lead(rival, name, 1) < low or value - lead(rival, name, -1) > high:
-            return True
-    # What is minimised is a cost, which differs by nearly the same on every row.
-    return bool(objectives) and any(
-        all(lead(rival, each.name, 1 if each.maximize else -1, each.maximize) <= 0 for each in objectives)
-        for rival in rivals
-    )
+def promising(
+    children: Sequence[Candidate], rivals: Sequence[Candidate], objectives: Sequence[Objective], limits: Limits
+) -> list[Candidate]:
+    """The children whose forecasts would add to the front of the `rivals`.
+
+    The best in the first objective take turns with those that add most hypervolume. While no rival is within the
+    limits, it is a gain to come nearer to them.
+    """
+    everyone = [presumed(each) for each in (*children, *rivals)]
+    costs, over = pareto.costs_of(everyone, objectives), [excess(each.score.values, limits) for each in everyone]
+    reference = costs.max(axis=0) + np.maximum(np.abs(costs.max(axis=0)), np.ptp(costs, axis=0)) + 1e-9
+    front = [costs[place] for place in range(len(children), len(everyone)) if not over[place]]
+    nearest = min(over[len(children) :], default=np.inf)
+
+    def gain(place: int) -> float:
+        if over[place] or not front:
+            return nearest - over[place]
+        if any((each <= costs[place]).all() for each in front):
+            return 0
+        return moocore.hypervolume([*front, costs[place]], ref=reference)
+
+    gains = list(map(gain, range(len(children))))
+    by_first = sorted(range(len(children)), key=lambda place: (over[place], *costs[place]))
+    gaining = [place for place in by_first if gains[place] > 0]
+    ahead = dict.fromkeys(interleaved([gaining, sorted(gaining, key=lambda place: (over[place], -gains[place]))]))
+    return [children[place] for place in ahead]
+
+
+async def rescored(candidates: Sequence[Candidate], score: Callable[[Candidate], Awaitable[Score]]) -> list[Candidate]:
+    """The candidates with new scores, all computed at once. One whose scoring crashes gets that as its error."""
+
+    async def scored(candidate: Candidate) -> Candidate:
+        try:
+            result = await score(candidate)
+        except* Crashed as group:
+            result = Score(error=str(first_of(group)))
+        return replace(candidate, score=result)
+
+    async with asyncio.TaskGroup() as tasks:
+        scoring = [tasks.create_task(scored(each)) for each in candidates]
+    return [task.result() for task in scoring]

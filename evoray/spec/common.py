@@ -105,6 +105,11 @@ class Spec(Section):
     """A hard cap on the whole run, with its final test."""
     ray: Ray = Ray()
 
+    @property
+    def last_generation(self) -> float:
+        """The number of the last generation, which is infinite for a search that goes on until its budget is used."""
+        return self.generations
+
     def roles(self) -> dict[str, Model]:
         """The language models that this run asks, by their roles."""
         return {}

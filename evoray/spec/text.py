@@ -142,8 +142,6 @@ class TaskSpec(TextSpec):
 
     @model_validator(mode="after")
     def _can_start(self) -> Self:
-        if not self.is_embedded() and self.scoring == "labels":
-            raise ValueError("scoring=labels needs an embedded model. Set scoring=generate for an endpoint")
         if len(self.instructions) > self.population:
             raise ValueError(f"{len(self.instructions)} instructions do not fit a population of {self.population}")
         check_distinct(self, "instructions")

@@ -6,10 +6,18 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from evoray.storage.result import Member, Result
 
 VERDICT, PROMPT = "verdict.txt", "prompt.json"
+RULE = "The answer is the label with the highest sum of its label_bias and the log-probability of its label_words."
+BY_WHOLE_ANSWER = "That is the log-probability that the word is the whole answer."
+BY_FIRST_TOKEN = (
+    "That is the logarithm of the summed probabilities of the listed first tokens that begin the word, whatever their "
+    "case and spaces. It is the lowest listed where none does, and at least -30. "
+    "If no token begins any word, the answer is the reply's text."
+)
 SNIPPETS = Path(__file__).with_name("snippets")
 
 
@@ -26,7 +34,11 @@ def files_of(member: Member, result: Result) -> dict[str, bytes]:
     else:
         prompt = {"parts": member.parts} if member.parts else {"prompt": text}
         pieces = list((member.parts or {}).items())
-    prompt |= decoding | {"member": member.id, "validation": member.validation, "test": member.test}
+    prompt |= (
+        decoding
+        | _label_rule(member, decoding)
+        | {"member": member.id, "validation": member.validation, "test": member.test}
+    )
     prompt |= {"genome": member.genome, "task": result.task} if result.task and member.genome else {}
     files = {"prompt.txt": text.encode(), PROMPT: _json(prompt)}
     for number, (name, piece) in enumerate(pieces, start=1):
@@ -37,10 +49,22 @@ def files_of(member: Member, result: Result) -> dict[str, bytes]:
     )
 
 
+def _label_rule(member: Member, decoding: Mapping[str, Any]) -> dict[str, object]:
+    """Label scoring in full: the word and the offset of every label, and the rule that makes an answer of them."""
+    if not (labels := decoding.get("likeliest_of")):
+        return {}
+    return {
+        "label_words": {label: (member.label_words or {}).get(label, label) for label in labels},
+        "label_bias": {label: (member.label_bias or {}).get(label, 0.0) for label in labels},
+        "rule": f"{RULE} {BY_FIRST_TOKEN if 'request' in decoding else BY_WHOLE_ANSWER}",
+    }
+
+
 def _snippet(decoding: Mapping[str, object]) -> bytes:
     """The same few lines for every prompt: the user's text stays in prompt.json, where it is data."""
     kind = next(kind for kind in ("request", "generate", "likeliest_of") if kind in decoding)
-    pieces = ["fill", *["load"] * (kind != "request"), kind, "main"]
+    answer = "first_token" if "likeliest_of" in decoding else "content"
+    pieces = ["fill", *([kind, answer] if kind == "request" else ["load", kind]), "main"]
     return "\n\n".join((SNIPPETS / f"{name}.txt").read_text() for name in pieces).encode()
 
 

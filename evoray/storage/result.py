@@ -93,6 +93,10 @@ class Member(Frozen):
     """The name of its model, where the run had several."""
     decoding: dict[str, Any] | None = _if_given()
     """How that model was asked."""
+    label_words: dict[str, str] | None = _if_given()
+    """The word that is scored for a label, where that is not the label itself."""
+    label_bias: dict[str, float] | None = _if_given()
+    """The offset that is added to each label's log-probability."""
     genome: Any = _if_given()
     path: str | None = _if_given()
     """The folder of its evolved tensors, within the run folder."""

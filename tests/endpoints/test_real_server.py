@@ -9,7 +9,7 @@ from evoray.endpoints.chat import Request
 from evoray.endpoints.client import Client
 from evoray.endpoints.server import SAMPLING, Server, executable
 from evoray.spec.language_model import Model
-from tests.support import CHAT
+from tests.support import CHAT, SMALL_SEARCH
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def test_a_run_with_the_server_in_both_roles(url, tmp_path):
         "objectives": ["rouge1", "length"],
         "match": "exact",
     }
-    result = evoray.run("demo", overrides, out=tmp_path)
+    result = evoray.run(SMALL_SEARCH, overrides, out=tmp_path)
     assert result.status == "finished"
     assert result.usage.candidates >= 2
     assert result.usage.tokens > 40 * result.usage.rows_scored
@@ -56,4 +56,4 @@ def test_a_run_with_the_server_in_both_roles(url, tmp_path):
 
 def test_a_model_that_the_server_lacks_is_refused(url, tmp_path):
     with pytest.raises(evoray.InputError, match="does not serve 'other'"):
-        evoray.run("demo", {"model": {"name": "other", "base_url": url}}, out=tmp_path)
+        evoray.run(SMALL_SEARCH, {"model": {"name": "other", "base_url": url}}, out=tmp_path)

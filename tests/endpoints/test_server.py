@@ -12,7 +12,7 @@ from evoray.endpoints.server import command
 from evoray.spec.language_model import Model
 from tests.endpoints.support import fake_vllm
 from tests.processes import alive, recorded, start
-from tests.support import CHAT, outcome
+from tests.support import CHAT, SMALL_SEARCH, outcome
 
 
 def served(endpoint, folder, **faults):
@@ -45,18 +45,20 @@ def test_vllm_gets_its_share_of_the_whole_gpu_and_listens_on_loopback_whatever_e
 )
 def test_a_server_that_cannot_be_started_as_given_is_refused(endpoint, tmp_path, settings, cause):
     with pytest.raises(evoray.InputError, match=cause):
-        evoray.run("demo", endpoint.spec(model={"name": "mock", "serve": "vllm"} | settings), out=tmp_path / "run")
+        evoray.run(
+            SMALL_SEARCH, endpoint.spec(model={"name": "mock", "serve": "vllm"} | settings), out=tmp_path / "run"
+        )
     assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.long
 def test_a_server_that_dies_is_reported_with_its_log_and_resume_starts_another(endpoint, tmp_path):
     with pytest.raises(evoray.RunError, match=r"(?s)server of mock has ended.*out of luck"):
-        evoray.run("demo", served(endpoint, tmp_path, lives=0), out=tmp_path / "run")
+        evoray.run(SMALL_SEARCH, served(endpoint, tmp_path, lives=0), out=tmp_path / "run")
     fake_vllm(tmp_path, lives=40)
     with pytest.raises(evoray.RunError, match=r"(?s)server of mock has ended.*out of luck"):
         evoray.resume(tmp_path / "run")
-    unbroken = evoray.run("demo", served(endpoint, tmp_path), out=tmp_path / "unbroken")
+    unbroken = evoray.run(SMALL_SEARCH, served(endpoint, tmp_path), out=tmp_path / "unbroken")
     assert outcome(evoray.resume(tmp_path / "run")) == outcome(unbroken)
     assert_all_gone(tmp_path)
 

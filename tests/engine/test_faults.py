@@ -7,7 +7,19 @@ import shutil
 import pytest
 
 import evoray
-from tests.support import KEY, arguments, completion, error, is_operator, is_probe, last_turn, outcome, steady, tickets
+from tests.support import (
+    KEY,
+    SMALL_SEARCH,
+    arguments,
+    completion,
+    error,
+    is_operator,
+    is_probe,
+    last_turn,
+    outcome,
+    steady,
+    tickets,
+)
 
 
 @pytest.fixture
@@ -20,7 +32,12 @@ def unbroken(endpoint, tmp_path):
 @pytest.fixture
 def run(cli, endpoint, tmp_path):
     return lambda *settings: cli(
-        "run", "demo", *arguments(endpoint.spec(instructions=None, examples=2)), *settings, "--out", tmp_path / "run"
+        "run",
+        SMALL_SEARCH,
+        *arguments(endpoint.spec(instructions=None, examples=2)),
+        *settings,
+        "--out",
+        tmp_path / "run",
     )
 
 

@@ -11,7 +11,7 @@ import pytest
 import evoray
 from tests.methods.prompt.support import spec_of
 from tests.processes import recorded, start, stop_when
-from tests.support import CHAT, outcome
+from tests.support import CHAT, SMALL_SEARCH, outcome
 
 pytestmark = pytest.mark.long
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.long
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_many_kills_repeat_only_the_calls_in_flight_and_change_nothing(endpoint, tmp_path, how):
     spec = endpoint.spec(generations=4, replacement=0.5, baselines=["RanInstruct"])
-    unbroken = evoray.run("demo", spec, out=tmp_path / "unbroken")
+    unbroken = evoray.run(SMALL_SEARCH, spec, out=tmp_path / "unbroken")
     needed, folder = Counter(map(json.dumps, endpoint.calls)), tmp_path / "run"
     endpoint.calls.clear()
     endpoint.delay = 0.03
@@ -48,7 +48,7 @@ def test_a_cap_holds_across_kills_with_calls_in_flight(endpoint, tmp_path):
 
 
 def test_a_kill_while_the_folder_is_being_made_loses_nothing(endpoint, tmp_path):
-    unbroken = evoray.run("demo", endpoint.spec(), out=tmp_path / "unbroken")
+    unbroken = evoray.run(SMALL_SEARCH, endpoint.spec(), out=tmp_path / "unbroken")
     for name in (".lock", "journal.sqlite", "spec.yaml"):
         folder = tmp_path / f"at-{name}"
         stop_when(start(folder, endpoint.spec()), (folder / name).exists, signal.SIGKILL)
@@ -59,7 +59,7 @@ def test_a_kill_while_the_folder_is_being_made_loses_nothing(endpoint, tmp_path)
 
 def test_kills_on_ray_with_real_models_leave_no_process_and_change_nothing(tmp_path):
     spec = {"operator.name": CHAT, "population": 4, "generations": 2, "data.limit": {"validation": 24, "test": 24}}
-    unbroken, folder = evoray.run("demo", spec, out=tmp_path / "unbroken"), tmp_path / "run"
+    unbroken, folder = evoray.run(SMALL_SEARCH, spec, out=tmp_path / "unbroken"), tmp_path / "run"
     moments = [
         (lambda: len(psutil.Process(process.pid).children()) >= 2, signal.SIGINT),
         (lambda: recorded(folder, "scores") >= 1, signal.SIGKILL),

@@ -11,7 +11,7 @@ import evoray
 from evoray.prompts.instruction import Instruction
 from evoray.prompts.matching.labels import match_label
 from evoray.runtime.cluster import connected
-from tests.support import CHAT, EVORAY, T5, TEAMS, arguments, outcome, tickets
+from tests.support import CHAT, EVORAY, SMALL_SEARCH, T5, TEAMS, arguments, outcome, tickets
 
 SMALL = {"population": 3, "generations": 1, "data.limit": {"train": 8, "validation": 6, "test": 6}, "precision": "fp32"}
 
@@ -33,16 +33,16 @@ def test_a_small_demo_runs_from_the_command_line_with_no_library_noise(tmp_path)
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     beginnings = " ".join(dict.fromkeys(line.split()[0] for line in ran.stderr.splitlines()))
-    assert beginnings == "Data: Labels Start: Search: Test: Estimate: Preparing Placement: generation Scoring"
+    assert beginnings == "Data: Labels Start: Objectives: Estimate: Preparing Placement: generation Scoring"
     result = evoray.load(tmp_path / "run")
     assert result.usage.candidates > 3 and result.baseline.text[:40] in ran.stdout
-    assert all(member.objectives["perplexity"] > 1 and member.test for member in result.front)
+    assert all(member.test for member in (*result.front, result.baselines["calibrated"]))
 
 
 @pytest.mark.long
 def test_a_decoder_only_model_gives_one_result_on_any_number_of_actors(mocked_operator, tmp_path):
     settings = mocked_operator | {"model.name": CHAT}
-    one, three = (evoray.run("demo", settings | {"actors": count}, out=tmp_path / str(count)) for count in (1, 3))
+    one, three = (evoray.run(SMALL_SEARCH, settings | {"actors": count}, out=tmp_path / str(count)) for count in (1, 3))
     assert outcome(one) == outcome(three)
 
 
@@ -53,7 +53,7 @@ def test_summaries_are_generated_and_scored_by_rouge(mocked_operator, tmp_path):
     ]
     (tmp_path / "rows.json").write_text(json.dumps(rows))
     settings = mocked_operator | {"data.path": tmp_path / "rows.json", "instructions": "Summarize.", "examples": 0}
-    result = evoray.run("demo", settings, out=tmp_path / "run")
+    result = evoray.run(SMALL_SEARCH, settings, out=tmp_path / "run")
     assert result.scoring == "generate" and 0.1 < result.baseline.test["rouge1"] < 1
 
 
@@ -70,7 +70,7 @@ def test_the_kept_model_gives_the_reported_test_score_in_plain_transformers(mock
     training = {"epochs": 2, "learning_rate": 1e-3, "batch_size": 8}
     settings = {"finetune": finetune, "training": training, "examples": 0, "population": 2, "scoring": "generate"}
     settings["instructions"] = ["Which team is this for: account, billing, shipping or technical?"]
-    result = evoray.run("demo", mocked_operator | settings, out=tmp_path)
+    result = evoray.run(SMALL_SEARCH, mocked_operator | settings, out=tmp_path)
     folder, data = tmp_path / result.best.model, tickets(test=6)
     model, base = (transformers.AutoModelForSeq2SeqLM.from_pretrained(name) for name in (folder, T5))
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
@@ -108,8 +108,11 @@ def test_an_exported_prompt_gives_its_test_score_and_tokens_in_plain_transformer
             ]
         )
         if scoring == "labels":
-            options = [tokenizer(label, return_tensors="pt").input_ids for label in saved["likeliest_of"]]
-            answer = min(options, key=lambda each: model(ids, labels=each).loss * each.shape[1])[0]
+            words = {
+                label: tokenizer(word, return_tensors="pt").input_ids for label, word in saved["label_words"].items()
+            }
+            scores = {n: saved["label_bias"][n] - model(ids, labels=w).loss * w.shape[1] for n, w in words.items()}
+            answer = tokenizer(max(scores, key=scores.get)).input_ids
         else:
             answer = model.generate(ids, **saved["generate"])[0, 1 if name == T5 else ids.shape[1] :]
         right += match_label(tokenizer.decode(answer, skip_special_tokens=True), TEAMS) == row["team"]
@@ -119,5 +122,5 @@ def test_an_exported_prompt_gives_its_test_score_and_tokens_in_plain_transformer
 
 def test_a_request_that_cannot_fit_is_refused_and_leaves_no_folder(mocked_operator, tmp_path):
     with pytest.raises(evoray.InputError, match=r"Demand: .* for 100,000 actors.\nSupply: "):
-        evoray.run("demo", mocked_operator | {"actors": 100_000}, out=tmp_path / "run")
+        evoray.run(SMALL_SEARCH, mocked_operator | {"actors": 100_000}, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -39,9 +39,11 @@ def plain_log_probability(model, prompt, answer):
 
 def assert_plain_choices(model, labels):
     prompts, answers = prompts_of(model), [model.codec.answer(label) for label in labels]
-    for prompt, (choice, value) in zip(prompts, model.likeliest(prompts, answers), strict=True):
+    found = model.likeliest(prompts, answers), model.likelihoods(prompts, answers)
+    for prompt, (choice, value), every in zip(prompts, *found, strict=True):
         plain = [plain_log_probability(model.model, prompt.tokens, answer) for answer in answers]
         assert (choice, value) == (plain.index(max(plain)), pytest.approx(max(plain), abs=1e-3))
+        assert every == pytest.approx(plain, abs=1e-3)
 
 
 @BOTH

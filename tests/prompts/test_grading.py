@@ -9,6 +9,7 @@ from evoray.endpoints.chat import NO_ROOM, Reply
 from evoray.engine.specs import read_spec
 from evoray.methods.instoptima.problem import Answered, InstOptimaProblem
 from evoray.prompts.instruction import Instruction
+from tests.support import SMALL_SEARCH
 
 
 def scored(truth, replies, labels=("a", "b"), match=None):
@@ -19,7 +20,7 @@ def scored(truth, replies, labels=("a", "b"), match=None):
     async def answer(*_):
         return Answered(list(given))
 
-    spec = read_spec("demo", {"objectives": ["performance"], "match": match})
+    spec = read_spec(SMALL_SEARCH, {"objectives": ["performance"], "match": match})
     problem = InstOptimaProblem(spec, data, answer, None, lambda key, compute: compute())
     return asyncio.run(problem.on_split(Instruction("Say.").genome, "test"))
 

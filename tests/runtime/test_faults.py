@@ -13,7 +13,7 @@ from evoray.runtime import batch_size as memory
 from evoray.runtime.individual import cap_allocator
 from evoray.storage.journal import Journal
 from evoray.weights.problem import Plan
-from tests.support import EVORAY, T5, arguments, outcome
+from tests.support import EVORAY, SMALL_SEARCH, T5, arguments, outcome
 from tests.toys import spec_of
 
 ROOT = Path(__file__).parents[2]
@@ -102,7 +102,7 @@ def test_a_full_disk_stops_the_run_and_its_copy_resumes_to_the_same_result(endpo
         if kind == "ega"
         else (endpoint.spec(generations=4), "2M")
     )
-    recipe = "ega" if kind == "ega" else "demo"
+    recipe = "ega" if kind == "ega" else SMALL_SEARCH
     (tmp_path / "disk").mkdir()
     script = f'mount -t tmpfs -o size={size} none disk && "$@"; status=$?; cp -r disk/run .; exit $status'
     command = [

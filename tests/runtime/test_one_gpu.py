@@ -14,6 +14,7 @@ from evoray.runtime.cluster import free_nodes, private_settings
 from evoray.runtime.placement import Placement, Share
 from evoray.runtime.tune import Trial, run_trials
 from tests.endpoints.support import fake_vllm
+from tests.support import SMALL_SEARCH
 from tests.toys import spec_of
 
 
@@ -54,7 +55,7 @@ def test_a_trial_that_finds_no_room_ends_the_sweep(tmp_path):
 def test_one_server_takes_both_roles_on_its_share_with_a_key_of_its_own(endpoint, tmp_path, monkeypatch):
     model = {"name": "mock", "serve": "vllm", "server": {"executable": fake_vllm(tmp_path), "memory": 11.5}}
     monkeypatch.setattr(Run, "commit", free_then(Run.commit, free := []))
-    result = evoray.run("demo", endpoint.spec(model=model, ray={"gpu_memory": 24}), out=tmp_path / "run")
+    result = evoray.run(SMALL_SEARCH, endpoint.spec(model=model, ray={"gpu_memory": 24}), out=tmp_path / "run")
     [start] = map(json.loads, (tmp_path / "starts").read_text().splitlines())
     assert result.status == "finished" and set(free) == {0.5} and start["gpus"] == "0"
     assert start["key"] != os.environ["OPENAI_API_KEY"] and not psutil.pid_exists(start["pid"])

@@ -1,47 +1,46 @@
 import math
 
-import numpy as np
 import pytest
-from numpy.random import default_rng
 
-from evoray.search.interfaces import Objective
-from evoray.search.racing import Rival, blocks_of, is_hopeless, rounds
+from evoray.search.interfaces import Candidate, Objective, Score
+from evoray.search.racing import blocks_of, presumed, promising, rows_a_child, rungs
 
-OBJECTIVES = [Objective("accuracy", True), Objective("cost", False)]
-RIVAL = {"accuracy": np.tile([1.0, 1, 1, 0], 80), "cost": np.arange(320.0) % 40 + 50}
+AIMS = [Objective("accuracy", True), Objective("cost", False)]
 
 
-def hopeless(accuracy, extra_cost, limits=None):
-    seen = {name: column[:32] for name, column in RIVAL.items()}
-    child = {"accuracy": np.resize(accuracy, 32).astype(float), "cost": seen["cost"] + extra_cost}
-    return is_hopeless(child, [Rival(RIVAL, seen)], OBJECTIVES, limits or {})
+def scored(name, accuracy, cost):
+    return Candidate(name, 0, "", (), {}, Score({"accuracy": accuracy, "cost": cost}))
+
+
+def raced(name, accuracy, cost):
+    forecast = {"accuracy": accuracy, "cost": cost}
+    return Candidate(name, 1, "", (), {}, Score(dropped=True, details={"forecast": forecast}))
 
 
 @pytest.mark.parametrize("rows", [1, 32, 33, 300, 5000])
-def test_the_rounds_cover_each_row_once_in_blocks_of_like_size(rows):
-    blocks = [block for each in rounds(blocks_of(rows)) for block in each]
+def test_the_blocks_cover_each_row_once_and_are_of_like_size(rows):
+    blocks = blocks_of(rows)
     assert [row for block in blocks for row in block] == list(range(rows))
     assert max(map(len, blocks)) <= min(32, min(map(len, blocks)) + 1)
 
 
-def test_only_a_child_that_is_worse_and_no_cheaper_is_dropped():
-    assert hopeless([1, 0, 0, 0], 0) and hopeless([1, 0, 0, 0], 9)
-    assert not hopeless([1, 0, 0, 0], -1) and not hopeless([1], 9)
-    assert not hopeless([1, 1, 1, 0], 9), "a tie on a few rows proves nothing"
+def test_the_rungs_end_before_half_of_the_rows():
+    assert (rungs(4, 100), rungs(12, 300), rungs(12, 23)) == ([4, 12, 36], [12, 36, 108], [])
+    assert rows_a_child([12, 36, 108]) == 12 + 24 / 3 + 72 / 9
 
 
-def test_a_child_that_breaks_a_limit_is_dropped_however_good():
-    assert hopeless([1], 20, {"cost": (-math.inf, 80)}) and not hopeless([1], 5, {"cost": (-math.inf, 80)})
-    assert hopeless([1, 0, 0, 0], -9, {"accuracy": (0.7, math.inf)})
+def test_a_forecast_stands_in_for_values_only_where_it_is_asked_for():
+    child = raced("child", 0.8, 9)
+    assert not child.score.values and presumed(child).score.values == {"accuracy": 0.8, "cost": 9}
 
 
-@pytest.mark.parametrize(("lead", "least", "most"), [(0.08, 0.75, 1), (-0.08, 0, 0.03)])
-def test_clearly_better_children_mostly_finish_and_worse_ones_rarely(lead, least, most):
-    rng, finished = default_rng(0), []
-    for _ in range(200):
-        rival = rng.random(320) < 0.6
-        child = np.where(rng.random(320) < 0.4, rng.random(320) < 0.6 + lead / 0.4, rival) * 1.0
-        looks = [blocks[-1].stop for blocks in rounds(blocks_of(320))][:-1]
-        rivals = {n: [Rival({"accuracy": rival * 1.0}, {"accuracy": rival[:n] * 1.0})] for n in looks}
-        finished.append(not any(is_hopeless({"accuracy": child[:n]}, rivals[n], OBJECTIVES[:1], {}) for n in looks))
-    assert least <= np.mean(finished) <= most
+def test_the_most_accurate_take_turns_with_those_that_add_most_and_the_dominated_promise_nothing():
+    children = [raced("worse", 0.6, 50), raced("good", 0.75, 60), raced("cheap", 0.69, 20), raced("best", 0.8, 70)]
+    found = promising([*children, raced("equal", 0.7, 50)], [scored("rival", 0.7, 50)], AIMS, {})
+    assert [each.id for each in found] == ["best", "cheap", "good"]
+
+
+def test_a_child_that_breaks_a_limit_promises_nothing_unless_it_is_the_nearest_so_far():
+    children, limits = [raced("far", 0.9, 90), raced("near", 0.1, 45)], {"cost": (-math.inf, 40)}
+    assert not promising(children, [scored("within", 0.2, 40)], AIMS, limits)
+    assert [each.id for each in promising(children, [scored("over", 0.7, 50)], AIMS, limits)] == ["near"]

@@ -28,7 +28,9 @@ def recommended(members, confirmation, tolerance=0):
         return lead(score(confirmation[first.id]), score(confirmation[second.id]), "accuracy")
 
     best_first = sorted(candidates, key=value("accuracy"), reverse=True)
-    return asyncio.run(recommend(candidates[0], best_first, value("accuracy"), compare, value("price"), tolerance))
+    calibrated = next((each for each in candidates if each.id == "calibrated"), None)
+    choosing = value("accuracy"), compare, value("price"), tolerance, calibrated
+    return asyncio.run(recommend(candidates[0], best_first, *choosing))
 
 
 @pytest.mark.parametrize(
@@ -48,6 +50,17 @@ def test_accuracy_is_traded_for_cost_only_within_the_tolerance(tolerance, member
     members = {"start": (0.88, 500), "same": (0.88, 499), "cheap": (0.82, 100)}
     confirmation = {name: np.arange(400) < 400 * accuracy for name, (accuracy, _) in members.items()}
     assert recommended(members, confirmation, tolerance).member.id == member
+
+
+@pytest.mark.parametrize(
+    ("calibrated", "reworded", "member"),
+    [(0.7, 0.75, "reworded"), (0.7, 0.7, "calibrated"), (0.7, 0.5, "calibrated"), (0.5, 0.5, "start")],
+)
+def test_new_words_get_no_credit_for_what_the_offsets_gain(calibrated, reworded, member):
+    members = {"start": (0.5, 1), "calibrated": (0.7, 1), "reworded": (0.8, 1)}
+    accuracies = {"start": 0.5, "calibrated": calibrated, "reworded": reworded}
+    confirmation = {name: np.arange(100) < round(100 * accuracy) for name, accuracy in accuracies.items()}
+    assert recommended(members, confirmation).member.id == member
 
 
 def test_a_lead_allows_for_any_answer_to_the_unanswered_rows():

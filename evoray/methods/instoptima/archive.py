@@ -1,5 +1,6 @@
 """The front of an InstOptima run, which is taken over every candidate, whether or not it still breeds."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,6 +21,8 @@ class InstOptimaArchive(InstructionArchive):
     def __init__(self, context: Context[InstOptimaSpec]) -> None:
         self.spec, data = context.spec, rows_of(context.spec, context.data)
         super().__init__(context, data, metrics_of(self.spec, data)[0])
+        self.trained: dict[str, float] = {}
+        """The first metric on validation of the members that have been fine-tuned to be compared."""
 
     def non_dominated(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         return pareto.front(candidates, self.objectives)
@@ -29,6 +32,15 @@ class InstOptimaArchive(InstructionArchive):
         judging = (each for each in self.objectives if each.name not in OF_THE_TEXT)
         objective = next(judging, Objective("performance", maximize=False))
         return objective.cost(member.score.values), member.score.values["length"], member.generation
+
+    def add_trained(self, members: Sequence[Candidate]) -> None:
+        self.trained = {each.id: each.score.values.get(str(self.metric), -math.inf) for each in members}
+
+    def quality(self, member: Candidate) -> float:
+        return self.trained.get(member.id, super().quality(member))
+
+    def challengers(self) -> list[Candidate]:
+        return sorted(self.front, key=self.quality, reverse=True) if self.trained else self.front
 
     def price(self, member: Candidate) -> float:
         return member.score.values["length"]

@@ -11,7 +11,7 @@ from evoray.methods.instoptima.spec import InstOptimaSpec
 from evoray.methods.instoptima.view import InstOptimaView
 from evoray.methods.instructions import GROWTH, OPERATOR_CURE, first_prompt, say_starts
 from evoray.prompts.decoding import birth_estimate, row_estimate
-from evoray.prompts.task import confirmation_rows
+from evoray.prompts.task import confirmation_rows, confirmed
 from evoray.spec.common import ONLY_SET
 
 
@@ -36,7 +36,8 @@ def workload(spec: InstOptimaSpec, sets: Sets) -> Workload:
         offspring=spec.population,
         fitness_rows=validation,
         test_rows=test,
-        final_rows=confirmation_rows(spec, data) + len(spec.baselines) * (RANDOM_INSTRUCTIONS * validation + test),
+        final_rows=confirmed(spec) * confirmation_rows(data)
+        + len(spec.baselines) * (RANDOM_INSTRUCTIONS * validation + test),
         row=row_estimate(spec, data) * (not spec.model.embedded),
         birth=birth_estimate(spec),
         growth=GROWTH,

@@ -1,7 +1,7 @@
 """The search of an InstOptima run, wired to an endpoint or to the actors' models."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from evoray.data.dataset import Row
@@ -17,6 +17,7 @@ from evoray.prompts.operators import Operators
 from evoray.prompts.start import check_starts
 from evoray.search.interfaces import Candidate, Score
 from evoray.search.loop import PROPOSE, Search
+from evoray.search.racing import rescored
 from evoray.storage.files import write_files
 
 WAITING_CALLS = 4096
@@ -43,10 +44,17 @@ class InstOptimaEvolution(Evolution):
         keep = partial(write_files, self.context.path / folder) if folder else None
         return await self.problem.on_split(member.genome, split, keep)
 
-    async def before_generation(self, number: int, affordable: float) -> None:
+    async def before_generation(self, number: int, affordable: Callable[[], float]) -> None:
         """A start needs no check where label scoring always gives a label, or fine-tuning teaches the answer's form."""
         if not number and self.spec.scoring == "generate" and self.spec.finetune != "every":
             await check_starts(self.spec, self.problem.first_outcomes)
+
+    async def before_confirmation(self, spare_rows: int) -> None:
+        """A rank before fine-tuning says little of that after it, so the finalists are ranked once trained."""
+        if self.spec.finetune == "finalists":
+            members = self.archive.reported()
+            self.context.progress.expect("fine-tuning the finalists", len(members))
+            self.archive.add_trained(await rescored(members, lambda member: self.problem.trained(member.genome)))
 
     async def before_test(self, search: Search) -> None:
         for name in self.spec.baselines:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from evoray.data.dataset import Dataset, Row
 from evoray.endpoints.chat import Reply
@@ -96,6 +97,11 @@ class InstOptimaProblem:
         tune_on = None if self.spec.finetune == "none" else "train" if split == "test" else "lessons"
         key = digest(genome, split, bool(keep))
         return await self.once(key, lambda: self._metrics(Instruction.of(genome), split, tune_on, keep))
+
+    async def trained(self, genome: Genome) -> Score:
+        """The validation score of a copy that is fine-tuned as those of the confirmation are."""
+        scoring = partial(self._metrics, Instruction.of(genome), "validation", "lessons", None)
+        return await self.once(digest(genome, "validation", "trained"), scoring)
 
     async def first_outcomes(self, genome: Genome) -> list[Outcome]:
         rows = self.data.splits["validation"][:BLOCK_ROWS]

@@ -42,5 +42,7 @@ class InstOptimaSpec(TaskSpec):
     def _consistent(self) -> Self:
         if not self.model.embedded and self.finetune != "none":
             raise ValueError(f"finetune={self.finetune} needs the weights, which an endpoint keeps. Set finetune=none")
+        if not self.model.embedded and self.scoring == "labels":
+            raise ValueError("scoring=labels needs an embedded model. Set scoring=generate for an endpoint")
         check_distinct(self, "objectives", "baselines")
         return self

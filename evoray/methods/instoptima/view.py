@@ -4,6 +4,7 @@ from evoray.engine import Column
 from evoray.methods.instructions import SCORING, InstructionView
 
 FINETUNED = {"none": "", "every": " It is fine-tuned for each instruction."}
+FINETUNED["finalists"] = " The search used the base model. Fine-tuned models picked the challenger, and were tested."
 
 
 class InstOptimaView(InstructionView):

@@ -1,7 +1,8 @@
 """Classifiers that are trained from a data set once, and kept for later runs."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import cycle, islice
 from pathlib import Path
 
 import huggingface_hub
@@ -12,6 +13,7 @@ from evoray.engine import Progress, training
 from evoray.errors import RunError
 from evoray.methods.mopo.spec import MopoSpec
 from evoray.search.interfaces import digest
+from evoray.search.turns import interleaved
 from evoray.spec.common import ONLY_SET
 from evoray.spec.weights import TrainSpec
 
@@ -19,9 +21,18 @@ FEW_ROWS = 2000
 """Below this, three epochs of the whole encoder learn less than a head on its features."""
 
 
+def with_even_labels(data: Dataset) -> Dataset:
+    """The data with as many train rows as before, of which each label has the same share. Rare rows are repeated."""
+    train = data.splits["train"]
+    groups = [rows for label in data.labels if (rows := [row for row in train if row[data.target] == label])]
+    even = interleaved(list(islice(cycle(rows), len(train) // len(groups))) for rows in groups)
+    return replace(data, splits={**data.splits, "train": even})
+
+
 def trained(spec: MopoSpec, name: str, data: Dataset, progress: Progress) -> tuple[Path, dict[str, float]]:
     """The classifier's folder, and its scores on the set's test split."""
     entry = spec.classifiers[name]
+    data = with_even_labels(data) if entry.balanced else data
     evolve = entry.evolve or ["head" if len(data.splits["train"]) < FEW_ROWS else "all"]
     settings = {"model": {"name": entry.model}, "evolve": evolve, "training": entry.training.model_dump()}
     settings |= {"precision": spec.precision}

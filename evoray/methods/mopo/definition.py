@@ -16,6 +16,7 @@ from evoray.methods.mopo.spec import MopoSpec
 from evoray.methods.mopo.view import MopoView
 from evoray.prompts.decoding import CHAT_TOKENS, birth_estimate, rating_estimate
 from evoray.prompts.judge import QUALITY
+from evoray.search.racing import rows_a_child
 
 CLASSIFIER_SEED = 0
 """Runs of all seeds share one classifier, so that their scores compare."""
@@ -35,7 +36,7 @@ def resolve(spec: MopoSpec, sets: Sets, progress: Progress) -> MopoSpec:
     work = workload(spec, sets)
     prompts = work.founders + work.offspring * spec.generations
     how = "" if spec.model.embedded else f", each one call {spec.model.place}"
-    progress.say(f"Search: up to {prompts:,} prompts with {work.fitness_rows:,} texts each{how}.")
+    progress.say(f"Search: up to {prompts:,} prompts with up to {work.fitness_rows:,} texts each{how}.")
     return spec
 
 
@@ -54,6 +55,7 @@ def workload(spec: MopoSpec, sets: Sets) -> Workload:
         row=text + rating_estimate(spec.judge, tokens) * rubrics,
         birth=birth_estimate(spec),
         growth=2,
+        usual_rows=len(spec.conditions) * rows_a_child(problem.rungs_of(spec)),
     )
 
 
@@ -83,7 +85,7 @@ def host(context: Context[MopoSpec]) -> Host | None:
 
 
 def train_classifiers(spec: MopoSpec, progress: Progress) -> None:
-    for name, data in read_data(spec, Progress(quiet=True)).items():
+    for name, data in read_data(spec := problem.resolve(spec), Progress(quiet=True)).items():
         from evoray.methods.mopo import classifiers
 
         classifiers.trained(spec, name, data, progress)

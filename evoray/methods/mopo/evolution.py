@@ -35,10 +35,12 @@ class MopoEvolution(Evolution):
         self.problem = MopoProblem(self.spec, self.asks, self._classify, context.journal.once)
 
     def method(self) -> Mopo:
-        return Mopo(self.spec, Operators(self.spec, self.asks.get("operator"), self._fill), self.archive.last)
+        return Mopo(
+            self.spec, Operators(self.spec, self.asks.get("operator"), self._fill), self.problem, self.archive.last
+        )
 
     async def score_on(self, member: Candidate, split: str) -> Score:
-        score = await self.problem.score(member.genome, split)
+        score = await self.problem.sample(member.genome, split)
         return score if score.error else with_columns(score, self.spec.objectives)
 
     def is_written(self, child: Candidate) -> bool:

@@ -1,6 +1,7 @@
 """MOPO's algorithms 1 to 3: which prompts are combined and paraphrased, by which Layer-2 prompt, and who survives."""
 
 import asyncio
+import math
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -13,11 +14,12 @@ from numpy.random import Generator
 from evoray.methods.mopo import layer2
 from evoray.methods.mopo.layer2 import Template
 from evoray.methods.mopo.operators import WORD_EDITS, Operators
+from evoray.methods.mopo.problem import MopoProblem, rungs_of
 from evoray.methods.mopo.requests import LAYER_2
 from evoray.methods.mopo.spec import MopoSpec
 from evoray.prompts.operators import shuffled
-from evoray.search import pareto
-from evoray.search.interfaces import Birth, Candidate, Generation, Genome, Method, Objective, Rejected
+from evoray.search import pareto, racing
+from evoray.search.interfaces import Birth, Candidate, Generation, Genome, Method, Objective, Rejected, Score
 from evoray.search.turns import interleaved
 
 CHILDREN = 3
@@ -43,11 +45,11 @@ def selection(candidates: Sequence[Candidate], spec: MopoSpec) -> list[Candidate
 
 
 class Mopo(Method):
-    def __init__(self, spec: MopoSpec, operators: Operators, last: Generation | None) -> None:
+    def __init__(self, spec: MopoSpec, operators: Operators, problem: MopoProblem, last: Generation | None) -> None:
         """`last` is the newest recorded generation, whose state is Layer 2."""
         self.spec, self.operators, self.finished = spec, operators, last.number if last else 0
         self.templates = [Template(**each) for each in last.state] if last else layer2.starting(spec.variation)
-        self._asked: Counter[str] = Counter()
+        self.problem, self._asked = problem, Counter[str]()
 
     def initial_population(self, rng: Generator) -> list[Birth]:
         return [Birth.of({"text": text}) for text in self.spec.instructions]
@@ -61,8 +63,21 @@ class Mopo(Method):
         self._asked = Counter(birth.operator for birth in births)
         return births
 
+    async def screen(self, parents: Sequence[Candidate], children: list[Candidate]) -> list[Candidate]:
+        """Successive halving, in which the best means take turns with NSGA-II's choice."""
+        raced, racers = {each.id: each for each in children}, children
+        for rungs in range(2, len(rungs_of(self.spec)) + 1):
+            hopes = [racing.presumed(each) for each in racers if each.score.dropped]
+            orders = ranked_by(hopes), pareto.survivors(hopes, objectives_of(self.spec), len(hopes))
+            best = list({each.id: each for each in interleaved(orders)}.values())[
+                : math.ceil(len(hopes) / racing.FACTOR)
+            ]
+            racers = await racing.rescored(best, partial(self._after, rungs))
+            raced |= {each.id: each for each in racers}
+        return list(raced.values())
+
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
-        return selection([*parents, *children], self.spec)
+        return selection([each for each in (*parents, *children) if each.score.values], self.spec)
 
     async def adapt(self, generation: Generation, rng: Generator) -> Generation:
         """Select Layer 2 by what its children achieved, and mutate it. The generation comes back with the result."""
@@ -87,6 +102,9 @@ class Mopo(Method):
         mutants = await asyncio.gather(*map(mutant, LAYER_2, rng.spawn(len(LAYER_2))))
         self.templates, self.finished = [*kept, *chain.from_iterable(mutants)], generation.number
         return replace(generation, rejections=dict(sorted(rejections.items())), state=list(map(asdict, self.templates)))
+
+    async def _after(self, rungs: int, child: Candidate) -> Score:
+        return await self.problem.raced(child.genome, rungs)
 
     def _combinations(self, population: Sequence[Candidate], rng: Generator) -> Iterator[Call]:
         """Combine the best prompt of each objective, with no prompt twice. A single objective gives its best two."""

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
+from itertools import pairwise
 from statistics import fmean
 
 from evoray.endpoints.batching import batched
@@ -15,6 +16,7 @@ from evoray.methods.mopo.spec import MopoSpec
 from evoray.prompts.judge import QUALITY, rate
 from evoray.prompts.matching.texts import without_thoughts
 from evoray.prompts.replies import visible
+from evoray.search import racing
 from evoray.search.interfaces import Genome, Once, Score, digest
 from evoray.spec.functions import tried
 
@@ -29,7 +31,17 @@ def resolve(spec: MopoSpec) -> MopoSpec:
         "objectives": [*spec.classifiers, *spec.rubrics],
         "offspring": max(9, 2 * spec.population),
     }
-    return spec.model_copy(update={key: value for key, value in inferred.items() if not getattr(spec, key)})
+    balanced = {
+        name: each.model_copy(update={"balanced": each.balanced is not False})
+        for name, each in spec.classifiers.items()
+    }
+    missing = {key: value for key, value in inferred.items() if not getattr(spec, key)}
+    return spec.model_copy(update=missing | {"classifiers": balanced})
+
+
+def rungs_of(spec: MopoSpec) -> list[int]:
+    """The texts for each condition that a child has had after each rung. The last rung gives its fitness."""
+    return [*racing.rungs(1, spec.texts * spec.racing), spec.texts]
 
 
 def text_tokens(spec: MopoSpec) -> int:
@@ -72,9 +84,34 @@ class MopoProblem:
         self.classify = batched(classify, CLASSIFIED_TOGETHER)
         self._calling = asyncio.Lock()
 
-    async def score(self, genome: Genome, split: str = "train") -> Score:
+    async def score(self, genome: Genome) -> Score:
+        """A start gets its fitness at once, since the best of them is what all else is compared with."""
+        is_raced = len(rungs_of(self.spec)) > 1 and genome["text"] not in self.spec.instructions
+        return await (self.raced(genome, 1) if is_raced else self.sample(genome, "train"))
+
+    async def sample(self, genome: Genome, split: str) -> Score:
         """Each split has a sample of its own, and that of `train` is the fitness."""
-        return await self.once(digest(genome, split), partial(self._score, genome["text"], split))
+
+        async def compute() -> Score:
+            return self._score(await self._texts(genome["text"], split, 0, texts_of(self.spec, split)), split)
+
+        return await self.once(digest(genome, split), compute)
+
+    async def raced(self, genome: Genome, rungs: int) -> Score:
+        """The score after so many rungs. Before the last one, its values are only a forecast."""
+
+        async def compute(start: int, end: int) -> Score:
+            texts = await self._texts(genome["text"], "train", start, end)
+            unanswered = [place for place, text in enumerate(texts) if text.unanswered]
+            return Score(rows=len(texts), details={"texts": list(map(asdict, texts))}, unanswered=unanswered)
+
+        texts = []
+        for span in pairwise([0, *rungs_of(self.spec)[:rungs]]):
+            step = await self.once(digest(genome, "train", span), partial(compute, *span))
+            texts += [Text(**each) for each in step.details["texts"]]
+        if (score := self._score(texts, "train")).error or rungs == len(rungs_of(self.spec)):
+            return score
+        return Score(rows=score.rows, caveats=score.caveats, details={"forecast": score.values}, dropped=True)
 
     async def quality(self, test: Score) -> dict[str, float]:
         """The judge's mean rating for each criterion. The conditions take turns among a sample's texts."""
@@ -84,13 +121,21 @@ class MopoProblem:
         given = ([rating for rating in each if isinstance(rating, int)] for each in ratings)
         return {name: fmean(each) for name, each in zip(QUALITY, given, strict=True) if each}
 
-    async def _score(self, prompt: str, split: str) -> Score:
+    def _score(self, texts: Sequence[Text], split: str) -> Score:
+        names = [*self.spec.classifiers, *self.rubrics, *self.functions, *["masked"] * self._hides(split)]
+        return score_of(texts, names, self.spec.objectives)
+
+    def _hides(self, split: str) -> bool:
+        return split == "test" and bool(set(self.spec.classifiers).intersection(self.spec.objectives))
+
+    async def _texts(self, prompt: str, split: str, start: int, end: int) -> list[Text]:
+        """The judged texts of a sample that have these places among each condition's."""
         spec = self.spec
-        wanted = spec.conditions * texts_of(spec, split)
+        wanted, first = spec.conditions * (end - start), len(spec.conditions) * start
         filled = [prompt.replace(spec.placeholder, condition) for condition in wanted]
         limit = text_tokens(spec)
         # A call for each text, with a seed of its own, since some servers ignore `n`.
-        seeds = (int(digest(spec.seed, split, prompt, place)[:7], 16) for place in range(len(filled)))
+        seeds = (int(digest(spec.seed, split, prompt, first + place)[:7], 16) for place in range(len(filled)))
         # A text ends at its limit, unless the model has spent that on thoughts.
         has_text = None if spec.model.embedded else lambda text: rough_tokens(without_thoughts(text)) > limit / 4
         pairs = zip(filled, seeds, strict=True)
@@ -102,10 +147,7 @@ class MopoProblem:
             else Text(condition, reply.text, is_echo(reply.text, asked, spec.bleu))
             for condition, asked, reply in zip(wanted, filled, replies, strict=True)
         ]
-        hides = split == "test" and bool(set(spec.classifiers).intersection(spec.objectives))
-        names = [*spec.classifiers, *self.rubrics, *self.functions, *["masked"] * hides]
-        judged = await asyncio.gather(*(self._judged(text, hides) for text in texts))
-        return score_of(judged, names, spec.objectives)
+        return await asyncio.gather(*(self._judged(text, self._hides(split)) for text in texts))
 
     async def _judged(self, text: Text, hides: bool) -> Text:
         if text.filtered or text.failures:

@@ -26,6 +26,8 @@ class Classifier(Section):
     evolve: Annotated[list[Text], OneOrMore] = []
     """The tensors to train. By default all, or only the head where the rows are few."""
     training: Epochs = Epochs()
+    balanced: bool | None = None
+    """Train on equally many rows of each label, so that a rare one can be reached. It is on by default."""
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:
@@ -69,6 +71,8 @@ class MopoSpec(TextSpec):
     """The masked language model that proposes the words of an edit."""
     texts: PositiveInt = 5
     """How many texts for each condition give the fitness."""
+    racing: bool = True
+    """Try each child on one text for each condition, and give only the best more. With `false`, all get `texts`."""
     final_texts: PositiveInt = 10
     """How many texts for each condition the fresh samples of validation and test have."""
     bleu: Annotated[float, Field(ge=0, le=1)] = 0.2

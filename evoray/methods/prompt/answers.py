@@ -1,10 +1,11 @@
 """Where a prompt's outcomes come from: an endpoint, an embedded model in the actors, or the user's pipeline."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from evoray.data.dataset import Dataset, Row
+from evoray.endpoints.chat import Reply
 from evoray.endpoints.limits import EMBEDDED_MOST, STEPS
 from evoray.engine import Context, Services
 from evoray.methods.prompt.calls import CallingPipeline
@@ -12,13 +13,16 @@ from evoray.methods.prompt.pipeline import Pipeline, given_texts
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import COSTS, measured
 from evoray.prompts.decoding import record_lengths
-from evoray.prompts.genome import chat_prompt_of
+from evoray.prompts.genome import chat_prompt_of, words_of
 from evoray.prompts.grading import Grader, Unscorable, replies_to, requests_for
+from evoray.prompts.likelihoods import by_label, likeliest
 from evoray.prompts.outcomes import Outcome
 from evoray.search.interfaces import Genome
 from evoray.spec.functions import imported
 
 Grade = Callable[[Genome, Sequence[Row]], Awaitable[list[Outcome]]]
+Answer = Callable[[Genome, Sequence[Row], Mapping[str, str]], Awaitable[tuple[list[Reply], int]]]
+"""It takes a prompt, rows and the words that label scoring scores, and gives replies and the count of cut rows."""
 
 
 def pipeline_of(spec: PromptSpec) -> Pipeline:
@@ -27,13 +31,44 @@ def pipeline_of(spec: PromptSpec) -> Pipeline:
     return Pipeline(imported(str(spec.pipeline), "pipeline"), [name for name in spec.measured() if name not in ours])
 
 
-def grade_of(context: Context[PromptSpec], data: Dataset, services: Services) -> Grade:
-    spec = context.spec
-    if spec.pipeline and not spec.gateway:
-        return partial(_by_pipeline, services, data)
-    wire = _by_calls if spec.pipeline else _by_model
-    grades = {role: wire(context, role, data, services) for role in spec.task_models()}
-    return lambda genome, rows: grades[spec.role_of(genome)](genome, rows)
+class Grading:
+    def __init__(self, context: Context[PromptSpec], data: Dataset, services: Services) -> None:
+        self.spec, self.data = (spec := context.spec), data
+        judge = services.asks.get("judge") or services.asks.get("operator")
+        roles = () if spec.pipeline else spec.task_models()
+        self._graders = {role: Grader(spec.in_role(role), data, measured(spec), spec.rubrics, judge) for role in roles}
+        self._answers = {role: _by_model(context, role, data, services) for role in roles}
+        self._callers = {role: _by_calls(context, role, data, services) for role in spec.task_models() if spec.pipeline}
+        self._by_pipeline = partial(_by_pipeline, services, data)
+
+    async def grade(self, genome: Genome, rows: Sequence[Row]) -> list[Outcome]:
+        if self.spec.pipeline:
+            return await (self._callers[self.spec.role_of(genome)] if self._callers else self._by_pipeline)(
+                genome, rows
+            )
+        role = self.spec.role_of(genome)
+        replies, shortened = await self._answers[role](genome, rows, words_of(genome, self.data))
+        return await self._graders[role].grade(replies, rows, shortened)
+
+    async def logprobs(self, genome: Genome, rows: Sequence[Row], words: Sequence[str]) -> list[Mapping[str, float]]:
+        """For each row the log-probabilities of any words as its answer, from one call. A row that fails has none."""
+        replies, _ = await self._answers[self.spec.role_of(genome)](genome, rows, {word: word for word in words})
+        return [reply.logprobs for reply in replies]
+
+    async def with_bias(
+        self, genome: Genome, outcomes: Sequence[Outcome], rows: Sequence[Row], bias: Mapping[str, float]
+    ) -> list[Outcome]:
+        """The outcomes once each label's offset is added. That asks no task model, and changes no cost."""
+        tables = (dict(zip(self.data.labels, each.logprobs, strict=False)) for each in outcomes)
+        replies = {place: likeliest(Reply(logprobs=table), bias) for place, table in enumerate(tables) if table}
+        changed = {place: reply for place, reply in replies.items() if reply.text != outcomes[place].answer}
+        grader, mended = self._graders[self.spec.role_of(genome)], list(outcomes)
+        graded = await grader.grade(list(changed.values()), [rows[place] for place in changed]) if changed else []
+        for place, new in zip(changed, graded, strict=True):
+            costs = {name: outcomes[place].values[name] for name in COSTS}
+            caveats = list(dict.fromkeys((*outcomes[place].caveats, *new.caveats)))
+            mended[place] = replace(new, values={**new.values, **costs}, caveats=caveats)
+        return mended
 
 
 async def _by_pipeline(services: Services, data: Dataset, genome: Genome, rows: Sequence[Row]) -> list[Outcome]:
@@ -54,16 +89,15 @@ def _by_calls(context: Context[PromptSpec], role: str, data: Dataset, services: 
     return lambda genome, rows: pipeline.grade(given_texts(genome, data), rows)
 
 
-def _by_model(context: Context[PromptSpec], role: str, data: Dataset, services: Services) -> Grade:
-    spec, asks = context.spec.in_role(role), services.asks
-    grader = Grader(spec, data, measured(spec), spec.rubrics, asks.get("judge") or asks.get("operator"))
+def _by_model(context: Context[PromptSpec], role: str, data: Dataset, services: Services) -> Answer:
+    spec = context.spec.in_role(role)
     meter = context.gateway.meter(spec.model)
 
-    async def by_endpoint(genome: Genome, rows: Sequence[Row]) -> list[Outcome]:
-        requests = requests_for(spec, data, chat_prompt_of(genome), rows)
-        return await grader.grade(await replies_to(asks[role], requests), rows)
+    async def by_endpoint(genome: Genome, rows: Sequence[Row], words: Mapping[str, str]) -> tuple[list[Reply], int]:
+        replies = await replies_to(services.asks[role], requests_for(spec, data, chat_prompt_of(genome), rows))
+        return [by_label(each, words) if spec.scoring == "labels" else each for each in replies], 0
 
-    async def by_actor(genome: Genome, rows: Sequence[Row]) -> list[Outcome]:
+    async def by_actor(genome: Genome, rows: Sequence[Row], words: Mapping[str, str]) -> tuple[list[Reply], int]:
         """The actor raises the limit of a reply by itself, so the budget is held for the highest that it may take."""
         from evoray.methods.prompt.hosting import TaskModels
 
@@ -74,10 +108,10 @@ def _by_model(context: Context[PromptSpec], role: str, data: Dataset, services: 
                 requests = longer
         async with meter.calls(requests) as bill:
             replies, shortened = await services.actors.call(
-                TaskModels.answer, role, prompt, rows, requests[0].max_tokens
+                TaskModels.answer, role, prompt, rows, requests[0].max_tokens, words
             )
             bill(replies)
         record_lengths(context.gateway, replies, role)
-        return await grader.grade(replies, rows, shortened)
+        return replies, shortened
 
     return by_actor if spec.model.embedded else by_endpoint

@@ -9,6 +9,7 @@ from evoray.methods.instructions import InstructionArchive
 from evoray.methods.prompt.brief import Attempt
 from evoray.methods.prompt.earlier import task_of
 from evoray.methods.prompt.lessons import shortened
+from evoray.methods.prompt.method import CALIBRATION
 from evoray.methods.prompt.pipeline import given_texts
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import cost_name, rows_of
@@ -16,9 +17,10 @@ from evoray.prompts.decoding import rating_estimate, task_decoding
 from evoray.prompts.genome import model_of, prompt_of, texts_of
 from evoray.prompts.outcomes import Outcome, mark
 from evoray.report.changes import edits_in_words
-from evoray.search.adaptive import by_niche, excess, front_of
+from evoray.search.adaptive import by_niche, front_of
 from evoray.search.budget import Spend
 from evoray.search.interfaces import Candidate, Generation, Genome, Stalled
+from evoray.search.racing import excess, presumed
 from evoray.storage.result import ChangedRow, Changes
 
 CHANGED_ROWS = 50
@@ -44,29 +46,37 @@ class PromptArchive(InstructionArchive):
         super().__init__(context, rows_of(context.data), context.objectives[0].name)
         self.spec = context.spec
         self.nearest: Sequence[Candidate] = ()
-        """The population's best. While no member meets the constraints, that is the one that comes nearest."""
+        """For each model the prompt that comes nearest to the constraints, and of those that meet them the best."""
+        self.generations = 0
         self.rivals: list[Candidate] = []
-        """The front of each model, against which that model's children race."""
+        """The front of each model, or else its prompt that is nearest to the constraints. Its children race these."""
         self.failed: list[Attempt] = []
         self.changes: Changes | None = None
         self._born: dict[str, Candidate] = {}
 
     def admit(self, children: Sequence[Candidate], generation: Generation) -> None:
-        self.nearest = generation.population[:1]
-        if unknown := [name for name in self.spec.constraints if name not in self.nearest[0].score.values]:
-            measured = ", ".join(self.nearest[0].score.values)
-            raise InputError(f"constraints: this run has measured {measured}, and no {unknown[0]}. Name one of those.")
+        for known in (each.score.values for each in children[:1]):
+            if unknown := [name for name in self.spec.constraints if name not in known]:
+                raise InputError(
+                    f"constraints: this run has measured {', '.join(known)}, and no {unknown[0]}. Name one of those."
+                )
+        by_excess = sorted(self.best_first([*self.nearest, *children]), key=self._excess)
+        self.nearest, self.generations = [niche[0] for niche in by_niche(by_excess, model_of)], generation.number
         super().admit(children, generation)
+        for each in children:
+            if each.operator == CALIBRATION and self.start and each.genome == {**self.start.genome, "calibrated": True}:
+                self.baselines["calibrated"] = each
         niches = by_niche([*self.rivals, *children], model_of)
         self.rivals = [member for niche in niches for member in self.best_first(self.non_dominated(niche))]
+        self.rivals += [each for each in self.nearest if self._excess(each)]
 
     def add(self, generation: Generation) -> None:
         super().add(generation)
         self._born |= {child.id: child for child in generation.children}
         for child in (each for each in generation.children if each.reason and not each.score.error):
-            parent = self._born[child.parents[0]]
+            parent, child = presumed(self._born[child.parents[0]]), presumed(child)
             lead = None if child.score.dropped else self.quality(child) - self.quality(parent)
-            if lead is None or (lead <= 0 and child not in self.rivals):
+            if lead is None or (lead <= 0 and self.price(child) >= self.price(parent)):
                 result = f"dropped after {child.score.rows} rows" if lead is None else f"{lead:+.3f}"
                 self.failed.append(Attempt(_edits(parent.genome, child.genome), result))
 
@@ -86,7 +96,9 @@ class PromptArchive(InstructionArchive):
         )
 
     def non_dominated(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        return front_of(candidates, self.objectives, self.spec.limits())
+        """Of two with equal values, the one with fewer label words stays, since it is the plainer."""
+        plain_first = sorted(candidates, key=lambda each: len(each.genome.get("words", ())))
+        return front_of(plain_first, self.objectives, self.spec.limits())
 
     def rank(self, member: Candidate) -> tuple[float, ...]:
         """Sort by the first metric. Ties go to the cheaper, then the shorter, then the older."""
@@ -94,8 +106,17 @@ class PromptArchive(InstructionArchive):
 
     def incumbent(self) -> Candidate | None:
         """A start that breaks a constraint gives way to the best member that meets them all."""
-        is_within = self.start and not excess(self.start.score.values, self.spec.limits())
+        is_within = self.start and not self._excess(self.start)
         return self.start if is_within else next(iter(self.front), None)
+
+    def calibrated_start(self) -> Candidate | None:
+        calibrated = self.baselines.get("calibrated")
+        return calibrated if calibrated and self.incumbent() == self.start and not self._excess(calibrated) else None
+
+    def has_challenger(self) -> bool:
+        """Whether a member is better on validation than the incumbent and the calibrated start."""
+        rivals = filter(None, (self.incumbent(), self.calibrated_start()))
+        return all(self.quality(self.front[0]) > self.quality(each) for each in rivals)
 
     def challengers(self) -> list[Candidate]:
         if not self.front:
@@ -108,7 +129,7 @@ class PromptArchive(InstructionArchive):
 
     def row_cost(self, member: Candidate) -> Spend:
         spec, values = self.spec, member.score.values
-        if not spec.task_models():
+        if not spec.task_models() or member == self.baselines.get("calibrated"):
             return Spend()
         own = Spend(values.get("calls", 1), values["tokens"], values["cost"] * spec.is_priced())
         return own + ratings_of(spec, values["tokens"])
@@ -116,6 +137,8 @@ class PromptArchive(InstructionArchive):
     def describe(self, member: Candidate) -> dict[str, Any]:
         genome, unmatched = member.genome, self.scores["test"].get(member.id, member.score).details["unmatched"]
         own = {"genome": genome, "unmatched": unmatched or None, "task_model": model_of(genome)}
+        own |= {"label_words": genome.get("words") if self.spec.scoring == "labels" else None}
+        own |= {"label_bias": member.score.details.get("label_bias")}
         if not self.spec.pipeline:
             return super().describe(member) | own | {"decoding": self.decoding(genome) if self.spec.models else None}
         parts = given_texts(genome, self.data) if "parts" in genome else None
@@ -124,6 +147,9 @@ class PromptArchive(InstructionArchive):
     def decoding(self, genome: Genome) -> dict[str, Any]:
         role = self.spec.role_of(genome)
         return task_decoding(self.spec.in_role(role), self.data, self.context.gateway, role)
+
+    def _excess(self, member: Candidate) -> float:
+        return excess(member.score.values, self.spec.limits())
 
     def findings(self) -> dict[str, Any]:
         spec = self.spec

@@ -24,17 +24,17 @@ from evoray.methods.prompt.answers import pipeline_of
 from evoray.methods.prompt.archive import PromptArchive, ratings_of
 from evoray.methods.prompt.earlier import read_earlier, with_members, without_examples
 from evoray.methods.prompt.evolution import PromptEvolution
-from evoray.methods.prompt.method import founders_of
+from evoray.methods.prompt.method import CALIBRATION, founders_of
 from evoray.methods.prompt.pipeline import Pipeline
+from evoray.methods.prompt.race import FINALISTS, rows_a_child, rungs_of, whole_rows
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.structure import free_stretches
 from evoray.methods.prompt.view import PromptView
 from evoray.prompts.decoding import birth_estimate, limit_fact, row_estimate
 from evoray.prompts.genome import evolving, texts_of
 from evoray.prompts.grading import functions_of
-from evoray.prompts.task import confirmation_rows, without_leaks
+from evoray.prompts.task import confirmation_rows, confirmed, without_leaks
 from evoray.search.budget import Spend
-from evoray.search.racing import BLOCK_ROWS
 from evoray.spec.common import ONLY_SET
 
 BRIEF_TOKENS = 1000
@@ -81,18 +81,19 @@ def resolve(spec: PromptSpec, sets: Sets, progress: Progress) -> PromptSpec:
 def workload(spec: PromptSpec, sets: Sets) -> Workload:
     """A row is estimated on the first model, and for a pipeline as one call for each part."""
     data = task.rows_of(sets[ONLY_SET])
-    validation, row = len(data.splits["validation"]), row_estimate(spec, data)
+    whole, rungs, row = whole_rows(spec, data), rungs_of(spec, data), row_estimate(spec, data)
     row = replace(row, calls=len(texts_of(spec.starts()[0]))) if spec.gateway else row
     briefing = (
         cost(spec.operator, BRIEF_TOKENS, 60) if spec.has_full_brief() and "operator" in spec.roles() else Spend()
     )
     return Workload(
-        founders=len(founders_of(spec)),
+        founders=sum(each.operator != CALIBRATION for each in founders_of(spec)),
         offspring=spec.population,
-        fitness_rows=validation,
-        raced_rows=min(BLOCK_ROWS, validation) if spec.racing else validation,
+        fitness_rows=whole,
+        raced_rows=rungs[0] if rungs else whole,
+        usual_rows=2 * rows_a_child(spec, data) + FINALISTS * whole / spec.population if rungs else None,
         test_rows=len(data.splits["test"]),
-        final_rows=confirmation_rows(spec, data),
+        final_rows=confirmed(spec) * confirmation_rows(data),
         row=row + ratings_of(spec, row.tokens) if spec.task_models() else Spend(),
         birth=birth_estimate(spec) + replace(briefing, calls=0),
         growth=GROWTH if spec.examples else 1,

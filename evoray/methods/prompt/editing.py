@@ -1,5 +1,6 @@
 """The operators that need no model: examples from the train split, cuts, exchanges, and the layout of the prompt."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,10 +13,10 @@ from evoray.methods.prompt.structure import Stretch, free_stretches, keeps_fixed
 from evoray.prompts.genome import evolving, texts_of, with_text
 from evoray.prompts.instruction import placeholders, slots_in
 from evoray.prompts.operators import pick, shuffled
-from evoray.prompts.task import LEADS, label_list
+from evoray.prompts.task import LEADS, MANY_LABELS, label_list
 from evoray.search.interfaces import Genome, Rejected
 
-GENES = ("examples", "task_model")
+GENES = ("examples", "task_model", "words")
 """What a genome has beside its texts."""
 
 
@@ -32,12 +33,6 @@ class Editor:
         examples = list(genome["examples"])
         for _ in range(min(pick([1, 2, len(self.data.labels) or 3], rng), self.most - len(examples))):
             examples.insert(rng.integers(len(examples) + 1), self._fresh(examples, rng))
-        return {**genome, "examples": examples}
-
-    def swap_example(self, genome: Genome, rng: Generator) -> Genome:
-        examples = list(genome["examples"])
-        examples.pop(place := rng.integers(len(examples)))
-        examples.insert(place, self._fresh(examples, rng))
         return {**genome, "examples": examples}
 
     def drop_examples(self, genome: Genome, rng: Generator) -> Genome:
@@ -70,19 +65,8 @@ class Editor:
         return found
 
     def cut(self, genome: Genome, rng: Generator) -> Genome:
-        """Leave out a sentence or, of a plain instruction that has only one, a stretch of words."""
-        if sentences := self.sentences(genome):
-            name, sentence = pick(sentences, rng)
-            return self.checked(genome, name, sentence.removed())
-        name, stretch = pick(self.stretches(genome), rng)
-        words = stretch.text.split()
-        count = int(rng.integers(len(words) // 4, len(words) // 2 + 1))
-        start = rng.integers(len(words) - count + 1)
-        return self.checked(genome, name, stretch.replaced(" ".join([*words[:start], *words[start + count :]])))
-
-    def can_cut(self, genome: Genome) -> bool:
-        is_plain = not any(map(has_structure, evolving(genome).values()))
-        return bool(self.sentences(genome) or (is_plain and self.stretches(genome)))
+        name, sentence = pick(self.sentences(genome), rng)
+        return self.checked(genome, name, sentence.removed())
 
     def checked(self, genome: Genome, name: str, text: str) -> Genome:
         """The genome with a new text, which has to keep all that is fixed. A chat's row stays where it is."""
@@ -97,11 +81,16 @@ class Editor:
         return with_text(genome, name, text)
 
     def list_labels(self, genome: Genome, rng: Generator) -> Genome:
-        """End the definition with the labels in a new order, or remove that list."""
-        bare = LABEL_LIST.sub("", genome["definition"])
-        labels = shuffled(self.data.labels, rng)
-        listed = bare == genome["definition"] or rng.random() < 0.7
-        return self._redefined(genome, bare + label_list(labels, pick(LEADS, rng)) * listed)
+        """Put the definition's list of the labels in a new order or leave it out. One that has none gets one."""
+        text, labels = genome["definition"], shuffled(self.data.labels, rng)
+        bare = LABEL_LIST.sub("", text)
+        if bare != text or not (listed := _list_of(labels, text)):
+            is_listed = bare == text or rng.random() < 0.7
+            return self._redefined(genome, bare + label_list(labels, pick(LEADS, rng)) * is_listed)
+        before, after = text[: listed.start()], text[listed.end() :]
+        if before.endswith(" as ") and rng.random() < 0.5:
+            return self._redefined(genome, before.removesuffix(" as ") + after)
+        return self._redefined(genome, f"{before}{', '.join(labels[:-1])}{listed['last']}{labels[-1]}{after}")
 
     def move_row(self, genome: Genome, rng: Generator) -> Genome:
         """Put the row before the definition, or after it again."""
@@ -128,7 +117,17 @@ class Editor:
 
 
 def differences(first: Genome, second: Genome) -> list[Genome]:
-    """The children that have one thing of the second genome in the first: a text, the examples or the model."""
+    """The children that have one thing of the second genome in the first: a text, or one of its `GENES`."""
     ours = texts_of(first)
     mixed = [with_text(first, name, text) for name, text in texts_of(second).items() if text != ours[name]]
-    return mixed + [{**first, gene: second[gene]} for gene in GENES if first.get(gene) != second.get(gene)]
+    return mixed + [
+        {**first, gene: second[gene]} for gene in GENES if gene in second and first.get(gene) != second[gene]
+    ]
+
+
+def _list_of(labels: Sequence[str], text: str) -> re.Match[str] | None:
+    """The place where a sentence lists all labels, as in "a, b or c". The group `last` is its last separator."""
+    if not 1 < len(labels) <= MANY_LABELS:
+        return None
+    label = f"(?:{'|'.join(map(re.escape, labels))})"
+    return re.search(rf"(?<!\w){', '.join([label] * (len(labels) - 1))}(?P<last>,? (?:or|and) |, ){label}(?!\w)", text)

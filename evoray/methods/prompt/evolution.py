@@ -1,55 +1,67 @@
 """The search of a `prompt` run, wired to wherever its answers come from."""
 
-import math
+from collections.abc import Callable
 from contextlib import suppress
 
 from evoray.engine import Context, Evolution, Services
-from evoray.methods.prompt.answers import grade_of
+from evoray.methods.prompt.answers import Grading
 from evoray.methods.prompt.archive import PromptArchive
 from evoray.methods.prompt.method import WRITTEN, method_of
-from evoray.methods.prompt.problem import PromptProblem
+from evoray.methods.prompt.race import Race
+from evoray.methods.prompt.scoring import Scorer
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.prompts.grading import Unscorable
 from evoray.prompts.operators import Operators
 from evoray.prompts.start import check_starts
+from evoray.prompts.task import confirmation_rows, confirmed
 from evoray.search.budget import Exhausted
 from evoray.search.interfaces import Candidate, Method, Score
+from evoray.search.racing import BLOCK_ROWS
 
 
 class PromptEvolution(Evolution):
-    problem: PromptProblem
+    problem: Race
 
     def __init__(self, context: Context[PromptSpec], archive: PromptArchive, services: Services) -> None:
-        self.spec, self.archive, self.services, data = context.spec, archive, services, archive.data
-        self.problem = PromptProblem(self.spec, data, grade_of(context, data, services), context.journal.once)
-        self.affordable = math.inf
+        self.spec, self.archive, self.services, self.journal = context.spec, archive, services, context.journal
+        self.scorer = Scorer(self.spec, archive.data, Grading(context, archive.data, services), context.journal.once)
+        self.problem = Race(self.spec, archive.data, self.scorer)
+        self.confirmation_rows = confirmation_rows(archive.data)
 
     def method(self) -> Method:
         spec, archive, ask = self.spec, self.archive, self.services.asks["operator"]
         writer = Operators(ask, archive.data, spec.operator.temperature, False, spec.examples)
-        record = archive.state or {}
-        return method_of(spec, writer, self.problem.mistakes, lambda: archive.failed, record, self._offspring)
+        return method_of(spec, writer, self.problem, lambda: archive.failed, archive.state or {})
 
     async def score_on(self, member: Candidate, split: str) -> Score:
-        return await self.problem.on_split(member.genome, split)
+        places = list(range(self.confirmation_rows))
+        blocks = {
+            "validation": member.score.details.get("blocks"),
+            "confirmation": [places[start : start + BLOCK_ROWS] for start in places[::BLOCK_ROWS]],
+        }
+        return await self.scorer.score(member.genome, split, blocks.get(split), member.score)
 
     def is_written(self, child: Candidate) -> bool:
         return child.operator in WRITTEN
 
-    async def before_generation(self, number: int, affordable: float) -> None:
-        self.affordable = affordable
-        in_turn = affordable < 4 * self.spec.population
-        await self.problem.race_against(self.archive.rivals, self.archive.nearest, number, in_turn)
+    async def before_generation(self, number: int, affordable: Callable[[], float]) -> None:
+        await self.problem.prepare(number, self.archive.rivals, affordable)
         if not number and not self.spec.pipeline:
-            await check_starts(self.spec, self.problem.first_outcomes)
+            await check_starts(self.spec, self.scorer.first_outcomes)
+
+    async def before_confirmation(self, spare_rows: int) -> None:
+        """The number of rows is fixed before any is scored, and recorded, so that no result can bear on it."""
+        name, data = f"confirmation rows after generation {self.archive.generations}", self.archive.data
+        total = confirmed(self.spec) * confirmation_rows(data) + spare_rows
+        # The calibrated start shares the start's calls, so it may be that no other prompt needs any.
+        is_alone = spare_rows and not (self.spec.tolerance or self.archive.has_challenger())
+        rows = min(len(data.splits["confirmation"]), total // (1 if is_alone else confirmed(self.spec)))
+        self.confirmation_rows = self.journal.fact(name, rows)
+        self.journal.set_fact(name, self.confirmation_rows)
 
     async def after_test(self) -> None:
         """Set the recommended prompt's answers on validation beside the start's. Both are recorded already."""
         start, best = self.archive.start, self.archive.recommended()
         if start and best and best.id != start.id:
             with suppress(Unscorable, Exhausted):
-                self.archive.compare(*[await self.problem.outcomes_on(e.genome, "validation") for e in (start, best)])
-
-    def _offspring(self) -> int:
-        """Most children lose their race, so twice as many begin as the budget could score in full."""
-        return int(min(2 * self.affordable, self.spec.population))
+                self.archive.compare(*[await self.scorer.on_validation(each) for each in (start, best)])

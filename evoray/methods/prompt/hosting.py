@@ -1,6 +1,6 @@
 """The embedded task models of a `prompt` run. Each actor hosts one `TaskModels`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from evoray.data.dataset import Dataset, Row
 from evoray.endpoints.chat import Reply, Request
@@ -16,10 +16,13 @@ class TaskModels:
         self.models = {
             role: EmbeddedModel(m.name, spec.precision, fast=spec.fast_paths) for role, m in embedded.items()
         }
-        self.prompters = {role: Prompter(spec.in_role(role), data) for role in embedded if not spec.pipeline}
+        roles = () if spec.pipeline else embedded
+        self.prompters = {role: Prompter(spec.in_role(role), data, spec.scores_every_label(data)) for role in roles}
 
-    def answer(self, role: str, prompt: ChatPrompt, rows: Sequence[Row], most_tokens: int) -> Replies:
-        return self.prompters[role].answer(self.models[role], prompt, rows, most_tokens)
+    def answer(
+        self, role: str, prompt: ChatPrompt, rows: Sequence[Row], most_tokens: int, words: Mapping[str, str]
+    ) -> Replies:
+        return self.prompters[role].answer(self.models[role], prompt, rows, most_tokens, words)
 
     def complete(self, role: str, requests: Sequence[Request]) -> list[Reply]:
         """Answer a pipeline's calls."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from evoray.prompts.genome import FORMS
 from evoray.spec.fields import Section, local_path
@@ -59,6 +59,9 @@ class Inherited(Section):
     fixed: list[str] | None = None
     examples: list[dict[str, str]] = []
     task_model: str | None = None
+    words: dict[str, Verbatim] | None = None
+    calibrated: bool | None = Field(default=None, exclude=True)
+    """Whether a member is calibrated is for the new run to say."""
 
     def genome(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)

@@ -1,7 +1,7 @@
 """The search of the `prompt` recipe: its founders, and which operator suits which parents."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,52 +9,73 @@ from numpy.random import Generator
 
 from evoray.methods.prompt.brief import Attempt, Brief
 from evoray.methods.prompt.editing import Editor, differences
+from evoray.methods.prompt.label_words import LabelWords
 from evoray.methods.prompt.lessons import Mistakes, some_wrong_rows
+from evoray.methods.prompt.passages import has_structure
 from evoray.methods.prompt.placing import homes_of_rules
+from evoray.methods.prompt.race import Race
 from evoray.methods.prompt.reflection import Reflector
 from evoray.methods.prompt.rewriting import Rewriter
+from evoray.methods.prompt.scoring import Scorer
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import objectives_of
 from evoray.prompts.genome import has_mark, model_of
 from evoray.prompts.operators import Operators, pick
+from evoray.prompts.task import MANY_LABELS
 from evoray.search.adaptive import Adaptive, Operator
 from evoray.search.budget import Exhausted
 from evoray.search.interfaces import GIVEN, Birth, Candidate, Genome, Rejected, digest
 
-FOCUS = 0.5
-"""Half of all parents are among the most accurate, since that end of the front is the hard one."""
+FOCUS = 0.8
+"""The share of parents that are among the most accurate, since that end of the front is the hard one."""
 REFLECTIONS = 0.7
 """The share of births that are reflections, where the operator is capable."""
-WRITTEN = ("reflection", "added rule", "rephrasing", "new wording", "shortening", "crossover")
+WRITTEN = ("reflection", "added rule", "rephrasing", "question", "label words", "shortening", "crossover")
 """The operators whose children the operator model writes."""
+CALIBRATION = "calibration"
+"""The operator of a founder that is a start with offsets for its labels."""
 
 
 def method_of(
-    spec: PromptSpec,
-    writer: Operators,
-    mistakes: Mistakes,
-    failed: Callable[[], Sequence[Attempt]],
-    record: Any,
-    offspring: Callable[[], int],
+    spec: PromptSpec, writer: Operators, race: Race, failed: Callable[[], Sequence[Attempt]], record: Any
 ) -> Adaptive:
-    editor = Editor(writer.data, writer.pool, spec.examples, spec.protected())
+    editor, mistakes = Editor(writer.data, writer.pool, spec.examples, spec.protected()), race.scorer.mistakes
+    rewriter = Rewriter(writer, editor, mistakes, spec.operator.embedded)
     if spec.has_full_brief():
-        written = _for_a_capable_model(Reflector(writer, editor, mistakes, Brief(spec, writer.data), failed))
+        operators = _for_a_capable_model(Reflector(writer, editor, race, Brief(spec, writer.data), failed))
     else:
-        written = _for_a_small_model(Rewriter(writer, editor, mistakes))
-    operators = [*written, *_without_a_model(spec, editor, writer, mistakes)]
+        operators = _for_a_small_model(rewriter)
+    operators += _for_label_scoring(spec, rewriter, race.scorer) + _without_a_model(spec, editor, writer, mistakes)
     operators = [replace(each, make=partial(_if_affordable, each.make)) for each in operators]
+
     # Each model is a niche, or one that does badly with the start would never get a prompt that suits it.
-    settings = spec.population, offspring, record, spec.limits(), FOCUS, model_of
-    return Adaptive(founders_of(spec), operators, objectives_of(spec), *settings)
+    settings = spec.population, race.offspring, record, spec.limits(), FOCUS, model_of
+    return Raced(founders_of(spec), operators, objectives_of(spec), *settings, race=race)
+
+
+@dataclass(kw_only=True)
+class Raced(Adaptive):
+    race: Race
+
+    async def screen(self, parents: Sequence[Candidate], children: list[Candidate]) -> list[Candidate]:
+        return await self.race.screen(parents, children)
+
+    def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
+        """A parent that has been a finalist is among the children, with its full score.
+
+        Beside calibrated prompts, a start without offsets does not breed. Its children would chase the model's bias.
+        """
+        latest = list({digest(each.genome): each for each in (*parents, *children)}.values())
+        return super().select([], [each for each in latest if each.genome.get("calibrated")] or latest, rng)
 
 
 def founders_of(spec: PromptSpec) -> list[Birth]:
-    """The starts, each of them on the other models, and what `start_from` has brought."""
-    starts = spec.starts()
+    """The starts, each of them calibrated and on the other models, and what `start_from` has brought."""
+    starts, flag = spec.starts(), {"calibrated": True} if spec.calibrate else {}
     moved = [start | {"task_model": each.name} for start in starts for each in spec.models]
-    named = [*((each, GIVEN) for each in starts), *((each, "other model") for each in moved)]
-    named += [(each.genome(), "earlier run") for each in spec.inherited]
+    named = [*((each, GIVEN) for each in starts), *((each | flag, CALIBRATION) for each in starts)]
+    named += [(each | flag, "other model") for each in moved]
+    named += [(each.genome() | flag, "earlier run") for each in spec.inherited]
     first = {digest(genome): Birth.of(genome, operator) for genome, operator in reversed(named)}
     return [first[name] for name in dict.fromkeys(digest(genome) for genome, _ in named)]
 
@@ -89,13 +110,27 @@ def _for_a_small_model(rewriter: Rewriter) -> list[Operator]:
         return _errs(parent) and bool(homes_of_rules(parent.genome, rewriter.editor.data))
 
     return [
-        Operator("reflection", rewriter.reflect, 1, lambda parent: _errs(parent) and rewriter.stretches(parent)),
-        Operator("added rule", rewriter.add_rule, 1, can_add),
-        Operator("rephrasing", rewriter.rephrase, 1, rewriter.stretches),
-        Operator("new wording", rewriter.invent, 1, rewriter.stretches),
-        Operator("shortening", rewriter.shorten, 1, rewriter.stretches),
-        Operator("crossover", rewriter.cross, 2, rewriter.pairs),
+        Operator(
+            "reflection", rewriter.reflect, 1, lambda parent: _errs(parent) and rewriter.stretches(parent), weight=0.5
+        ),
+        Operator("added rule", rewriter.add_rule, 1, can_add, weight=0.5),
+        Operator("rephrasing", rewriter.rephrase, 1, rewriter.stretches, weight=3),
     ]
+
+
+def _for_label_scoring(spec: PromptSpec, rewriter: Rewriter, scorer: Scorer) -> list[Operator]:
+    """Such a model needs no list of the labels, and can be scored on other words for them."""
+    data = rewriter.editor.data
+    if spec.scoring != "labels" or data.options or not all(sum(map(str.isalpha, each)) > 1 for each in data.labels):
+        return []
+
+    def is_plain(parent: Candidate) -> bool:
+        return len(rewriter.stretches(parent)) == 1 and not has_structure(parent.genome["definition"])
+
+    question = Operator("question", rewriter.ask_anew, 1, is_plain, weight=5)
+    choose = LabelWords(rewriter.writer, scorer).choose
+    words = Operator("label words", choose, 1, lambda parent: parent.operator != "label words", weight=3)
+    return [question] * ("definition" in spec.starts()[0]) + [words] * (len(data.labels) <= MANY_LABELS)
 
 
 def _without_a_model(spec: PromptSpec, editor: Editor, writer: Operators, mistakes: Mistakes) -> list[Operator]:
@@ -124,10 +159,9 @@ def _without_a_model(spec: PromptSpec, editor: Editor, writer: Operators, mistak
         Operator("exchange", exchange, 2, lambda first, second: len(differences(first.genome, second.genome)) > 1),
         Operator("mistake as example", mistake_as_example, 1, lambda parent: most and _errs(parent)),
         edit("more examples", editor.add_examples, lambda genome: len(genome["examples"]) < most),
-        edit("other example", editor.swap_example, lambda genome: genome["examples"]),
         edit("fewer examples", editor.drop_examples, lambda genome: genome["examples"]),
-        edit("cut", editor.cut, editor.can_cut),
-        *[edit("label list", editor.list_labels, lambda genome: data.labels)] * is_instruction,
+        edit("cut", editor.cut, editor.sentences),
+        *[edit("label list", editor.list_labels, lambda genome: data.labels and not data.options)] * is_instruction,
         *[edit("row order", editor.move_row, editor.can_move_row)] * (is_instruction and not spec.pipeline),
         *[edit("other model", other_model, lambda genome: True)] * (len(spec.models) > 1),
     ]

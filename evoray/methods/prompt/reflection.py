@@ -1,7 +1,8 @@
 """The operators for a capable model. Each gives it a full brief, and gets back one change with its reason."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from numpy.random import Generator
 
@@ -9,10 +10,12 @@ from evoray.data.scripts import words_of
 from evoray.endpoints.chat import Request
 from evoray.methods.prompt.brief import Attempt, Brief
 from evoray.methods.prompt.editing import Editor
-from evoray.methods.prompt.lessons import Mistake, Mistakes, fair_sample, wrong_rows
+from evoray.methods.prompt.lessons import Mistake, fair_sample, wrong_rows
 from evoray.methods.prompt.placing import homes_of_rules
 from evoray.methods.prompt.proposals import applied
+from evoray.methods.prompt.race import Race
 from evoray.prompts.genome import evolving, texts_of
+from evoray.prompts.grading import Unscorable
 from evoray.prompts.operators import Operators, pick
 from evoray.search.interfaces import Candidate, Reasoned, Rejected
 
@@ -21,22 +24,29 @@ MISTAKES, BLOCKS, ATTEMPTS = 8, 3, 10
 NEW_WORDS = 3
 """A mate with fewer words that the parent lacks has no idea to bring over."""
 REPLY_TOKENS = 500
+CREDIT = 0.015
+"""The lead that is expected of a child for each mistake that it mends. Its race then corrects that."""
 
 
 @dataclass(frozen=True)
 class Reflector:
     writer: Operators
     editor: Editor
-    mistakes: Mistakes
+    race: Race
     brief: Brief
     failed: Callable[[], Sequence[Attempt]]
     """The attempts of finished generations that did not help, the latest last."""
 
     async def reflect(self, parent: Candidate, rng: Generator) -> Reasoned:
-        wrong = fair_sample(await wrong_rows(self.mistakes, parent.genome, rng, MISTAKES, BLOCKS), MISTAKES)
+        """The child is tried on the mistakes that it was written against, which tells more than any other few rows."""
+        scorer, enough = self.race.scorer, MISTAKES // 2 if self.race.is_short else MISTAKES
+        wrong = fair_sample(await wrong_rows(scorer.mistakes, parent.genome, rng, enough, BLOCKS), MISTAKES)
         # A pipeline that blames parts by name has them changed as often as it blames them.
         blamed = [name for _, outcome in wrong for name in outcome.remarks if name in evolving(parent.genome)]
-        return await self._proposal("reflection", parent, blamed, rng, wrong)
+        child = await self._proposal("reflection", parent, blamed, rng, wrong)
+        with suppress(Unscorable):
+            child = replace(child, lead=CREDIT * await scorer.gain(child.genome, wrong) if wrong else 0)
+        return child
 
     async def shorten(self, parent: Candidate, rng: Generator) -> Reasoned:
         free = [name for name, _ in self.editor.stretches(parent.genome)]

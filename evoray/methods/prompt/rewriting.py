@@ -1,9 +1,13 @@
 """The operators for a small model. Each shows it one free stretch of its parent's prose, in a short request."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from numpy.random import Generator
 
+from evoray.data.scripts import word_count
 from evoray.methods.prompt.editing import Editor
 from evoray.methods.prompt.lessons import Mistakes, described, some_wrong_rows
 from evoray.methods.prompt.passages import passages
@@ -12,12 +16,14 @@ from evoray.methods.prompt.structure import Stretch
 from evoray.prompts import requests
 from evoray.prompts.genome import texts_of
 from evoray.prompts.instruction import SLOT
-from evoray.prompts.operators import Operators, pick
+from evoray.prompts.operators import Operators, pick, shuffled
 from evoray.prompts.requests import Parent
+from evoray.prompts.task import MANY_LABELS
 from evoray.search.interfaces import Candidate, Genome, Rejected
 
 ROOM = 160
 """Characters that a reflection may add, where the operator is embedded."""
+FEWEST_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,8 @@ class Rewriter:
     writer: Operators
     editor: Editor
     mistakes: Mistakes
+    is_small: bool = False
+    """The operator model is embedded, and so likely to stray from the task."""
 
     def stretches(self, parent: Candidate) -> list[tuple[str, Stretch]]:
         return self.editor.stretches(parent.genome)
@@ -32,33 +40,19 @@ class Rewriter:
     async def rephrase(self, parent: Candidate, rng: Generator) -> Genome:
         name, old = pick(self.stretches(parent), rng)
         turns = requests.mutate_definition(Parent(old.text), pick(requests.DIRECTIONS, rng))
-        return self._with(parent, name, old.replaced(await self.writer.definition(turns, [old.text], rng)))
+        return self._reworded(parent, name, old, await self.writer.definition(turns, [old.text], rng))
 
-    async def shorten(self, parent: Candidate, rng: Generator) -> Genome:
-        name, old = pick(self.stretches(parent), rng)
-        text = await self.writer.definition(requests.shorten(old.text), [old.text], rng)
-        if len(text) >= len(old.text):
-            raise Rejected("not shorter")
-        return self._with(parent, name, old.replaced(text))
-
-    async def invent(self, parent: Candidate, rng: Generator) -> Genome:
-        name, old = pick(self.stretches(parent), rng)
-        turns = requests.invent_definition(old.text, self.writer.written(row := pick(self.writer.pool, rng)))
-        return self._with(parent, name, old.replaced(await self.writer.definition(turns, [old.text], rng, [row])))
-
-    async def cross(self, first: Candidate, second: Candidate, rng: Generator) -> Genome:
-        name, old, other = pick(self.pairs(first, second), rng)
-        turns = requests.cross_definitions(Parent(old.text), Parent(other.text))
-        return self._with(first, name, old.replaced(await self.writer.definition(turns, [old.text, other.text], rng)))
-
-    def pairs(self, first: Candidate, second: Candidate) -> list[tuple[str, Stretch, Stretch]]:
-        pairs = zip(self.stretches(first), self.stretches(second), strict=False)
-        return [(name, one, other) for (name, one), (same, other) in pairs if name == same and one.text != other.text]
+    async def ask_anew(self, parent: Candidate, rng: Generator) -> Genome:
+        """Ask for what the labels have in common, and name none. A small model favours some that a prompt lists."""
+        [(name, old)], data = self.stretches(parent), self.writer.data
+        inputs, labels = " and ".join(map(data.title, data.inputs)), shuffled(data.labels, rng)[:MANY_LABELS]
+        turns = requests.question(inputs, data.title(data.target), labels, pick(requests.MANNERS, rng))
+        return self._reworded(parent, name, old, await self.writer.definition(turns, [old.text], rng))
 
     async def reflect(self, parent: Candidate, rng: Generator) -> Genome:
         """Rewrite a stretch in the light of train rows that the parent gets wrong."""
         name, old = pick(self.stretches(parent), rng)
-        return self._with(parent, name, old.replaced(await self._learnt(parent, name, old.text, True, rng)))
+        return self._reworded(parent, name, old, await self._learnt(parent, name, old.text, True, rng))
 
     async def add_rule(self, parent: Candidate, rng: Generator) -> Genome:
         """Add one sentence against those mistakes. The operator sees the text's first sentence and its free prose."""
@@ -76,5 +70,31 @@ class Rewriter:
         turns = requests.reflect(text, [described(*each, self.writer.data, name) for each in wrong], whole)
         return await self.writer.definition(turns, [text * whole], rng, [row for row, _ in wrong], ROOM)
 
+    def _reworded(self, parent: Candidate, name: str, old: Stretch, text: str) -> Genome:
+        """Nonsense can score well by luck or by bias, so new words have to read like an instruction."""
+        labels = (data := self.writer.data).labels
+        if word_count(text) < min(FEWEST_WORDS, word_count(old.text)) or text.count("\n") > old.text.count("\n"):
+            raise Rejected("no instruction")
+        if 0 < len(named_in(text, labels)) < len(labels) and len(named_in(old.text, labels)) in (0, len(labels)):
+            raise Rejected("names only some labels")
+        subjects = [*re.findall(r"\w{5,}", old.text), *map(data.title, (*data.inputs, data.target))]
+        if self.is_small and labels and not named_in(text, subjects):
+            raise Rejected("off topic")
+        return self._with(parent, name, old.replaced(text))
+
     def _with(self, parent: Candidate, name: str, text: str) -> Genome:
         return self.editor.checked(parent.genome, name, text)
+
+
+def named_in(text: str, labels: Sequence[str]) -> list[str]:
+    """The labels that a text has, in any form such as "angry" for anger or "sad" for sadness."""
+    words = re.findall(r"\w{3,}", text.casefold())
+
+    def is_named(label: str) -> bool:
+        return (
+            label in text.casefold()
+            or any(map(label.startswith, words))
+            or bool(get_close_matches(label, words, 1, 0.8))
+        )
+
+    return [label for label in labels if len(label) > 1 and is_named(label.casefold())]

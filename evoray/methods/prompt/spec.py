@@ -6,12 +6,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import NonNegativeInt, model_validator
 
+from evoray.data.dataset import Dataset
 from evoray.methods.prompt.messages import Inherited, Message, Verbatim, chat_genome
 from evoray.prompts.genome import model_of, texts_of
+from evoray.prompts.task import MANY_LABELS
 from evoray.spec.fields import Location, OneOrMore, Section, Text, check_distinct
 from evoray.spec.functions import Function, name_of
 from evoray.spec.language_model import Model
 from evoray.spec.text import TaskSpec, keys_to_reach
+
+CALLS_A_ROW, FEWEST_ROWS, MOST_ROWS = 10, 30, 300
+"""A split whose limit is `auto` has a row for so many calls of the budget, within these bounds."""
 
 
 class Bounds(Section):
@@ -24,11 +29,14 @@ class PromptSpec(TaskSpec):
     UNTIL_SCORED = (
         *TaskSpec.UNTIL_SCORED,
         *("messages", "parts", "frozen", "keep", "model.price", "judge.max_tokens", "judge.extra_body"),
+        "calibrate",
     )
     DECIDING = (*TaskSpec.DECIDING, "constraints")
     REPLACED_WHOLE = ("rubrics",)
 
     method: Literal["prompt"] = "prompt"
+    generations: NonNegativeInt | None = 10  # type: ignore[assignment]
+    """How many generations follow the founders. With a `budget`, by default as many as that has room for."""
     judge: Model
     messages: list[Message] = []
     """In place of `instructions`: a list of `{role, content}` or `{role, file}`. `evolve: false` fixes a message."""
@@ -61,7 +69,17 @@ class PromptSpec(TaskSpec):
     examples: NonNegativeInt = 8
     """The most train rows in a prompt."""
     racing: bool = True
-    """Drop a child as soon as a few rows show that it will not reach the front."""
+    """Try children on a few rows, and score only the most promising in full. With `false`, all get every row."""
+    calibrate: bool | None = None
+    """Fit an offset for each label on train rows. It is on by default where an embedded model scores labels."""
+
+    @property
+    def last_generation(self) -> float:
+        return math.inf if self.generations is None else self.generations
+
+    def scores_every_label(self, data: Dataset) -> bool:
+        """Whether replies have all labels' log-probabilities. Many labels make that slow for an embedded model."""
+        return self.scoring == "labels" and (bool(self.calibrate) or len(data.labels) <= MANY_LABELS)
 
     def limits(self) -> dict[str, tuple[float, float]]:
         return {
@@ -119,6 +137,14 @@ class PromptSpec(TaskSpec):
         each = {role + key.removeprefix("model"): shared[key] for role in self._choices() for key in shared}
         return super().implied_changes(given) | each
 
+    def on_another_model(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
+        """An endpoint scores labels and is calibrated only if the run's own was, or if that is asked for."""
+        if (values := super().on_another_model(given)) and values["scoring"] == "generate":
+            if given.get("calibrate") or given.get("scoring", self.is_embedded() or self.scoring) == "labels":
+                return values | {"scoring": "labels"}
+            return values | {"calibrate": False}
+        return values
+
     def _choices(self) -> dict[str, Model]:
         return {f"models.{place}": model for place, model in enumerate(self.models)}
 
@@ -132,6 +158,19 @@ class PromptSpec(TaskSpec):
         if "pipeline" in values and not values.get("model"):
             return values | {"model": {"name": name_of(values["pipeline"])}}
         return values
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sized_to_the_budget(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A budget takes the place of `generations`, and its calls decide the splits whose limit is `auto`."""
+        budget, data = values.get("budget"), values.get("data")
+        budget = budget if isinstance(budget, dict) else {}
+        if isinstance(data, dict) and isinstance(data.get("limit"), dict):
+            calls = budget["calls"] if isinstance(budget.get("calls"), int) else math.inf
+            rows = int(min(max(calls / CALLS_A_ROW, FEWEST_ROWS), MOST_ROWS))
+            limit = {split: rows if most == "auto" else most for split, most in data["limit"].items()}
+            values = values | {"data": data | {"limit": limit}}
+        return ({"generations": None} if any(budget.values()) else {}) | values
 
     @model_validator(mode="after")
     def _one_kind_of_start(self) -> Self:
@@ -159,6 +198,10 @@ class PromptSpec(TaskSpec):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         check_distinct(self, "objectives", "frozen")
+        if self.generations is None and not self.budget.given():
+            raise ValueError("generations: expected a number, since no budget ends the search")
+        if self.calibrate and (self.pipeline or self.scoring == "generate"):
+            raise ValueError("calibrate=true needs scoring=labels, and so neither scoring=generate nor a pipeline")
         for name, (low, high) in self.limits().items():
             if low > high:
                 raise ValueError(f"constraints.{name}: min is above max")

@@ -16,6 +16,7 @@ from evoray.methods.prompt.spec import PromptSpec
 from evoray.prompts import task
 from evoray.prompts.genome import EXAMPLES, texts_of
 from evoray.prompts.instruction import fields, placeholders
+from evoray.prompts.likelihoods import begin_alike
 from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, json_metrics
 from evoray.search.interfaces import Objective
 from evoray.spec.functions import imported
@@ -23,6 +24,8 @@ from evoray.spec.functions import imported
 COSTS = ("cost", "tokens", "length")
 CONFIRMATION_SHARE = 2 / 3
 """The most of train that is kept from the reflections. They need few rows, and a confirmation needs many."""
+SPARE = 4
+"""A confirmation takes up to so many times its usual rows, where the search has left some of its budget."""
 
 
 def resolve(spec: PromptSpec, data: Dataset) -> PromptSpec:
@@ -62,12 +65,19 @@ def _for_a_pipeline(spec: PromptSpec, data: Dataset) -> PromptSpec:
 
 
 def _for_a_model(spec: PromptSpec, data: Dataset) -> PromptSpec:
-    resolved = task.resolve_task(spec, data)
+    resolved = task.resolve_task(spec.model_copy(update={"scoring": "labels"}) if spec.calibrate else spec, data)
+    if resolved.scoring == "labels" and not spec.is_embedded() and (alike := begin_alike(data.labels)):
+        raise InputError(
+            f"The labels {listed(alike)} begin alike, and an endpoint's logprobs tell only a reply's first token. "
+            "Give them other words with data.labels, or leave out calibrate and scoring."
+        )
+    calibrate = resolved.scoring == "labels" and spec.is_embedded() if spec.calibrate is None else spec.calibrate
     is_text = not spec.match and resolved.match == "exact" and not data.options
     prose = is_text and median(word_count(data.accepted(row)[0]) for row in data.splits["train"]) > 3
     objectives = spec.objectives or [*(spec.rubrics or ["rougeL" if prose else "accuracy"]), "cost"]
     frozen = [task.with_single_braces(text, data) for text in spec.frozen]
-    inferred = {"objectives": objectives, "frozen": frozen, "messages": _with_the_row(spec, data)}
+    inferred: dict[str, object] = {"objectives": objectives, "frozen": frozen, "messages": _with_the_row(spec, data)}
+    inferred |= {"calibrate": calibrate}
     resolved = resolved.model_copy(update=inferred)
     if "messages" in (start := resolved.starts()[0]):
         _check_row(start["messages"], data)
@@ -103,7 +113,7 @@ def _check_row(messages: Mapping[str, str], data: Dataset) -> None:
 
 def rows_of(data: Dataset) -> Dataset:
     """The rows as the search uses them."""
-    return task.with_confirmation(task.without_leaks(data), CONFIRMATION_SHARE)
+    return task.with_confirmation(task.without_leaks(data), CONFIRMATION_SHARE, SPARE)
 
 
 def measured(spec: PromptSpec) -> list[str]:

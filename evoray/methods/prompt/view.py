@@ -49,10 +49,16 @@ class PromptView(InstructionView):
         lines.append(SCORING[self.result.scoring])
         if price and len(self.result.front) > 1 and best.validation:
             lines[-1] += " The cost of a point is what 0.01 more costs over the next cheaper member, on validation."
+        if needs := ["label words"] * bool(best.label_words) + ["offsets"] * bool(best.label_bias):
+            lines.append(f"It needs its {' and '.join(needs)}, which `evoray export` writes beside it with their rule.")
         if best.unmatched:
             shown = tally({repr(answer): count for answer, count in best.unmatched.items()})
             lines.append(f"Its commonest answers that matched nothing: {shown}.")
         return lines
+
+    def text(self, member: Member) -> str:
+        words = ", ".join(f"{word} for {label}" for label, word in (member.label_words or {}).items())
+        return super().text(member) + f"\n(scored words: {words})" * bool(words)
 
     def _changes(self, best: Member, start: Member) -> list[str]:
         """What someone who approves the change has to know, though the metric may not show it."""

@@ -53,7 +53,7 @@ class WeightEvolution(Evolution):
             return Score()
         return score
 
-    async def before_generation(self, number: int, affordable: float) -> None:
+    async def before_generation(self, number: int, affordable: Callable[[], float]) -> None:
         await self._compute_frozen("train", "validation")
 
     async def before_commit(self, generation: Generation) -> None:

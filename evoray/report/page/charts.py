@@ -10,6 +10,7 @@ from typing import Any
 from evoray.report.page.history import hypervolumes
 from evoray.report.view import View
 from evoray.search.interfaces import Candidate, Generation, Objective
+from evoray.search.racing import presumed
 
 Figure = dict[str, Any]
 BLUE, ORANGE, INK = "#2166ac", "#d95f02", "#1b1f24"
@@ -38,7 +39,8 @@ def progress(past: Sequence[Generation], view: View) -> list[Figure]:
                 for kind in ("best", "mean")
             ]
         else:
-            values = [[member.score.values[name] * view.scale(name) for member in each.population] for each in past]
+            populations = (map(presumed, each.population) for each in past)
+            values = [[member.score.values[name] * view.scale(name) for member in each] for each in populations]
             curves = [_line(kind, list(map(of, values)), BLUE, kind) for kind, of in (("best", best), ("mean", fmean))]
         figures.append(_lines(_title(objective, view), curves))
     return figures

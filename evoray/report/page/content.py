@@ -35,7 +35,7 @@ def _findings(view: View, past: Sequence[Generation], sets: Sets) -> dict[str, A
     return {
         "headline": _headline(result, start),
         "cards": [(title, each, _facts(each, view), review.texts_of(each)) for title, each in cards],
-        "change": review.change(result.best, start, candidates),
+        "change": review.change(result.best, start, [child for each in past for child in each.children]),
         "by_metric": review.by_metric(view, result.best, start),
         "by_label": review.by_label(result.best, start),
         "verdict": view.verdict(),

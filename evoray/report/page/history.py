@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import moocore
@@ -48,7 +49,14 @@ def operators(past: Sequence[Generation], result: Result) -> list[tuple[str, int
 
 def shown(past: Sequence[Generation], result: Result) -> list[Candidate]:
     """The candidates to plot: the reported ones with their ancestors, and an even sample of the rest."""
-    by_id = {child.id: child for each in past for child in scored(each)}
+    by_id, nearest = dict[str, Candidate](), dict[str, str]()
+    for child in (child for each in past for child in each.children):
+        # A parent that bred on a forecast has no place in a plot, so its nearest scored ancestor stands for it.
+        parents = tuple(nearest.get(name, name) for name in child.parents)
+        if child.score.values:
+            by_id[child.id] = replace(child, parents=parents)
+        elif parents:
+            nearest[child.id] = parents[0]
     kept, waiting = set[str](), [member.id for member in (*result.front, result.baseline) if member]
     while waiting:
         if (name := waiting.pop()) in by_id and name not in kept:

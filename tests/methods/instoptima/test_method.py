@@ -12,7 +12,7 @@ from evoray.prompts.instruction import Instruction
 from evoray.prompts.operators import Operators
 from evoray.search.interfaces import Candidate, Generation, Rejected, Score
 from evoray.spec.common import ONLY_SET
-from tests.support import context_of, steady, tickets
+from tests.support import SMALL_SEARCH, context_of, steady, tickets
 
 DATA = tickets()
 TRAIN = DATA.splits["train"]
@@ -29,7 +29,7 @@ def method(asked=None, reply=None, **overrides):
         body = steady({"messages": request.messages, "seed": request.seed})[1]
         return Reply(reply or body["choices"][0]["message"]["content"])
 
-    spec = read_spec("demo", {"objectives": ["accuracy", "length"], "examples": 2, "replacement": 0} | overrides)
+    spec = read_spec(SMALL_SEARCH, {"objectives": ["accuracy", "length"], "examples": 2, "replacement": 0} | overrides)
     return InstOptima(spec, Operators(ask, DATA, 1.0, spec.guidance, spec.examples))
 
 
@@ -85,7 +85,7 @@ def test_founders_are_the_given_instruction_and_its_mutations_with_train_example
     founders = [
         made(birth, seed) for seed, birth in enumerate(method(population=20).initial_population(default_rng(0)))
     ]
-    assert founders[0] == Instruction(read_spec("demo").instructions[0])
+    assert founders[0] == Instruction(read_spec(SMALL_SEARCH).instructions[0])
     assert {len(founder.examples) for founder in founders} == {0, 1, 2}
     assert all(example in TRAIN for founder in founders for example in founder.examples)
 

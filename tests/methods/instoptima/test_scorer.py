@@ -13,14 +13,14 @@ from evoray.models import embedded
 from evoray.prompts.instruction import Instruction
 from evoray.prompts.prompter import Prompter
 from evoray.runtime import batch_size
-from tests.support import CHAT, T5, tickets
+from tests.support import CHAT, SMALL_SEARCH, T5, tickets
 
 DATA = tickets(train=8, validation=4, test=4)
 ROUTE = Instruction("Route the ticket.")
 
 
 def spec_of(data=DATA, **overrides):
-    return resolve(read_spec("demo", {"objectives": ["performance"], "precision": "fp32"} | overrides), data)
+    return resolve(read_spec(SMALL_SEARCH, {"objectives": ["performance"], "precision": "fp32"} | overrides), data)
 
 
 @pytest.mark.parametrize("definition", ["Route the ticket.", "Route {ticket} and then {ticket} to a team."])

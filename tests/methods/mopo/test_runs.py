@@ -3,11 +3,15 @@
 import json
 import signal
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
 import evoray
+from evoray.data.dataset import Dataset
+from evoray.methods.mopo.classifiers import with_even_labels
 from evoray.prompts.judge import QUALITY
+from evoray.storage.journal import Journal
 from tests.methods.mopo.support import BRISK, HERE, TASK, WARM, writer
 from tests.processes import start, stop_when
 from tests.support import arguments, completion, error, is_operator, last_turn, outcome
@@ -134,3 +138,22 @@ def test_kills_repeat_only_the_calls_in_flight_and_change_nothing(task, endpoint
         stop_when(start(folder, task, "mopo"), lambda moment=moment: len(endpoint.calls) >= moment, signal.SIGKILL)
     assert outcome(evoray.resume(folder)) == outcome(unbroken)
     assert len(endpoint.calls) - needed.total() <= len(moments) * task["model"]["concurrency"]
+
+
+def test_a_race_gives_most_children_few_texts_and_all_reported_ones_their_whole_sample(task, endpoint, tmp_path):
+    plain, raced = (
+        evoray.run("mopo", task | {"texts": 9, "racing": racing}, out=tmp_path / str(racing))
+        for racing in (False, True)
+    )
+    assert raced.usage.rows_scored < 0.7 * plain.usage.rows_scored and raced.gain.low > 0
+    with closing(Journal(tmp_path / "True" / "journal.sqlite")) as journal:
+        born = {child.id: child.score for each in journal.generations() for child in each.children}
+    assert {score.rows for score in born.values()} == {2, 6, 18}
+    assert all(born[member.id].rows == 18 for member in raced.front)
+
+
+def test_a_classifier_is_trained_on_as_many_rows_of_each_label():
+    rows = [{"text": str(number), "label": "common" if number else "rare"} for number in range(10)]
+    even = with_even_labels(Dataset(["text"], "label", ["common", "rare"], {"train": rows, "test": rows}))
+    assert Counter(row["label"] for row in even.splits["train"]) == {"common": 5, "rare": 5}
+    assert even.splits["test"] == rows

@@ -72,7 +72,7 @@ def test_most_children_are_reflections_on_a_full_brief_and_keep_their_reasons(se
         "rows of 'food' got 'staff'",
     ]
     assert [text for text in expected if text not in briefs[0]] == []
-    assert "Feedback: The field 'topic' is \"staff\", and should be" in briefs[0]
+    assert any("Feedback: The field 'topic' is \"staff\", and should be" in brief for brief in briefs)
     assert any("did not help ==\n- In 'system': Added: - Watch for" in brief for brief in briefs)
     held_out = {body["messages"][-1]["content"][9:-11] for body in calls[:24]}
     assert not any(comment in brief for comment in held_out for brief in briefs)

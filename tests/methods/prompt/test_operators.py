@@ -1,4 +1,5 @@
 import asyncio
+import re
 from contextlib import suppress
 
 import pytest
@@ -56,8 +57,9 @@ def test_the_free_parts_lie_between_the_fixed_ones(definition, parts):
 def test_any_chain_of_edits_keeps_the_frozen_text_the_row_and_the_limit():
     rng, genome, shown = default_rng(0), Instruction("Read this long text well. Be brief. Pick a team.").genome, set()
     for _ in range(300):
-        edits = [EDITOR.add_examples, EDITOR.list_labels, EDITOR.move_row] + [EDITOR.cut] * EDITOR.can_cut(genome)
-        edits += [EDITOR.swap_example, EDITOR.drop_examples] * bool(genome["examples"])
+        edits = [EDITOR.add_examples, EDITOR.list_labels, EDITOR.move_row]
+        edits += [EDITOR.cut] * bool(EDITOR.sentences(genome))
+        edits += [EDITOR.drop_examples] * bool(genome["examples"])
         with suppress(Rejected):
             genome = edits[rng.integers(len(edits))](genome, rng)
         prompt = Instruction.of(genome).render({"ticket": "THE ROW"}, DATA)
@@ -71,3 +73,39 @@ def test_a_placeholder_differs_from_braces_in_an_example():
     instruction = Instruction("Route {ticket}.", ({"ticket": "Why is {ticket} shown?", "team": "technical"},))
     [(_, content)], slots = template_of(instruction, DATA)
     assert content.replace(slots["ticket"], "Hi") == instruction.render({"ticket": "Hi"}, DATA)
+
+
+def replied(text, operator, definition="Classify the ticket as account, billing, shipping or technical."):
+    async def ask(request):
+        return Reply(text)
+
+    parent = Candidate("a", 0, "", (), Instruction(definition).genome, Score())
+    rewriter = Rewriter(Operators(ask, DATA, 1, False, 4), EDITOR, None, is_small=True)
+    return asyncio.run(operator(rewriter, parent, default_rng(0)))
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("How can you help me on my account?", "names only some labels"),
+        ("Is this ticket about a bill?", "names only some labels"),
+        ("Tickets.", "no instruction"),
+        ("1. A ticket\n2. Another ticket", "no instruction"),
+        ("What does this mean?", "off topic"),
+    ],
+)
+def test_new_words_that_do_not_read_like_the_task_are_rejected(text, reason):
+    assert replied("Which team gets the ticket?", Rewriter.ask_anew)["definition"] == "Which team gets the ticket?"
+    with pytest.raises(Rejected, match=reason):
+        replied(text, Rewriter.rephrase)
+
+
+def test_a_list_of_the_labels_is_reordered_or_left_out_where_it_stands():
+    genome = Instruction("Sort it as account, billing, shipping, or technical. Refunds are billing.").genome
+    texts = {EDITOR.list_labels(genome, default_rng(seed))["definition"] for seed in range(20)}
+    assert "Sort it. Refunds are billing." in texts and len(texts) > 5
+    assert all(
+        sorted(re.findall(r"\w+", text)) == sorted(re.findall(r"\w+", genome["definition"]))
+        for text in texts
+        if " as " in text
+    )

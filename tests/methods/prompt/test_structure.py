@@ -150,7 +150,7 @@ def test_any_chain_of_edits_keeps_the_headings_the_rules_and_the_row(seed):
             genome = applied(Reply(replies[rng.integers(3)]), genome, ["system", "user"], EDITOR).genome
         edits = (
             [EDITOR.add_examples]
-            + [EDITOR.cut] * EDITOR.can_cut(genome)
+            + [EDITOR.cut] * bool(EDITOR.sentences(genome))
             + [EDITOR.drop_examples] * bool(genome["examples"])
         )
         genome = edits[rng.integers(len(edits))](genome, rng)

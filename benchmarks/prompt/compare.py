@@ -1,0 +1,141 @@
+"""The `prompt` recipe beside GEPA, CAPO and an earlier evoray, on Flan-T5-small. Started again, it continues.
+
+    python benchmarks/prompt/compare.py DATA OUT --peers peers/bin/python
+
+DATA has a folder for each data set, with the columns text and label. Several processes may share OUT.
+"""
+
+import argparse
+import asyncio
+import json
+import subprocess
+import sys
+from contextlib import suppress
+from functools import partial
+from itertools import product
+from pathlib import Path
+from unittest.mock import patch
+
+import ours
+import peers
+from bench import LIMIT, Case, Figures
+from cache import CachedModel
+from numpy.random import Generator
+
+from evoray.data.splits import read_dataset
+from evoray.endpoints.batching import batched
+from evoray.endpoints.chat import Ask, Reply
+from evoray.engine.specs import read_spec
+from evoray.methods.prompt.rewriting import ROOM
+from evoray.prompts import requests
+from evoray.prompts.genome import chat_prompt_of, words_of
+from evoray.prompts.likelihoods import likeliest
+from evoray.prompts.operators import Operators, pick
+from evoray.prompts.prompter import Prompter
+from evoray.prompts.requests import Parent
+from evoray.search.interfaces import Rejected
+from evoray.search.loop import ATTEMPTS
+from evoray.spec.common import Data
+from evoray.storage.journal import Journal
+
+MODEL, OPERATOR = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-360M-Instruct"
+OURS = {"prompt": {}, "uncalibrated": {"calibrate": False}}
+MISTAKE = "Text: {}\nThe model said: {}\nRight: {}"
+
+
+def case_of(path: Path, seed: int, model: CachedModel) -> Case:
+    data = read_dataset(Data(path=str(path), limit=LIMIT), seed)
+    spec = read_spec("prompt", {"data.path": "given", "model.name": MODEL, "scoring": "labels"})
+    prompters = [Prompter(spec, data, every_label) for every_label in (False, True)]
+
+    def answer(genome: dict, rows: list) -> list[Reply]:
+        """Our own prompts, which name their `label_bias`, are scored as their searches did it."""
+        replies, _ = prompters["label_bias" in genome].answer(
+            model, chat_prompt_of(genome), rows, words=words_of(genome, data)
+        )
+        return [likeliest(each, genome.get("label_bias")) for each in replies]
+
+    return Case(path.name, seed, data, answer)
+
+
+async def write(ask: Ask, case: Case, job: dict, rng: Generator) -> tuple[str, int]:
+    """A peer's job, done with the short requests, the checks and the further attempts that evoray's own get."""
+    writer, texts = Operators(ask, case.data, 1.0, False, 0), job["texts"]
+    truths = {row["text"]: row["label"] for row in case.data.splits["train"]}
+    wrong = [(text, said, truths[text]) for text, said in job.get("answers", ()) if said != truths[text]]
+    for attempt in range(1, ATTEMPTS + 1):
+        if wrong:
+            turns = requests.reflect(texts[0], [MISTAKE.format(*each) for each in wrong], True)
+        elif len(texts) == 2:
+            turns = requests.cross_definitions(*map(Parent, texts))
+        else:
+            turns = requests.mutate_definition(Parent(texts[0]), pick(requests.DIRECTIONS, rng))
+        with suppress(Rejected):
+            rows = [{"text": text, "label": truth} for text, _, truth in wrong]
+            return await writer.definition(turns, texts, rng, rows, ROOM * bool(wrong)), attempt
+    return texts[0], ATTEMPTS
+
+
+async def run_peers(method: str, cases: list[Case], calls: int) -> None:
+    """All runs go side by side, so that their requests to the operator share batches."""
+
+    async def complete(asked: list) -> list:
+        return operator.complete(asked)
+
+    async def ask(request: object) -> object:
+        await asyncio.sleep(0.2 - asyncio.get_running_loop().time() % 0.2)
+        return await together(request)
+
+    async def one(case: Case) -> None:
+        found = await peers.search(method, case, calls, arguments.peers, partial(write, ask), short=True)
+        front = peers.front_of(found, case)
+        figures.add(method, calls, case, case.measured(front[0], front))
+
+    together = batched(complete, 64)
+    await asyncio.gather(*map(one, cases))
+
+
+def run_ours(method: str, case: Case, calls: int) -> None:
+    with patch("evoray.engine.run.services", partial(ours.with_models, {MODEL: model, OPERATOR: operator})):
+        result = ours.search(case, calls, OURS[method] | {"precision": "fp32"}, arguments.out)
+    print(f"{method}, {case.name}, seed {case.seed}: {result.best.text!r} {result.best.label_words or ''}", flush=True)
+    for name, each in reversed(ours.measured(case, result).items()):
+        figures.add(method if name == "recommended" else f"{method}, {name}", calls, case, each)
+
+
+def run_earlier(case: Case, calls: int) -> None:
+    """The evoray whose source is in the folder `--earlier` runs as its users ran it, and so without the cache."""
+    folder = (arguments.out / f"earlier-{calls}-{case.name}-{case.seed}").absolute()
+    settings = [f"data.path={case.written(arguments.out).absolute()}", f"seed={case.seed}", f"budget.calls={calls}"]
+    settings += ["generations=1000", "precision=fp32", f"instructions={json.dumps([case.start['definition']])}"]
+    command = ["resume", folder] if folder.exists() else ["run", "prompt", *settings, "--out", folder]
+    subprocess.run([sys.executable, "-m", "evoray", *command], cwd=arguments.earlier, capture_output=True, check=False)
+    result = json.loads((folder / "result.json").read_text())
+    assert result.get("cap") == "calls", f"{folder} has not used its budget."
+    born = {each.id: each.genome for past in Journal(folder / "journal.sqlite").generations() for each in past.children}
+    measured = case.measured(born[result["recommended"]], [])
+    figures.add("earlier", calls, case, measured | {"spent": result["usage"]["calls"]})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--sets", nargs="+", default=["isear", "trec", "agnews"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=list(range(10)))
+    parser.add_argument("--calls", type=int, default=1000)
+    parser.add_argument("--methods", nargs="*", default=[*OURS, *peers.PEERS])
+    parser.add_argument("--peers", type=Path, help="the python of an environment with requirements.txt")
+    parser.add_argument("--earlier", type=Path, help="a checkout of another commit, for the method `earlier`")
+    arguments = parser.parse_args()
+    figures = Figures(arguments.out)
+    model, operator = CachedModel(MODEL, arguments.out), CachedModel(OPERATOR, arguments.out)
+    cases = [case_of(arguments.data / name, seed, model) for seed, name in product(arguments.seeds, arguments.sets)]
+    for method in arguments.methods:
+        missing = figures.missing(method, arguments.calls, cases)
+        if method in peers.PEERS:
+            asyncio.run(run_peers(method, missing, arguments.calls))
+        for case in missing * (method in OURS):
+            run_ours(method, case, arguments.calls)
+        for case in missing * (method == "earlier"):
+            run_earlier(case, arguments.calls)

@@ -1,0 +1,85 @@
+"""The operator that chooses the words to score for the labels. One call for a row tells how likely every word is."""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from evoray.endpoints.chat import Request
+from evoray.methods.prompt.rewriting import named_in
+from evoray.methods.prompt.scoring import Scorer
+from evoray.prompts import replies, requests
+from evoray.prompts.likelihoods import Table, begin_alike, label_shares, soft_answers
+from evoray.prompts.operators import Operators
+from evoray.search.interfaces import Candidate, Genome, Rejected
+
+NAME = re.compile(r"[^\W\d_]{2,20}(?:[ /-][^\W\d_]{2,20})?")
+"""What may stand for a label: one word or two."""
+REPLIES, REPLY_TOKENS, NAMES = 2, 16, 4
+"""How often the operator model is asked about each label, the tokens of a reply, and the most names that are taken."""
+STARTS, SWEEPS = 3, 2
+"""The choice is a coordinate ascent, from the labels, from their second words and from their third."""
+
+
+class LabelWords:
+    def __init__(self, writer: Operators, scorer: Scorer) -> None:
+        self.writer, self.scorer, self.spec, self.labels = writer, scorer, scorer.spec, writer.data.labels
+        self._asking = asyncio.Lock()
+
+    async def choose(self, parent: Candidate, rng: Generator) -> Genome:
+        """The parent with the words that do best together on a few train rows."""
+        async with self._asking:
+            options = await self._options()
+        words = [word for own in options for word in own]
+        table, truths = await self.scorer.word_table(parent.genome, words)
+        if not truths:
+            raise Rejected("no train row was answered")
+        best = self._best(table, truths, [list(map(words.index, own)) for own in options])
+        chosen = {label: words[place] for label, place in zip(self.labels, best, strict=True) if words[place] != label}
+        return {name: each for name, each in parent.genome.items() if name != "words"} | (
+            {"words": chosen} if chosen else {}
+        )
+
+    async def _options(self) -> list[list[str]]:
+        """For each label itself and other names, for an embedded model also with capitals. No two labels share one.
+
+        The requests are the same throughout a run, so the record answers all but the first.
+        """
+        names = await asyncio.gather(*map(self._names, self.labels))
+        claims, options = Counter(name for own in names for name in own), list[list[str]]()
+        for label, own in zip(self.labels, names, strict=True):
+            others = [each for each in self.labels if each != label]
+            own = [name for name in own if claims[name] == 1 and not named_in(name, others)]
+            if self.spec.is_embedded():
+                words = [label, label.title(), *own[:NAMES], *map(str.title, own[: NAMES // 2])]
+            else:
+                taken = [*others, *(word for earlier in options for word in earlier)]
+                words = [label, *(name for name in own[:NAMES] if not any(begin_alike([name, t]) for t in taken))]
+            options.append([word for word in dict.fromkeys(words) if word not in others])
+        return options
+
+    async def _names(self, label: str) -> list[str]:
+        turns = requests.other_names(label, [label, *(each for each in self.labels if each != label)])
+        asked = (Request(turns, REPLY_TOKENS, self.writer.temperature, self.spec.seed + n) for n in range(REPLIES))
+        names = []
+        for reply in await asyncio.gather(*map(self.writer.ask, asked)):
+            # A list that is cut off is whole up to its last comma.
+            names += replies.visible(reply).text.split(",")[: -1 if reply.cut_off else None]
+        return [name for name in dict.fromkeys(each.strip(" .").lower() for each in names) if NAME.fullmatch(name)]
+
+    def _best(self, table: Table, truths: Sequence[int], options: Sequence[Sequence[int]]) -> list[int]:
+        """A column of the table for each label, among its `options`."""
+        shares = label_shares(self.writer.data) if self.spec.calibrate else None
+
+        def accuracy(columns: list[int]) -> float:
+            return float(soft_answers(table[:, columns], truths, shares)[np.arange(len(truths)), truths].mean())
+
+        def ascended(columns: list[int]) -> list[int]:
+            for label, own in [*enumerate(options)] * SWEEPS:
+                columns = max(([*columns[:label], each, *columns[label + 1 :]] for each in own), key=accuracy)
+            return columns
+
+        return max((ascended([own[min(n, len(own) - 1)] for own in options]) for n in range(STARTS)), key=accuracy)

@@ -1,0 +1,181 @@
+"""Which child is scored on which validation rows, and how large a generation the budget allows."""
+
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain, pairwise
+
+import numpy as np
+
+from evoray.data.dataset import Dataset
+from evoray.methods.prompt.prediction import Anchor
+from evoray.methods.prompt.scoring import LESSON_ROWS, Blocks, Scorer, in_blocks
+from evoray.methods.prompt.spec import PromptSpec
+from evoray.methods.prompt.task import cost_name, objectives_of
+from evoray.prompts.genome import model_of
+from evoray.prompts.grading import Unscorable
+from evoray.prompts.likelihoods import calibration_rows
+from evoray.prompts.outcomes import score_of
+from evoray.search import racing
+from evoray.search.adaptive import by_niche
+from evoray.search.budget import Exhausted
+from evoray.search.interfaces import Candidate, Genome, Score
+from evoray.search.turns import interleaved
+
+FEW_ROWS, FIRST_ROWS = 4, 12
+"""The first rung. Few rows tell a child's cost, a ruin, and with log-probabilities how it shifts the labels."""
+FINALISTS = 2
+"""The most prompts of a generation that are scored in full."""
+ROOMY = 10
+"""A budget with room for fewer full scores is short. It keeps them for its end, and until then goes by forecasts."""
+DEPTH = 8
+"""A generation takes one in so many of the children that the budget has room for, since gains add up by descent."""
+
+
+def rungs_of(spec: PromptSpec, data: Dataset, is_short: bool = False) -> list[int]:
+    """The rows of each rung. No rung at all means that every child is scored in full."""
+    rows = len(data.splits["validation"]) * spec.racing
+    if spec.calibrate:
+        # With the shifts taken out, prompts differ too little for few rows.
+        return racing.rungs(FIRST_ROWS, rows)
+    if is_short:
+        return racing.rungs(FEW_ROWS, rows)[: 1 + spec.scores_every_label(data)]
+    return racing.rungs(FEW_ROWS if spec.scores_every_label(data) else FIRST_ROWS, rows)
+
+
+def whole_rows(spec: PromptSpec, data: Dataset) -> int:
+    """The rows that it takes to score a child in full."""
+    return len(data.splits["validation"]) + (len(calibration_rows(data)) if spec.calibrate else 0)
+
+
+def rows_a_child(spec: PromptSpec, data: Dataset, is_short: bool = False) -> float:
+    """What a child is likely to cost before the finals, with the operator's calls and a reflection's train rows."""
+    raced = racing.rows_a_child(rungs_of(spec, data, is_short)) or whole_rows(spec, data)
+    return raced + 2 + LESSON_ROWS * spec.has_full_brief()
+
+
+class Race:
+    """It is the search's problem, whose `score` is the first rung. `screen` then runs the others, and the finals."""
+
+    def __init__(self, spec: PromptSpec, data: Dataset, scorer: Scorer) -> None:
+        self.spec, self.data, self.scorer = spec, data, scorer
+        self.whole, self.child = whole_rows(spec, data), rows_a_child(spec, data)
+        self.number, self.rivals, self.steps = 0, list[Candidate](), list[Blocks]()
+        self.anchors: dict[str | None, Anchor] = {}
+        self.is_short = False
+        self.parents: dict[str, Candidate] = {}
+        self.affordable: Callable[[], float] = lambda: math.inf
+        self.finalists, self.predicted = FINALISTS, list(dict.fromkeys((*scorer.names, cost_name(spec))))
+
+    async def prepare(self, number: int, rivals: Sequence[Candidate], affordable: Callable[[], float]) -> None:
+        """Each model's best of the `rivals` is its anchor. The rungs begin at another row in each generation."""
+        self.number, self.rivals, self.affordable, self.anchors = number, list(rivals), affordable, {}
+        self.finalists = int(min(max(FINALISTS, len(self.spec.models)), max(1, affordable())))
+        size = len(self.data.splits["validation"])
+        order = np.roll(np.arange(size), np.random.default_rng([self.spec.seed, number]).integers(size)).tolist()
+        self.is_short = affordable() < ROOMY
+        rungs = rungs_of(self.spec, self.data, self.is_short)
+        self.child = rows_a_child(self.spec, self.data, self.is_short)
+        self.steps = [in_blocks(order[start:end]) for start, end in pairwise([0, *rungs])]
+        for best, *_ in by_niche(rivals, model_of) if rungs else ():
+            # Its unanswered rows are asked again after a resume, which a cap or a new fault may prevent.
+            with suppress(Unscorable, Exhausted):
+                outcomes = await self.scorer.on_validation(best, calibrated=False)
+                self.anchors[model_of(best.genome)] = Anchor(
+                    best.score.values, outcomes, self.data, bool(self.spec.calibrate)
+                )
+
+    def offspring(self) -> int:
+        if not self.anchors:
+            return int(min(self.spec.population, max(1, self.affordable())))
+        children = max(0, self._spare()) / self.child
+        return int(max(1, min(self.spec.population, children, max(2, children / DEPTH))))
+
+    async def score(self, genome: Genome) -> Score:
+        return await self._within_budget(self._first_rung(genome), Score(dropped=True))
+
+    async def screen(self, parents: Sequence[Candidate], children: Sequence[Candidate]) -> list[Candidate]:
+        """Each child gets a forecast, by which it may breed. A parent that has no more than that may be a finalist."""
+        self.parents = {each.id: racing.presumed(each) for each in parents}
+        racers = await racing.rescored(
+            [each for each in children if each.score.dropped and each.score.rows], self._forecast
+        )
+        raced = {each.id: each for each in (*children, *racers)}
+        for step in self.steps[1:]:
+            racers = self._promising(racers, [*self.rivals, *parents], 1 / racing.FACTOR)
+            if len(racers) * sum(map(len, step)) > self._spare():
+                break
+            racers = await racing.rescored(racers, partial(self._forecast, step=step))
+            raced |= {each.id: each for each in racers}
+        finalists = {
+            each.id: each for each in await racing.rescored(self._finalists([*raced.values(), *parents]), self._final)
+        }
+        done = [finalists.pop(name, each) for name, each in raced.items()]
+        # Births that were rejected have left gaps among the ids, so those of the parents come after all.
+        promoted = enumerate((each for each in finalists.values() if each.score.values), self.spec.population)
+        return done + [replace(each, id=f"g{self.number}-{n}", generation=self.number) for n, each in promoted]
+
+    def _spare(self) -> float:
+        """The rows that the budget has room for beyond those of the finalists."""
+        return (self.affordable() - self.finalists) * self.whole
+
+    def _promising(self, racers: Sequence[Candidate], rivals: Sequence[Candidate], share: float) -> list[Candidate]:
+        """The racers that promise to add to the front of their model's `rivals`, up to a `share` of them."""
+        aims, niches = (objectives_of(self.spec), self.spec.limits()), []
+        for niche in by_niche([each for each in racers if "forecast" in each.score.details], model_of):
+            own = [each for each in rivals if model_of(each.genome) == model_of(niche[0].genome)]
+            niches.append(racing.promising(niche, own, *aims)[: math.ceil(share * len(niche))])
+        return interleaved(niches)
+
+    def _finalists(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        is_ending = self.number == self.spec.last_generation or self._spare() < 2 * self.child
+        if self.is_short and not is_ending:
+            return []
+        best = self._promising(candidates, self.rivals, 1)[: self.finalists]
+        costs = np.cumsum([self.whole - each.score.rows for each in best])
+        return best[: np.count_nonzero(costs <= self.affordable() * self.whole)]
+
+    async def _final(self, finalist: Candidate) -> Score:
+        blocks = finalist.score.details["blocks"]
+        rest = set(range(len(self.data.splits["validation"]))).difference(*blocks)
+        scoring = self.scorer.score(finalist.genome, "validation", [*blocks, *in_blocks(sorted(rest))])
+        return await self._within_budget(scoring, finalist.score)
+
+    async def _first_rung(self, genome: Genome) -> Score:
+        """Without a race the first block goes alone too, so that a prompt that gets no answers costs little."""
+        if model_of(genome) not in self.anchors:
+            await self.scorer.first_outcomes(genome)
+            return await self.scorer.score(genome, "validation")
+        outcomes = await self.scorer.outcomes(genome, "validation", self.steps[0])
+        return Score(rows=len(outcomes), details={"blocks": self.steps[0]}, dropped=True)
+
+    async def _forecast(self, child: Candidate, step: Blocks = ()) -> Score:
+        """The child's score once it has had the rows of this `step` too."""
+
+        async def forecast() -> Score:
+            blocks, names = [*child.score.details["blocks"], *step], self.scorer.names
+            outcomes = await self.scorer.outcomes(child.genome, "validation", blocks)
+            if (seen := score_of(outcomes, names)).error:
+                return seen
+            anchor, places = self.anchors[model_of(child.genome)], sorted(chain.from_iterable(blocks))
+            parent = self.parents[child.parents[0]]
+            like = parent.score.values if model_of(parent.genome) == model_of(child.genome) else anchor.values
+            expected = {name: like[name] + child.lead * (name == names[0]) for name in self.predicted}
+            details = {"forecast": anchor.predict(dict(zip(places, outcomes, strict=True)), expected), "blocks": blocks}
+            details |= {name: seen.details[name] for name in ("mistakes", "confusions")}
+            return Score(rows=len(places), caveats=seen.caveats, details=details, dropped=True)
+
+        return await self._within_budget(forecast(), child.score)
+
+    async def _within_budget(self, scoring: Awaitable[Score], otherwise: Score) -> Score:
+        """A cap ends only this child's race, since its siblings may be finished and are worth keeping."""
+        try:
+            return await scoring
+        except Unscorable as unscorable:
+            return Score(error=str(unscorable))
+        except Exhausted:
+            if not self.number:
+                raise
+            return otherwise

@@ -1,0 +1,56 @@
+"""How the search sizes itself to a budget."""
+
+import json
+
+import pytest
+
+import evoray
+from evoray.engine.specs import read_spec
+from tests.methods.prompt.support import billed, chance
+from tests.support import is_operator, last_turn
+
+
+def sorter(body):
+    """Each "carefully" is worth 10 points, and half of the operator's rules have one."""
+    prompt, luck = last_turn(body), chance(body["messages"], body.get("seed"))
+    if is_operator(body):
+        return billed(body, f"<add>Go {'carefully ' * (luck < 0.5)}by way {int(luck * 1e4)}.</add>")
+    number = int(prompt.rpartition("Case ")[2].partition(".")[0])
+    is_right = chance(number) < 0.4 + 0.1 * prompt.count("carefully")
+    return billed(body, ["even", "odd"][(number + (not is_right)) % 2])
+
+
+@pytest.fixture
+def spec(endpoint, tmp_path):
+    rows = ({"text": f"Case {number}.", "label": ["even", "odd"][number % 2]} for number in range(2000))
+    (tmp_path / "cases.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    endpoint.answer = sorter
+    return {"data.path": tmp_path / "cases.jsonl", "model": {"name": "mock", "base_url": endpoint.url}}
+
+
+@pytest.mark.parametrize("calls", [1000, 1700])
+def test_a_budget_of_calls_is_nearly_used_up_and_every_reported_score_is_whole(spec, endpoint, tmp_path, calls):
+    result = evoray.run("prompt", spec | {"budget.calls": calls}, out=tmp_path / "run", quiet=True)
+    assert 0.95 * calls <= len(endpoint.calls) == result.usage.calls <= calls
+    assert result.rows["validation"] == result.rows["test"] == calls // 10 and result.gain.low > 0
+    asked, rows = {last_turn(body) for body in endpoint.calls}, range(2000)
+    for member in result.front:
+        scored = sum(member.template.content.replace("{text}", f"Case {number}.") in asked for number in rows)
+        assert scored >= 2 * calls // 10 and member.test
+
+
+def test_a_budget_takes_the_place_of_generations_unless_those_are_given():
+    def generations(**settings):
+        return read_spec("prompt", {"data.path": "rows.csv"} | settings).generations
+
+    budget = {"budget": {"minutes": 5}}
+    assert (generations(), generations(**budget), generations(generations=3, **budget)) == (10, None, 3)
+
+
+def test_a_search_whose_budget_buys_nothing_more_ends_and_stays_ended(spec, endpoint, tmp_path, monkeypatch):
+    monkeypatch.setattr("evoray.engine.run.PATIENCE", 3)
+    endpoint.answer = lambda body: sorter(body) if is_operator(body) else billed(body, "even")
+    settings = spec | {"budget.minutes": 600, "data.limit": {"validation": 30, "test": 10}, "population": 3}
+    result = evoray.run("prompt", settings, out=tmp_path / "run", quiet=True)
+    assert result.status == "finished" and result.generations == 3 + max(each.generation for each in result.front)
+    assert evoray.resume(tmp_path / "run", quiet=True) == result
