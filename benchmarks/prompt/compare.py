@@ -139,3 +139,7 @@ if __name__ == "__main__":
             run_ours(method, case, arguments.calls)
         for case in missing * (method == "earlier"):
             run_earlier(case, arguments.calls)
+    parts = [(f"prompt, {name}", 1000) for name in ("start", "calibrated", "best on validation")]
+    figures.print(("prompt", 1000), parts)
+    for name, calls in product(("uncalibrated", "uncalibrated, best on validation"), (1000, 4000)):
+        figures.print((name, calls), [*((peer, calls) for peer in peers.PEERS), ("earlier", 4000)])

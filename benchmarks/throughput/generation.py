@@ -41,6 +41,7 @@ class Generation(Workload):
         count, writer = setting.candidates or 9, setting.model(WRITER)
         keys = {"model.name": writer, "operator.name": writer, "word_model": setting.model(WORDS)}
         keys |= {"population": max(2, count // 2), "offspring": count, "texts": max(1, round(5 * setting.scale))}
+        keys |= {"racing": False, "classifiers": {name: f"recipe:feelings/{name}" for name in CLASSIFIERS}}
         if setting.models:
             keys["classifiers"] = dict.fromkeys(CLASSIFIERS, setting.model("classifier"))
         self.spec, self.sets = setting.resolved("mopo", keys)
@@ -78,7 +79,7 @@ class Generation(Workload):
         gateway, name = Gateway(journal, Progress().say, Budget({}, journal)), spec.model.name
         asks = {"model": gateway.embedded("model", spec.model, partial(complete, "model"), WRITTEN_TOGETHER)}
         operator = gateway.embedded("operator", spec.operator, partial(complete, "operator"))
-        method = Mopo(spec, Operators(spec, operator, fill), None)
+        method = Mopo(spec, Operators(spec, operator, fill), None, None)
         problem = MopoProblem(spec, asks, partial(critics.call, critic.Critic.classify), journal.once)
         search = Search(problem, method, 0, Progress(True), overlap=False)
         parents = [

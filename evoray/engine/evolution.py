@@ -35,6 +35,10 @@ class Evolution(ABC):
     def after_publish(self) -> None:
         """Discard whatever the result no longer names."""
 
+    def wind_up(self) -> bool:
+        """The search ends before its time. Return whether it needs a last generation, to score what it has put off."""
+        return False
+
     async def before_confirmation(self, spare_rows: int) -> None:
         """Prepare for the confirmation, where the budget has room for `spare_rows` beyond it and the test."""
 

@@ -134,6 +134,10 @@ class Forecast:
         whole = longer * self.work.fitness_rows + self.work.birth * ATTEMPTS if self.work.raced_rows else usual
         return {u: self.budget.left(u) / max(getattr(whole, u), getattr(usual, u), 1e-12) for u in self.budget.caps}
 
+    def children(self) -> float:
+        """How many more children all caps have room for."""
+        return min(self.room().values(), default=math.inf)
+
     def _costliest_row(self) -> Spend:
         return max(self._rows(self.archive.reported()), key=lambda each: each.tokens, default=Spend())
 

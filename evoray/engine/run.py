@@ -147,6 +147,7 @@ class Run:
             await self._evolve(evolution, search, forecast, watch)
         except Settled as settled:
             self.progress.say(f"The search stops here. {settled}")
+            await self._wind_up(evolution, search, forecast)
         except NoValidOffspring as error:
             # A start that gets every row right is a result, whether or not a child can be made of it.
             start = self.archive.start
@@ -155,6 +156,7 @@ class Run:
             self.journal.forget_dead_ends("operator")
             self.halt = f"{error} {self.definition.cure}" if watch.wasted >= SHORT_TRIAL else None
             self.progress.say(f"The search stops here. {error}")
+            await self._wind_up(evolution, search, forecast)
         if self.past:
             await self._conclude(evolution, search, forecast, finals)
 
@@ -175,7 +177,7 @@ class Run:
                 unit, children = min(forecast.room().items(), key=lambda pair: pair[1])
                 if children < (1 if forecast.work.raced_rows else forecast.work.offspring):
                     raise Exhausted(unit)
-            await evolution.before_generation(len(self.past), lambda: min(forecast.room().values(), default=math.inf))
+            await evolution.before_generation(len(self.past), forecast.children)
 
         async def record(generation: Generation) -> None:
             watch.observe(generation, is_last=generation.number == self.spec.last_generation)
@@ -189,6 +191,15 @@ class Run:
             await search.evolve(list(self.past), self.spec.last_generation, record)
         if self.cap:
             self.progress.say(f"The search stops here, to stay within budget.{self.cap}.")
+
+    async def _wind_up(self, evolution: Evolution, search: Search, forecast: Forecast) -> None:
+        async def record(generation: Generation) -> None:
+            self.commit(generation)
+
+        if len(self.past) > 1 and evolution.wind_up():
+            async with self._capped(forecast.ending()):
+                await evolution.before_generation(len(self.past), forecast.children)
+                await search.evolve(list(self.past), len(self.past), record)
 
     def _check_progress(self) -> None:
         """A search with no last generation must end even where its budget never runs out, or buys nothing any more."""

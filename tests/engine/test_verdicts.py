@@ -74,7 +74,7 @@ def test_no_row_that_confirms_a_challenger_was_shown_to_a_reflection(endpoint, t
 def test_mopo_keeps_its_start_where_other_prompts_are_only_luckier(endpoint, tmp_path):
     endpoint.answer = lambda body: writer(json.loads(re.sub("warmly|briskly", "so", json.dumps(body))))
     task = TASK | {"texts": 2, "final_texts": 9, "objectives": TASK["objectives"][0], "model": endpoint.spec()["model"]}
-    results = [evoray.run("mopo", task | {"seed": seed}, out=tmp_path / str(seed)) for seed in range(3)]
+    results = [evoray.run("mopo", task | {"seed": seed}, out=tmp_path / str(seed)) for seed in (5, 6, 7)]
     assert all(each.recommended == each.baseline.id for each in results) and any(each.confirmation for each in results)
 
 
@@ -182,7 +182,7 @@ def test_a_start_that_matches_nothing_ends_the_run_at_once_and_resume_applies_th
 
 @pytest.mark.parametrize("generations", [2, 30])
 def test_an_operator_that_never_yields_fails_the_run_though_edits_need_no_operator(endpoint, tmp_path, generations):
-    spec = spec_for(endpoint, "prompt", None, generations=generations, examples=4)
+    spec = spec_for(endpoint, "prompt", None, generations=generations, examples=4, seed=1)
     endpoint.answer = lambda body: completion("I'm sorry, I can't.") if is_operator(body) else world(body)
     with pytest.raises(evoray.RunError, match=r"replies made no valid child: \d+ refusal"):
         evoray.run(spec, out=tmp_path)

@@ -49,6 +49,10 @@ class PromptEvolution(Evolution):
         if not number and not self.spec.pipeline:
             await check_starts(self.spec, self.scorer.first_outcomes)
 
+    def wind_up(self) -> bool:
+        self.problem.is_over = True
+        return self.problem.is_short
+
     async def before_confirmation(self, spare_rows: int) -> None:
         """The number of rows is fixed before any is scored, and recorded, so that no result can bear on it."""
         name, data = f"confirmation rows after generation {self.archive.generations}", self.archive.data

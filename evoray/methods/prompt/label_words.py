@@ -27,12 +27,12 @@ STARTS, SWEEPS = 3, 2
 class LabelWords:
     def __init__(self, writer: Operators, scorer: Scorer) -> None:
         self.writer, self.scorer, self.spec, self.labels = writer, scorer, scorer.spec, writer.data.labels
-        self._asking = asyncio.Lock()
+        self._asking, self._known = asyncio.Lock(), list[list[str]]()
 
     async def choose(self, parent: Candidate, rng: Generator) -> Genome:
         """The parent with the words that do best together on a few train rows."""
         async with self._asking:
-            options = await self._options()
+            options = self._known = self._known or await self._options()
         words = [word for own in options for word in own]
         table, truths = await self.scorer.word_table(parent.genome, words)
         if not truths:
@@ -44,10 +44,7 @@ class LabelWords:
         )
 
     async def _options(self) -> list[list[str]]:
-        """For each label itself and other names, for an embedded model also with capitals. No two labels share one.
-
-        The requests are the same throughout a run, so the record answers all but the first.
-        """
+        """Each label and its other names, for an embedded model also with capitals. No two labels share a word."""
         names = await asyncio.gather(*map(self._names, self.labels))
         claims, options = Counter(name for own in names for name in own), list[list[str]]()
         for label, own in zip(self.labels, names, strict=True):

@@ -64,7 +64,7 @@ class Race:
         self.whole, self.child = whole_rows(spec, data), rows_a_child(spec, data)
         self.number, self.rivals, self.steps = 0, list[Candidate](), list[Blocks]()
         self.anchors: dict[str | None, Anchor] = {}
-        self.is_short = False
+        self.is_short = self.is_over = False
         self.parents: dict[str, Candidate] = {}
         self.affordable: Callable[[], float] = lambda: math.inf
         self.finalists, self.predicted = FINALISTS, list(dict.fromkeys((*scorer.names, cost_name(spec))))
@@ -88,6 +88,8 @@ class Race:
                 )
 
     def offspring(self) -> int:
+        if self.is_over:
+            return 0
         if not self.anchors:
             return int(min(self.spec.population, max(1, self.affordable())))
         children = max(0, self._spare()) / self.child
@@ -130,7 +132,7 @@ class Race:
         return interleaved(niches)
 
     def _finalists(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        is_ending = self.number == self.spec.last_generation or self._spare() < 2 * self.child
+        is_ending = self.is_over or self.number == self.spec.last_generation or self._spare() < 2 * self.child
         if self.is_short and not is_ending:
             return []
         best = self._promising(candidates, self.rivals, 1)[: self.finalists]

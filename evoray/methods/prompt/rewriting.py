@@ -63,6 +63,8 @@ class Rewriter:
         rule = await self._learnt(parent, name, SLOT.sub("", seen), False, rng)
         if rule in text or seen in rule:
             raise Rejected("duplicate")
+        if self.is_small and (labels := self.writer.data.labels) and not named_in(rule, labels):
+            raise Rejected("off topic")
         return self._with(parent, name, with_rule(text, rule, self.writer.data))
 
     async def _learnt(self, parent: Candidate, name: str, text: str, whole: bool, rng: Generator) -> str:

@@ -54,3 +54,12 @@ def test_a_search_whose_budget_buys_nothing_more_ends_and_stays_ended(spec, endp
     result = evoray.run("prompt", settings, out=tmp_path / "run", quiet=True)
     assert result.status == "finished" and result.generations == 3 + max(each.generation for each in result.front)
     assert evoray.resume(tmp_path / "run", quiet=True) == result
+
+
+def test_an_operator_that_gives_out_under_a_short_budget_leaves_its_best_children_scored(
+    spec, endpoint, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("evoray.engine.operator_watch.LONG_TRIAL", 6)
+    endpoint.answer = lambda body: billed(body, "") if is_operator(body) and len(endpoint.calls) > 270 else sorter(body)
+    result = evoray.run("prompt", spec | {"budget.calls": 2000, "examples": 0}, out=tmp_path / "run", quiet=True)
+    assert "made no valid child" in result.error and "carefully" in result.best.text

@@ -52,6 +52,13 @@ def test_a_json_answer_is_scored_whole_and_by_field(search):
     assert hits / 24 == pytest.approx(start.test["accuracy"]) and start.confusions["topic"]["food"]["staff"]
 
 
+def test_a_change_that_did_not_help_is_in_later_briefs(endpoint, tmp_path):
+    spec = chat_spec(endpoint)
+    endpoint.answer = lambda body: hotel(json.loads(json.dumps(body).replace("Watch for", "Ignore")))
+    evoray.run(spec, out=tmp_path, quiet=True)
+    assert any("did not help ==\n- In 'system': Added: - Watch for" in last_turn(body) for body in endpoint.calls)
+
+
 def test_most_children_are_reflections_on_a_full_brief_and_keep_their_reasons(search):
     result, folder, _, calls = search
     with closing(sqlite3.connect(folder / "journal.sqlite")) as db:
@@ -73,7 +80,6 @@ def test_most_children_are_reflections_on_a_full_brief_and_keep_their_reasons(se
     ]
     assert [text for text in expected if text not in briefs[0]] == []
     assert any("Feedback: The field 'topic' is \"staff\", and should be" in brief for brief in briefs)
-    assert any("did not help ==\n- In 'system': Added: - Watch for" in brief for brief in briefs)
     held_out = {body["messages"][-1]["content"][9:-11] for body in calls[:24]}
     assert not any(comment in brief for comment in held_out for brief in briefs)
 
