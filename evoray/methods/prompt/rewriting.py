@@ -17,6 +17,7 @@ from evoray.prompts import requests
 from evoray.prompts.genome import texts_of
 from evoray.prompts.instruction import SLOT
 from evoray.prompts.operators import Operators, pick, shuffled
+from evoray.prompts.replies import is_new
 from evoray.prompts.requests import Parent
 from evoray.prompts.task import MANY_LABELS
 from evoray.search.interfaces import Candidate, Genome, Rejected
@@ -24,6 +25,8 @@ from evoray.search.interfaces import Candidate, Genome, Rejected
 ROOM = 160
 """Characters that a reflection may add, where the operator is embedded."""
 FEWEST_WORDS = 3
+STATEMENT = re.compile(r"(?i)\A(?:the|this|it|i)\b[^?]*\Z")
+"""How a small model begins when it answers an instruction, as in "The text is sad", in place of rewording it."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,8 @@ class Rewriter:
         """Nonsense can score well by luck or by bias, so new words have to read like an instruction."""
         labels = (data := self.writer.data).labels
         if word_count(text) < min(FEWEST_WORDS, word_count(old.text)) or text.count("\n") > old.text.count("\n"):
+            raise Rejected("no instruction")
+        if self.is_small and is_new(STATEMENT, text, [old.text]):
             raise Rejected("no instruction")
         if 0 < len(named_in(text, labels)) < len(labels) and len(named_in(old.text, labels)) in (0, len(labels)):
             raise Rejected("names only some labels")
