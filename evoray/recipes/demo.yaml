@@ -8,4 +8,4 @@ data:
 
 model:
   name: google/flan-t5-small
-examples: 4
+examples: 1

@@ -43,9 +43,8 @@ class Grading:
 
     async def grade(self, genome: Genome, rows: Sequence[Row]) -> list[Outcome]:
         if self.spec.pipeline:
-            return await (self._callers[self.spec.role_of(genome)] if self._callers else self._by_pipeline)(
-                genome, rows
-            )
+            grade = self._callers[self.spec.role_of(genome)] if self._callers else self._by_pipeline
+            return await grade(genome, rows)
         role = self.spec.role_of(genome)
         replies, shortened = await self._answers[role](genome, rows, words_of(genome, self.data))
         return await self._graders[role].grade(replies, rows, shortened)

@@ -109,10 +109,11 @@ def _for_a_small_model(rewriter: Rewriter) -> list[Operator]:
     def can_add(parent: Candidate) -> bool:
         return _errs(parent) and bool(homes_of_rules(parent.genome, rewriter.editor.data))
 
+    def can_reflect(parent: Candidate) -> bool:
+        return _errs(parent) and bool(rewriter.stretches(parent))
+
     return [
-        Operator(
-            "reflection", rewriter.reflect, 1, lambda parent: _errs(parent) and rewriter.stretches(parent), weight=0.5
-        ),
+        Operator("reflection", rewriter.reflect, 1, can_reflect, weight=0.5),
         Operator("added rule", rewriter.add_rule, 1, can_add, weight=0.5),
         Operator("rephrasing", rewriter.rephrase, 1, rewriter.stretches, weight=3),
     ]

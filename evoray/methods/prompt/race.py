@@ -13,7 +13,7 @@ from evoray.data.dataset import Dataset
 from evoray.methods.prompt.prediction import Anchor
 from evoray.methods.prompt.scoring import LESSON_ROWS, Blocks, Scorer, in_blocks
 from evoray.methods.prompt.spec import PromptSpec
-from evoray.methods.prompt.task import cost_name, objectives_of
+from evoray.methods.prompt.task import objectives_of
 from evoray.prompts.genome import model_of
 from evoray.prompts.grading import Unscorable
 from evoray.prompts.likelihoods import calibration_rows
@@ -67,7 +67,7 @@ class Race:
         self.is_short = self.is_over = False
         self.parents: dict[str, Candidate] = {}
         self.affordable: Callable[[], float] = lambda: math.inf
-        self.finalists, self.predicted = FINALISTS, list(dict.fromkeys((*scorer.names, cost_name(spec))))
+        self.finalists = FINALISTS
 
     async def prepare(self, number: int, rivals: Sequence[Candidate], affordable: Callable[[], float]) -> None:
         """Each model's best of the `rivals` is its anchor. The rungs begin at another row in each generation."""
@@ -101,9 +101,8 @@ class Race:
     async def screen(self, parents: Sequence[Candidate], children: Sequence[Candidate]) -> list[Candidate]:
         """Each child gets a forecast, by which it may breed. A parent that has no more than that may be a finalist."""
         self.parents = {each.id: racing.presumed(each) for each in parents}
-        racers = await racing.rescored(
-            [each for each in children if each.score.dropped and each.score.rows], self._forecast
-        )
+        begun = [each for each in children if each.score.dropped and each.score.rows]
+        racers = await racing.rescored(begun, self._forecast)
         raced = {each.id: each for each in (*children, *racers)}
         for step in self.steps[1:]:
             racers = self._promising(racers, [*self.rivals, *parents], 1 / racing.FACTOR)
@@ -111,9 +110,8 @@ class Race:
                 break
             racers = await racing.rescored(racers, partial(self._forecast, step=step))
             raced |= {each.id: each for each in racers}
-        finalists = {
-            each.id: each for each in await racing.rescored(self._finalists([*raced.values(), *parents]), self._final)
-        }
+        chosen = self._finalists([*raced.values(), *parents])
+        finalists = {each.id: each for each in await racing.rescored(chosen, self._final)}
         done = [finalists.pop(name, each) for name, each in raced.items()]
         # Births that were rejected have left gaps among the ids, so those of the parents come after all.
         promoted = enumerate((each for each in finalists.values() if each.score.values), self.spec.population)
@@ -164,7 +162,9 @@ class Race:
             anchor, places = self.anchors[model_of(child.genome)], sorted(chain.from_iterable(blocks))
             parent = self.parents[child.parents[0]]
             like = parent.score.values if model_of(parent.genome) == model_of(child.genome) else anchor.values
-            expected = {name: like[name] + child.lead * (name == names[0]) for name in self.predicted}
+            # All values are forecast, since a resume may add a constraint on any.
+            expected = {name: like.get(name, value) for name, value in anchor.values.items() if name in seen.values}
+            expected[names[0]] += child.lead
             details = {"forecast": anchor.predict(dict(zip(places, outcomes, strict=True)), expected), "blocks": blocks}
             details |= {name: seen.details[name] for name in ("mistakes", "confusions")}
             return Score(rows=len(places), caveats=seen.caveats, details=details, dropped=True)

@@ -42,7 +42,7 @@ class PromptView(InstructionView):
 
     def notes(self) -> list[str]:
         best, start, price, lines = self.result.best, self.result.baseline, self.price, []
-        if price and start and best.test and start.test.get(price) and best.id != start.id:
+        if price and start and best.test and start.test.get(price) not in (None, 0, best.test[price]):
             lines.append(f"Its {price} is {best.test[price] / start.test[price]:.0%} of the start's.")
         if start and best.id != start.id:
             lines += self._changes(best, start)

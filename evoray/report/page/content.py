@@ -60,7 +60,10 @@ def _headline(result: Result, start: Member) -> str:
         return f"{result.recommended} is recommended" + ("." if result.best.test else ", and has not been tested.")
     metric = gain.metric.rpartition(":")[2]
     change = f"{gain.mean:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f})"
-    return f"Test {metric} changes by {change}: {outcome(gain)}."
+    offsets = ""
+    if (calibrated := result.baselines.get("calibrated")) and calibrated.test:
+        offsets = f" Offsets for the labels alone give {calibrated.test[gain.metric] - start.test[gain.metric]:+.3f}."
+    return f"Test {metric} changes by {change}: {outcome(gain)}.{offsets}"
 
 
 def _facts(member: Member, view: View) -> list[tuple[str, str, str]]:

@@ -63,3 +63,14 @@ def test_an_operator_that_gives_out_under_a_short_budget_leaves_its_best_childre
     endpoint.answer = lambda body: billed(body, "") if is_operator(body) and len(endpoint.calls) > 270 else sorter(body)
     result = evoray.run("prompt", spec | {"budget.calls": 2000, "examples": 0}, out=tmp_path / "run", quiet=True)
     assert "made no valid child" in result.error and "carefully" in result.best.text
+
+
+def test_a_constraint_that_a_resume_adds_holds_for_parents_that_have_only_a_forecast(spec, tmp_path):
+    evoray.run(
+        "prompt",
+        spec | {"generations": 1, "data.limit": {"validation": 80, "test": 10}},
+        out=tmp_path / "run",
+        quiet=True,
+    )
+    resumed = evoray.resume(tmp_path / "run", {"generations": 2, "constraints.length.max": 100}, quiet=True)
+    assert resumed.generations == 2 and all(each.validation["length"] <= 100 for each in resumed.front)
