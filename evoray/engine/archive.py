@@ -64,6 +64,7 @@ class Archive:
         self.scores["validation"] |= {name: each.score for name, each in new.items()}
         self.front = self.best_first(self.non_dominated([new.get(each.id, each) for each in self.reported()]))
         self.start = self.start and new.get(self.start.id, self.start)
+        self.baselines = {name: new.get(each.id, each) for name, each in self.baselines.items()}
 
     def incumbent(self) -> Candidate | None:
         """The member that is recommended unless a challenger is confirmed."""
@@ -80,6 +81,10 @@ class Archive:
     def price(self, member: Candidate) -> float:
         """The value that `tolerance` trades quality for."""
         return 0
+
+    def hopefuls(self) -> list[Candidate]:
+        """The members that may yet be reported, with forecasts as their values. The budget keeps room at their cost."""
+        return []
 
     def calibrated_start(self) -> Candidate | None:
         """The start with offsets for its labels, where the run has one that may be recommended."""
@@ -103,8 +108,10 @@ class Archive:
         assert incumbent
         unsettled = [Challenge(members[0].id, incumbent.id, None)] * (members[0].id != incumbent.id)
         self.recommendation = Recommendation(incumbent, unsettled)
-        choosing = self.quality, compare, self.price, self.tolerance, self.calibrated_start()
-        self.recommendation = await recommend(incumbent, members, *choosing)
+        # The scores are recorded, so a second pass costs only its cheaper members, and a cap there loses only those.
+        for tolerance in dict.fromkeys((0, self.tolerance)):
+            choosing = self.quality, compare, self.price, tolerance, self.calibrated_start()
+            self.recommendation = await recommend(incumbent, members, *choosing)
 
     def recommended(self) -> Candidate | None:
         return self.recommendation.member if self.recommendation else self.incumbent()

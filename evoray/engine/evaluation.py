@@ -62,7 +62,8 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
     progress.say(f"The scores go to {path}.{again}")
     # A member that the run had no reason to test is not tested here either.
     front = (each for each in searched.front if each.test or not searched.best.test)
-    members = [candidates[name] for name in dict.fromkeys(m.id for m in (searched.best, searched.baseline, *front))]
+    shown = (searched.best, searched.baseline, *front, *_calibrated(searched).values())
+    members = [candidates[name] for name in dict.fromkeys(each.id for each in shown)]
     if spec.roles():
         spend = definition.workload(spec, {ONLY_SET: data}).row * len(members) * len(data.splits["test"])
         progress.say(spending_in_words(spend, spend, spec))
@@ -71,6 +72,11 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
             folder.journal.set_fact(name, folder.journal.fact(name, value))
         retest = Retest(run, members, partial(_findings, searched, source, model.get("name")))
         return Run(spec, {ONLY_SET: data}, folder, progress, retest=retest).drive()
+
+
+def _calibrated(searched: Result) -> dict[str, Member]:
+    """The one baseline that is scored on new rows too, so that the offsets' gain is not taken for that of the words."""
+    return {name: each for name, each in searched.baselines.items() if name == "calibrated"}
 
 
 def _findings(searched: Result, source: str, model: str | None, archive: Archive) -> dict[str, Any]:
@@ -97,7 +103,7 @@ def _findings(searched: Result, source: str, model: str | None, archive: Archive
         "objectives": archive.objectives,
         "baseline": retested(start),
         "front": list(map(retested, searched.front)),
-        "baselines": {},
+        "baselines": {name: retested(each) for name, each in _calibrated(searched).items()},
         "gain": gain_of(metrics, tests.get(searched.best.id), tests.get(start.id)),
         "commonest": commonest_label(archive.context.sets),
         "rejected": {},

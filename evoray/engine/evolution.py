@@ -1,8 +1,8 @@
 """A method's search while its services run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
+from evoray.engine.forecast import Forecast
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Method, Problem, Score
 from evoray.search.loop import Search
 
@@ -26,8 +26,8 @@ class Evolution(ABC):
         """Whether the operator model wrote this child."""
         return child.operator != GIVEN
 
-    async def before_generation(self, number: int, affordable: Callable[[], float]) -> None:
-        """Prepare for a generation. `affordable` tells at any time how many more children could be scored in full."""
+    async def before_generation(self, number: int, forecast: Forecast) -> None:
+        """Prepare for a generation. The `forecast` tells at any time what the budget has room for."""
 
     async def before_commit(self, generation: Generation) -> None:
         """Save whatever has to be on disk before the journal names this generation."""
@@ -35,9 +35,12 @@ class Evolution(ABC):
     def after_publish(self) -> None:
         """Discard whatever the result no longer names."""
 
-    def wind_up(self) -> bool:
-        """The search ends before its time. Return whether it needs a last generation, to score what it has put off."""
+    def has_put_off_scores(self) -> bool:
+        """Whether the latest generation has left promising members without a full score, to save the budget."""
         return False
+
+    def wind_up(self) -> None:
+        """Make the next generation the last, in which no child is born and only those members are scored."""
 
     async def before_confirmation(self, spare_rows: int) -> None:
         """Prepare for the confirmation, where the budget has room for `spare_rows` beyond it and the test."""

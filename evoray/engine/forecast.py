@@ -94,6 +94,15 @@ def _task_model(spec: Spec) -> Model | None:
     return next(iter(spec.task_models().values()), None)
 
 
+def _most(spends: Sequence[Spend]) -> Spend:
+    """The most of each unit, since the longest prompt need not be on the dearest model."""
+    return Spend(*(max((getattr(each, unit) for each in spends), default=0) for unit in UNITS))
+
+
+def _with_margin(spend: Spend) -> Spend:
+    return Spend(*(getattr(spend, unit) * getattr(MARGIN, unit) for unit in UNITS))
+
+
 class Forecast:
     """What the rest of a run will take, going by what it has spent beyond the `start_up` of its services."""
 
@@ -108,7 +117,7 @@ class Forecast:
         due += self._costliest_row() * more_rows
         if due == Spend():
             return due
-        room = Spend(**{unit: getattr(due, unit) * getattr(MARGIN, unit) for unit in UNITS})
+        room = _with_margin(due)
         # The search may have used up the tokens of the minute in which the test begins.
         limit = (model and model.tokens_per_minute) or math.inf
         used = Spend(tokens=2 * limit if self.budget.spent.tokens + room.tokens > limit else 0)
@@ -119,11 +128,26 @@ class Forecast:
         """The budget to reserve for all that follows the search, if the front grows by two members."""
         return self.test(self.archive.to_test(), self.work.final_rows + 2 * self.work.test_rows)
 
+    def reserves_for(self, finalists: Sequence[Candidate]) -> bool:
+        """Whether these members, at their own costs, can be scored in full, confirmed and tested.
+
+        If so, the budget keeps room for exactly that, in place of what it kept for two unknown members.
+        """
+        known, costs = self.archive.to_test(), self._rows(finalists)
+        due = self.test([*known, *finalists]) + self._confirmation_row([*known, *finalists]) * self.work.final_rows
+        scoring = (row * (self.work.fitness_rows - each.score.rows) for row, each in zip(costs, finalists, strict=True))
+        before, needed = self.budget.kept, sum(scoring, Spend())
+        self.budget.keep(replace(due, minutes=before.minutes))
+        if self.budget.lacks(needed):
+            self.budget.keep(before)
+            return False
+        return True
+
     def spare_rows(self) -> int:
         """How many rows the caps have room for beyond all that is still due. Time is too uncertain to be shared out."""
-        due, row = self.test(self.archive.to_test(), self.work.final_rows), self._costliest_row()
-        units = (unit for unit in self.budget.caps if getattr(row, unit))
-        rows = [(self.budget.left(u) - getattr(due, u)) / getattr(row, u) / getattr(MARGIN, u) for u in units]
+        row = self._confirmation_row(self.archive.challengers()[:1])
+        due = self.test(self.archive.to_test()) + row * self.work.final_rows
+        rows = [(self.budget.left(u) - getattr(due, u)) / getattr(row, u) for u in self.budget.caps if getattr(row, u)]
         return 0 if "minutes" in self.budget.caps else max(0, int(min(rows, default=0)))
 
     def room(self) -> dict[str, float]:
@@ -139,7 +163,12 @@ class Forecast:
         return min(self.room().values(), default=math.inf)
 
     def _costliest_row(self) -> Spend:
-        return max(self._rows(self.archive.reported()), key=lambda each: each.tokens, default=Spend())
+        return _most(self._rows([*self.archive.reported(), *self.archive.hopefuls()]))
+
+    def _confirmation_row(self, challengers: Sequence[Candidate]) -> Spend:
+        """The mean cost of a row for the start and for the costliest of it and these challengers, with its margin."""
+        start = list(filter(None, [self.archive.start]))
+        return _with_margin((_most(self._rows(start)) + _most(self._rows([*start, *challengers]))) * 0.5)
 
     def _rows(self, members: Sequence[Candidate]) -> list[Spend]:
         """What scoring one row takes with each member."""

@@ -147,7 +147,6 @@ class Run:
             await self._evolve(evolution, search, forecast, watch)
         except Settled as settled:
             self.progress.say(f"The search stops here. {settled}")
-            await self._wind_up(evolution, search, forecast)
         except NoValidOffspring as error:
             # A start that gets every row right is a result, whether or not a child can be made of it.
             start = self.archive.start
@@ -156,6 +155,7 @@ class Run:
             self.journal.forget_dead_ends("operator")
             self.halt = f"{error} {self.definition.cure}" if watch.wasted >= SHORT_TRIAL else None
             self.progress.say(f"The search stops here. {error}")
+        if evolution.has_put_off_scores():
             await self._wind_up(evolution, search, forecast)
         if self.past:
             await self._conclude(evolution, search, forecast, finals)
@@ -168,7 +168,8 @@ class Run:
                 # A cap may have cut the last generation short.
                 self.cap = self.budget.exhausted
                 return
-            self._check_progress()
+            if not evolution.has_put_off_scores():
+                self._check_progress()
             if self.past and self.budget.caps:
                 self.budget.keep(ending := forecast.ending())
                 clock.reschedule(self._deadline())
@@ -177,7 +178,7 @@ class Run:
                 unit, children = min(forecast.room().items(), key=lambda pair: pair[1])
                 if children < (1 if forecast.work.raced_rows else forecast.work.offspring):
                     raise Exhausted(unit)
-            await evolution.before_generation(len(self.past), forecast.children)
+            await evolution.before_generation(len(self.past), forecast)
 
         async def record(generation: Generation) -> None:
             watch.observe(generation, is_last=generation.number == self.spec.last_generation)
@@ -196,10 +197,10 @@ class Run:
         async def record(generation: Generation) -> None:
             self.commit(generation)
 
-        if len(self.past) > 1 and evolution.wind_up():
-            async with self._capped(forecast.ending()):
-                await evolution.before_generation(len(self.past), forecast.children)
-                await search.evolve(list(self.past), len(self.past), record)
+        evolution.wind_up()
+        async with self._capped(forecast.ending()):
+            await evolution.before_generation(len(self.past), forecast)
+            await search.evolve(list(self.past), len(self.past), record)
 
     def _check_progress(self) -> None:
         """A search with no last generation must end even where its budget never runs out, or buys nothing any more."""

@@ -49,7 +49,10 @@ def begin(source: Source, overrides: Values, grid: Values, seeds: int, parallel:
         name, whole = f"{number}-{name[-80:]}", read_spec(source, {**overrides, **settings})
         try:
             # The first is said aloud, and all are checked before any begins.
-            resolved, _ = resolve(part_of(whole, len(points), parallel), Progress(quiet=number > 1))
+            # A trial's part of the budget may decide other settings, so the spec is read again with it.
+            caps = {key: part for key, part in _parts(whole, len(points), parallel).items() if key.startswith("budget")}
+            sized = recorded_spec(read_spec(source, {**overrides, **settings, **caps}).model_dump(), _shared(whole))
+            resolved, _ = resolve(part_of(sized, len(points), parallel), Progress(quiet=number > 1))
         except InputError as error:
             shared = " Each trial has an equal part of the budget." * isinstance(error, BudgetTooSmall)
             raise InputError(f"In the trial {name} of {len(points)}: {error}{shared}") from None
@@ -72,12 +75,16 @@ def resume(out: Path, overrides: Values, parallel: int | None) -> None:
 
 
 def part_of(spec: Spec, trials: int, parallel: int) -> Spec:
+    return recorded_spec(spec.model_dump(), _parts(spec, trials, parallel))
+
+
+def _parts(spec: Spec, trials: int, parallel: int) -> dict[str, float]:
     """Equal parts keep the trials comparable, and each cap hard. Those that run at once share the rates."""
     parts = {}
     for key, value in _shared(spec).items():
         ways = parallel if key.endswith(RATES) else math.ceil(trials / parallel) if key == "budget.minutes" else trials
         parts[key] = max(1, value // ways) if isinstance(value, int) else value / ways
-    return recorded_spec(spec.model_dump(), parts)
+    return parts
 
 
 def _shared(spec: Spec) -> dict[str, float]:

@@ -111,7 +111,7 @@ class Grader:
         values = {"accuracy": float(match.right), **match.metrics}
         values |= text_metrics(self.data.accepted(row), answer) if self.with_rouge else {}
         labels = (row[self.data.target], match.label) if self.matcher.kind == "label" else ()
-        logprobs = [reply.logprobs[label] for label in self.data.labels] if reply.logprobs else []
+        logprobs = [reply.logprobs[label] for label in self.data.labels] if reply.logprobs and labels else []
         outcome = Outcome(answer, values, match.feedback, labels, fields=match.fields, logprobs=logprobs)
         if reply.failure and (reply.unanswered or not reply.cut_off):
             caveats = [f"unanswered: {reply.failure}"]

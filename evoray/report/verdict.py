@@ -58,7 +58,7 @@ def _challenge(check: Confirmation, names: Mapping[str, str], rows: str) -> str:
         claim = f"{member} is the start with an offset for each label"
     if check.mean is None:
         return f"{claim}, but could not be scored on other {rows}. `evoray resume` tries again."
-    if check.rival in names and rival != "the start" and not check.tolerance:
+    if not check.needs_proof:
         result = "So its changes are taken" if check.passed else "So the start's own words stay"
     elif check.passed:
         result = f"That is within the tolerance of {check.tolerance:g}" if check.tolerance else "That confirms it"

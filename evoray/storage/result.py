@@ -50,6 +50,8 @@ class Confirmation(Frozen):
     tolerance: float
     """How far it may be behind, for being cheaper."""
     passed: bool
+    needs_proof: bool = Field(default=True, exclude_if=bool)
+    """It is false where both are better than the start, and any lead will do."""
     rows: int = 0
     unanswered: int = 0
     mean: float | None = None

@@ -1,11 +1,11 @@
 """The search of an InstOptima run, wired to an endpoint or to the actors' models."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from evoray.data.dataset import Row
-from evoray.engine import Context, Evolution, Services
+from evoray.engine import Context, Evolution, Forecast, Services
 from evoray.methods.instoptima.archive import InstOptimaArchive
 from evoray.methods.instoptima.method import InstOptima
 from evoray.methods.instoptima.problem import Answered, InstOptimaProblem
@@ -44,7 +44,7 @@ class InstOptimaEvolution(Evolution):
         keep = partial(write_files, self.context.path / folder) if folder else None
         return await self.problem.on_split(member.genome, split, keep)
 
-    async def before_generation(self, number: int, affordable: Callable[[], float]) -> None:
+    async def before_generation(self, number: int, forecast: Forecast) -> None:
         """A start needs no check where label scoring always gives a label, or fine-tuning teaches the answer's form."""
         if not number and self.spec.scoring == "generate" and self.spec.finetune != "every":
             await check_starts(self.spec, self.problem.first_outcomes)

@@ -109,7 +109,11 @@ class MopoProblem:
         for span in pairwise([0, *rungs_of(self.spec)[:rungs]]):
             step = await self.once(digest(genome, "train", span), partial(compute, *span))
             texts += [Text(**each) for each in step.details["texts"]]
-        if (score := self._score(texts, "train")).error or rungs == len(rungs_of(self.spec)):
+        score, is_last = self._score(texts, "train"), rungs >= len(rungs_of(self.spec))
+        if score.error and not is_last and any(text.unanswered for text in texts):
+            # A condition's only text was lost by the server, which says nothing of the prompt.
+            return await self.raced(genome, rungs + 1)
+        if score.error or is_last:
             return score
         return Score(rows=score.rows, caveats=score.caveats, details={"forecast": score.values}, dropped=True)
 

@@ -8,6 +8,7 @@ from evoray.data.dataset import Dataset, Row
 from evoray.endpoints.chat import Reply
 from evoray.endpoints.limits import EMBEDDED_MOST, STEPS
 from evoray.engine import Context, Services
+from evoray.formatting import listed
 from evoray.methods.prompt.calls import CallingPipeline
 from evoray.methods.prompt.pipeline import Pipeline, given_texts
 from evoray.methods.prompt.spec import PromptSpec
@@ -15,7 +16,7 @@ from evoray.methods.prompt.task import COSTS, measured
 from evoray.prompts.decoding import record_lengths
 from evoray.prompts.genome import chat_prompt_of, words_of
 from evoray.prompts.grading import Grader, Unscorable, replies_to, requests_for
-from evoray.prompts.likelihoods import by_label, likeliest
+from evoray.prompts.likelihoods import begin_alike, by_label, likeliest
 from evoray.prompts.outcomes import Outcome
 from evoray.search.interfaces import Genome
 from evoray.spec.functions import imported
@@ -46,7 +47,10 @@ class Grading:
             grade = self._callers[self.spec.role_of(genome)] if self._callers else self._by_pipeline
             return await grade(genome, rows)
         role = self.spec.role_of(genome)
-        replies, shortened = await self._answers[role](genome, rows, words_of(genome, self.data))
+        words, is_remote = words_of(genome, self.data), not self.spec.roles()[role].embedded
+        if is_remote and self.spec.scoring == "labels" and (alike := begin_alike(list(words.values()))):
+            raise Unscorable(f"{listed(alike)} begin alike, and an endpoint's logprobs tell only the first token")
+        replies, shortened = await self._answers[role](genome, rows, words)
         return await self._graders[role].grade(replies, rows, shortened)
 
     async def logprobs(self, genome: Genome, rows: Sequence[Row], words: Sequence[str]) -> list[Mapping[str, float]]:
@@ -60,10 +64,9 @@ class Grading:
         """The outcomes once each label's offset is added. That asks no task model, and changes no cost."""
         tables = (dict(zip(self.data.labels, each.logprobs, strict=False)) for each in outcomes)
         replies = {place: likeliest(Reply(logprobs=table), bias) for place, table in enumerate(tables) if table}
-        changed = {place: reply for place, reply in replies.items() if reply.text != outcomes[place].answer}
         grader, mended = self._graders[self.spec.role_of(genome)], list(outcomes)
-        graded = await grader.grade(list(changed.values()), [rows[place] for place in changed]) if changed else []
-        for place, new in zip(changed, graded, strict=True):
+        graded = await grader.grade(list(replies.values()), [rows[place] for place in replies]) if replies else []
+        for place, new in zip(replies, graded, strict=True):
             costs = {name: outcomes[place].values[name] for name in COSTS}
             caveats = list(dict.fromkeys((*outcomes[place].caveats, *new.caveats)))
             mended[place] = replace(new, values={**new.values, **costs}, caveats=caveats)

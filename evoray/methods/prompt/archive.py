@@ -9,7 +9,6 @@ from evoray.methods.instructions import InstructionArchive
 from evoray.methods.prompt.brief import Attempt
 from evoray.methods.prompt.earlier import task_of
 from evoray.methods.prompt.lessons import shortened
-from evoray.methods.prompt.method import CALIBRATION
 from evoray.methods.prompt.pipeline import given_texts
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import cost_name, rows_of
@@ -23,6 +22,8 @@ from evoray.search.interfaces import Candidate, Generation, Genome, Stalled
 from evoray.search.racing import excess, presumed
 from evoray.storage.result import ChangedRow, Changes
 
+CALIBRATION, LABEL_WORDS = "calibration", "label words"
+"""The operators of a start with offsets for its labels, and of a child with other words for them."""
 CHANGED_ROWS = 50
 """The most fixed rows, and the most broken ones, that a result holds."""
 
@@ -47,7 +48,7 @@ class PromptArchive(InstructionArchive):
         self.spec = context.spec
         self.nearest: Sequence[Candidate] = ()
         """For each model the prompt that comes nearest to the constraints, and of those that meet them the best."""
-        self.generations = 0
+        self.generations, self.population = 0, list[Candidate]()
         self.rivals: list[Candidate] = []
         """The front of each model, or else its prompt that is nearest to the constraints. Its children race these."""
         self.failed: list[Attempt] = []
@@ -72,6 +73,7 @@ class PromptArchive(InstructionArchive):
 
     def add(self, generation: Generation) -> None:
         super().add(generation)
+        self.population = list(generation.population)
         self._born |= {child.id: child for child in generation.children}
         for child in (each for each in generation.children if each.reason and not each.score.error):
             parent, child = presumed(self._born[child.parents[0]]), presumed(child)
@@ -112,6 +114,14 @@ class PromptArchive(InstructionArchive):
     def calibrated_start(self) -> Candidate | None:
         calibrated = self.baselines.get("calibrated")
         return calibrated if calibrated and self.incumbent() == self.start and not self._excess(calibrated) else None
+
+    def hopefuls(self) -> list[Candidate]:
+        leaders = self.non_dominated([presumed(each) for each in self.population])
+        return [each for each in leaders if "forecast" in each.score.details]
+
+    def worded(self) -> set[str]:
+        """The ids of the prompts that have had a child with label words."""
+        return {each.parents[0] for each in self._born.values() if each.operator == LABEL_WORDS}
 
     def has_challenger(self) -> bool:
         """Whether a member is better on validation than the incumbent and the calibrated start."""

@@ -136,8 +136,9 @@ class Brief:
         values = [f"{name.rpartition(':')[2]} {value:.3f}" for name, value in score.values.items() if name not in COSTS]
         values += [f"{score.values['tokens']:.0f} tokens a row"] if "tokens" in score.values else []
         caveats = "".join(f" {count} rows: {reason}." for reason, count in score.caveats.items())
+        source = "As forecast from" if "forecast" in score.details else "On"
         aim = f"The metric that counts is {measured(self.spec)[0].rpartition(':')[2]}."
-        return f"On {score.rows} rows: {', '.join(values)}.{caveats} {aim}"
+        return f"{source} {score.rows} rows: {', '.join(values)}.{caveats} {aim}"
 
 
 def _combinations(data: Dataset) -> list[str]:

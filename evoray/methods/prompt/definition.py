@@ -21,10 +21,10 @@ from evoray.formatting import counted, listed
 from evoray.methods.instructions import GROWTH, OPERATOR_CURE, first_prompt, say_starts
 from evoray.methods.prompt import task
 from evoray.methods.prompt.answers import pipeline_of
-from evoray.methods.prompt.archive import PromptArchive, ratings_of
+from evoray.methods.prompt.archive import CALIBRATION, PromptArchive, ratings_of
 from evoray.methods.prompt.earlier import read_earlier, with_members, without_examples
 from evoray.methods.prompt.evolution import PromptEvolution
-from evoray.methods.prompt.method import CALIBRATION, founders_of
+from evoray.methods.prompt.method import founders_of
 from evoray.methods.prompt.pipeline import Pipeline
 from evoray.methods.prompt.race import FINALISTS, rows_a_child, rungs_of, whole_rows
 from evoray.methods.prompt.spec import PromptSpec

@@ -1,9 +1,8 @@
 """The search of a `prompt` run, wired to wherever its answers come from."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
-from evoray.engine import Context, Evolution, Services
+from evoray.engine import Context, Evolution, Forecast, Services
 from evoray.methods.prompt.answers import Grading
 from evoray.methods.prompt.archive import PromptArchive
 from evoray.methods.prompt.method import WRITTEN, method_of
@@ -31,7 +30,7 @@ class PromptEvolution(Evolution):
     def method(self) -> Method:
         spec, archive, ask = self.spec, self.archive, self.services.asks["operator"]
         writer = Operators(ask, archive.data, spec.operator.temperature, False, spec.examples)
-        return method_of(spec, writer, self.problem, lambda: archive.failed, archive.state or {})
+        return method_of(spec, writer, self.problem, archive)
 
     async def score_on(self, member: Candidate, split: str) -> Score:
         places = list(range(self.confirmation_rows))
@@ -44,24 +43,27 @@ class PromptEvolution(Evolution):
     def is_written(self, child: Candidate) -> bool:
         return child.operator in WRITTEN
 
-    async def before_generation(self, number: int, affordable: Callable[[], float]) -> None:
-        await self.problem.prepare(number, self.archive.rivals, affordable)
+    async def before_generation(self, number: int, forecast: Forecast) -> None:
+        await self.problem.prepare(number, self.archive.rivals, forecast)
         if not number and not self.spec.pipeline:
             await check_starts(self.spec, self.scorer.first_outcomes)
 
-    def wind_up(self) -> bool:
+    def has_put_off_scores(self) -> bool:
+        return self.problem.has_put_off_finals
+
+    def wind_up(self) -> None:
         self.problem.is_over = True
-        return self.problem.is_short
 
     async def before_confirmation(self, spare_rows: int) -> None:
         """The number of rows is fixed before any is scored, and recorded, so that no result can bear on it."""
         name, data = f"confirmation rows after generation {self.archive.generations}", self.archive.data
-        total = confirmed(self.spec) * confirmation_rows(data) + spare_rows
-        # The calibrated start shares the start's calls, so it may be that no other prompt needs any.
-        is_alone = spare_rows and not (self.spec.tolerance or self.archive.has_challenger())
-        rows = min(len(data.splits["confirmation"]), total // (1 if is_alone else confirmed(self.spec)))
-        self.confirmation_rows = self.journal.fact(name, rows)
-        self.journal.set_fact(name, self.confirmation_rows)
+        if not self.journal.fact(name):
+            # The calibrated start shares the start's calls, so without a challenger only one prompt needs any.
+            is_alone = spare_rows > 0 and not (self.spec.tolerance or self.archive.has_challenger())
+            total = confirmed(self.spec) * confirmation_rows(data) + spare_rows
+            rows = total // (1 if is_alone else confirmed(self.spec))
+            self.journal.set_fact(name, min(rows, len(data.splits["confirmation"])))
+        self.confirmation_rows = self.journal.fact(name)
 
     async def after_test(self) -> None:
         """Set the recommended prompt's answers on validation beside the start's. Both are recorded already."""

@@ -3,7 +3,8 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -12,16 +13,18 @@ from evoray.endpoints.chat import Request
 from evoray.methods.prompt.rewriting import named_in
 from evoray.methods.prompt.scoring import Scorer
 from evoray.prompts import replies, requests
+from evoray.prompts.genome import words_of
 from evoray.prompts.likelihoods import Table, begin_alike, label_shares, soft_answers
 from evoray.prompts.operators import Operators
-from evoray.search.interfaces import Candidate, Genome, Rejected
+from evoray.search.interfaces import Candidate, Reasoned, Rejected
 
 NAME = re.compile(r"[^\W\d_]{2,20}(?:[ /-][^\W\d_]{2,20})?")
 """What may stand for a label: one word or two."""
 REPLIES, REPLY_TOKENS, NAMES = 2, 16, 4
 """How often the operator model is asked about each label, the tokens of a reply, and the most names that are taken."""
 STARTS, SWEEPS = 3, 2
-"""The choice is a coordinate ascent, from the labels, from their second words and from their third."""
+TRUST = 0.5
+"""The share of their lead on the rows that chose them which new words are expected to keep."""
 
 
 class LabelWords:
@@ -29,7 +32,7 @@ class LabelWords:
         self.writer, self.scorer, self.spec, self.labels = writer, scorer, scorer.spec, writer.data.labels
         self._asking, self._known = asyncio.Lock(), list[list[str]]()
 
-    async def choose(self, parent: Candidate, rng: Generator) -> Genome:
+    async def choose(self, parent: Candidate, rng: Generator) -> Reasoned:
         """The parent with the words that do best together on a few train rows."""
         async with self._asking:
             options = self._known = self._known or await self._options()
@@ -37,11 +40,14 @@ class LabelWords:
         table, truths = await self.scorer.word_table(parent.genome, words)
         if not truths:
             raise Rejected("no train row was answered")
-        best = self._best(table, truths, [list(map(words.index, own)) for own in options])
+        accuracy = partial(self._accuracy, table, truths)
+        best = _ascended(accuracy, [list(map(words.index, own)) for own in options])
         chosen = {label: words[place] for label, place in zip(self.labels, best, strict=True) if words[place] != label}
-        return {name: each for name, each in parent.genome.items() if name != "words"} | (
-            {"words": chosen} if chosen else {}
-        )
+        genome = {name: each for name, each in parent.genome.items() if name != "words"}
+        old = [
+            words.index(w if w in words else label) for label, w in words_of(parent.genome, self.writer.data).items()
+        ]
+        return Reasoned(genome | ({"words": chosen} if chosen else {}), lead=TRUST * (accuracy(best) - accuracy(old)))
 
     async def _options(self) -> list[list[str]]:
         """Each label and its other names, for an embedded model also with capitals. No two labels share a word."""
@@ -67,16 +73,17 @@ class LabelWords:
             names += replies.visible(reply).text.split(",")[: -1 if reply.cut_off else None]
         return [name for name in dict.fromkeys(each.strip(" .").lower() for each in names) if NAME.fullmatch(name)]
 
-    def _best(self, table: Table, truths: Sequence[int], options: Sequence[Sequence[int]]) -> list[int]:
-        """A column of the table for each label, among its `options`."""
+    def _accuracy(self, table: Table, truths: Sequence[int], columns: list[int]) -> float:
         shares = label_shares(self.writer.data) if self.spec.calibrate else None
+        return float(soft_answers(table[:, columns], truths, shares)[np.arange(len(truths)), truths].mean())
 
-        def accuracy(columns: list[int]) -> float:
-            return float(soft_answers(table[:, columns], truths, shares)[np.arange(len(truths)), truths].mean())
 
-        def ascended(columns: list[int]) -> list[int]:
-            for label, own in [*enumerate(options)] * SWEEPS:
-                columns = max(([*columns[:label], each, *columns[label + 1 :]] for each in own), key=accuracy)
-            return columns
+def _ascended(accuracy: Callable[[list[int]], float], options: Sequence[Sequence[int]]) -> list[int]:
+    """One of each label's `options`, by a coordinate ascent from all first ones, all second ones and so on."""
 
-        return max((ascended([own[min(n, len(own) - 1)] for own in options]) for n in range(STARTS)), key=accuracy)
+    def ascent(columns: list[int]) -> list[int]:
+        for label, own in [*enumerate(options)] * SWEEPS:
+            columns = max(([*columns[:label], each, *columns[label + 1 :]] for each in own), key=accuracy)
+        return columns
+
+    return max((ascent([own[min(n, len(own) - 1)] for own in options]) for n in range(STARTS)), key=accuracy)

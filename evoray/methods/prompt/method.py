@@ -1,13 +1,14 @@
 """The search of the `prompt` recipe: its founders, and which operator suits which parents."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from numpy.random import Generator
 
-from evoray.methods.prompt.brief import Attempt, Brief
+from evoray.methods.prompt.archive import CALIBRATION, LABEL_WORDS, PromptArchive
+from evoray.methods.prompt.brief import Brief
 from evoray.methods.prompt.editing import Editor, differences
 from evoray.methods.prompt.label_words import LabelWords
 from evoray.methods.prompt.lessons import Mistakes, some_wrong_rows
@@ -25,37 +26,47 @@ from evoray.prompts.task import MANY_LABELS
 from evoray.search.adaptive import Adaptive, Operator
 from evoray.search.budget import Exhausted
 from evoray.search.interfaces import GIVEN, Birth, Candidate, Genome, Rejected, digest
+from evoray.search.racing import presumed
 
 FOCUS = 0.8
 """The share of parents that are among the most accurate, since that end of the front is the hard one."""
 REFLECTIONS = 0.7
 """The share of births that are reflections, where the operator is capable."""
-WRITTEN = ("reflection", "added rule", "rephrasing", "question", "label words", "shortening", "crossover")
+WRITTEN = ("reflection", "added rule", "rephrasing", "question", "shortening", "crossover")
 """The operators whose children the operator model writes."""
-CALIBRATION = "calibration"
-"""The operator of a founder that is a start with offsets for its labels."""
 
 
-def method_of(
-    spec: PromptSpec, writer: Operators, race: Race, failed: Callable[[], Sequence[Attempt]], record: Any
-) -> Adaptive:
+def method_of(spec: PromptSpec, writer: Operators, race: Race, archive: PromptArchive) -> Adaptive:
     editor, mistakes = Editor(writer.data, writer.pool, spec.examples, spec.protected()), race.scorer.mistakes
     rewriter = Rewriter(writer, editor, mistakes, spec.operator.embedded)
     if spec.has_full_brief():
-        operators = _for_a_capable_model(Reflector(writer, editor, race, Brief(spec, writer.data), failed))
+        operators = _for_a_capable_model(
+            Reflector(writer, editor, race, Brief(spec, writer.data), lambda: archive.failed)
+        )
     else:
         operators = _for_a_small_model(rewriter)
     operators += _for_label_scoring(spec, rewriter, race.scorer) + _without_a_model(spec, editor, writer, mistakes)
     operators = [replace(each, make=partial(_if_affordable, each.make)) for each in operators]
 
     # Each model is a niche, or one that does badly with the start would never get a prompt that suits it.
-    settings = spec.population, race.offspring, record, spec.limits(), FOCUS, model_of
-    return Raced(founders_of(spec), operators, objectives_of(spec), *settings, race=race)
+    settings = spec.population, race.offspring, archive.state or {}, spec.limits(), FOCUS, model_of
+    return Raced(founders_of(spec), operators, objectives_of(spec), *settings, race=race, worded=archive.worded)
 
 
 @dataclass(kw_only=True)
 class Raced(Adaptive):
     race: Race
+    worded: Callable[[], Collection[str]]
+    """The ids of the prompts for which label words have been chosen."""
+
+    def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
+        """Label words gain most of all changes, so each new leader gets them, beside the births that are drawn."""
+        births, leader = super().propose(population, rng), max(map(presumed, population), key=self._quality)
+        for each in self.operators if births else ():
+            if each.name == LABEL_WORDS and each.suits(leader) and leader.id not in self.worded():
+                self._asked[each.name] += 1
+                births.append(Birth(each.name, (leader,), partial(each.make, leader)))
+        return births
 
     async def screen(self, parents: Sequence[Candidate], children: list[Candidate]) -> list[Candidate]:
         return await self.race.screen(parents, children)
@@ -68,6 +79,9 @@ class Raced(Adaptive):
         latest = list({digest(each.genome): each for each in (*parents, *children)}.values())
         return super().select([], [each for each in latest if each.genome.get("calibrated")] or latest, rng)
 
+    def _quality(self, candidate: Candidate) -> float:
+        return candidate.score.values[self.objectives[0].name]
+
 
 def founders_of(spec: PromptSpec) -> list[Birth]:
     """The starts, each of them calibrated and on the other models, and what `start_from` has brought."""
@@ -76,8 +90,10 @@ def founders_of(spec: PromptSpec) -> list[Birth]:
     named = [*((each, GIVEN) for each in starts), *((each | flag, CALIBRATION) for each in starts)]
     named += [(each | flag, "other model") for each in moved]
     named += [(each.genome() | flag, "earlier run") for each in spec.inherited]
-    first = {digest(genome): Birth.of(genome, operator) for genome, operator in reversed(named)}
-    return [first[name] for name in dict.fromkeys(digest(genome) for genome, _ in named)]
+    births: dict[str, Birth] = {}
+    for genome, operator in named:
+        births.setdefault(digest(genome), Birth.of(genome, operator))
+    return list(births.values())
 
 
 async def _if_affordable(make: Callable[..., Awaitable[Any]], *arguments: object) -> Any:
@@ -130,8 +146,10 @@ def _for_label_scoring(spec: PromptSpec, rewriter: Rewriter, scorer: Scorer) -> 
 
     question = Operator("question", rewriter.ask_anew, 1, is_plain, weight=5)
     choose = LabelWords(rewriter.writer, scorer).choose
-    words = Operator("label words", choose, 1, lambda parent: parent.operator != "label words", weight=3)
-    return [question] * ("definition" in spec.starts()[0]) + [words] * (len(data.labels) <= MANY_LABELS)
+    words = Operator(LABEL_WORDS, choose, 1, lambda parent: parent.operator != LABEL_WORDS, weight=0.5)
+    return [question] * ("definition" in spec.starts()[0]) + [words] * (
+        len(data.labels) <= MANY_LABELS and spec.scores_every_label(data)
+    )
 
 
 def _without_a_model(spec: PromptSpec, editor: Editor, writer: Operators, mistakes: Mistakes) -> list[Operator]:

@@ -1,7 +1,7 @@
 """Which child is scored on which validation rows, and how large a generation the budget allows."""
 
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,8 @@ from itertools import chain, pairwise
 import numpy as np
 
 from evoray.data.dataset import Dataset
+from evoray.engine.forecast import FEWEST_RACED, Forecast
+from evoray.methods.prompt.lessons import Mistake
 from evoray.methods.prompt.prediction import Anchor
 from evoray.methods.prompt.scoring import LESSON_ROWS, Blocks, Scorer, in_blocks
 from evoray.methods.prompt.spec import PromptSpec
@@ -30,19 +32,21 @@ FINALISTS = 2
 """The most prompts of a generation that are scored in full."""
 ROOMY = 10
 """A budget with room for fewer full scores is short. It keeps them for its end, and until then goes by forecasts."""
+CREDIT = 0.015
+"""The lead that is expected of a child for each mistake that it mends. Its race then corrects that."""
 DEPTH = 8
 """A generation takes one in so many of the children that the budget has room for, since gains add up by descent."""
 
 
 def rungs_of(spec: PromptSpec, data: Dataset, is_short: bool = False) -> list[int]:
     """The rows of each rung. No rung at all means that every child is scored in full."""
-    rows = len(data.splits["validation"]) * spec.racing
+    rows = len(data.splits["validation"]) if spec.racing else 0
     if spec.calibrate:
         # With the shifts taken out, prompts differ too little for few rows.
         return racing.rungs(FIRST_ROWS, rows)
-    if is_short:
-        return racing.rungs(FEW_ROWS, rows)[: 1 + spec.scores_every_label(data)]
-    return racing.rungs(FEW_ROWS if spec.scores_every_label(data) else FIRST_ROWS, rows)
+    if spec.scores_every_label(data):
+        return racing.rungs(FEW_ROWS, rows)[: 2 if is_short else None]
+    return racing.rungs(FEW_ROWS, rows)[:1] if is_short else racing.rungs(FIRST_ROWS, rows)
 
 
 def whole_rows(spec: PromptSpec, data: Dataset) -> int:
@@ -59,25 +63,22 @@ def rows_a_child(spec: PromptSpec, data: Dataset, is_short: bool = False) -> flo
 class Race:
     """It is the search's problem, whose `score` is the first rung. `screen` then runs the others, and the finals."""
 
+    budget: Forecast
+
     def __init__(self, spec: PromptSpec, data: Dataset, scorer: Scorer) -> None:
         self.spec, self.data, self.scorer = spec, data, scorer
-        self.whole, self.child = whole_rows(spec, data), rows_a_child(spec, data)
         self.number, self.rivals, self.steps = 0, list[Candidate](), list[Blocks]()
         self.anchors: dict[str | None, Anchor] = {}
-        self.is_short = self.is_over = False
-        self.parents: dict[str, Candidate] = {}
-        self.affordable: Callable[[], float] = lambda: math.inf
-        self.finalists = FINALISTS
+        self.is_short = self.is_over = self.has_put_off_finals = False
+        self.finalists, self._unscorable = FINALISTS, set[str]()
 
-    async def prepare(self, number: int, rivals: Sequence[Candidate], affordable: Callable[[], float]) -> None:
+    async def prepare(self, number: int, rivals: Sequence[Candidate], budget: Forecast) -> None:
         """Each model's best of the `rivals` is its anchor. The rungs begin at another row in each generation."""
-        self.number, self.rivals, self.affordable, self.anchors = number, list(rivals), affordable, {}
-        self.finalists = int(min(max(FINALISTS, len(self.spec.models)), max(1, affordable())))
-        size = len(self.data.splits["validation"])
+        self.number, self.rivals, self.budget, self.anchors = number, list(rivals), budget, {}
+        self.is_short = budget.children() < ROOMY
+        self.finalists = int(min(max(FINALISTS, len(self.spec.models)), max(1, budget.children())))
+        size, rungs = len(self.data.splits["validation"]), rungs_of(self.spec, self.data, self.is_short)
         order = np.roll(np.arange(size), np.random.default_rng([self.spec.seed, number]).integers(size)).tolist()
-        self.is_short = affordable() < ROOMY
-        rungs = rungs_of(self.spec, self.data, self.is_short)
-        self.child = rows_a_child(self.spec, self.data, self.is_short)
         self.steps = [in_blocks(order[start:end]) for start, end in pairwise([0, *rungs])]
         for best, *_ in by_niche(rivals, model_of) if rungs else ():
             # Its unanswered rows are asked again after a resume, which a cap or a new fault may prevent.
@@ -88,38 +89,50 @@ class Race:
                 )
 
     def offspring(self) -> int:
+        """The first generation is not so small that one unlucky operator could leave it without a child."""
         if self.is_over:
             return 0
-        if not self.anchors:
-            return int(min(self.spec.population, max(1, self.affordable())))
-        children = max(0, self._spare()) / self.child
-        return int(max(1, min(self.spec.population, children, max(2, children / DEPTH))))
+        room = self._spare_children() if self.anchors else self.budget.children()
+        wanted = min(room, max(2, room / DEPTH)) if self.anchors else room
+        return int(min(self.spec.population, max(wanted, FEWEST_RACED if self.anchors and self.number == 1 else 1)))
+
+    async def lead_on(self, genome: Genome, wrong: Sequence[Mistake]) -> float:
+        """The lead that is expected of a child for the mistakes that it mends. Log-probabilities tell more."""
+        if not (wrong and self.anchors) or self.spec.scores_every_label(self.data):
+            return 0
+        with suppress(Unscorable):
+            return CREDIT * await self.scorer.gain(genome, wrong)
+        return 0
 
     async def score(self, genome: Genome) -> Score:
         return await self._within_budget(self._first_rung(genome), Score(dropped=True))
 
     async def screen(self, parents: Sequence[Candidate], children: Sequence[Candidate]) -> list[Candidate]:
         """Each child gets a forecast, by which it may breed. A parent that has no more than that may be a finalist."""
-        self.parents = {each.id: racing.presumed(each) for each in parents}
+        forecast = partial(self._forecast, {each.id: racing.presumed(each) for each in parents})
         begun = [each for each in children if each.score.dropped and each.score.rows]
-        racers = await racing.rescored(begun, self._forecast)
+        racers = await racing.rescored(begun, partial(forecast, ()))
         raced = {each.id: each for each in (*children, *racers)}
         for step in self.steps[1:]:
             racers = self._promising(racers, [*self.rivals, *parents], 1 / racing.FACTOR)
-            if len(racers) * sum(map(len, step)) > self._spare():
+            if len(racers) * sum(map(len, step)) > self._spare_rows():
                 break
-            racers = await racing.rescored(racers, partial(self._forecast, step=step))
+            racers = await racing.rescored(racers, partial(forecast, step))
             raced |= {each.id: each for each in racers}
-        chosen = self._finalists([*raced.values(), *parents])
+        chosen = self._finalists([*raced.values(), *(each for each in parents if each.id not in self._unscorable)])
         finalists = {each.id: each for each in await racing.rescored(chosen, self._final)}
+        self._unscorable |= {name for name, each in finalists.items() if each.score.error}
         done = [finalists.pop(name, each) for name, each in raced.items()]
         # Births that were rejected have left gaps among the ids, so those of the parents come after all.
-        promoted = enumerate((each for each in finalists.values() if each.score.values), self.spec.population)
+        promoted = enumerate((each for each in finalists.values() if not each.score.dropped), self.spec.population + 1)
         return done + [replace(each, id=f"g{self.number}-{n}", generation=self.number) for n, each in promoted]
 
-    def _spare(self) -> float:
+    def _spare_rows(self) -> float:
         """The rows that the budget has room for beyond those of the finalists."""
-        return (self.affordable() - self.finalists) * self.whole
+        return (self.budget.children() - self.finalists) * whole_rows(self.spec, self.data)
+
+    def _spare_children(self) -> float:
+        return self._spare_rows() / rows_a_child(self.spec, self.data, self.is_short)
 
     def _promising(self, racers: Sequence[Candidate], rivals: Sequence[Candidate], share: float) -> list[Candidate]:
         """The racers that promise to add to the front of their model's `rivals`, up to a `share` of them."""
@@ -130,12 +143,12 @@ class Race:
         return interleaved(niches)
 
     def _finalists(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        is_ending = self.is_over or self.number == self.spec.last_generation or self._spare() < 2 * self.child
-        if self.is_short and not is_ending:
-            return []
         best = self._promising(candidates, self.rivals, 1)[: self.finalists]
-        costs = np.cumsum([self.whole - each.score.rows for each in best])
-        return best[: np.count_nonzero(costs <= self.affordable() * self.whole)]
+        is_ending = self.is_over or self.number == self.spec.last_generation or self._spare_children() < 2
+        self.has_put_off_finals = bool(best) and self.is_short and not is_ending
+        while best and (self.has_put_off_finals or not self.budget.reserves_for(list(map(racing.presumed, best)))):
+            best.pop()
+        return best
 
     async def _final(self, finalist: Candidate) -> Score:
         blocks = finalist.score.details["blocks"]
@@ -151,25 +164,28 @@ class Race:
         outcomes = await self.scorer.outcomes(genome, "validation", self.steps[0])
         return Score(rows=len(outcomes), details={"blocks": self.steps[0]}, dropped=True)
 
-    async def _forecast(self, child: Candidate, step: Blocks = ()) -> Score:
+    async def _forecast(self, parents: Mapping[str, Candidate], step: Blocks, child: Candidate) -> Score:
         """The child's score once it has had the rows of this `step` too."""
+        blocks = [*child.score.details["blocks"], *step]
+        return await self._within_budget(self._predicted(child, parents[child.parents[0]], blocks), child.score)
 
-        async def forecast() -> Score:
-            blocks, names = [*child.score.details["blocks"], *step], self.scorer.names
-            outcomes = await self.scorer.outcomes(child.genome, "validation", blocks)
-            if (seen := score_of(outcomes, names)).error:
-                return seen
-            anchor, places = self.anchors[model_of(child.genome)], sorted(chain.from_iterable(blocks))
-            parent = self.parents[child.parents[0]]
-            like = parent.score.values if model_of(parent.genome) == model_of(child.genome) else anchor.values
-            # All values are forecast, since a resume may add a constraint on any.
-            expected = {name: like.get(name, value) for name, value in anchor.values.items() if name in seen.values}
-            expected[names[0]] += child.lead
-            details = {"forecast": anchor.predict(dict(zip(places, outcomes, strict=True)), expected), "blocks": blocks}
-            details |= {name: seen.details[name] for name in ("mistakes", "confusions")}
-            return Score(rows=len(places), caveats=seen.caveats, details=details, dropped=True)
-
-        return await self._within_budget(forecast(), child.score)
+    async def _predicted(self, child: Candidate, parent: Candidate, blocks: Blocks) -> Score:
+        outcomes, metric = await self.scorer.outcomes(child.genome, "validation", blocks), self.scorer.names[0]
+        if (seen := score_of(outcomes, self.scorer.names)).error:
+            return seen
+        anchor, places = self.anchors[model_of(child.genome)], sorted(chain.from_iterable(blocks))
+        like = parent.score.values if model_of(parent.genome) == model_of(child.genome) else anchor.values
+        # All values are forecast, since a resume may add a constraint on any.
+        expected = {name: like.get(name, value) for name, value in anchor.values.items() if name in seen.values}
+        expected[metric] += child.lead
+        forecast = anchor.predict(dict(zip(places, outcomes, strict=True)), expected)
+        if child.lead and anchor.has_logprobs:
+            # Other label words do more than shift the labels, which only their own train rows have shown.
+            forecast[metric] = max(forecast[metric], expected[metric])
+        details = {"forecast": forecast, "blocks": blocks, "mistakes": seen.details["mistakes"]}
+        # These outcomes have no offsets, so a calibrated prompt's confusions would be those that it does not make.
+        details |= {} if self.spec.calibrate else {"confusions": seen.details["confusions"]}
+        return Score(rows=len(places), caveats=seen.caveats, details=details, dropped=True)
 
     async def _within_budget(self, scoring: Awaitable[Score], otherwise: Score) -> Score:
         """A cap ends only this child's race, since its siblings may be finished and are worth keeping."""

@@ -1,7 +1,6 @@
 """The operators for a capable model. Each gives it a full brief, and gets back one change with its reason."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from numpy.random import Generator
@@ -15,7 +14,6 @@ from evoray.methods.prompt.placing import homes_of_rules
 from evoray.methods.prompt.proposals import applied
 from evoray.methods.prompt.race import Race
 from evoray.prompts.genome import evolving, texts_of
-from evoray.prompts.grading import Unscorable
 from evoray.prompts.operators import Operators, pick
 from evoray.search.interfaces import Candidate, Reasoned, Rejected
 
@@ -24,8 +22,6 @@ MISTAKES, BLOCKS, ATTEMPTS = 8, 3, 10
 NEW_WORDS = 3
 """A mate with fewer words that the parent lacks has no idea to bring over."""
 REPLY_TOKENS = 500
-CREDIT = 0.015
-"""The lead that is expected of a child for each mistake that it mends. Its race then corrects that."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +40,7 @@ class Reflector:
         # A pipeline that blames parts by name has them changed as often as it blames them.
         blamed = [name for _, outcome in wrong for name in outcome.remarks if name in evolving(parent.genome)]
         child = await self._proposal("reflection", parent, blamed, rng, wrong)
-        with suppress(Unscorable):
-            child = replace(child, lead=CREDIT * await scorer.gain(child.genome, wrong) if wrong else 0)
-        return child
+        return replace(child, lead=await self.race.lead_on(child.genome, wrong))
 
     async def shorten(self, parent: Candidate, rng: Generator) -> Reasoned:
         free = [name for name, _ in self.editor.stretches(parent.genome)]

@@ -113,7 +113,7 @@ class Scorer:
     async def gain(self, genome: Genome, wrong: Sequence[tuple[Row, Outcome]]) -> float:
         """How much more a child scores in all on train rows that its parent got wrong."""
         places = {self.data.splits["lessons"].index(row): outcome for row, outcome in wrong}
-        outcomes = await self.outcomes(genome, "lessons", [sorted(places)], await self.bias(genome))
+        outcomes = await self.outcomes(genome, "lessons", [sorted(places)])
         pairs = zip(outcomes, (places[place] for place in sorted(places)), strict=True)
         return sum(mark(new, self.names[0]) - mark(old, self.names[0]) for new, old in pairs if not new.unanswered)
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import NonNegativeInt, model_validator
 
 from evoray.data.dataset import Dataset
+from evoray.errors import InputError
 from evoray.methods.prompt.messages import Inherited, Message, Verbatim, chat_genome
 from evoray.prompts.genome import model_of, texts_of
 from evoray.prompts.task import MANY_LABELS
@@ -79,7 +80,8 @@ class PromptSpec(TaskSpec):
 
     def scores_every_label(self, data: Dataset) -> bool:
         """Whether replies have all labels' log-probabilities. Many labels make that slow for an embedded model."""
-        return self.scoring == "labels" and (bool(self.calibrate) or len(data.labels) <= MANY_LABELS)
+        is_few = len(data.labels) <= MANY_LABELS
+        return self.scoring == "labels" and self.match == "label" and (is_few or bool(self.calibrate))
 
     def limits(self) -> dict[str, tuple[float, float]]:
         return {
@@ -138,11 +140,14 @@ class PromptSpec(TaskSpec):
         return super().implied_changes(given) | each
 
     def on_another_model(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
-        """An endpoint scores labels and is calibrated only if the run's own was, or if that is asked for."""
+        """An endpoint scores labels only if the run's own did, or if that is asked for."""
+        if given.get("calibrate") and not self.calibrate:
+            raise InputError("calibrate: this run's prompts are not calibrated. Begin a new run with start_from.")
         if (values := super().on_another_model(given)) and values["scoring"] == "generate":
-            if given.get("calibrate") or given.get("scoring", self.is_embedded() or self.scoring) == "labels":
-                return values | {"scoring": "labels"}
-            return values | {"calibrate": False}
+            scoring = given.get("scoring", "generate" if self.is_embedded() else self.scoring)
+            return values | (
+                {"scoring": "labels"} if given.get("calibrate") or scoring == "labels" else {"calibrate": False}
+            )
         return values
 
     def _choices(self) -> dict[str, Model]:
@@ -200,8 +205,8 @@ class PromptSpec(TaskSpec):
         check_distinct(self, "objectives", "frozen")
         if self.generations is None and not self.budget.given():
             raise ValueError("generations: expected a number, since no budget ends the search")
-        if self.calibrate and (self.pipeline or self.scoring == "generate"):
-            raise ValueError("calibrate=true needs scoring=labels, and so neither scoring=generate nor a pipeline")
+        if self.calibrate and (self.pipeline or self.scoring == "generate" or self.match not in (None, "label")):
+            raise ValueError("calibrate=true needs scoring=labels and match=label, and no pipeline")
         for name, (low, high) in self.limits().items():
             if low > high:
                 raise ValueError(f"constraints.{name}: min is above max")

@@ -71,7 +71,8 @@ def _for_a_model(spec: PromptSpec, data: Dataset) -> PromptSpec:
             f"The labels {listed(alike)} begin alike, and an endpoint's logprobs tell only a reply's first token. "
             "Give them other words with data.labels, or leave out calibrate and scoring."
         )
-    calibrate = resolved.scoring == "labels" and spec.is_embedded() if spec.calibrate is None else spec.calibrate
+    is_usual = resolved.scoring == "labels" and resolved.match == "label" and spec.is_embedded()
+    calibrate = is_usual if spec.calibrate is None else spec.calibrate
     is_text = not spec.match and resolved.match == "exact" and not data.options
     prose = is_text and median(word_count(data.accepted(row)[0]) for row in data.splits["train"]) > 3
     objectives = spec.objectives or [*(spec.rubrics or ["rougeL" if prose else "accuracy"]), "cost"]

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evoray.engine import Context, Evolution, Host, MemoryNeed, Services, parameter_memory
+from evoray.engine import Context, Evolution, Forecast, Host, MemoryNeed, Services, parameter_memory
 from evoray.methods.weights.archive import WeightArchive
 from evoray.methods.weights.weight_store import WeightStore
 from evoray.models import hub
@@ -53,7 +53,7 @@ class WeightEvolution(Evolution):
             return Score()
         return score
 
-    async def before_generation(self, number: int, affordable: Callable[[], float]) -> None:
+    async def before_generation(self, number: int, forecast: Forecast) -> None:
         await self._compute_frozen("train", "validation")
 
     async def before_commit(self, generation: Generation) -> None:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import evoray
+from evoray.engine import sweeps
 from evoray.engine.specs import read_spec
 from tests.methods.prompt.support import billed, chance
 from tests.support import is_operator, last_turn
@@ -74,3 +75,31 @@ def test_a_constraint_that_a_resume_adds_holds_for_parents_that_have_only_a_fore
     )
     resumed = evoray.resume(tmp_path / "run", {"generations": 2, "constraints.length.max": 100}, quiet=True)
     assert resumed.generations == 2 and all(each.validation["length"] <= 100 for each in resumed.front)
+
+
+def test_a_cap_on_tokens_has_room_to_confirm_and_test_a_winner_far_longer_than_the_start(spec, endpoint, tmp_path):
+    def wordy(body):
+        text = sorter(body)[1]["choices"][0]["message"]["content"]
+        return billed(body, text.replace(".</add>", " and so on" * 8 + ".</add>"))
+
+    endpoint.answer, limit = wordy, {"validation": 100, "test": 100}
+    result = evoray.run(
+        "prompt", spec | {"budget.tokens": 60_000, "data.limit": limit}, out=tmp_path / "run", quiet=True
+    )
+    assert result.best.test["tokens"] > 2 * result.baseline.test["tokens"] and result.gain.low > 0
+    assert 50_000 < result.usage.tokens <= 60_000
+
+
+def test_a_tolerance_that_the_cap_has_no_room_for_leaves_the_confirmed_prompt(spec, tmp_path):
+    before = evoray.run("prompt", spec | {"budget.calls": 1000}, out=tmp_path / "run", quiet=True)
+    after = evoray.resume(tmp_path / "run", {"tolerance": 0.2}, quiet=True)
+    assert after.recommended == before.recommended != before.baseline.id
+
+
+def test_a_trial_of_a_sweep_sizes_its_splits_to_its_own_part_of_the_budget(spec, tmp_path, monkeypatch):
+    begun = []
+    monkeypatch.setattr("evoray.engine.sweeps._run_unfinished", lambda sweep, *_: begun.append(sweep))
+    sweeps.begin("prompt", spec | {"budget.calls": 3000}, {}, 3, 1, tmp_path / "sweep")
+    assert [(e.spec["data"]["limit"]["test"], e.spec["budget"]["calls"]) for e in begun[0].trials.values()] == [
+        (100, 3000)
+    ] * 3

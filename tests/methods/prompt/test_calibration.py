@@ -130,6 +130,7 @@ def test_new_rows_are_scored_with_the_offsets_of_the_run(run, endpoint, tmp_path
     endpoint.calls.clear()
     again = evoray.evaluate(tmp_path / "run", {"data.path": tmp_path / "new.jsonl"}, quiet=True)
     assert again.best.label_bias == result.best.label_bias and len(endpoint.calls) == 20
+    assert again.baselines["calibrated"].test == again.best.test
 
 
 def test_an_endpoint_is_not_asked_for_logprobs_unless_the_user_chooses_that(run, endpoint):
@@ -146,6 +147,7 @@ def test_an_endpoint_without_logprobs_ends_the_run_at_its_first_rows(run, endpoi
     ("setting", "message"),
     [
         ("scoring=generate", "needs scoring=labels"),
+        ("match=exact", "and match=label"),
         ("data.labels={shipping: billed}", "'billed', 'billing' begin alike"),
     ],
 )
