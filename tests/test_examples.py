@@ -136,7 +136,7 @@ def test_the_project_of_two_models_scores_both(endpoint):
     small = {"generations: 3": f"generations: 0\noperator: {{name: my-model, base_url: '{endpoint.url}'}}"}
     small |= {"validation: 64": "validation: 20, test: 20, train: 40", "scoring: generate": "scoring: labels"}
     shown = follow("two-models", endpoint, changes=names | small)
-    assert "flan-t5-small" in shown and "cost of 1,000 rows" in shown and "Used: 2 candidates" in shown
+    assert "flan-t5-small" in shown and "cost of 1,000 rows" in shown and "Used: 3 candidates" in shown
 
 
 @pytest.mark.long

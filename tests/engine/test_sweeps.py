@@ -18,7 +18,7 @@ from tests.support import EVORAY, KEY, arguments, outcome
 
 @pytest.mark.long
 def test_an_interrupted_sweep_resumes_within_one_budget_and_ends_with_mean_and_spread(endpoint, cli, tmp_path):
-    spec, out = spec_of(endpoint, generations=3, budget={"calls": 8000}), tmp_path / "out"
+    spec, out = spec_of(endpoint, generations=3, budget={"calls": 24_000}), tmp_path / "out"
     spec["model"]["api_key_env"] = "OPENAI_API_KEY"
     words = ["sweep", "prompt", *arguments(spec), "--grid", "examples=[0,2]", "--seeds", "2", "--out", out]
     process = subprocess.Popen([*EVORAY, *words], stderr=subprocess.PIPE, text=True, process_group=0)
@@ -29,8 +29,10 @@ def test_an_interrupted_sweep_resumes_within_one_budget_and_ends_with_mean_and_s
     ran = cli("resume", out)
     assert ran.exit_code == 0 and "3 of 4 trials to run" in ran.stderr, ran.output
     results = {folder.name: evoray.load(folder) for folder in sorted((out / "trials").iterdir())}
-    assert len(endpoint.calls) <= sum(each.usage.calls for each in results.values()) <= 8000 and endpoint.keys == {KEY}
-    alone = evoray.run("prompt", spec | {"examples": 2, "budget": {"calls": 2000}}, out=tmp_path / "alone")
+    assert len(endpoint.calls) <= sum(each.usage.calls for each in results.values()) <= 24_000 and endpoint.keys == {
+        KEY
+    }
+    alone = evoray.run("prompt", spec | {"examples": 2, "budget": {"calls": 6000}}, out=tmp_path / "alone")
     assert outcome(results["2-seed=0,examples=2"]) == outcome(alone)
     scores = [each.best.test["accuracy"] for name, each in results.items() if name.endswith("examples=2")]
     assert f"{fmean(scores):.3f} ± {stdev(scores):.3f}" in ran.stdout

@@ -80,7 +80,10 @@ class PromptArchive(InstructionArchive):
             lead = None if child.score.dropped else self.quality(child) - self.quality(parent)
             if lead is None or (lead <= 0 and self.price(child) >= self.price(parent)):
                 result = f"dropped after {child.score.rows} rows" if lead is None else f"{lead:+.3f}"
-                self.failed.append(Attempt(_edits(parent.genome, child.genome), result))
+                changed = [
+                    name for name, text in texts_of(parent.genome).items() if text != texts_of(child.genome)[name]
+                ]
+                self.failed.append(Attempt(_edits(parent.genome, child.genome), result, changed))
 
     def compare(self, before: Sequence[Outcome], after: Sequence[Outcome]) -> None:
         """Note the validation rows on which the recommended prompt's outcomes differ from the start's."""

@@ -53,6 +53,8 @@ class Attempt:
 
     change: str
     result: str
+    texts: Sequence[str] = ()
+    """The names of the texts that it changed."""
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,8 @@ def rows_a_child(spec: PromptSpec, data: Dataset, is_short: bool = False) -> flo
 class Race:
     """It is the search's problem, whose `score` is the first rung. `screen` then runs the others, and the finals."""
 
-    budget: Forecast
+    outlook: Forecast
+    """What the budget has room for."""
 
     def __init__(self, spec: PromptSpec, data: Dataset, scorer: Scorer) -> None:
         self.spec, self.data, self.scorer = spec, data, scorer
@@ -72,11 +73,11 @@ class Race:
         self.is_short = self.is_over = self.has_put_off_finals = False
         self.finalists, self._unscorable = FINALISTS, set[str]()
 
-    async def prepare(self, number: int, rivals: Sequence[Candidate], budget: Forecast) -> None:
+    async def prepare(self, number: int, rivals: Sequence[Candidate], outlook: Forecast) -> None:
         """Each model's best of the `rivals` is its anchor. The rungs begin at another row in each generation."""
-        self.number, self.rivals, self.budget, self.anchors = number, list(rivals), budget, {}
-        self.is_short = budget.children() < ROOMY
-        self.finalists = int(min(max(FINALISTS, len(self.spec.models)), max(1, budget.children())))
+        self.number, self.rivals, self.outlook, self.anchors = number, list(rivals), outlook, {}
+        room = self._room_at_first()
+        self.is_short, self.finalists = room < ROOMY, int(min(max(FINALISTS, len(self.spec.models)), max(1, room)))
         size, rungs = len(self.data.splits["validation"]), rungs_of(self.spec, self.data, self.is_short)
         order = np.roll(np.arange(size), np.random.default_rng([self.spec.seed, number]).integers(size)).tolist()
         self.steps = [in_blocks(order[start:end]) for start, end in pairwise([0, *rungs])]
@@ -92,7 +93,7 @@ class Race:
         """The first generation is not so small that one unlucky operator could leave it without a child."""
         if self.is_over:
             return 0
-        room = self._spare_children() if self.anchors else self.budget.children()
+        room = self._spare_children(self._room_at_first()) if self.anchors else self._room_at_first()
         wanted = min(room, max(2, room / DEPTH)) if self.anchors else room
         return int(min(self.spec.population, max(wanted, FEWEST_RACED if self.anchors and self.number == 1 else 1)))
 
@@ -109,15 +110,15 @@ class Race:
 
     async def screen(self, parents: Sequence[Candidate], children: Sequence[Candidate]) -> list[Candidate]:
         """Each child gets a forecast, by which it may breed. A parent that has no more than that may be a finalist."""
-        forecast = partial(self._forecast, {each.id: racing.presumed(each) for each in parents})
+        scoring = partial(self._with_step, {each.id: racing.presumed(each) for each in parents})
         begun = [each for each in children if each.score.dropped and each.score.rows]
-        racers = await racing.rescored(begun, partial(forecast, ()))
+        racers = await racing.rescored(begun, partial(scoring, ()))
         raced = {each.id: each for each in (*children, *racers)}
         for step in self.steps[1:]:
             racers = self._promising(racers, [*self.rivals, *parents], 1 / racing.FACTOR)
-            if len(racers) * sum(map(len, step)) > self._spare_rows():
+            if len(racers) * sum(map(len, step)) > self._spare_rows(self.outlook.children()):
                 break
-            racers = await racing.rescored(racers, partial(forecast, step))
+            racers = await racing.rescored(racers, partial(scoring, step))
             raced |= {each.id: each for each in racers}
         chosen = self._finalists([*raced.values(), *(each for each in parents if each.id not in self._unscorable)])
         finalists = {each.id: each for each in await racing.rescored(chosen, self._final)}
@@ -127,12 +128,21 @@ class Race:
         promoted = enumerate((each for each in finalists.values() if not each.score.dropped), self.spec.population + 1)
         return done + [replace(each, id=f"g{self.number}-{n}", generation=self.number) for n, each in promoted]
 
-    def _spare_rows(self) -> float:
-        """The rows that the budget has room for beyond those of the finalists."""
-        return (self.budget.children() - self.finalists) * whole_rows(self.spec, self.data)
+    def _room_at_first(self) -> float:
+        """The full scores that the budget had room for as this generation began. A resume then repeats its births."""
+        record, occasion = self.outlook.budget.record, [self.number, dict(self.outlook.budget.caps)]
+        if not self.outlook.budget.caps:
+            return math.inf
+        if record.fact("room", [None])[0] != occasion:
+            record.set_fact("room", [occasion, self.outlook.children()])
+        return record.fact("room")[1]
 
-    def _spare_children(self) -> float:
-        return self._spare_rows() / rows_a_child(self.spec, self.data, self.is_short)
+    def _spare_rows(self, room: float) -> float:
+        """The rows beyond those of the finalists, where the budget has `room` for so many full scores."""
+        return (room - self.finalists) * whole_rows(self.spec, self.data)
+
+    def _spare_children(self, room: float) -> float:
+        return self._spare_rows(room) / rows_a_child(self.spec, self.data, self.is_short)
 
     def _promising(self, racers: Sequence[Candidate], rivals: Sequence[Candidate], share: float) -> list[Candidate]:
         """The racers that promise to add to the front of their model's `rivals`, up to a `share` of them."""
@@ -144,9 +154,10 @@ class Race:
 
     def _finalists(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         best = self._promising(candidates, self.rivals, 1)[: self.finalists]
-        is_ending = self.is_over or self.number == self.spec.last_generation or self._spare_children() < 2
+        is_last = self.is_over or self.number == self.spec.last_generation
+        is_ending = is_last or self._spare_children(self.outlook.children()) < 2
         self.has_put_off_finals = bool(best) and self.is_short and not is_ending
-        while best and (self.has_put_off_finals or not self.budget.reserves_for(list(map(racing.presumed, best)))):
+        while best and (self.has_put_off_finals or not self.outlook.reserves_for(list(map(racing.presumed, best)))):
             best.pop()
         return best
 
@@ -164,7 +175,7 @@ class Race:
         outcomes = await self.scorer.outcomes(genome, "validation", self.steps[0])
         return Score(rows=len(outcomes), details={"blocks": self.steps[0]}, dropped=True)
 
-    async def _forecast(self, parents: Mapping[str, Candidate], step: Blocks, child: Candidate) -> Score:
+    async def _with_step(self, parents: Mapping[str, Candidate], step: Blocks, child: Candidate) -> Score:
         """The child's score once it has had the rows of this `step` too."""
         blocks = [*child.score.details["blocks"], *step]
         return await self._within_budget(self._predicted(child, parents[child.parents[0]], blocks), child.score)

@@ -1,8 +1,10 @@
 """The operators for a capable model. Each gives it a full brief, and gets back one change with its reason."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from numpy.random import Generator
 
 from evoray.data.scripts import words_of
@@ -14,7 +16,7 @@ from evoray.methods.prompt.placing import homes_of_rules
 from evoray.methods.prompt.proposals import applied
 from evoray.methods.prompt.race import Race
 from evoray.prompts.genome import evolving, texts_of
-from evoray.prompts.operators import Operators, pick
+from evoray.prompts.operators import Operators
 from evoray.search.interfaces import Candidate, Reasoned, Rejected
 
 MISTAKES, BLOCKS, ATTEMPTS = 8, 3, 10
@@ -70,9 +72,19 @@ class Reflector:
     ) -> Reasoned:
         """A program is changed in one part, which is drawn from the `likely` ones. A chat is changed anywhere."""
         genome, homes = parent.genome, homes_of_rules(parent.genome, self.editor.data)
-        names = [pick(likely or homes, rng)] if "parts" in genome else list(dict.fromkeys([*homes, *evolving(genome)]))
+        names = (
+            [self._part(likely or homes, rng)]
+            if "parts" in genome
+            else list(dict.fromkeys([*homes, *evolving(genome)]))
+        )
         brief = self.brief.text(job, parent, names, wrong, self.failed()[-ATTEMPTS:], mate)
         reply = await self.writer.ask(
             Request((brief,), REPLY_TOKENS, self.writer.temperature, int(rng.integers(2**31)))
         )
         return applied(reply, genome, names, self.editor, [row for row, _ in wrong])
+
+    def _part(self, names: Sequence[str], rng: Generator) -> str:
+        """Each recent change that did not help halves the chance of its part, so that the others get their turns."""
+        failures = Counter(name for each in self.failed()[-ATTEMPTS:] for name in each.texts)
+        chances = np.array([0.5 ** failures[name] for name in names])
+        return names[rng.choice(len(names), p=chances / chances.sum())]

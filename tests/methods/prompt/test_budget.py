@@ -1,6 +1,7 @@
 """How the search sizes itself to a budget."""
 
 import json
+from itertools import count
 
 import pytest
 
@@ -8,7 +9,7 @@ import evoray
 from evoray.engine import sweeps
 from evoray.engine.specs import read_spec
 from tests.methods.prompt.support import billed, chance
-from tests.support import is_operator, last_turn
+from tests.support import error, is_operator, last_turn, outcome
 
 
 def sorter(body):
@@ -103,3 +104,16 @@ def test_a_trial_of_a_sweep_sizes_its_splits_to_its_own_part_of_the_budget(spec,
     assert [(e.spec["data"]["limit"]["test"], e.spec["budget"]["calls"]) for e in begun[0].trials.values()] == [
         (100, 3000)
     ] * 3
+
+
+def test_a_resume_within_a_generation_repeats_the_births_that_the_budget_allowed_at_first(spec, endpoint, tmp_path):
+    settings, asked = (
+        spec | {"budget.calls": 4000, "data.limit": {"validation": 100, "test": 20}, "generations": 1},
+        count(),
+    )
+    unbroken = evoray.run("prompt", settings, out=tmp_path / "unbroken", quiet=True)
+    endpoint.answer = lambda body: sorter(body) if next(asked) < 450 else error(401)
+    with pytest.raises(evoray.RunError):
+        evoray.run("prompt", settings, out=tmp_path / "run", quiet=True)
+    endpoint.answer = sorter
+    assert outcome(evoray.resume(tmp_path / "run", quiet=True)) == outcome(unbroken)

@@ -76,7 +76,7 @@ def test_a_cap_holds_and_spoils_no_score_even_if_the_program_swallows_every_erro
             return list(program(parts, rows, ask))
         return [0] * len(rows)
 
-    result = run(endpoint, tmp_path, careless, generations=30, budget={"calls": 900})
+    result = run(endpoint, tmp_path, careless, generations=60, budget={"calls": 900})
     assert result.cap == "calls" and len(endpoint.calls) <= 900 and result.best.test
     assert all(each.validation["calls"] == 2 for each in result.front)
 
