@@ -25,8 +25,11 @@ from evoray.search.interfaces import Candidate, Genome, Rejected
 ROOM = 160
 """Characters that a reflection may add, where the operator is embedded."""
 FEWEST_WORDS = 3
-STATEMENT = re.compile(r"(?i)\A(?:the|this|it|i)\b[^?]*\Z")
-"""How a small model begins when it answers an instruction, as in "The text is sad", in place of rewording it."""
+NO_INSTRUCTION = [
+    re.compile(each, re.I)
+    for each in (r"\A(?:the|this|it|i)\b[^?]*\Z", r"\byour?\b", r"\.\.\.", *map(re.escape, requests.DIRECTIONS))
+]
+"""How a small model strays: it states an answer, chats with the reader, trails off, or repeats what it was asked."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class Rewriter:
         labels = (data := self.writer.data).labels
         if word_count(text) < min(FEWEST_WORDS, word_count(old.text)) or text.count("\n") > old.text.count("\n"):
             raise Rejected("no instruction")
-        if self.is_small and is_new(STATEMENT, text, [old.text]):
+        if self.is_small and any(is_new(pattern, text, [old.text]) for pattern in NO_INSTRUCTION):
             raise Rejected("no instruction")
         if 0 < len(named_in(text, labels)) < len(labels) and len(named_in(old.text, labels)) in (0, len(labels)):
             raise Rejected("names only some labels")

@@ -87,7 +87,9 @@ def replied(text, operator, definition="Classify the ticket as account, billing,
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("How can you help me on my account?", "names only some labels"),
+        ("How can you help me on my account?", "no instruction"),
+        ("Route the ticket as a direct command.", "no instruction"),
+        ("Classify the ticket as...", "no instruction"),
         ("Is this ticket about a bill?", "names only some labels"),
         ("Tickets.", "no instruction"),
         ("The ticket is urgent.", "no instruction"),
