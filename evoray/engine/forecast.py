@@ -55,11 +55,8 @@ def estimate_in_words(work: Workload, spec: Spec) -> str:
     child = work.row * raced + work.birth * 0.5
     slow = (grown * (work.usual_rows or work.fitness_rows) + work.birth * 2) * work.offspring
     ending = work.final_rows + work.fitness_rows - raced + (1 if work.raced_rows else 2) * work.test_rows
-    least = (
-        start
-        + (child * (min(FEWEST_RACED, work.offspring) if work.raced_rows else work.offspring) + work.row * ending)
-        * breeds
-    )
+    fewest = min(FEWEST_RACED, work.offspring) if work.raced_rows else work.offspring
+    least = start + (child * fewest + work.row * ending) * breeds
     least += Spend(minutes=least_minutes(_task_model(spec), least))
     for unit, cap in spec.budget.given().items():
         if (needed := getattr(least, unit)) > cap:

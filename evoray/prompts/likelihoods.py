@@ -70,7 +70,7 @@ def calibration_rows(data: Dataset) -> list[int]:
 def offsets(table: Table, truths: ArrayLike, shares: ArrayLike) -> NDArray[np.float64]:
     """The offsets that make the true labels likeliest, where rows are weighed to have the labels in their `shares`.
 
-    With them, the model gives each label its share of the probability (Zhao et al. 2021 assume equal shares).
+    With them, the model gives each label its share of the probability.
     """
     truths, shares = np.asarray(truths), np.asarray(shares)
     weights = shares[truths] / np.bincount(truths)[truths]

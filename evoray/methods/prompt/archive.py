@@ -56,11 +56,10 @@ class PromptArchive(InstructionArchive):
         self._born: dict[str, Candidate] = {}
 
     def admit(self, children: Sequence[Candidate], generation: Generation) -> None:
-        for known in (each.score.values for each in children[:1]):
-            if unknown := [name for name in self.spec.constraints if name not in known]:
-                raise InputError(
-                    f"constraints: this run has measured {', '.join(known)}, and no {unknown[0]}. Name one of those."
-                )
+        known = children[0].score.values if children else self.spec.constraints
+        if unknown := [name for name in self.spec.constraints if name not in known]:
+            measured = ", ".join(known)
+            raise InputError(f"constraints: this run has measured {measured}, and no {unknown[0]}. Name one of those.")
         by_excess = sorted(self.best_first([*self.nearest, *children]), key=self._excess)
         self.nearest, self.generations = [niche[0] for niche in by_niche(by_excess, model_of)], generation.number
         super().admit(children, generation)

@@ -30,6 +30,7 @@ TRUST = 0.5
 class LabelWords:
     def __init__(self, writer: Operators, scorer: Scorer) -> None:
         self.writer, self.scorer, self.spec, self.labels = writer, scorer, scorer.spec, writer.data.labels
+        self.shares = label_shares(writer.data) if self.spec.calibrate else None
         self._asking, self._known = asyncio.Lock(), list[list[str]]()
 
     async def choose(self, parent: Candidate, rng: Generator) -> Reasoned:
@@ -74,8 +75,7 @@ class LabelWords:
         return [name for name in dict.fromkeys(each.strip(" .").lower() for each in names) if NAME.fullmatch(name)]
 
     def _accuracy(self, table: Table, truths: Sequence[int], columns: list[int]) -> float:
-        shares = label_shares(self.writer.data) if self.spec.calibrate else None
-        return float(soft_answers(table[:, columns], truths, shares)[np.arange(len(truths)), truths].mean())
+        return float(soft_answers(table[:, columns], truths, self.shares)[np.arange(len(truths)), truths].mean())
 
 
 def _ascended(accuracy: Callable[[list[int]], float], options: Sequence[Sequence[int]]) -> list[int]:

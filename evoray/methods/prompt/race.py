@@ -27,7 +27,7 @@ from evoray.search.interfaces import Candidate, Genome, Score
 from evoray.search.turns import interleaved
 
 FEW_ROWS, FIRST_ROWS = 4, 12
-"""The first rung. Few rows tell a child's cost, a ruin, and with log-probabilities how it shifts the labels."""
+"""The sizes of the first rung. Four rows show a child's cost, whether it is broken, and how it shifts the labels."""
 FINALISTS = 2
 """The most prompts of a generation that are scored in full."""
 ROOMY = 10
@@ -61,7 +61,7 @@ def rows_a_child(spec: PromptSpec, data: Dataset, is_short: bool = False) -> flo
 
 
 class Race:
-    """It is the search's problem, whose `score` is the first rung. `screen` then runs the others, and the finals."""
+    """Scores the children of a `prompt` search: `score` runs the first rung, and `screen` the others and the finals."""
 
     outlook: Forecast
     """What the budget has room for."""
@@ -90,12 +90,14 @@ class Race:
                 )
 
     def offspring(self) -> int:
-        """The first generation is not so small that one unlucky operator could leave it without a child."""
+        """How many children to breed. Generation 1 has enough that one unlucky operator cannot leave it empty."""
         if self.is_over:
             return 0
-        room = self._spare_children(self._room_at_first()) if self.anchors else self._room_at_first()
-        wanted = min(room, max(2, room / DEPTH)) if self.anchors else room
-        return int(min(self.spec.population, max(wanted, FEWEST_RACED if self.anchors and self.number == 1 else 1)))
+        room = self._room_at_first()
+        if not self.anchors:
+            return int(min(self.spec.population, max(room, 1)))
+        children, least = self._spare_children(room), FEWEST_RACED if self.number == 1 else 1
+        return int(min(self.spec.population, max(least, min(children, max(2, children / DEPTH)))))
 
     async def lead_on(self, genome: Genome, wrong: Sequence[Mistake]) -> float:
         """The lead that is expected of a child for the mistakes that it mends. Log-probabilities tell more."""
@@ -157,7 +159,9 @@ class Race:
         is_last = self.is_over or self.number == self.spec.last_generation
         is_ending = is_last or self._spare_children(self.outlook.children()) < 2
         self.has_put_off_finals = bool(best) and self.is_short and not is_ending
-        while best and (self.has_put_off_finals or not self.outlook.reserves_for(list(map(racing.presumed, best)))):
+        if self.has_put_off_finals:
+            return []
+        while best and not self.outlook.reserves_for(list(map(racing.presumed, best))):
             best.pop()
         return best
 
