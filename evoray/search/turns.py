@@ -1,12 +1,12 @@
 """Letting several groups take turns."""
 
 from collections.abc import Iterable
-from itertools import chain, zip_longest
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
 def interleaved(groups: Iterable[Iterable[T]]) -> list[T]:
-    """The first item of each group, then the second of each, and so on. Empty items are left out."""
-    return list(filter(None, chain.from_iterable(zip_longest(*groups))))
+    """The first item of each group, then the second of each, and so on."""
+    turns = (turn for group in groups for turn in enumerate(group))
+    return [item for _, item in sorted(turns, key=lambda turn: turn[0])]

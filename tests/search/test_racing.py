@@ -40,6 +40,13 @@ def test_the_most_accurate_take_turns_with_those_that_add_most_and_the_dominated
     assert [each.id for each in found] == ["best", "cheap", "good"]
 
 
+@pytest.mark.parametrize("place", range(3))
+def test_the_leading_child_promises_most_wherever_it_stands(place):
+    children = [raced("worse", 0.6, 50), raced("good", 0.75, 50)]
+    children.insert(place, raced("best", 0.8, 50))
+    assert [each.id for each in promising(children, [scored("rival", 0.7, 50)], AIMS, {})] == ["best", "good"]
+
+
 def test_a_child_that_breaks_a_limit_promises_nothing_unless_it_is_the_nearest_so_far():
     children, limits = [raced("far", 0.9, 90), raced("near", 0.1, 45)], {"cost": (-math.inf, 40)}
     assert not promising(children, [scored("within", 0.2, 40)], AIMS, limits)

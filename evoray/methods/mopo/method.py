@@ -57,7 +57,7 @@ class Mopo(Method):
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
         """All the calls of algorithms 2 and 3. The kinds take turns, so that `offspring` cuts each alike."""
         kinds = {"sentence": self._paraphrases, "combine": self._combinations, "word": self._edits}
-        calls = [list(kinds[kind](population, rng)) for kind in shuffled(self.spec.variation, rng)]
+        calls = [list(filter(None, kinds[kind](population, rng))) for kind in shuffled(self.spec.variation, rng)]
         in_turns = chain.from_iterable(interleaved(calls))
         births = list(islice(in_turns, self.spec.offspring))
         self._asked = Counter(birth.operator for birth in births)
