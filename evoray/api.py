@@ -61,8 +61,11 @@ def show(result: Result) -> None:
     summary.show(lifecycle.view_of(result))
 
 
-def export(out: Folder, *, to: Folder, member: str | None = None) -> Path:
-    """Write a member, by default the recommended one, as a prompt or a model, with the front and the verdict."""
+def export(out: Folder, *, to: Folder, member: str | None = None, merged: bool = False) -> Path:
+    """Write a member, by default the recommended one, as a prompt or a model, with the front and the verdict.
+
+    With `merged`, a language model's adapter is added into its base.
+    """
     result = load(out)
     named = {"start": result.baseline, **result.baselines} if result.baseline else {}
     members = {each.id: each for each in (*result.front, *named.values())} | named
@@ -72,7 +75,8 @@ def export(out: Folder, *, to: Folder, member: str | None = None) -> Path:
     if chosen is None:
         raise InputError(f"This run has no member {member!r}. It has {', '.join(members)}.")
     check_empty(local_path(to))
-    files = definition_of(result.method).export(local_path(out), chosen, result)
+    definition = definition_of(result.method)
+    files = ((merged and definition.export_merged) or definition.export)(local_path(out), chosen, result)
     verdict = lifecycle.view_of(result).verdict_on(chosen)
     write_folder(local_path(to), {**files, **front_files(result), VERDICT: verdict.encode()})
     return local_path(to)

@@ -127,12 +127,13 @@ def export(
     directory: Directory,
     to: Annotated[Path, typer.Option(metavar="PATH", help="The new folder.")],
     member: Annotated[str | None, typer.Option(metavar="ID", help="Or `start`. By default the recommended.")] = None,
+    merged: Annotated[bool, typer.Option("--merged", help="Add an adapter into its base model.")] = False,
 ) -> None:
     """Write a prompt or a model for use without evoray, and the front as CSV and JSON."""
     from evoray.storage.export import VERDICT
 
     with _explained():
-        folder = evoray.export(directory, to=to, member=member)
+        folder = evoray.export(directory, to=to, member=member, merged=merged)
         print(printable((folder / VERDICT).read_text(encoding="utf-8")), end="")
         print(f"Saved in the folder {folder}: {', '.join(sorted(each.name for each in folder.iterdir()))}.")
 

@@ -42,7 +42,11 @@ class Definition(Generic[S]):
     before_sweep: Callable[[S, Progress], object] = lambda spec, progress: None
     """Work that a sweep's trials share, which is done once while the GPU is still free."""
     export: Callable[[Path, Member, Result], Mapping[str, bytes]] = lambda run, member, result: files_of(member, result)
+    export_merged: Callable[[Path, Member, Result], Mapping[str, bytes]] | None = None
+    """The export as a whole model, where the usual one is an adapter."""
     for_new_rows: Callable[[S], S] | None = None
     """The spec with which `evaluate` scores a front. None means that the method is not scored on rows."""
+    successor: Callable[[Mapping[str, Any]], str | None] = lambda values: None
+    """The method that takes over a user's spec with these values, where they call for another."""
     cure: str = ""
     """What the user may try when the operators make no valid child."""

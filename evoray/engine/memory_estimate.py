@@ -16,9 +16,13 @@ class MemoryNeed:
 
     models: float = 0
     activations: float = 0
+    adapter: float = 0
+    """What each individual takes while it waits in the object store, where all share one frozen base."""
 
     def __add__(self, other: "MemoryNeed") -> "MemoryNeed":
-        return MemoryNeed(self.models + other.models, self.activations + other.activations)
+        return MemoryNeed(
+            self.models + other.models, self.activations + other.activations, self.adapter + other.adapter
+        )
 
     @property
     def total(self) -> float:

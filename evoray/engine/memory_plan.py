@@ -33,6 +33,11 @@ def memory_plan(spec: Spec, individual: MemoryNeed) -> str:
     if placement.actors:
         parts = _parts(individual, placement.individual.memory)
         lines.append(f"  {counted(placement.actors, 'actor')}, each: {parts}")
+    if individual.adapter:
+        size = f"{individual.adapter / 2**20:.1f} MiB"
+        lines.append(
+            f"  {spec.population} individuals: each an adapter of {size}, which takes its turn on an actor's base"
+        )
     return "\n".join(lines)
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from evoray.engine.definition import Definition
 from evoray.errors import InputError
 from evoray.methods import DEFAULT_METHOD, METHODS
-from evoray.spec.common import Spec
 from evoray.spec.reading import Source, keys, merged, read_settings, values_in, with_prompt_files
 
 
@@ -20,14 +19,21 @@ def definition_of(method: str) -> Definition[Any]:
 def read_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> Any:
     """Read a spec as a user gives it. An instruction may be a file's name, and a method's name is an empty spec."""
     values = values_in(source, METHODS)
-    return recorded_spec(values if "instructions" in (overrides or {}) else with_prompt_files(values), overrides)
+    definition, given = _combined(values, overrides := overrides or {})
+    if successor := definition.successor(given):
+        overrides = {**overrides, "method": successor}
+    return recorded_spec(values if "instructions" in overrides else with_prompt_files(values), overrides)
 
 
 def recorded_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> Any:
     """Read a spec that evoray has written down, whose instructions are texts whatever they look like."""
-    values, overrides = values_in(source, METHODS), with_prompt_files(overrides or {})
-    kind: type[Spec] = definition_of(str({**values, **overrides}.get("method") or DEFAULT_METHOD)).spec
-    return read_settings(kind, merged(merged({}, values, kind), overrides, kind), _methods_with)
+    definition, values = _combined(values_in(source, METHODS), with_prompt_files(overrides or {}))
+    return read_settings(definition.spec, values, _methods_with)
+
+
+def _combined(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> tuple[Definition[Any], dict[str, Any]]:
+    definition = definition_of(str({**values, **overrides}.get("method") or DEFAULT_METHOD))
+    return definition, merged(merged({}, values, definition.spec), overrides, definition.spec)
 
 
 def _methods_with(key: str) -> list[str]:

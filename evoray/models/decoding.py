@@ -14,6 +14,8 @@ from evoray.models.tokens import Prompt, Tokens
 
 Layers = list[tuple[Tensor, Tensor]]
 """The keys and values of one sequence, for each layer."""
+Encoded = Sequence[Tensor]
+"""The encoder's output for each prompt, where that is known already."""
 
 
 class Decoding(Protocol):
@@ -86,12 +88,18 @@ class DecoderOnly:
 class EncoderDecoder:
     """The encoder reads in both directions, so no prefix can be shared. It runs once, whatever the answers."""
 
-    def __init__(self, model: transformers.PreTrainedModel, prompts: Sequence[Prompt]) -> None:
+    def __init__(self, model: transformers.PreTrainedModel, prompts: Sequence[Prompt], encoded: Encoded = ()) -> None:
         self.model = model
         self.cache = transformers.EncoderDecoderCache(transformers.DynamicCache(), transformers.DynamicCache())
         tokens, self.mask = padded([prompt.tokens for prompt in prompts], model.device)
-        self.encoded = model.get_encoder()(input_ids=tokens, attention_mask=self.mask).last_hidden_state
+        self.encoded = (
+            pad_sequence(list(encoded), batch_first=True) if encoded else self.encode(model, tokens, self.mask)
+        )
         self.first = self.feed(torch.full_like(tokens[:, :1], model.config.decoder_start_token_id))[:, 0]
+
+    @staticmethod
+    def encode(model: transformers.PreTrainedModel, tokens: Tensor, mask: Tensor) -> Tensor:
+        return model.get_encoder()(input_ids=tokens, attention_mask=mask).last_hidden_state
 
     def feed(self, tokens: Tensor) -> Tensor:
         inputs = {"encoder_outputs": (self.encoded,), "attention_mask": self.mask, "decoder_input_ids": tokens}

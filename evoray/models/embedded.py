@@ -98,7 +98,7 @@ class EmbeddedModel:
         for batch in self._batches(prompts):
             decoding = self._start([prompts[row] for row in batch])
             sums = decoding.first.float().log_softmax(dim=-1)[:, [answer[0] for answer in answers]]
-            for place, answer in enumerate(answers):
+            for place, answer in (each for each in enumerate(answers) if len(each[1]) > 1):
                 tokens = torch.tensor(answer, device=sums.device).expand(len(batch), -1)
                 following = decoding.feed(tokens[:, :-1]).float().log_softmax(dim=-1)
                 sums[:, place] += following.gather(2, tokens[:, 1:, None]).sum(dim=(1, 2))

@@ -65,14 +65,25 @@ def size(config: transformers.PretrainedConfig) -> int:
         return transformers.AutoModel.from_config(config).num_parameters()
 
 
+def writes_text(config: transformers.PretrainedConfig) -> bool:
+    endings = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
+    return any(each.endswith(endings) for each in config.architectures or ())
+
+
+def is_adapter(name: str) -> bool:
+    """Whether a folder or a hub id holds an adapter in peft's form."""
+    silence()
+    with explained(name, "founders"):
+        return transformers.utils.find_adapter_config_file(name) is not None
+
+
 def fetch(name: str, setting: str, masked: bool = False) -> None:
     """Download a model unless it is here, and check that it is of the needed kind."""
     config = read_config(name, setting)
     if masked:
         kind, suits = "masked language model", type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
     else:
-        endings = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
-        kind, suits = "model that writes text", any(each.endswith(endings) for each in config.architectures or ())
+        kind, suits = "model that writes text", writes_text(config)
     if not suits:
         raise InputError(f"{setting}: expected a {kind}, but {name!r} is a {config.model_type} model that is none.")
     download(name, setting)

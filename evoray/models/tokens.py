@@ -26,6 +26,13 @@ class Prompt:
         return self.prefix + self.rest
 
 
+@dataclass(frozen=True)
+class Pass(Prompt):
+    """A prompt as one of a step's forward passes, each of which is perturbed in its own way."""
+
+    number: int
+
+
 def share_prefix(sequences: Sequence[Tokens]) -> list[Prompt]:
     """Split whole sequences where they begin to differ: tokenising the parts apart could give other tokens."""
     columns = zip(*(tokens[:-1] for tokens in sequences), strict=False)

@@ -11,12 +11,22 @@ Losses = Iterable[Tensor]
 
 
 def descend(
-    model: nn.Module, steps: Iterable[Losses], rate: Callable[[int], float], weight_decay: float, seed: int
+    model: nn.Module,
+    steps: Iterable[Losses],
+    rate: Callable[[int], float],
+    weight_decay: float,
+    seed: int,
+    state: dict[Tensor, dict[str, Tensor]] | None = None,
 ) -> Iterator[int]:
-    """AdamW with gradients clipped at 1. Yields each step's number once it is done, with dropout off."""
+    """AdamW with gradients clipped at 1. Yields each step's number once it is done, with dropout off.
+
+    Adam goes on from the `state` of each tensor, and leaves its new state there.
+    """
     accelerator = Accelerator(mixed_precision="no")
     trained = [tensor for tensor in model.parameters() if tensor.requires_grad]
     optimizer = accelerator.prepare(torch.optim.AdamW(trained, weight_decay=weight_decay, fused=True))
+    if state is not None:
+        optimizer.state = state
     torch.manual_seed(seed)
     # An earlier descent may have run out of memory halfway through a step.
     optimizer.zero_grad()

@@ -68,9 +68,9 @@ class Prompter:
         prompts = share_prefix(sequences)
         if self.scoring != "labels":
             return self._written(model, prompts, rows, min(most_tokens, self.most_tokens)), shortened
-        return self._chosen(model, prompts, words or {label: label for label in self.data.labels}), shortened
+        return self.chosen(model, prompts, words or {label: label for label in self.data.labels}), shortened
 
-    def _chosen(self, model: EmbeddedModel, prompts: Sequence[Prompt], words: Mapping[str, str]) -> list[Reply]:
+    def chosen(self, model: EmbeddedModel, prompts: Sequence[Prompt], words: Mapping[str, str]) -> list[Reply]:
         """Each reply is the label whose word is likeliest."""
         labels, answers = list(words), [self.codec.answer(word) for word in words.values()]
         if self.every_label:

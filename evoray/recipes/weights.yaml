@@ -1,22 +1,15 @@
-# Our best search for weights: tunes an encoder for any metric, or merges fine-tuned checkpoints.
+# Our best search for weights: tunes an encoder or a language model for any metric, or merges fine-tuned checkpoints.
 method: weights
-population: 20
-generations: 100
-objectives: [accuracy]               # or f1, precision, recall, loss, module:function
+# strategy: es                       # es, merge or ga; by default the one that suits the model and the founders
+# objectives: [accuracy]             # or f1, precision, recall, drift, module:function
 
 data:
   # path: reviews.csv                # a file, a folder of train/validation/test files, or a hub id
   # sets: {films: films.csv, shops: shops.csv}    # in place of path: one objective each
   limit: {}
 
-model:
-  # name: sentence-transformers/all-MiniLM-L6-v2
-  max_length: 256
-# founders: [models/films, models/shops]          # in place of model.name
-# evolve: head                       # or all, or globs; by default head for one model and all for several
-# fitness_rows: 512                  # by default the whole train split
-
-beta: [0.0, 1.5]                     # 0 is the parents' mean, and 1 the first parent
-beta_per: [layer, weight]
-mutation: {probability: 0.5, scale: [0.01, 0.3]}
-adam_steps: 0                        # gradient steps for each child
+# model:
+#   name: sentence-transformers/all-MiniLM-L6-v2  # or a language model, such as google/flan-t5-small
+# founders: [models/films, models/shops]          # to merge, with their base as model.name
+# evolve: head                       # for an encoder: head, all, or globs
+# instructions: [prompt.txt]         # for a language model: its prompt

@@ -92,6 +92,24 @@ class Pool:
 
         return await self._until_done(send)
 
+    async def converse(
+        self, count: int, method: Callable[..., object], reply: Callable[[Any], Awaitable[object]], *arguments: object
+    ) -> Stored:
+        """Like `produce`, for work in which one actor puts questions to the driver. After a death it begins anew.
+
+        The method gets the replies so far as its last argument. Its first value is a question, or None once it is done.
+        """
+
+        async def send(actor: Any) -> Stored:
+            call, replies = actor.call.options(num_returns=1 + count), list[object]()
+            while True:
+                first, *rest = call.remote(self._steps, method.__name__, *arguments, replies)
+                if (question := await first) is None:
+                    return Stored(rest)
+                replies.append(await reply(question))
+
+        return await self._until_done(send)
+
     async def _until_done(self, send: Callable[[Any], Awaitable[T]]) -> T:
         """Ray repeats nothing itself: it would wait for a lost node, and replay a whole ancestry for a lost value."""
         strikes, retried = 0, False

@@ -1,6 +1,6 @@
 """The specs of a search for weights, and of the training that it starts from and is compared with."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -9,6 +9,9 @@ from evoray.spec.fields import Location, OneOrMore, Precision, Section, Text, ch
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 JustAPath = BeforeValidator(lambda value: {"path": value} if isinstance(value, str) else value)
+
+
+DRIFT = "drift"
 
 
 class DataSet(Reading):
@@ -39,11 +42,13 @@ class LabelledData(Reading):
 
 class Encoder(Section):
     name: Location | None = None
-    """A hub id or a folder. Beside `founders` it only supplies the tokenizer. Without both, the EGA paper's encoder."""
+    """A hub id or a folder. Beside `founders`, the base that they were tuned from. By default the EGA paper's encoder."""
     max_length: Annotated[int, Field(ge=8)] = 256
     """The most tokens of a row, and never more than the model takes."""
     pooling: Literal["mean", "native"] = "mean"
     """What a new head on a BERT reads. Other architectures always have their native head."""
+    new_head: bool = False
+    """Give a classifier a new head for the data's labels, in place of its own."""
 
 
 class Founders(Section):
@@ -52,6 +57,9 @@ class Founders(Section):
     count: PositiveInt | None = None
     group: Text | None = None
     """Their name in a member's ancestry. By default the end of the path."""
+
+
+FounderList = Annotated[list[Annotated[Founders, JustAPath]], OneOrMore]
 
 
 class Adam(Section):
@@ -73,25 +81,57 @@ class WeightSearchSpec(WithLabelledData, Spec):
     population: Annotated[int, Field(ge=2)] = 20
     generations: NonNegativeInt = 100
     model: Encoder = Encoder()
-    founders: Annotated[list[Annotated[Founders, JustAPath]], OneOrMore] = []
+    founders: FounderList = []
     """Checkpoints, hub ids or folders of checkpoints. An entry may be `{path: PATH, count: N, group: NAME}`."""
     evolve: Annotated[list[Text], OneOrMore] = []
     """`head`, `all`, or globs over the names of tensors. By default one model evolves its head, and several all."""
     objectives: Annotated[list[Text], OneOrMore, Field(min_length=1)] = ["accuracy"]
-    """Any of `accuracy`, macro `f1`, `precision` and `recall`, `loss`, and `module:function`."""
+    """Any of `accuracy`, macro `f1`, `precision` and `recall`, `loss`, `module:function`, and for `es` `drift`."""
     fitness_rows: PositiveInt | None = None
     """How many of each set's train rows give the fitness. Gradient steps and fitted heads use them all."""
     adam_steps: NonNegativeInt = 0
-    """Gradient steps for each child, with a fresh Adam at a constant rate."""
+    """Gradient steps for each child, which goes on with its nearer parent's state of Adam."""
     training: Adam = Adam()
     """A setting of those gradient steps."""
+
+    if TYPE_CHECKING:
+        strategy: Any
+
+    @property
+    def metrics(self) -> list[str]:
+        """The objectives that are measured on rows."""
+        return [name for name in self.objectives if name != DRIFT]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         check_distinct(self, "objectives")
-        if self.data.sets and len(self.objectives) > 1:
+        if not self.metrics:
+            raise ValueError("objectives: drift alone would keep the model as it is. Add a metric")
+        if self.data.sets and len(self.metrics) > 1:
             raise ValueError("with data.sets each set is an objective, so objectives names one metric for them all")
         return self
+
+
+class Steps(Section):
+    steps: PositiveInt = 32
+    """The steps that each child takes."""
+    batch_size: Annotated[int, Field(ge=2)] | None = None
+    """The rows of a step, each of which passes twice. By default 64, or 16 where the reward is of a reply."""
+    rate: PositiveFloat = 1.0
+    """The first size of the steps, as a factor of the usual one. The search then adapts it."""
+
+    def rows_for(self, writes: bool) -> int:
+        return self.batch_size or (16 if writes else 64)
+
+
+class Merging(Section):
+    groups: PositiveInt = 4
+    """The groups of layers. Each founder has a weight in each."""
+
+
+class StrategySpec(WeightSearchSpec):
+    es: Steps = Steps()
+    merge: Merging = Merging()
 
 
 class Epochs(Adam):

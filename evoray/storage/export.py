@@ -24,7 +24,7 @@ SNIPPETS = Path(__file__).with_name("snippets")
 def files_of(member: Member, result: Result) -> dict[str, bytes]:
     """`prompt.txt` is the one user message, or the text that a pipeline was handed, or else all texts in one."""
     if member.text is None:
-        return {"genome.json": _json(member.genome)}
+        return {"genome.json": json_bytes(member.genome)}
     prompt: dict[str, object]
     text, decoding = member.text, member.decoding or result.decoding or {}
     if template := member.template:
@@ -36,31 +36,31 @@ def files_of(member: Member, result: Result) -> dict[str, bytes]:
         pieces = list((member.parts or {}).items())
     prompt |= (
         decoding
-        | _label_rule(member, decoding)
+        | label_rule(member.label_words or {}, member.label_bias or {}, decoding)
         | {"member": member.id, "validation": member.validation, "test": member.test}
     )
     prompt |= {"genome": member.genome, "task": result.task} if result.task and member.genome else {}
-    files = {"prompt.txt": text.encode(), PROMPT: _json(prompt)}
+    files = {"prompt.txt": text.encode(), PROMPT: json_bytes(prompt)}
     for number, (name, piece) in enumerate(pieces, start=1):
         files[f"{number}-{re.sub(r'[^A-Za-z0-9]+', '-', name)[:60]}.txt"] = piece.encode()
     # The scores of a fine-tuned model are not those of the model that prompt.json names.
     return files | (
-        {"send.py": _snippet(decoding)} if template and decoding and result.finetune in (None, "none") else {}
+        {"send.py": snippet(decoding)} if template and decoding and result.finetune in (None, "none") else {}
     )
 
 
-def _label_rule(member: Member, decoding: Mapping[str, Any]) -> dict[str, object]:
+def label_rule(words: Mapping[str, str], bias: Mapping[str, float], decoding: Mapping[str, Any]) -> dict[str, object]:
     """Label scoring in full: the word and the offset of every label, and the rule that makes an answer of them."""
     if not (labels := decoding.get("likeliest_of")):
         return {}
     return {
-        "label_words": {label: (member.label_words or {}).get(label, label) for label in labels},
-        "label_bias": {label: (member.label_bias or {}).get(label, 0.0) for label in labels},
+        "label_words": {label: words.get(label, label) for label in labels},
+        "label_bias": {label: bias.get(label, 0.0) for label in labels},
         "rule": f"{RULE} {BY_FIRST_TOKEN if 'request' in decoding else BY_WHOLE_ANSWER}",
     }
 
 
-def _snippet(decoding: Mapping[str, object]) -> bytes:
+def snippet(decoding: Mapping[str, object]) -> bytes:
     """The same few lines for every prompt: the user's text stays in prompt.json, where it is data."""
     kind = next(kind for kind in ("request", "generate", "likeliest_of") if kind in decoding)
     answer = "first_token" if "likeliest_of" in decoding else "content"
@@ -76,7 +76,7 @@ def front_files(result: Result) -> dict[str, bytes]:
     exported = {"objectives", "recommended", "baseline", "front", "confirmation", "gain", "unit"}
     front = result.model_dump(mode="json", include=exported)
     # Excel reads a file without a byte-order mark as one of an older encoding.
-    return {"front.csv": text.getvalue().encode("utf-8-sig"), "front.json": _json(front)}
+    return {"front.csv": text.getvalue().encode("utf-8-sig"), "front.json": json_bytes(front)}
 
 
 def _row(member: Member, result: Result) -> dict[str, object]:
@@ -96,5 +96,5 @@ def _inert(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and re.match(r"\s*[-=+@]", value) else value
 
 
-def _json(value: object) -> bytes:
+def json_bytes(value: object) -> bytes:
     return f"{json.dumps(value, indent=1, ensure_ascii=False)}\n".encode()

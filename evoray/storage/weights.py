@@ -27,8 +27,12 @@ def write_layers(folder: Path, layers: Iterable[Layer], count: int) -> None:
         write_files(folder, {_file(number, count): safetensors.numpy.save(dict(layer))})
 
 
+def count_layers(folder: Path) -> int:
+    return max((int(path.stem.rpartition("-")[2]) for path in folder.glob("*-of-*.safetensors")), default=1)
+
+
 def read_layers(folder: Path) -> Iterator[Layer]:
-    count = max((int(path.stem.rpartition("-")[2]) for path in folder.glob("*-of-*.safetensors")), default=1)
+    count = count_layers(folder)
     for path in (folder / _file(number, count) for number in range(1, count + 1)):
         try:
             yield safetensors.numpy.load_file(path)

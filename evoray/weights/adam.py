@@ -1,16 +1,14 @@
 """The batches and the learning rate with which a classifier is trained, by the Adam baseline or the hybrid."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
 
-import numpy as np
 from numpy.random import Generator
 from torch import nn
 
 from evoray.models.training import Losses
-from evoray.weights.genome import view
+from evoray.weights.genome import is_head, view
 from evoray.weights.network import Network
-from evoray.weights.rows import Index, Part
+from evoray.weights.rows import Index, Part, shuffled
 
 HEAD_RATE = 1e-2
 ENCODER_RATE = 5e-5
@@ -22,17 +20,13 @@ def default_rate(network: Network) -> float:
 
 
 def only_head(network: Network) -> bool:
-    return not any(name.startswith(f"{network.model.base_model_prefix}.") for name in network.genes.tensors)
+    return all(is_head(name, network.model) for name in network.genes.tensors)
 
 
 def label_losses(network: Network, batch_size: int, rng: Generator) -> Iterator[Losses]:
     """Shuffled batches of the train split without end. Each step has an equal share from each data set."""
     parts = [part for part in network.rows if part[1] == "train"]
     size = max(1, batch_size // len(parts))
-
-    def shuffled(rows: int) -> Iterator[Index]:
-        for _ in count():
-            yield from np.split(rng.permutation(rows), range(size, rows, size))
 
     def losses(batches: Sequence[tuple[Part, Index]]) -> Losses:
         for part, among in batches:
@@ -41,5 +35,5 @@ def label_losses(network: Network, batch_size: int, rng: Generator) -> Iterator[
                 targets = view(network.rows[part].targets[batch]).to(logits.device)
                 yield nn.functional.cross_entropy(logits, targets, reduction="sum") / (len(among) * len(parts))
 
-    for batches in zip(*(shuffled(len(network.rows[part])) for part in parts), strict=True):
+    for batches in zip(*(shuffled(len(network.rows[part]), size, rng) for part in parts), strict=True):
         yield losses(list(zip(parts, batches, strict=True)))

@@ -1,5 +1,6 @@
 """What an actor hosts: it makes an individual inside its one model, and scores it there."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 
@@ -14,6 +15,7 @@ from evoray.spec.weights import WeightSearchSpec
 from evoray.weights import adam, heads, models, operators
 from evoray.weights.genome import Genes, Layer, Weights, output_layer, view
 from evoray.weights.judging import OVERFLOW, Judge
+from evoray.weights.merging import Merged
 from evoray.weights.network import FrozenActivations, Network
 from evoray.weights.problem import Plan
 from evoray.weights.rows import Part, Rows
@@ -44,19 +46,29 @@ class Breeder:
     def make(self, plan: Plan, parents: Sequence[Weights], scored: bool) -> tuple[Score | Layer, ...]:
         """Its fitness, then its layers. Without `scored` it only makes anew the weights of a recorded individual."""
         genes, rng = self.network.genes, default_rng(plan.seed)
-        if plan.groups:
+        if plan.groups or plan.soup:
             self._found(plan, parents, rng)
         else:
-            self.breed(genes, parents[0], parents[1], rng)
-            if self.spec.adam_steps:
-                self._descend(rng)
+            self._breed(plan, parents, rng)
         if not genes.finite():
             return Score(error=OVERFLOW), *genes.read()
-        return self.judge.score(self.network, "train", self.spec.fitness_rows) if scored else Score(), *genes.read()
+        return self._fitness() if scored else Score(), *genes.read()
 
-    def score(self, weights: Weights, split: str) -> Score:
+    def score(self, weights: Weights | Merged, split: str) -> Score:
         self.network.genes.write(weights)
+        return self._fitness() if split == "train" else self._judged(split)
+
+    def _fitness(self) -> Score:
+        return self.judge.score(self.network, "train", self.spec.fitness_rows)
+
+    def _judged(self, split: str) -> Score:
         return self.judge.score(self.network, split)
+
+    def _breed(self, plan: Plan, parents: Sequence[Weights], rng: Generator) -> None:
+        self.breed(self.network.genes, parents[0], parents[1], rng)
+        self.network.genes.recall(parents[0])
+        if self.spec.adam_steps:
+            self._descend(plan.rate or 1, rng)
 
     def _found(self, plan: Plan, checkpoints: Sequence[Weights], rng: Generator) -> None:
         model, genes = self.network.model, self.network.genes
@@ -75,10 +87,14 @@ class Breeder:
         elif plan.new_head:
             heads.draw(output_layer(model), rng)
 
-    def _descend(self, rng: Generator) -> None:
-        """Adam starts afresh for each child, whose parents' moments belong to other weights."""
-        training = self.spec.training
-        rate = training.learning_rate or adam.default_rate(self.network)
+    def _descend(self, factor: float, rng: Generator) -> None:
+        """Adam goes on with the moments of the nearer parent, at a `factor` of the spec's learning rate."""
+        training, genes = self.spec.training, self.network.genes
+        rate = factor * (training.learning_rate or adam.default_rate(self.network))
         steps = islice(adam.label_losses(self.network, training.batch_size, rng), self.spec.adam_steps)
-        seed = int(rng.integers(2**63))
-        list(descend(self.network.model, steps, lambda step: rate, training.weight_decay, seed))
+        seed, state = int(rng.integers(2**63)), defaultdict[Tensor, dict[str, Tensor]](dict)
+        for key, value in genes.memory.items():
+            name, _, kind = key.partition("/")
+            state[genes.tensors[name]][kind] = value
+        list(descend(self.network.model, steps, lambda step: rate, training.weight_decay, seed, state))
+        genes.memory = {f"{name}/{k}": v for name, tensor in genes.tensors.items() for k, v in state[tensor].items()}

@@ -1,10 +1,12 @@
 """From the spec's checkpoints to founders that fit together, or an error that names the difference."""
 
+import copy
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
+import transformers
 from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from evoray.errors import InputError
@@ -12,8 +14,9 @@ from evoray.formatting import listed
 from evoray.models import hub
 from evoray.spec.weights import Encoder, TrainSpec, WeightSearchSpec
 from evoray.weights import models
-from evoray.weights.genome import Genes, choose, output_layer
-from evoray.weights.problem import CheckpointSet, checkpoints_of
+from evoray.weights.es.walker import sites_of
+from evoray.weights.genome import Genes, choose, is_head, output_layer
+from evoray.weights.problem import ORIGIN, CheckpointSet, checkpoints_of
 
 Keep = Callable[[str, Genes], None]
 COMPUTES = ("model_type", "num_attention_heads", "n_heads", "hidden_act", "activation")
@@ -34,13 +37,19 @@ def gather(spec: WeightSearchSpec, labels: Sequence[str], keep: Keep) -> tuple[B
     """Check the checkpoints, and give `keep` the evolving tensors of each. The first supplies the frozen ones."""
     names = [checkpoint.name for checkpoint in checkpoints_of(spec)]
     checkpoints, base = checkpoints_of(spec), load_base(names, spec, labels)
-    headless = []
+    if spec.strategy == "es":
+        base = _with_sites_only(base)
+    headless, mean = [], dict[str, torch.Tensor]()
     for number, checkpoint in enumerate(checkpoints):
         model = _load(checkpoint.name, base.labels, spec.model, 0) if number else base.model
         _check_tensors(model, checkpoint.name, base, names[0])
         keep(checkpoint.key, Genes(model, base.evolving))
-        if models.own_labels(models.read_config(checkpoint.name, "founders")) is None:
+        for name in base.evolving if spec.strategy == "merge" else ():
+            mean[name] = mean.get(name, 0) + model.get_parameter(name).detach() / len(checkpoints)
+        if models.own_labels(_config(checkpoint.name, spec.model)) is None:
             headless.append(checkpoint.key)
+    if spec.strategy == "merge":
+        keep(ORIGIN, _origin(base, spec.model.name, mean))
     genes = Genes(base.model, base.evolving)
     size = sum(tensor.numel() for tensor in genes.tensors.values())
     return base, CheckpointSet(
@@ -48,9 +57,42 @@ def gather(spec: WeightSearchSpec, labels: Sequence[str], keep: Keep) -> tuple[B
     )
 
 
+def _with_sites_only(base: Base) -> Base:
+    """Evolution strategies move only some kinds of layer. A head's other tensors are a founder's own."""
+    if not (sites := {site.weight for site in sites_of(base.model, base.evolving)}):
+        raise InputError("evolve: strategy=es moves token embeddings, whole blocks and the head. Name one of those.")
+    return replace(base, evolving=[name for name in base.evolving if name in sites or is_head(name, base.model)])
+
+
+def _origin(base: Base, name: str | None, mean: Mapping[str, torch.Tensor]) -> Genes:
+    """What the founders were fine-tuned from. Where that has no tensor, as for a head, their `mean` stands in."""
+    with hub.explained(str(name), "model.name"):
+        body = (
+            transformers.AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+            if name
+            else None
+        )
+    known = (
+        {key: tensor for key, tensor in body[0].named_parameters() if key not in body[1]["missing_keys"]}
+        if body
+        else {}
+    )
+    theirs = {key: known.get(key.removeprefix(f"{base.model.base_model_prefix}.")) for key in mean}
+    genes = Genes(copy.deepcopy(base.model), base.evolving)
+    genes.write([{k: t if t is not None and t.shape == mean[k].shape else mean[k] for k, t in theirs.items()}])
+    return genes
+
+
+def _config(name: str, encoder: Encoder) -> PretrainedConfig:
+    """A classifier that is to get a new head is read as a bare encoder."""
+    config = models.read_config(name, _setting(name, encoder))
+    config.architectures = None if encoder.new_head else config.architectures
+    return config
+
+
 def load_base(names: Sequence[str], spec: WeightSearchSpec | TrainSpec, labels: Sequence[str], seed: int = 0) -> Base:
     """The first of `names`, or with none the paper's encoder. What needs no weights is checked for them all."""
-    encoder, configs = spec.model, {name: models.read_config(name, _setting(name, spec.model)) for name in names}
+    encoder, configs = spec.model, {name: _config(name, spec.model) for name in names}
     _check_configs(configs)
     labels, tokenizer = _labels(configs, labels), _tokenizer(names, encoder)
     model = _load(names[0] if names else None, labels, encoder, seed)
@@ -67,7 +109,8 @@ def load_base(names: Sequence[str], spec: WeightSearchSpec | TrainSpec, labels: 
 
 def _load(name: str | None, labels: Sequence[str], encoder: Encoder, seed: int) -> PreTrainedModel:
     with hub.explained(str(name), _setting(name, encoder)):
-        return models.load(name, labels, encoder.pooling == "mean", seed)
+        load = models.with_new_head if name and encoder.new_head else models.load
+        return load(name, labels, encoder.pooling == "mean", seed)
 
 
 def _setting(name: str | None, encoder: Encoder) -> str:
@@ -98,7 +141,7 @@ def _labels(configs: Mapping[str, PretrainedConfig], data_labels: Sequence[str])
                 raise InputError(
                     f"{name} has the labels {listed(own)}, and the data has {listed(data_labels)}. "
                     f"Map the data's to the model's, as in data.labels='{{{data_labels[0]}: {own[0]}, ...}}', "
-                    "or for a new head give the encoder that it was fine-tuned from."
+                    "or give it a new head with model.new_head=true."
                 )
             orders[order] = name
     if len(orders) > 1:

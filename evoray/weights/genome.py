@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -14,9 +15,13 @@ from transformers import PreTrainedModel
 from evoray.errors import InputError
 from evoray.formatting import listed
 
+T = TypeVar("T")
 Layer = Mapping[str, NDArray[np.float32]]
 Weights = Sequence[Layer]
-"""An individual's evolving tensors. Reading a layer may fetch it from the object store."""
+"""An individual's evolving tensors. Reading a layer may fetch it from the object store.
+
+What an optimizer remembers of a tensor stands in the same layer, under a name that begins with the tensor's and `/`.
+"""
 
 
 def choose(model: PreTrainedModel, patterns: Sequence[str]) -> list[str]:
@@ -25,7 +30,7 @@ def choose(model: PreTrainedModel, patterns: Sequence[str]) -> list[str]:
     chosen: set[str] = set()
     for pattern in patterns:
         names = model.named_parameters(remove_duplicate=False)
-        matches = {first_names[tensor] for name, tensor in names if _matches(name, pattern, model.base_model_prefix)}
+        matches = {first_names[tensor] for name, tensor in names if _matches(name, pattern, model)}
         if not matches:
             layers = listed(list(dict.fromkeys(map(layer_of, first_names.values()))), 40)
             raise InputError(f"evolve: {pattern!r} matches no tensor. Give head, all or a glob over {layers}.")
@@ -33,9 +38,13 @@ def choose(model: PreTrainedModel, patterns: Sequence[str]) -> list[str]:
     return [name for name in first_names.values() if name in chosen]
 
 
-def _matches(name: str, pattern: str, body: str) -> bool:
-    is_head = not name.startswith(f"{body}.")
-    return pattern in ("all", "head" * is_head) or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")
+def _matches(name: str, pattern: str, model: PreTrainedModel) -> bool:
+    is_named = pattern == "all" or (pattern == "head" and is_head(name, model))
+    return is_named or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")
+
+
+def is_head(name: str, model: PreTrainedModel) -> bool:
+    return not name.startswith(f"{model.base_model_prefix}.")
 
 
 def layer_of(name: str) -> str:
@@ -58,19 +67,34 @@ class Genes:
         for name, tensor in self.tensors.items():
             layers.setdefault(layer_of(name), {})[name] = tensor
         self.layers = list(layers.values())
+        self.memory: dict[str, Tensor] = {}
+        """The state of the optimizer that made the present individual."""
 
     def read(self) -> Iterator[Layer]:
         for layer in self.layers:
-            yield {name: tensor.detach().to("cpu", copy=True).numpy() for name, tensor in layer.items()}
+            memory = {name: each for name, each in sorted(self.memory.items()) if name.partition("/")[0] in layer}
+            yield {name: tensor.detach().to("cpu", copy=True).numpy() for name, tensor in (layer | memory).items()}
 
     @torch.no_grad()
-    def write(self, weights: Iterable[Layer]) -> None:
+    def write(self, weights: Iterable[Mapping[str, Any]]) -> None:
+        self.memory = {}
         for layer in weights:
-            for name, array in layer.items():
-                self.tensors[name].copy_(view(array))
+            for name, array in tensors_in(layer).items():
+                self.tensors[name].copy_(array if isinstance(array, Tensor) else view(array))
+
+    def recall(self, parent: Weights) -> None:
+        """Take over the state of a parent's optimizer."""
+        device = next(iter(self.tensors.values())).device
+        arrays = (each for layer in parent for each in layer.items())
+        self.memory = {name: view(array).to(device, copy=True) for name, array in arrays if "/" in name}
 
     def finite(self) -> bool:
         return all(bool(tensor.detach().sum().isfinite()) for tensor in self.tensors.values())
+
+
+def tensors_in(layer: Mapping[str, T]) -> dict[str, T]:
+    """A layer without the optimizer's state."""
+    return {name: array for name, array in layer.items() if "/" not in name}
 
 
 def view(array: NDArray[np.generic]) -> Tensor:

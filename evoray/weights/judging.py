@@ -17,7 +17,7 @@ from evoray.search.evidence import of_strata, worst
 from evoray.search.interfaces import Score
 from evoray.spec.functions import tried
 from evoray.weights.network import Network
-from evoray.weights.problem import BUILT_IN, PICKING, quality_name
+from evoray.weights.problem import BUILT_IN, FIRST_HALF, PICKING, half, quality_name
 
 OVERFLOW = "overflowed"
 Outputs = Mapping[str, tuple[Tensor, NDArray[np.int64]]]
@@ -54,16 +54,20 @@ class Judge:
             return Score(error=str(undefined))
 
     def _score(self, outputs: Outputs, split: str) -> Score:
-        by_set = {name: self.measure(*each) for name, each in outputs.items()}
-        sets = list(by_set.values())
-        values = {metric: float(np.mean([each[metric] for each in sets])) for metric in sets[0]}
-        values |= {name: each[self.metrics[0]] for name, each in by_set.items() if name}
+        values = self._values(outputs)
         details = _columns(outputs) if split == "test" else self._mistakes(outputs) if split == "validation" else {}
         if split == "validation":
             # A metric of the user's may be undefined on half of the rows, and yet defined on all.
             with suppress(Undefined):
                 details[PICKING] = fmean(self._quality(*each) for each in _half(outputs, 0).values())
+                details[FIRST_HALF] = self._values(_half(outputs, 0))
         return Score(values, sum(len(targets) for _, targets in outputs.values()), details=details)
+
+    def _values(self, outputs: Outputs) -> dict[str, float]:
+        by_set = {name: self.measure(*each) for name, each in outputs.items()}
+        sets = list(by_set.values())
+        values = {metric: float(np.mean([each[metric] for each in sets])) for metric in sets[0]}
+        return values | {name: each[self.metrics[0]] for name, each in by_set.items() if name}
 
     def _quality(self, logits: Tensor, targets: NDArray[np.int64]) -> float:
         """The mean of the objectives, where higher is better."""
@@ -116,12 +120,9 @@ class Judge:
 
 
 def _half(outputs: Outputs, which: int) -> Outputs:
-    """Each stretch of a split has the labels in their overall shares, so both halves do. A lone row is in both."""
-
-    def rows(count: int) -> slice:
-        return slice(count // 2, None) if which else slice(max(1, count // 2))
-
-    return {name: (logits[rows(len(logits))], true[rows(len(true))]) for name, (logits, true) in outputs.items()}
+    return {
+        name: (logits[half(len(true), which)], true[half(len(true), which)]) for name, (logits, true) in outputs.items()
+    }
 
 
 def _columns(outputs: Outputs) -> dict[str, Any]:

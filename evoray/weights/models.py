@@ -76,7 +76,14 @@ def load(name: str | None, labels: Sequence[str] = (), mean: bool = True, seed: 
     for key in sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]):
         if not new_head or (key.startswith(f"{model.base_model_prefix}.") and ".pooler." not in key):
             raise InputError(f"{name} has no tensor {key} of the shape that its config.json asks for.")
-    return pooling.unfold(model) if hasattr(config, pooling.FOLDED) else model
+    return pooling.unfold(model) if getattr(config, pooling.FOLDED, None) else model
+
+
+def with_new_head(name: str | None, labels: Sequence[str], mean: bool, seed: int) -> PreTrainedModel:
+    """A classifier's encoder under a head for other labels."""
+    with TemporaryDirectory() as folder:
+        load(name).base_model.save_pretrained(folder)
+        return load(folder, labels, mean, seed)
 
 
 def pack(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None = None) -> Files:

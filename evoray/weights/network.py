@@ -63,9 +63,10 @@ class Network:
             ordered = [by_row[row] for row in range(len(by_row))]
             self._below[part] = torch.stack(ordered).to(self.model.device) if ordered[0].ndim == 1 else ordered
 
-    def batches(self, part: Part, among: Index) -> list[Index]:
+    def batches(self, part: Part, among: Index, copies: int = 1) -> list[Index]:
+        """Rows in groups that fit into one forward pass, even with so many `copies` of each."""
         pooled = isinstance(self._below.get(part), Tensor)
-        return [among] if pooled else self.rows[part].batches(allowed(self.batch_tokens), among)
+        return [among] if pooled else self.rows[part].batches(allowed(self.batch_tokens) // copies, among)
 
     def logits(self, part: Part, batch: Index) -> Tensor:
         below = self._below.get(part)

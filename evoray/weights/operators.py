@@ -8,7 +8,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from evoray.weights.genome import Genes, Weights, view
+from evoray.weights.genome import Genes, Weights, tensors_in, view
 
 Beta = Callable[[], Callable[[Tensor], Tensor | float]]
 """Called for each layer, and its result for each of the layer's tensors."""
@@ -31,7 +31,7 @@ def average(genes: Genes, parents: Sequence[Weights]) -> None:
     genes.write(parents[0])
     for count, parent in enumerate(parents[1:], start=2):
         for layer in parent:
-            for name, array in layer.items():
+            for name, array in tensors_in(layer).items():
                 genes.tensors[name].lerp_(view(array).to(genes.tensors[name].device), 1 / count)
 
 

@@ -1,8 +1,8 @@
 """What a search for weights starts from and aims at, as far as that needs no model."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,11 +11,20 @@ from evoray.data.metrics import LABEL_METRICS
 from evoray.errors import InputError
 from evoray.formatting import counted, listed
 from evoray.search.interfaces import Objective, digest
-from evoray.spec.weights import Founders, WeightSearchSpec
+from evoray.spec.weights import DRIFT, Founders, WeightSearchSpec
 
 BUILT_IN = (*LABEL_METRICS, "loss")
 PICKING = "quality on the first half"
 """The detail of a validation score by which a challenger is picked."""
+FIRST_HALF = "values on the first half"
+"""The detail of a validation score that a search may go by, since no challenger is confirmed on those rows."""
+ORIGIN = "origin"
+"""The key of the weights that the founders of a merge were fine-tuned from."""
+COSTS = (DRIFT, "cost", "tokens")
+ES_BETA = (0.0, 0.5)
+"""Under `strategy=es`, each layer begins between its parents' mean and halfway from there to the better one."""
+LOSS_WEIGHT = 0.5
+CONFIGS = ("config.json", "adapter_config.json")
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,8 @@ class CheckpointSet:
     weights: int
     """How many of the parameters evolve."""
     parameters: int
+    rank: int = 0
+    """The rank of the adapters, where individuals are adapters."""
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> Self:
@@ -57,6 +68,40 @@ class Plan:
     groups: Sequence[str] = ()
     """A founder's, one for each of its checkpoints. A child has none."""
     new_head: bool = False
+    rate: float = 0
+    """The size of its steps, as a factor of the usual one."""
+    line: int = 0
+    aim: Mapping[str, float] = field(default_factory=dict)
+    """Under `strategy=es`: the number of its line of descent, and that line's weight for each objective."""
+    soup: bool = False
+    """It is the mean of its parents."""
+
+    def genome(self) -> dict[str, Any]:
+        """The fields that only some strategies use are left out where they are not."""
+        return {
+            key: value for key, value in asdict(self).items() if value or key not in ("rate", "line", "aim", "soup")
+        }
+
+
+@dataclass(frozen=True)
+class Merge:
+    """The genome of `strategy=merge`: how the founders' changes to their base are added up."""
+
+    parents: Sequence[str]
+    groups: Sequence[str]
+    """The founders' keys, and their names in an ancestry."""
+    weights: Sequence[Sequence[float]]
+    """For each founder, a factor for each group of layers."""
+    densities: Sequence[float]
+    """For each founder, the share of its changes that stay, the largest first (TIES)."""
+    election: float = 0
+    """From 0, a plain sum, to 1, the mean of those changes that agree with the sum's sign (TIES)."""
+    kept: float = 1
+    """The share of all changes that stay by lot, and grow to make up for the rest (DARE)."""
+
+
+def is_merge(genome: Mapping[str, Any]) -> bool:
+    return "densities" in genome
 
 
 def key_of(genome: object) -> str:
@@ -70,13 +115,16 @@ def score_key(genome: object, split: str) -> str:
 
 
 def checkpoints_of(spec: WeightSearchSpec) -> list[Checkpoint]:
-    entries = spec.founders or ([Founders(path=spec.model.name)] if spec.model.name else [])
+    return checkpoints_in(spec.founders or ([Founders(path=spec.model.name)] if spec.model.name else []))
+
+
+def checkpoints_in(entries: Sequence[Founders]) -> list[Checkpoint]:
     ends = [Path(entry.path).name for entry in entries]
     found = []
     for entry, end in zip(entries, ends, strict=True):
         if (entry.count or 0) > 1 and not (folder := Path(entry.path).absolute()).is_dir():
             raise InputError(f"founders: there is no folder {folder}. `evoray pretrain` makes one.")
-        names = _checkpoints_in(entry.path)
+        names = _models_in(entry.path)
         if len(names) < (entry.count or 0):
             held = counted(len(names), "checkpoint")
             raise InputError(f"founders: count is {entry.count}, but {entry.path} has {held}.")
@@ -84,19 +132,22 @@ def checkpoints_of(spec: WeightSearchSpec) -> list[Checkpoint]:
         found += [Checkpoint(name, group) for name in names[: entry.count]]
     if len({each.name for each in found}) < len(found):
         raise InputError("founders has the same checkpoint twice.")
-    if len(found) > spec.population:
-        raise InputError(f"{len(found)} founders do not fit a population of {spec.population}.")
     return found
 
 
-def _checkpoints_in(name: str) -> list[str]:
+def _models_in(name: str) -> list[str]:
     folder = Path(name)
-    if not folder.is_dir() or (folder / "config.json").is_file():
+    if not folder.is_dir() or any((folder / each).is_file() for each in CONFIGS):
         return [name]
-    names = [str(config.parent) for config in folder.glob("[!.]*/config.json")]
+    names = {str(config.parent) for each in CONFIGS for config in folder.glob(f"[!.]*/{each}")}
     if not names:
         raise InputError(f"{folder} is no model and holds none: there is no config.json in it or in its folders.")
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+
+
+def half(rows: int, which: int) -> slice:
+    """Each stretch of a split has the labels in their overall shares, so both halves do. A lone row is in both."""
+    return slice(rows // 2, None) if which else slice(max(1, rows // 2))
 
 
 def quality_name(metrics: Sequence[str]) -> str:
@@ -108,7 +159,7 @@ def labels_of(sets: Mapping[str, Dataset]) -> Sequence[str]:
     """One model serves all the sets, so they have to ask the same of it."""
     (first, ours), *_ = sets.items()
     for name, data in sets.items():
-        if name in BUILT_IN:
+        if name in (*BUILT_IN, DRIFT):
             raise InputError(f"data.sets: {name!r} is the name of a metric. Give the set another.")
         if len(data.inputs) > 2:
             raise InputError(f"data.inputs: an encoder reads a text or a pair of texts, not {listed(data.inputs)}.")
@@ -121,5 +172,23 @@ def labels_of(sets: Mapping[str, Dataset]) -> Sequence[str]:
 
 
 def objectives_of(spec: WeightSearchSpec) -> list[Objective]:
-    metrics = dict.fromkeys(spec.data.sets, spec.objectives[0]) or {name: name for name in spec.objectives}
-    return [Objective(name, maximize=metric != "loss") for name, metric in metrics.items()]
+    metrics = dict.fromkeys(spec.data.sets, spec.metrics[0]) or {name: name for name in spec.metrics}
+    objectives = [Objective(name, maximize=metric != "loss") for name, metric in metrics.items()]
+    return objectives + [Objective(DRIFT, maximize=False)] * (DRIFT in spec.objectives)
+
+
+def qualities_of(objectives: Sequence[Objective]) -> list[Objective]:
+    """The objectives that say how good the answers are, as against what they cost."""
+    return [each for each in objectives if each.maximize or each.name not in COSTS]
+
+
+def shares_of(aim: Mapping[str, float], names: Collection[str]) -> dict[str, float]:
+    """How an aim divides itself among some objectives. One that has none of them divides itself evenly."""
+    total = sum(aim.get(name, 0) for name in names)
+    return {name: aim.get(name, 0) / total if total else 1 / len(names) for name in names}
+
+
+def merit(values: Mapping[str, float], qualities: Sequence[Objective], aim: Mapping[str, float]) -> float:
+    """How well values meet an aim. Metrics move in steps on few rows, so a lower loss counts too."""
+    shares = shares_of(aim, [each.name for each in qualities])
+    return -sum(shares[each.name] * each.cost(values) for each in qualities) - LOSS_WEIGHT * values.get("loss", 0)

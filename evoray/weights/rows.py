@@ -1,9 +1,10 @@
 """A split as tokens, ready to be cut into batches."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 from transformers import PreTrainedTokenizerBase
 
@@ -32,6 +33,13 @@ class Rows:
 
 
 Parts = Mapping[Part, Rows]
+
+
+def shuffled(rows: int, size: int, rng: Generator, whole: bool = False) -> Iterator[Index]:
+    """Batches of so many rows without end, in a new order for each pass. With `whole`, all are of one size."""
+    while True:
+        batches = np.split(rng.permutation(rows), range(size, rows, size))
+        yield from (batch for batch in batches if not whole or len(batch) == len(batches[0]))
 
 
 def encode(sets: Mapping[str, Dataset], tokenizer: PreTrainedTokenizerBase, labels: Sequence[str]) -> dict[Part, Rows]:

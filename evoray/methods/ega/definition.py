@@ -27,21 +27,22 @@ class EgaArchive(WeightArchive):
 def resolve(spec: EgaSpec, sets: Sets, progress: Progress) -> EgaSpec:
     given = len(checkpoints_of(spec))
     random_founders = spec.population - given if spec.founders or not given else 0
-    return weights.resolve(spec.model_copy(update={"evolve": spec.evolve or ["all"]}), sets, progress, random_founders)
+    return weights.checked(spec.model_copy(update={"evolve": spec.evolve or ["all"]}), sets, progress, random_founders)
 
 
 def host(context: Context[EgaSpec]) -> Host:
     from evoray.methods.ega import variation
-    from evoray.methods.weights import evolution
+    from evoray.methods.weights import classifier
 
-    return evolution.host(context, variation.breed, fits_heads=False)
+    return classifier.host(context, variation.breed, fits_heads=False)
 
 
 DEFINITION = replace(
     weights.DEFINITION,
     spec=EgaSpec,
-    evolution=partial(weights.evolution, Ega),
+    evolution=partial(weights.evolution, lambda context, store: Ega(context.spec, store.founders)),
     archive=lambda context: EgaArchive(context, context.spec.beta),
     resolve=resolve,
     host=host,
+    successor=lambda values: None,
 )

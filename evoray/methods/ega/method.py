@@ -1,18 +1,16 @@
 """Who founds, who mates and who survives in the EGA paper."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import cycle, islice
 
 from numpy.random import Generator
 
 from evoray.methods.ega.spec import EgaSpec
-from evoray.methods.weights.method import checkpoint_births, crossover_birth, new_seed
+from evoray.methods.weights.method import checkpoint_births, crossover_birth, random_birth
 from evoray.search import pareto
 from evoray.search.interfaces import Birth, Candidate, Method
-from evoray.weights.problem import CheckpointSet, Plan, objectives_of
-
-RANDOM = "random"
+from evoray.weights.problem import CheckpointSet, objectives_of
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Ega(Method):
         """Section 4.1.2: random encoders fill what the checkpoints leave. A model given alone fills it with heads."""
         births = checkpoint_births(self.founders, 0 if self.spec.founders else self.spec.population, rng)
         missing = self.spec.population - len(births) if self.spec.founders or not births else 0
-        return births + [Birth.of(asdict(Plan([], new_seed(rng), [RANDOM], True)), RANDOM) for _ in range(missing)]
+        return births + [random_birth(rng) for _ in range(missing)]
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
         """Rank i with rank n - i + 1. Each pair comes up twice, once in each order, for its two children."""

@@ -1,6 +1,6 @@
 """The spec of EGA."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -16,6 +16,7 @@ class UniformMutation(Section):
 
 
 class EgaSpec(WeightSearchSpec):
+    strategy: ClassVar[str] = "ga"  # type: ignore[misc]
     method: Literal["ega"] = "ega"
     beta: Annotated[float, Field(ge=0)] = 1.2
     """The β of the crossover: child = ((1 + β) near + (1 - β) far) / 2."""

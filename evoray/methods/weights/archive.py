@@ -1,4 +1,4 @@
-"""The front of a search for weights. Fitness is measured on train rows, so validation chooses among the survivors."""
+"""The front of a search for weights. Validation chooses among the survivors, whichever rows they survived on."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,20 +8,19 @@ from statistics import fmean, pstdev
 from typing import Any
 
 from evoray.engine import Archive, Context
-from evoray.methods.weights.method import AVERAGE
+from evoray.methods.weights.method import BASELINES, SOUP
 from evoray.search import pareto
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Score
 from evoray.storage.weights import path_of
-from evoray.weights.problem import PICKING, Plan, key_of, quality_name, score_key
+from evoray.weights.problem import ORIGIN, PICKING, is_merge, key_of, qualities_of, quality_name, score_key
 
 
 class WeightArchive(Archive):
-    fitness_split = "train"
-
-    def __init__(self, context: Context[Any], beta: float) -> None:
-        """`beta` is the crossover's mean, by which a child's ancestry is shared out."""
-        super().__init__(context, quality_name(context.spec.objectives))
-        self.beta, self.validation = beta, self.scores["validation"]
+    def __init__(self, context: Context[Any], beta: float, fitness_split: str = "train", most: int = 0) -> None:
+        """`beta` is the crossover's mean, which shares out an ancestry. The front has room for `most` at least."""
+        super().__init__(context, quality_name(context.spec.metrics))
+        self.beta, self.fitness_split, self.validation = beta, fitness_split, self.scores["validation"]
+        self.most = max(most, context.spec.population)
         self.population: Sequence[Candidate] = ()
         self.challenger: Candidate | None = None
         """The best on the first half of validation, so that the second half can confirm it."""
@@ -30,25 +29,32 @@ class WeightArchive(Archive):
 
     def unvalidated(self, generation: Generation) -> list[Candidate]:
         """The members whose validation scores `add` reads from the journal: the new survivors, and all founders."""
-        wanted = generation.population if generation.number else generation.children
-        return [each for each in wanted if each.id not in self.validation and not each.score.error]
+        wanted = {each.id: each for each in (generation.population if generation.number else generation.children)}
+        return [each for each in wanted.values() if each.id not in self.ancestry and not each.score.error]
 
     def admit(self, children: Sequence[Candidate], generation: Generation) -> None:
         new, self.population = self.unvalidated(generation), generation.population
         for each in new:
             # Only a score that failed is not recorded.
             recorded = self.context.journal.score(score_key(each.genome, "validation"))
-            self.validation[each.id], self.ancestry[each.id] = recorded or Score(error="failed"), self._ancestry(each)
+            self.validation[each.id] = recorded or Score(error="failed")
+        for each in sorted(new, key=lambda each: each.operator == SOUP):
+            self.ancestry[each.id] = self._ancestry(each)
         valid = [each for each in new if not self.validation[each.id].error]
         if not generation.number:
             given = [each for each in valid if each.operator == GIVEN]
             self.start = self.best_first(given or valid)[0]
             self.baselines = {each.id: each for each in given if len(given) > 1}
-            self.baselines |= {each.operator: each for each in valid if each.operator == AVERAGE}
+            self.baselines |= {
+                each.operator: each for each in self.best_first(valid)[::-1] if each.operator in BASELINES
+            }
         entrants = self.entrants(valid)
         self.front = self.non_dominated([*self.front, *entrants])
         self.challenger = max([*filter(None, [self.challenger]), *entrants], key=self.quality, default=None)
-        splits = {split: [self.scores[split][each.id] for each in self.population] for split in ("train", "validation")}
+        splits = {
+            split: [self.scores[split][each.id] for each in self.population]
+            for split in (self.fitness_split, "validation")
+        }
         self.history.append({split: self._spread(scores) for split, scores in splits.items()})
 
     def entrants(self, new: list[Candidate]) -> list[Candidate]:
@@ -56,19 +62,19 @@ class WeightArchive(Archive):
         return new
 
     def non_dominated(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """No two with equal values, and no more than a population, so that the disk they take stays bounded."""
+        """No two with equal values, and no more than `most`, so that the disk they take stays bounded."""
         ordered = {each.id: each for each in self.best_first(candidates)}
         judged = [replace(each, score=self.validation[each.id]) for each in ordered.values()]
         distinct = {tuple(pareto.costs_of([each], self.objectives)[0]): each for each in reversed(judged)}
         front = pareto.front(list(distinct.values()), self.objectives)
         others = [each.id for each in pareto.survivors(front, self.objectives, len(front)) if each is not judged[0]]
-        kept = {each.id for each in judged[:1]}.union(others[: self.context.spec.population - 1])
+        kept = {each.id for each in judged[:1]}.union(others[: self.most - 1])
         return [each for each in ordered.values() if each.id in kept]
 
     def rank(self, member: Candidate) -> tuple[float, ...]:
-        """Sort by the mean of the objectives on validation. Of two equals the older one comes first."""
+        """Sort by the mean of the qualities on validation. Of two equals the older one comes first."""
         values = self.validation[member.id].values
-        return round(fmean(each.cost(values) for each in self.objectives), 12), member.generation
+        return round(fmean(each.cost(values) for each in qualities_of(self.objectives)), 12), member.generation
 
     def challengers(self) -> list[Candidate]:
         return list(filter(None, [self.challenger or self.start]))
@@ -82,21 +88,28 @@ class WeightArchive(Archive):
         earlier = self.context.earlier if not self.scores["test"] else None
         named = [each for each in (*earlier.front, earlier.baseline) if each] if earlier else []
         shown = {Path(str(each.path)).name for each in named if each.test or not self.population}
-        return shown | {key_of(each.genome) for each in (*self.population, *self.reported(), *self.challengers())}
+        genomes = [each.genome for each in (*self.population, *self.reported(), *self.challengers())]
+        merged = (key for each in genomes if is_merge(each) for key in (ORIGIN, *each["parents"]))
+        return shown.union(map(key_of, genomes), merged)
 
     def describe(self, member: Candidate) -> dict[str, Any]:
-        return {"path": path_of(key_of(member.genome)), "ancestry": self.ancestry[member.id]}
+        own = {"genome": member.genome} if is_merge(member.genome) else {"path": path_of(key_of(member.genome))}
+        return own | {"ancestry": self.ancestry[member.id]}
 
     def findings(self) -> dict[str, Any]:
         return super().findings() | {"history": self.history}
 
     def _ancestry(self, member: Candidate) -> dict[str, float]:
         """EGA, appendix A.2. A child takes from each parent by the size of that parent's factor in the crossover."""
-        if groups := Plan(**member.genome).groups:
-            return {group: count / len(groups) for group, count in Counter(groups).items()}
-        factors, shares = (abs(1 + self.beta), abs(1 - self.beta)), Counter[str]()
-        for parent, factor in zip(member.parents, factors, strict=True):
-            shares.update({group: factor / sum(factors) * share for group, share in self.ancestry[parent].items()})
+        genome, shares = member.genome, Counter[str]()
+        if groups := genome["groups"]:
+            sources = [{group: 1.0} for group in groups]
+            factors = [sum(map(abs, each)) for each in genome["weights"]] if is_merge(genome) else [1] * len(groups)
+        else:
+            sources = [self.ancestry[parent] for parent in member.parents]
+            factors = [1] * len(sources) if member.operator == SOUP else [abs(1 + self.beta), abs(1 - self.beta)]
+        for source, factor in zip(sources, factors, strict=True):
+            shares.update({group: factor / (sum(factors) or 1) * share for group, share in source.items()})
         return dict(shares.most_common())
 
     def _spread(self, scores: Sequence[Score]) -> dict[str, dict[str, float]]:

@@ -1,29 +1,28 @@
-"""Who founds, who mates and who survives in the `weights` method."""
+"""Who founds, who mates and who survives under `strategy=ga`."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import cycle, islice
 
 from numpy.random import Generator
 
-from evoray.methods.weights.spec import WeightsSpec
 from evoray.search import pareto
 from evoray.search.interfaces import GIVEN, Birth, Candidate, Method
+from evoray.spec.weights import WeightSearchSpec
 from evoray.weights.problem import CheckpointSet, Plan, key_of, objectives_of
 
-AVERAGE = "average"
+AVERAGE, TASK_ARITHMETIC, TIES = BASELINES = ("average", "task arithmetic", "ties")
+RANDOM, SOUP = "random", "soup"
+Founding = Callable[[Generator], list[Birth]]
 
 
 @dataclass(frozen=True)
 class Weights(Method):
-    spec: WeightsSpec
+    spec: WeightSearchSpec
     founders: CheckpointSet
 
     def initial_population(self, rng: Generator) -> list[Birth]:
-        """The checkpoints, and the plain average of those that are classifiers already."""
-        births = checkpoint_births(self.founders, self.spec.population, rng)
-        groups = {each.key: each.group for each in self.founders.checkpoints if each.key not in self.founders.headless}
-        return births + [Birth.of(asdict(Plan(list(groups), 0, list(groups.values()))), AVERAGE)] * (len(groups) > 1)
+        return founder_births(self.founders, self.spec.population, rng)
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
         """The nearer parent is the better of two drawn at random, and the other is any other member."""
@@ -31,13 +30,28 @@ class Weights(Method):
         for _ in range(self.spec.population):
             near = min(rng.integers(len(population), size=2))
             far = (near + rng.integers(1, max(2, len(population)))) % len(population)
-            births.append(crossover_birth(population[near], population[far], rng))
+            births.append(crossover_birth(population[near], population[far], rng, self.rate_for(population[near], rng)))
         return births
+
+    def rate_for(self, near: Candidate, rng: Generator) -> float:
+        """The factor on the learning rate of a child that takes gradient steps."""
+        return 0
 
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
         """NSGA-II. Metrics move in steps, so of equals the one with the lower loss comes first."""
         by_loss = sorted([*parents, *children], key=lambda each: each.score.values["loss"])
         return pareto.survivors(by_loss, objectives_of(self.spec), self.spec.population)
+
+
+def founder_births(founders: CheckpointSet, population: int, rng: Generator) -> list[Birth]:
+    """The checkpoints, and the plain average of those that are classifiers already. With none, a random encoder."""
+    births = checkpoint_births(founders, population, rng) or [random_birth(rng)]
+    groups = {each.key: each.group for each in founders.checkpoints if each.key not in founders.headless}
+    return births + [Birth.of(Plan(list(groups), 0, list(groups.values())).genome(), AVERAGE)] * (len(groups) > 1)
+
+
+def random_birth(rng: Generator) -> Birth:
+    return Birth.of(Plan([], new_seed(rng), [RANDOM], new_head=True).genome(), RANDOM)
 
 
 def checkpoint_births(founders: CheckpointSet, population: int, rng: Generator) -> list[Birth]:
@@ -47,12 +61,13 @@ def checkpoint_births(founders: CheckpointSet, population: int, rng: Generator) 
     births = []
     for each in [*founders.checkpoints, *again]:
         plan = Plan([each.key], new_seed(rng), [each.group], new_head=each in headless)
-        births.append(Birth.of(asdict(plan), "new head" if plan.new_head else GIVEN))
+        births.append(Birth.of(plan.genome(), "new head" if plan.new_head else GIVEN))
     return births
 
 
-def crossover_birth(near: Candidate, far: Candidate, rng: Generator) -> Birth:
-    return Birth.of(asdict(Plan([key_of(near.genome), key_of(far.genome)], new_seed(rng))), "crossover", (near, far))
+def crossover_birth(near: Candidate, far: Candidate, rng: Generator, rate: float = 0) -> Birth:
+    plan = Plan([key_of(near.genome), key_of(far.genome)], new_seed(rng), rate=rate)
+    return Birth.of(plan.genome(), "crossover", (near, far))
 
 
 def new_seed(rng: Generator) -> int:

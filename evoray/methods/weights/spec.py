@@ -2,34 +2,50 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
 
 from evoray.spec.fields import OneOrMore, Section
-from evoray.spec.weights import Probability, WeightSearchSpec
+from evoray.spec.weights import Probability, StrategySpec
 
 Range = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value, value])
 Pair = Field(min_length=2, max_length=2)
+KEYS = dict.fromkeys(("beta", "beta_per", "mutation", "adam_steps"), "ga") | {"es": "es", "merge": "merge"}
+"""The strategy of each key that only one strategy has."""
 
 
 class ScaledMutation(Section):
-    probability: Probability = 0.5
-    """The chance that a child gets Gaussian noise on one of its tensors."""
+    probability: Probability | None = None
+    """The chance that a child gets Gaussian noise on one of its tensors. By default 0.5, or 0 with `adam_steps`."""
     scale: Annotated[list[PositiveFloat], Range, Pair] = [0.01, 0.3]
     """The range of the noise's size, as a share of the tensor's root mean square."""
 
 
-class WeightsSpec(WeightSearchSpec):
+class WeightsSpec(StrategySpec):
     method: Literal["weights"] = "weights"
-    beta: Annotated[list[float], Range, Pair] = [0.0, 1.5]
-    """The range of the crossover's β."""
+    strategy: Literal["ga", "es", "merge"] | None = None
+    """By default `merge` for several classifiers, `ga` for a head alone or with one of its keys, and else `es`."""
+    population: Annotated[int, Field(ge=2)] | None = None  # type: ignore[assignment]
+    """By default 20 for `ga`, 12 for `merge`, and for `es` two lines of descent for each aim."""
+    generations: NonNegativeInt | None = None  # type: ignore[assignment]
+    """By default 100 for `ga`, 12 for `merge` and 20 for `es`."""
+    beta: Annotated[list[float], Range, Pair] | None = None
+    """For `ga`: the range of the crossover's β. By default 0 to 1.5, or 0 to 0.5 with `adam_steps`."""
     beta_per: Annotated[list[Literal["layer", "weight"]], OneOrMore, Field(min_length=1)] = ["layer", "weight"]
-    """Whether β is drawn for each layer or for each weight. Each child takes one of these ways."""
+    """For `ga`: whether β is drawn for each layer or for each weight. Each child takes one of these ways."""
     mutation: ScaledMutation = ScaledMutation()
     head: Literal["fitted", "random"] = "fitted"
-    """How the head of a founder that has none starts."""
+    """How the head of a checkpoint that has none starts."""
 
     @model_validator(mode="after")
-    def _has_a_model(self) -> Self:
-        if not (self.model.name or self.founders):
-            raise ValueError("expected model.name=ENCODER, or founders=[CHECKPOINT, ...]")
+    def _one_strategy(self) -> Self:
+        """A key of one strategy chooses that strategy."""
+        fields = type(self).model_fields
+        given = {key: own for key, own in KEYS.items() if getattr(self, key) != fields[key].default}
+        strategy: str | None = self.strategy
+        strategy = strategy or next(iter(given.values()), None)
+        if odd := [key for key, own in given.items() if own != strategy]:
+            raise ValueError(f"{odd[0]} is a key of strategy={given[odd[0]]}, and has no meaning with {strategy}")
+        if strategy not in ("es", None) and not (self.model.name or self.founders):
+            raise ValueError(f"strategy={strategy} expects model.name=ENCODER, or founders=[CHECKPOINT, ...]")
+        object.__setattr__(self, "strategy", strategy)
         return self

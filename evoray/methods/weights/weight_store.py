@@ -1,39 +1,63 @@
 """Where each individual's weights are: in the object store, on disk, or still to be made from its parents'."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from evoray.engine import Context
 from evoray.errors import Lost
+from evoray.methods.weights.archive import WeightArchive
 from evoray.runtime.actors import Pool
 from evoray.runtime.store import Stored, store
 from evoray.search.interfaces import Crashed, Genome, Score
 from evoray.storage import weights as disk
-from evoray.storage.journal import Journal
-from evoray.weights.breeder import Breeder
-from evoray.weights.problem import Plan, key_of, score_key
+from evoray.storage.result import Member
+from evoray.weights.merging import Merged
+from evoray.weights.problem import ORIGIN, CheckpointSet, Merge, Plan, is_merge, key_of, score_key
 
 T = TypeVar("T")
 TRIES = 3
+FOUNDERS = "stock"
+"""The name of the journal's fact that holds the `CheckpointSet`."""
 
 
-class WeightStore:
-    """Parents are always on disk, so whatever the object store loses can be read or made again."""
+class WeightStore(ABC):
+    """Parents are always on disk, so whatever the object store loses can be read or made again.
 
-    def __init__(self, path: Path, journal: Journal, actors: Pool, layers: int, saved: Collection[str]) -> None:
-        self.path, self.journal, self.actors, self.layers = path, journal, actors, layers
-        self._saved = set(saved)
+    A merge has no weights of its own. The actor that scores it makes them from its founders'.
+    """
+
+    def __init__(self, context: Context[Any], actors: Pool, archive: WeightArchive) -> None:
+        self.path, self.journal, self.actors = context.path, context.journal, actors
+        self.founders, self.fitness_split = CheckpointSet.of(context.journal.fact(FOUNDERS)), archive.fitness_split
+        self.layers, self._saved = self.founders.layers, archive.needed_weights()
+        self._saved |= {each.key for each in self.founders.checkpoints if not archive.population}
         self._held: dict[str, Stored] = {}
+
+    @abstractmethod
+    async def produce(self, plan: Plan, parents: Sequence[Stored], scored: bool) -> tuple[Score, Stored]:
+        """Have an actor make an individual. Its fitness is measured only if it is to be `scored`."""
+
+    @abstractmethod
+    async def judge(self, weights: Stored | Merged, split: str) -> Score: ...
+
+    async def prepare(self, *splits: str) -> None:  # noqa: B027 (most models need nothing)
+        """Do whatever the actors need before they score rows of these splits."""
 
     async def score(self, genome: Genome) -> Score:
         """Make an individual, and give its fitness."""
-        return await self._once(genome, "train", lambda: self._make(genome, scored=True))
+        if is_merge(genome):
+            return await self.examine(genome, self.fitness_split)
+        return await self._once(genome, self.fitness_split, lambda: self._make(genome, scored=True))
 
     async def examine(self, genome: Genome, split: str) -> Score:
         async def compute() -> Score:
             try:
-                return await self.actors.call(Breeder.score, await self._weights(genome), split)
+                return await self.judge(
+                    self._merged(genome) if is_merge(genome) else await self._weights(genome), split
+                )
             except Crashed as crashed:
                 return Score(error=str(crashed))
 
@@ -44,7 +68,7 @@ class WeightStore:
             layers = await self._weights(genome)
             await asyncio.to_thread(disk.write_layers, self.path / disk.path_of(key), layers, self.layers)
 
-        if (key := key_of(genome)) not in self._saved:
+        if (key := key_of(genome)) not in self._saved and not is_merge(genome):
             await self._despite_losses(write)
             self._saved.add(key)
 
@@ -62,8 +86,12 @@ class WeightStore:
     async def _make(self, genome: Genome, scored: bool) -> Score:
         plan = Plan(**genome)
         parents = list(map(self._stored, plan.parents))
-        score, self._held[key_of(genome)] = await self.actors.produce(self.layers, Breeder.make, plan, parents, scored)
+        score, self._held[key_of(genome)] = await self.produce(plan, parents, scored)
         return score
+
+    def _merged(self, genome: Genome) -> Merged:
+        founders, rank = list(map(self._stored, genome["parents"])), self.founders.rank
+        return Merged(Merge(**genome), founders, self.layers, () if rank else self._stored(ORIGIN), rank)
 
     def _stored(self, key: str) -> Stored:
         if key not in self._held:
@@ -83,3 +111,12 @@ class WeightStore:
                 if self._held is held:
                     self._held = {}
         return await work()
+
+
+def layers_of(run: Path, member: Member, rank: int = 0) -> Iterable[Mapping[str, Any]]:
+    """A reported member's layers, from the run folder. `rank` is that of its adapter, if it is one."""
+    if member.path:
+        return disk.read_layers(run / member.path)
+    folders = [run / disk.path_of(key) for key in (ORIGIN, *member.genome["parents"])]
+    origin, *founders = map(disk.read_layers, folders)
+    return Merged(Merge(**member.genome), founders, disk.count_layers(folders[1]), origin, rank)

@@ -6,20 +6,24 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
+from evoray.models.adapters import weight_of
 from evoray.models.cache import roomy_cache
-from evoray.models.decoding import padded
+from evoray.models.decoding import Encoded, padded
 from evoray.models.fast.kernels import activated, attention, normed
 from evoray.models.fast.ragged import Ragged, by_head, side_by_side
 from evoray.models.tokens import Prompt
 
 
 class T5Decoding:
-    def __init__(self, model: transformers.T5ForConditionalGeneration, prompts: Sequence[Prompt]) -> None:
+    def __init__(
+        self, model: transformers.T5ForConditionalGeneration, prompts: Sequence[Prompt], encoded: Encoded = ()
+    ) -> None:
         self.model, self.config, self.cache = model, model.config, roomy_cache()
         tokens, mask = padded([prompt.tokens for prompt in prompts], model.device)
-        rows = Ragged(mask.bool(), model.dtype)
-        self.encoded, self.bias = rows.padded(self._encode(rows, tokens)), rows.bias[:, 0]
+        self.encoded = pad_sequence(list(encoded), batch_first=True) if encoded else self.encode(model, tokens, mask)
+        self.bias = torch.where(mask.bool(), 0, -torch.inf).to(model.dtype)[:, None]
         self.first = self.feed(torch.full_like(tokens[:, :1], self.config.decoder_start_token_id))[:, 0]
 
     def feed(self, tokens: Tensor) -> Tensor:
@@ -33,7 +37,7 @@ class T5Decoding:
             mixed = attention(queries, keys, values, bias, scale=1)
             hidden += own.SelfAttention.o(side_by_side(mixed))
             hidden += self._look_back(cross.EncDecAttention, normed(cross.layer_norm, hidden))
-            hidden += self._feed_forward(last, hidden)
+            hidden += _feed_forward(self.config, last, hidden)
         scale = self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1
         return self.model.lm_head(normed(decoder.final_layer_norm, hidden) * scale)
 
@@ -44,28 +48,30 @@ class T5Decoding:
         self.cache.batch_select_indices(rows)
         self.bias, self.encoded = self.bias[rows], self.encoded[rows]
 
-    def _encode(self, rows: Ragged, tokens: Tensor) -> Tensor:
-        encoder = self.model.encoder
+    @staticmethod
+    def encode(model: transformers.T5ForConditionalGeneration, tokens: Tensor, mask: Tensor) -> Tensor:
+        encoder, config, rows = model.encoder, model.config, Ragged(mask.bool(), model.dtype)
         hidden, bias = encoder.embed_tokens(rows.joined(tokens)), _positions(encoder, tokens.shape[1]) + rows.bias
         for own, last in (block.layer for block in encoder.block):
-            hidden += own.SelfAttention.o(rows.attend(*_projected(own, hidden), self.config.num_heads, bias, scale=1))
-            hidden += self._feed_forward(last, hidden)
-        return normed(encoder.final_layer_norm, hidden)
+            hidden += own.SelfAttention.o(rows.attend(*_projected(own, hidden), config.num_heads, bias, scale=1))
+            hidden += _feed_forward(config, last, hidden)
+        return rows.padded(normed(encoder.final_layer_norm, hidden))
 
     def _look_back(self, cross: Any, hidden: Tensor) -> Tensor:
         """An answer has far fewer tokens than its prompt, so the weights of keys and values go to the answer's side."""
         heads = (self.config.num_heads, -1)
-        keys, values = (each.weight.unflatten(0, heads) for each in (cross.k, cross.v))
+        keys, values = (weight_of(each).unflatten(0, heads) for each in (cross.k, cross.v))
         queries = torch.einsum("rthd,hdm->rthm", cross.q(hidden).unflatten(2, heads), keys)
         shares = torch.baddbmm(self.bias, queries.flatten(1, 2), self.encoded.mT).softmax(dim=-1)
         mixed = (shares @ self.encoded).view_as(queries)
         return cross.o(torch.einsum("rthm,hdm->rthd", mixed, values).flatten(2))
 
-    def _feed_forward(self, layer: Any, hidden: Tensor) -> Tensor:
-        dense, inputs = layer.DenseReluDense, normed(layer.layer_norm, hidden)
-        if not self.config.is_gated_act:
-            return dense.wo(activated(dense.wi, inputs, self.config.dense_act_fn))
-        return dense.wo(activated(dense.wi_0, inputs, self.config.dense_act_fn).mul_(dense.wi_1(inputs)))
+
+def _feed_forward(config: Any, layer: Any, hidden: Tensor) -> Tensor:
+    dense, inputs = layer.DenseReluDense, normed(layer.layer_norm, hidden)
+    if not config.is_gated_act:
+        return dense.wo(activated(dense.wi, inputs, config.dense_act_fn))
+    return dense.wo(activated(dense.wi_0, inputs, config.dense_act_fn).mul_(dense.wi_1(inputs)))
 
 
 def _projected(layer: Any, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -36,6 +36,7 @@ def progress(past: Sequence[Generation], view: View) -> list[Figure]:
             curves = [
                 _line(f"{split}, {kind}", [each[split].get(name, {}).get(kind) for each in history], colour, kind)
                 for split, colour in (("train", BLUE), ("validation", ORANGE))
+                if split in history[0]
                 for kind in ("best", "mean")
             ]
         else:

@@ -1,0 +1,1 @@
+"""The `weights` recipe for a language model: adapters over one frozen base, or merges of fine-tuned ones."""

@@ -1,0 +1,172 @@
+"""The `weights` recipe for a language model, as the engine sees it. torch is imported only where it is needed."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evoray.engine import (
+    Context,
+    Definition,
+    Evolution,
+    Host,
+    MemoryNeed,
+    Progress,
+    Services,
+    Sets,
+    Workload,
+    parameter_memory,
+)
+from evoray.engine.specs import recorded_spec
+from evoray.errors import InputError
+from evoray.formatting import tally
+from evoray.methods.adapter import task
+from evoray.methods.adapter.spec import AdapterSpec
+from evoray.methods.instructions import first_prompt
+from evoray.methods.weights import strategies
+from evoray.methods.weights.archive import WeightArchive
+from evoray.methods.weights.method import founder_births
+from evoray.methods.weights.view import WeightView
+from evoray.prompts.decoding import rating_estimate, row_estimate
+from evoray.prompts.grading import functions_of
+from evoray.search.budget import Spend
+from evoray.search.interfaces import Method
+from evoray.spec.common import ONLY_SET
+from evoray.storage import weights as disk
+from evoray.storage.result import Member, Result
+from evoray.weights.problem import CheckpointSet, checkpoints_in
+
+if TYPE_CHECKING:
+    from evoray.methods.weights.weight_store import WeightStore
+
+
+class AdapterView(WeightView):
+    def hints(self) -> list[str]:
+        return ["`evoray export` writes a member with its prompt: as an adapter, or with --merged as a whole model."]
+
+
+def resolve(spec: AdapterSpec, sets: Sets, progress: Progress) -> AdapterSpec:
+    spec, checkpoints = _with_base(task.with_earlier_prompt(spec)), checkpoints_in(spec.founders)
+    spec = spec.model_copy(update={"strategy": spec.strategy or ("merge" if checkpoints else "es")})
+    if spec.strategy == "merge" and len(checkpoints) < 2:
+        raise InputError("strategy=merge expects founders=[...] with two or more adapters or fine-tuned models.")
+    spec = task.with_prompts(spec, tasks := task.tasks_of(spec, sets))
+    for each in tasks.values():
+        functions_of(each.metrics, each.data)
+    spec = spec.model_copy(update=strategies.sizes_of(spec, task.objectives_of(spec)))
+    progress.say(f"Start: {tally(Counter(each.group for each in checkpoints)) if checkpoints else spec.model.name}.")
+    progress.say(f"Search: strategy={spec.strategy}, for {', '.join(spec.objectives)}, with no gradients.")
+    return recorded_spec(spec.model_dump())
+
+
+def _with_base(spec: AdapterSpec) -> AdapterSpec:
+    from evoray.methods.adapter.founders import base_of
+    from evoray.models import hub
+
+    first = next((each.name for each in checkpoints_in(spec.founders)), None)
+    if not (name := spec.model.name or (first and hub.is_adapter(first) and base_of(first))):
+        raise InputError("model.name is missing. Give the model to evolve, or that which the founders were tuned from.")
+    if hub.is_adapter(name):
+        raise InputError(
+            f"model.name: {name} is an adapter. Give a whole model, such as `evoray export --merged` writes."
+        )
+    return spec.model_copy(update={"model": spec.model.model_copy(update={"name": name})})
+
+
+def workload(spec: AdapterSpec, sets: Sets) -> Workload:
+    """Only a judge's ratings are calls."""
+    size = {split: sum(len(data.splits[split]) for data in sets.values()) for split in ("validation", "test")}
+    first = next(iter(task.tasks_of(spec, sets).values()))
+    stepped = 2 * spec.es.steps * spec.es.rows_for(not first.is_smooth)
+    fitness = sum(len(data.splits["train"][: spec.fitness_rows]) for data in sets.values())
+    rows, ratings = (
+        size["validation"] + (stepped if spec.strategy == "es" else fitness),
+        len({*spec.rubrics} & {*spec.objectives}),
+    )
+    row = rating_estimate(spec.judge, row_estimate(first.spec, first.data).tokens) * ratings if ratings else Spend()
+    assert spec.population
+    return Workload(1, spec.population, rows, size["test"], size["validation"], row)
+
+
+def memory(spec: AdapterSpec, layout: CheckpointSet | None = None) -> MemoryNeed:
+    """Individuals take turns on an actor's one base, and wait in the object store."""
+    from evoray.methods.adapter.founders import layout_of
+    from evoray.models import hub
+    from evoray.weights.language_model import ENCODED_BYTES
+
+    layout, is_seq2seq = (
+        layout or layout_of(spec),
+        hub.read_config(str(spec.model.name), "model.name").is_encoder_decoder,
+    )
+    own = 4 * layout.weights * bool(layout.rank)
+    return parameter_memory(layout.parameters, spec.precision) + MemoryNeed(own, ENCODED_BYTES * is_seq2seq, own)
+
+
+def host(context: Context[AdapterSpec]) -> Host:
+    from evoray.methods.adapter.export import keep_base
+    from evoray.methods.adapter.founders import layout_of
+    from evoray.methods.adapter.hosting import LanguageModelHost
+    from evoray.methods.weights.weight_store import FOUNDERS
+    from evoray.prompts.prompter import fetch_task_model
+
+    spec, journal, tasks = context.spec, context.journal, task.tasks_of(context.spec, context.sets)
+    context.progress.preparing_models()
+    limits = {name: fetch_task_model(each.spec, each.data) for name, each in tasks.items()}
+    if not journal.fact(FOUNDERS):
+        layout = layout_of(spec, lambda key, *layers: disk.write_layers(context.path / disk.path_of(key), *layers))
+        keep_base(context.path, str(spec.model.name), layout.rank, tasks, limits)
+        journal.set_fact(FOUNDERS, asdict(layout))
+    layout = CheckpointSet.of(journal.fact(FOUNDERS))
+    kind = f"an adapter of rank {layout.rank}" if layout.rank else "the whole model"
+    context.progress.say(f"Evolving {layout.weights:,} weights, on a base of {layout.parameters:,}: {kind}.")
+    return Host(partial(LanguageModelHost, spec, tasks, layout), memory(spec, layout))
+
+
+def method_of(context: Context[AdapterSpec], store: "WeightStore") -> Method:
+    return strategies.method_of(context, store, partial(founder_births, store.founders, 0))
+
+
+def evolution(context: Context[AdapterSpec], archive: WeightArchive, services: Services) -> Evolution:
+    from evoray.methods.adapter.grading import AdapterStore
+    from evoray.methods.weights.evolution import WeightEvolution
+
+    return WeightEvolution(method_of, context, archive, AdapterStore(context, services, archive))
+
+
+def export(run: Path, member: Member, result: Result, whole: bool = False) -> Mapping[str, bytes]:
+    from evoray.methods.adapter.export import files_of
+
+    return files_of(run, member, whole)
+
+
+def preview(spec: AdapterSpec, sets: Sets) -> str:
+    return "\n".join(first_prompt(each.spec, {ONLY_SET: each.data}) for each in task.tasks_of(spec, sets).values())
+
+
+def for_new_rows(spec: AdapterSpec) -> AdapterSpec:
+    """New rows belong to none of `data.sets`. They are asked with the prompt of the first."""
+    if not spec.data.sets:
+        return spec
+    first = task.prompt_spec(spec, ONLY_SET)
+    return recorded_spec(spec.model_dump() | first.model_dump(include={"data", "instructions"}))
+
+
+DEFINITION: Definition[Any] = Definition(
+    spec=AdapterSpec,
+    objectives=task.objectives_of,
+    evolution=evolution,
+    archive=strategies.archive_of,
+    view=AdapterView,
+    read_data=task.read_data,
+    resolve=resolve,
+    preview=preview,
+    workload=workload,
+    memory=memory,
+    host=host,
+    export=export,
+    export_merged=partial(export, whole=True),
+    for_new_rows=for_new_rows,
+    cure="Check that the objective gives numbers, or start a run with a lower es.rate.",
+)

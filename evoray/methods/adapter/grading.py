@@ -1,0 +1,116 @@
+"""The driver's part in a search for adapters: it grades the replies that the actors write."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from evoray.engine import Context, Services
+from evoray.methods.adapter.hosting import LanguageModelHost, Replies
+from evoray.methods.adapter.spec import AdapterSpec
+from evoray.methods.adapter.task import TOKENS, tasks_of
+from evoray.methods.weights.archive import WeightArchive
+from evoray.methods.weights.weight_store import WeightStore
+from evoray.prompts.grading import Grader, Unscorable
+from evoray.prompts.outcomes import Outcome, columns, score_of
+from evoray.runtime.store import Stored
+from evoray.search.evidence import of_strata
+from evoray.search.interfaces import Score
+from evoray.spec.weights import DRIFT
+from evoray.weights.merging import Merged
+from evoray.weights.problem import FIRST_HALF, PICKING, Plan, half, quality_name, shares_of
+
+
+class AdapterStore(WeightStore):
+    def __init__(self, context: Context[AdapterSpec], services: Services, archive: WeightArchive) -> None:
+        super().__init__(context, services.actors, archive)
+        self.spec, self.tasks = context.spec, tasks_of(context.spec, context.sets)
+        judge = services.asks.get("judge") or services.asks.get("operator")
+        self.graders = {n: Grader(t.spec, t.data, t.metrics, t.spec.rubrics, judge) for n, t in self.tasks.items()}
+
+    async def produce(self, plan: Plan, parents: Sequence[Stored], scored: bool) -> tuple[Score, Stored]:
+        leads = partial(self._leads, plan.aim)
+        layers = await self.actors.converse(self.layers, LanguageModelHost.make, leads, plan, parents)
+        return await self.judge(layers, self.fitness_split) if scored else Score(), layers
+
+    async def judge(self, weights: Stored | Merged, split: str) -> Score:
+        """The second half of validation is the split `confirmation`."""
+        source = "validation" if split == "confirmation" else split
+        part = {"train": slice(self.spec.fitness_rows)}.get(split, slice(None))
+        places = {name: range(len(task.data.splits[source])) for name, task in self.tasks.items()}
+        places = {n: each[half(len(each), 1) if split == "confirmation" else part] for n, each in places.items()}
+        answers, drift = await self.actors.call(LanguageModelHost.answer, weights, source, places)
+        try:
+            outcomes = {each.name: await self._outcomes(each) for each in answers}
+        except Unscorable as unscorable:
+            return Score(error=f"could not be scored, since {unscorable}")
+        score = self._score(outcomes)
+        if score.error:
+            return score
+        details = {
+            key: value for key, value in score.details.items() if key != "columns" or split in ("test", "confirmation")
+        }
+        first = self._score({name: each[half(len(each), 0)] for name, each in outcomes.items()})
+        if split == "validation" and first.values:
+            details |= {FIRST_HALF: first.values, PICKING: first.values[quality_name(self.spec.metrics)]}
+        return replace(
+            score, values={**score.values, **({DRIFT: drift} if DRIFT in self.spec.objectives else {})}, details=details
+        )
+
+    async def _outcomes(self, answered: Replies) -> list[Outcome]:
+        """With the labels' log-probabilities, each outcome has a loss too."""
+        task = self.tasks[answered.name]
+        rows = [task.data.splits[answered.split][place] for place in answered.places]
+        outcomes = await self.graders[answered.name].grade(answered.replies, rows, answered.shortened)
+        bias = np.array([task.bias.get(label, 0) for label in task.data.labels])
+
+        def with_loss(outcome: Outcome) -> Outcome:
+            loss = -log_softmax(outcome.logprobs + bias)[task.data.labels.index(outcome.labels[0])]
+            return replace(outcome, values={**outcome.values, "loss": float(loss)})
+
+        return [with_loss(each) if each.logprobs else each for each in outcomes]
+
+    async def _leads(self, aim: Mapping[str, float], answered: Replies) -> list[float]:
+        """How much better each row did than its mirror. Each objective counts in units of its own deviation."""
+        names = [*self.tasks[answered.name].metrics, *(name for name in TOKENS if name in aim)]
+        leads = np.zeros(len(answered.places) // 2)
+        try:
+            outcomes = await self._outcomes(answered)
+        except Unscorable:
+            return leads.tolist()
+        is_known = ~np.reshape([each.unanswered for each in outcomes], (2, -1)).any(axis=0)
+        weights = shares_of(aim if not self.spec.data.sets else dict.fromkeys(names, 1.0), names)
+        for name, column in columns(outcomes, names).items():
+            gaps = np.subtract(*column.reshape(2, -1)) * is_known * (-1 if name in TOKENS else 1)
+            leads += weights[name] * gaps / (np.sqrt(np.mean(gaps**2)) or 1)
+        return leads.tolist()
+
+    def _score(self, outcomes: Mapping[str, Sequence[Outcome]]) -> Score:
+        """With several sets, a set's name stands for its metric, and plain names for the mean over the sets."""
+        scores = {name: score_of(each, self.tasks[name].metrics) for name, each in outcomes.items()}
+        if failed := [each for each in scores.values() if each.error]:
+            return failed[0]
+        first, quality = next(iter(scores.values())), quality_name(self.spec.metrics)
+        shared = [name for name in first.values if all(name in each.values for each in scores.values())]
+        values = {
+            name: fmean(each.values[name] for each in scores.values())
+            for name in shared
+            if name != "cost" or name in self.spec.objectives
+        }
+        values |= {name: each.values[self.tasks[name].metrics[0]] for name, each in scores.items() if name}
+        own = [np.mean(list(each.details["columns"].values()), axis=0) for each in scores.values()]
+        table = (first.details["columns"] if len(scores) == 1 else {}) | {quality: of_strata(own).tolist()}
+        values[quality] = values.get(quality, fmean(table[quality]))
+        details: dict[str, Any] = {"columns": table}
+        details["mistakes"] = [[name, *rest] for name, each in scores.items() for _, *rest in each.details["mistakes"]]
+        starts = np.cumsum([0, *(each.rows for each in scores.values())]).tolist()
+        unanswered = [
+            start + place for start, each in zip(starts, scores.values(), strict=False) for place in each.unanswered
+        ]
+        caveats = sum((Counter(each.caveats) for each in scores.values()), Counter[str]())
+        return Score(values, starts[-1], dict(caveats), details=details, unanswered=unanswered)

@@ -1,0 +1,139 @@
+"""What an actor hosts for a language model: it answers rows as any individual, and takes a child's steps."""
+
+from collections import Counter
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import torch
+from numpy.random import default_rng
+from numpy.typing import NDArray
+from torch import Tensor
+
+from evoray.endpoints.chat import Reply, Request
+from evoray.methods.adapter.spec import AdapterSpec
+from evoray.methods.adapter.task import Task
+from evoray.models.tokens import Prompt, Tokens, share_prefix
+from evoray.prompts.likelihoods import likeliest
+from evoray.prompts.prompter import Prompter
+from evoray.weights.es.utilities import SAMPLE, needs_sample, utilities
+from evoray.weights.es.walk import Walk, one_thread
+from evoray.weights.genome import Layer, Weights
+from evoray.weights.judging import Judge
+from evoray.weights.language_model import EvolvingModel
+from evoray.weights.merging import Merged
+from evoray.weights.problem import ES_BETA, CheckpointSet, Plan
+
+
+@dataclass(frozen=True)
+class Replies:
+    """What the driver has to grade: a reply for each of these rows of a split."""
+
+    name: str
+    split: str
+    places: Sequence[int]
+    replies: Sequence[Reply]
+    shortened: int = 0
+
+
+Steps = Generator[Replies | None, Sequence[float], None]
+"""It pauses with the replies of a step's passes, and goes on with each row's lead over its mirror."""
+
+
+class LanguageModelHost:
+    def __init__(self, spec: AdapterSpec, tasks: Mapping[str, Task], layout: CheckpointSet) -> None:
+        self.spec, self.tasks = spec, tasks
+        self.model = EvolvingModel(str(spec.model.name), spec.precision, spec.fast_paths, layout.evolving, layout.rank)
+        self.prompters = {name: Prompter(task.spec, task.data, task.has_logits) for name, task in tasks.items()}
+        self._paused: Steps | None = None
+
+    def answer(self, weights: Weights | Merged, split: str, places: Mapping[str, range]) -> tuple[list[Replies], float]:
+        """An individual's replies to some rows of each set, and its drift."""
+        with one_thread():
+            self.model.become(weights)
+            drift = self.model.drift() if self.model.adapters else 0
+        found = []
+        for name, own in places.items():
+            task, prompter = self.tasks[name], self.prompters[name]
+            rows = [task.data.splits[split][place] for place in own]
+            replies, cut = prompter.answer(self.model, task.prompt, rows, prompter.max_tokens, task.words)
+            found.append(Replies(name, split, own, [likeliest(each, task.bias) for each in replies], cut))
+        return found, drift
+
+    def make(self, plan: Plan, parents: Sequence[Weights], leads: Sequence[Sequence[float]]) -> tuple[object, ...]:
+        """Go on to the next step whose replies need grading, or to the end, where it gives the child's layers.
+
+        Steps that have broken off, as for want of memory, are taken again with the `leads` that they had.
+        """
+        steps, self._paused, pending = self._paused, None, leads[-1:]
+        with torch.no_grad():
+            if not (steps and leads):
+                question, pending = next(steps := self._steps(plan, parents)), leads
+            for each in pending:
+                question = steps.send(each)
+        self._paused = steps if question else None
+        layers: list[Layer | None] = [None] * len(self.model.genes.layers) if question else [*self.model.genes.read()]
+        return question, *layers
+
+    def _steps(self, plan: Plan, parents: Sequence[Weights]) -> Steps:
+        model, rng, settings = self.model, default_rng(plan.seed), self.spec.es
+        if plan.groups:
+            model.become(parents[0])
+            yield None
+        with one_thread():
+            model.cross(parents[0], parents[1], rng.uniform(*ES_BETA, len(parents[0])).tolist())
+        walk = Walk(model.sites, model.genes.memory, plan.rate, rng)
+        smooth = {name: self._label_scoring(name, plan) for name, task in self.tasks.items() if task.is_smooth}
+        sizes = {n: (len(t.data.splits["train"]), settings.rows_for(n not in smooth)) for n, t in self.tasks.items()}
+        for name, places in islice(walk.batches(sizes, plan.aim), settings.steps):
+            probe = walk.probe(name, len(places), writes=name not in smooth)
+            with model.probed(probe, self._prompts(name, places.tolist())) as passes:
+                if name in smooth:
+                    beginnings, endings, worth = smooth[name]
+                    logits = torch.tensor(model.likelihoods(passes, beginnings)) + endings
+                else:
+                    replies = self._replies(name, passes)
+            if name in smooth:
+                own = worth[self._targets(name, places.tolist())]
+                walk.follow_logits(name, probe, logits.to(model.model.device), own.to(model.model.device))
+            else:
+                leads = yield Replies(name, "train", 2 * places.tolist(), replies)
+                walk.follow_rewards(name, probe, model.first_logits(), torch.tensor(leads))
+        yield None
+
+    def _label_scoring(self, name: str, plan: Plan) -> tuple[list[Tokens], Tensor, Tensor]:
+        """The labels' first tokens that tell them apart, what the rest of each adds on average, and the utilities.
+
+        Steps score only those first tokens, which takes a fraction of the time.
+        """
+        task, judge = self.tasks[name], Judge(self.tasks[name].data.labels, self.tasks[name].metrics, {})
+        answers = list(map(self.model.codec.answer, task.words.values()))
+        places = range(min(SAMPLE if needs_sample(judge) else SAMPLE // 8, len(task.data.splits["train"])))
+        prompts, beginnings = self._prompts(name, places), distinct_beginnings(answers)
+        whole, begun = (torch.tensor(self.model.likelihoods(prompts, each)) for each in (answers, beginnings))
+        whole += torch.tensor([task.bias.get(label, 0.0) for label in task.data.labels])
+        worth = utilities(judge, plan.aim, whole, self._targets(name, places)) if needs_sample(judge) else None
+        return beginnings, (whole - begun).mean(dim=0), torch.eye(len(answers)) if worth is None else worth
+
+    def _replies(self, name: str, passes: Sequence[Prompt]) -> list[Reply]:
+        task, prompter = self.tasks[name], self.prompters[name]
+        if task.spec.scoring == "labels":
+            return [likeliest(each, task.bias) for each in prompter.chosen(self.model, passes, task.words)]
+        return self.model.generate(passes, [Request((), prompter.max_tokens)] * len(passes))
+
+    def _prompts(self, name: str, places: Sequence[int]) -> list[Prompt]:
+        task = self.tasks[name]
+        return share_prefix(
+            self.prompters[name].prompts(task.prompt, [task.data.splits["train"][p] for p in places])[0]
+        )
+
+    def _targets(self, name: str, places: Sequence[int]) -> NDArray[np.int64]:
+        data = self.tasks[name].data
+        return np.array([data.labels.index(data.splits["train"][place][data.target]) for place in places])
+
+
+def distinct_beginnings(answers: Sequence[Tokens]) -> list[Tokens]:
+    """The shortest beginning of each answer that no other answer has."""
+    counts = Counter(answer[:size] for answer in answers for size in range(1, len(answer) + 1))
+    return [next((each[:size] for size in range(1, len(each)) if counts[each[:size]] == 1), each) for each in answers]

@@ -1,0 +1,134 @@
+"""The spec that the `weights` recipe has for a language model."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from evoray.methods.prompt.messages import Inherited, Message
+from evoray.spec.common import ONLY_SET, Data, Reading, Spec
+from evoray.spec.fields import Location, OneOrMore, Section, Text, check_distinct
+from evoray.spec.functions import Function
+from evoray.spec.language_model import Model
+from evoray.spec.text import DEFAULT_OPERATOR, CallCaps, keys_to_reach
+from evoray.spec.weights import DRIFT, FounderList, JustAPath, Merging, Steps
+
+OnePrompt = Annotated[list[Text], OneOrMore, Field(max_length=1)]
+MIXED = "score"
+"""The name of the mean over data sets that have different metrics."""
+
+
+class TaskSet(Data):
+    instructions: OnePrompt = []
+
+
+class Tasks(Reading):
+    path: Location | None = None
+    """A file, a folder of train, validation and test files, or a hub id. It is required, or else `data.sets`."""
+    task: Literal["classification", "text", "summarization"] | None = None
+    """By default inferred from how often the target's values repeat."""
+    sets: dict[Text, Annotated[TaskSet, JustAPath]] = {}
+    """Several tasks by name, each one objective: a path, or a map of `data` keys with its own `instructions`."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.path) == bool(self.sets):
+            raise ValueError("expected either data.path=... or data.sets={NAME: ..., NAME: ...}")
+        return self
+
+    def keys_of(self, name: str) -> dict[str, Any]:
+        """The `data` keys of one set, which takes what it leaves out from this section."""
+        shared = self.model_dump(exclude={"sets"})
+        own = self.sets[name].model_dump(exclude_defaults=True, exclude={"instructions"}) if self.sets else {}
+        return shared | own | {"limit": shared["limit"] | own.get("limit", {})}
+
+
+class Base(Section):
+    name: Location | None = None
+    """A hub id or a folder. By default the base of the first of `founders`, or the model of `start_from`."""
+    max_tokens: PositiveInt | None = None
+    """The limit of a reply. By default about twice the longest true answer."""
+
+
+class AdapterSpec(Spec):
+    MAY_CHANGE = (*Spec.MAY_CHANGE, *keys_to_reach("judge"))
+    REPLACED_WHOLE = ("rubrics",)
+
+    method: Literal["adapter"] = "adapter"
+    strategy: Literal["es", "merge"] | None = None
+    """By default `merge` with `founders`, and else `es`."""
+    population: Annotated[int, Field(ge=2)] | None = None  # type: ignore[assignment]
+    """By default 12 for `merge`, and for `es` two lines of descent for each aim."""
+    generations: NonNegativeInt | None = None  # type: ignore[assignment]
+    """By default 12 for `merge` and 20 for `es`."""
+    data: Tasks
+    model: Base = Base()
+    founders: FounderList = []
+    """For `merge`: LoRA adapters of one base, or whole models that were fine-tuned from `model.name`."""
+    instructions: OnePrompt = []
+    """The prompt, or a UTF-8 file that holds it. By default evoray writes one."""
+    messages: list[Message] = []
+    """In place of `instructions`: a list of `{role, content}` or `{role, file}`."""
+    start_from: Location | None = None
+    """A run of `prompt` or its export, whose recommended prompt is the prompt."""
+    inherited: list[Inherited] = []
+    """That prompt. evoray writes it down, so that a resume needs no other folder."""
+    label_bias: dict[str, float] = {}
+    """That prompt's offset for each label, which evoray writes down too."""
+    scoring: Literal["labels", "generate"] | None = None
+    """Take the likeliest label, or let the model write. The default is `labels` where the model classifies."""
+    match: Literal["label", "number", "exact", "set", "json"] | None = None
+    """When an answer counts as right. By default it is inferred from the true answers."""
+    objectives: Annotated[list[Function], OneOrMore] = []
+    """Metrics, rubrics or `module:function` as for `prompt`, `tokens`, and `drift`. By default the task's metric."""
+    rubrics: dict[Text, Text] = {}
+    """What the judge rates each answer for, by the name of the objective."""
+    judge: Model = Model(name=DEFAULT_OPERATOR)
+    rank: PositiveInt = 8
+    """For `es`: the rank of the adapter."""
+    fitness_rows: PositiveInt | None = None
+    """For `merge`: how many of each set's train rows give the fitness, by default 256."""
+    es: Steps = Steps()
+    merge: Merging = Merging()
+    budget: CallCaps = CallCaps()
+
+    @classmethod
+    def spelled_out(cls, value: str, place: tuple[str, ...]) -> dict[str, Any]:
+        return {"path": value} if place[:-1] == ("data", "sets") else {}
+
+    @property
+    def metrics(self) -> list[str]:
+        """The objectives that say how good an answer is."""
+        return [name for name in self.objectives if name not in (DRIFT, "tokens", "cost")] or [MIXED]
+
+    @property
+    def set_names(self) -> list[str]:
+        return list(self.data.sets or [ONLY_SET])
+
+    def roles(self) -> dict[str, Model]:
+        """An embedded judge runs in the actor that a search for prompts has for its operator."""
+        is_judged = self.rubrics and (not self.objectives or set(self.rubrics).intersection(self.objectives))
+        return {"operator" if self.judge.embedded else "judge": self.judge} if is_judged else {}
+
+    def implied_changes(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A key does not follow the judge to another server."""
+        return (
+            {"judge.api_key_env": None}
+            if given.get("judge.base_url", self.judge.base_url) != self.judge.base_url
+            else {}
+        )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        check_distinct(self, "objectives")
+        if len(given := [key for key in ("instructions", "messages", "start_from") if getattr(self, key)]) > 1:
+            raise ValueError(f"{' and '.join(given)} each give the prompt. Keep one")
+        if self.data.sets and (len(self.metrics) > 1 or self.start_from):
+            raise ValueError("with data.sets each set is an objective with one metric, and there is no start_from")
+        if self.strategy == "es" and self.founders:
+            raise ValueError("strategy=es evolves a new adapter over model.name, and takes no founders")
+        if DRIFT in self.objectives and (self.founders or self.strategy == "merge"):
+            raise ValueError("objectives: drift needs strategy=es")
+        if self.budget.usd and self.roles() and self.judge.base_url and self.judge.price.input is None:
+            raise ValueError("budget.usd needs judge.price.input and judge.price.output, in dollars a million")
+        return self

@@ -1,0 +1,135 @@
+"""Each data set with its prompt, as the `prompt` recipe would read and score it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evoray.data.dataset import Dataset, Sets
+from evoray.data.metrics import LABEL_METRICS
+from evoray.engine import Progress
+from evoray.engine.specs import recorded_spec
+from evoray.errors import InputError
+from evoray.formatting import listed
+from evoray.methods.adapter.spec import MIXED, AdapterSpec
+from evoray.methods.prompt import definition as prompt
+from evoray.methods.prompt import task as prompt_task
+from evoray.methods.prompt.earlier import read_earlier
+from evoray.methods.prompt.messages import Inherited
+from evoray.methods.prompt.spec import PromptSpec
+from evoray.prompts.genome import ChatPrompt, chat_prompt_of, words_of
+from evoray.prompts.task import MANY_LABELS, without_leaks
+from evoray.search.interfaces import Objective
+from evoray.spec.common import ONLY_SET
+from evoray.spec.fields import local_path
+from evoray.spec.weights import DRIFT
+from evoray.storage import folder as folders
+from evoray.storage.export import PROMPT
+
+TOKENS = ("tokens", "cost")
+
+
+@dataclass(frozen=True)
+class Task:
+    spec: PromptSpec
+    data: Dataset
+    bias: dict[str, float]
+
+    @property
+    def prompt(self) -> ChatPrompt:
+        return chat_prompt_of(self.spec.starts()[0])
+
+    @property
+    def words(self) -> dict[str, str]:
+        return words_of(self.spec.starts()[0], self.data)
+
+    @property
+    def metrics(self) -> list[str]:
+        return [name for name in self.spec.objectives if name not in TOKENS]
+
+    @property
+    def has_logits(self) -> bool:
+        """Whether replies have the log-probability of every label, which many labels make slow."""
+        is_wanted = bool(self.bias) or len(self.data.labels) <= MANY_LABELS
+        return self.spec.scoring == "labels" and self.spec.match == "label" and is_wanted
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the reward follows from the labels' log-probabilities, so that no reply has to be graded."""
+        return self.spec.scoring == "labels" and self.spec.match == "label" and {*self.metrics} <= {*LABEL_METRICS}
+
+
+def prompt_spec(spec: AdapterSpec, name: str) -> PromptSpec:
+    """The spec with which `prompt` would score one set. New rows for a run with several get the first one's."""
+    name = name or spec.set_names[0]
+    own = spec.data.sets[name].instructions if spec.data.sets else []
+    values = spec.model_dump(include={"seed", "precision", "fast_paths", "scoring", "match", "rubrics", "judge"})
+    values |= {"instructions": own} if own else spec.model_dump(include={"instructions", "messages", "inherited"})
+    values |= {"method": "prompt", "data": spec.data.keys_of(name), "start_from": spec.start_from, "keep": []}
+    values |= {"model": spec.model.model_dump(), "operator": values["judge"], "calibrate": False}
+    measured = [each for each in spec.objectives if each not in (DRIFT, MIXED)]
+    return recorded_spec(values | {"objectives": measured if set(measured).difference(TOKENS) else []})
+
+
+def tasks_of(spec: AdapterSpec, sets: Sets) -> dict[str, Task]:
+    """Train rows that validation or test also ask are left out."""
+    resolved = {name: prompt_task.resolve(prompt_spec(spec, name), data) for name, data in sets.items()}
+    return {name: Task(resolved[name], without_leaks(data), spec.label_bias) for name, data in sets.items()}
+
+
+def read_data(spec: AdapterSpec, progress: Progress) -> Sets:
+    named = spec.model_copy(update={"model": spec.model.model_copy(update={"name": spec.model.name or "unknown"})})
+    sets = {}
+    for name in spec.set_names:
+        if name in (*LABEL_METRICS, *TOKENS, DRIFT, MIXED, "loss", *spec.objectives):
+            raise InputError(f"data.sets: {name!r} is the name of a metric. Give the set another.")
+        try:
+            sets[name] = prompt.read_data(prompt_spec(named, name), Progress(quiet=True))[ONLY_SET]
+        except InputError as error:
+            raise InputError(f"In the set {name}: {error}") if name else error from None
+        progress.data(sets[name], name)
+    return sets
+
+
+def with_earlier_prompt(spec: AdapterSpec) -> AdapterSpec:
+    """The spec with the prompt of `start_from` written down. Its offsets hold only for the model that they fit."""
+    if spec.inherited or not spec.start_from:
+        return spec
+    unnamed = spec.model_copy(update={"model": spec.model.model_copy(update={"name": "unknown"})})
+    if "parts" in (genome := read_earlier(prompt_spec(unnamed, ONLY_SET)).genomes[0]):
+        raise InputError("start_from: its prompts are the parts of a program, which no single model answers.")
+    asked = _as_asked(local_path(spec.start_from))
+    name = spec.model.name or asked.get("model")
+    update = {"inherited": [Inherited.model_validate(genome | {"task_model": None})]}  # type: ignore[operator]
+    bias = asked.get("label_bias") if name == asked.get("model") and spec.scoring != "generate" else None
+    model = spec.model.model_copy(update={"name": name})
+    return spec.model_copy(update=update | {"model": model, "label_bias": bias or {}})
+
+
+def with_prompts(spec: AdapterSpec, tasks: dict[str, Task]) -> AdapterSpec:
+    """The spec with the prompts that evoray has written, and the metrics that it has inferred."""
+    first = next(iter(tasks.values()))
+    if spec.label_bias and spec.label_bias.keys() != set(first.data.labels):
+        raise InputError(f"start_from: its labels are {listed(list(spec.label_bias))}, which the data's are not.")
+    metrics = first.metrics if all(each.metrics == first.metrics for each in tasks.values()) else [MIXED]
+    costs = [each for each in spec.objectives if each in (*TOKENS, DRIFT)]
+    sets = {
+        n: each.model_copy(update={"instructions": tasks[n].spec.instructions}) for n, each in spec.data.sets.items()
+    }
+    written = (
+        {"data": spec.data.model_copy(update={"sets": sets})} if sets else {"instructions": first.spec.instructions}
+    )
+    return spec.model_copy(update=written | {"objectives": [*metrics, *costs]})
+
+
+def objectives_of(spec: AdapterSpec) -> list[Objective]:
+    costs = [Objective(name, maximize=False) for name in spec.objectives if name in (*TOKENS, DRIFT)]
+    return [*(Objective(name, maximize=True) for name in spec.data.sets or spec.metrics), *costs]
+
+
+def _as_asked(path: Path) -> dict[str, Any]:
+    """The embedded `model` and the `label_bias` of a run's recommended prompt, or of an export."""
+    if not (path / folders.RESULT).is_file():
+        return json.loads((path / PROMPT if path.is_dir() else path).read_text(encoding="utf-8-sig"))
+    result = folders.read_result(path)
+    return (result.best.decoding or result.decoding or {}) | {"label_bias": result.best.label_bias}

@@ -1,0 +1,114 @@
+"""`strategy=merge`: CMA-ES over the few numbers of a merge, from the best of the usual recipes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from evoray.methods.weights.method import AVERAGE, TASK_ARITHMETIC, TIES
+from evoray.search.interfaces import GIVEN, Birth, Candidate, Generation, Method, Objective
+from evoray.weights.problem import CheckpointSet, Merge, merit
+
+Vector = NDArray[np.float64]
+SCALES = {TASK_ARITHMETIC: (0.2, 0.3, 0.45, 0.7, 1.0), TIES: (0.7, 1.0, 1.4, 2.0)}
+TIES_DENSITY = 0.2
+SIGMA = 0.2
+TOGETHER = 0.6
+"""The correlation with which a founder's weights in different groups begin to vary."""
+LEAST_DENSITY = 0.05
+LEANINGS = (0.3, 0.6)
+"""How far the last generation leans from the best merge towards each founder, to fill the front."""
+SAMPLED, LEANING = "cma-es", "leaning"
+
+
+class Merges(Method):
+    def __init__(
+        self,
+        founders: CheckpointSet,
+        objectives: Sequence[Objective],
+        size: tuple[int, int, int],
+        has_base: bool,
+        past: Sequence[Generation],
+    ) -> None:
+        """`size` is the population, the generations and the groups of layers. The optimizer follows from the `past`."""
+        self.objectives, self.has_base, self.number = objectives, has_base, 0
+        self.population, self.generations, groups = size
+        self.shape = (count := len(founders.checkpoints), min(groups, founders.layers))
+        keys, names = zip(*((each.key, each.group) for each in founders.checkpoints), strict=True)
+        self.plain = Merge(list(keys), list(names), [], [1.0] * count)
+        for generation in past:
+            self._learn(generation)
+
+    def initial_population(self, rng: Generator) -> list[Birth]:
+        """Each founder alone, their average, and task arithmetic and TIES at several scales, which need a base."""
+        count = self.shape[0]
+        ties = replace(self.plain, densities=[TIES_DENSITY] * count, election=1.0)
+        merges = [(GIVEN, self._weighed(self.plain, alone)) for alone in np.eye(count)]
+        merges.append((AVERAGE, self._weighed(self.plain, np.full(count, 1 / count))))
+        for name, scales in SCALES.items() if self.has_base else ():
+            kind = ties if name == TIES else self.plain
+            merges += [
+                (name, self._weighed(kind, np.full(count, each)))
+                for each in scales
+                if each * count != 1 or name == TIES
+            ]
+        return [Birth.of(asdict(merge), name) for name, merge in merges]
+
+    def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
+        best = population[0]
+        self.optimizer.reseed_rng(int(rng.integers(2**32)))
+        births = [Birth.of(asdict(self._merge(self.optimizer.ask())), SAMPLED, (best,)) for _ in range(self.population)]
+        if self.number + 1 == self.generations and len(self.objectives) > 1:
+            centre = self._vector(best)
+            alone = (self._flat(self._weighed(self.plain, each)) for each in np.eye(self.shape[0]))
+            leaning = (self._merge(centre + share * (each - centre)) for each in alone for share in LEANINGS)
+            births += [Birth.of(asdict(each), LEANING, (best,)) for each in leaning]
+        return births
+
+    def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
+        """The best in the mean, the best in each objective, and those that lean. Only these get validated."""
+        ranked = sorted([*parents, *children], key=self._cost)
+        best_in_each = (min(ranked, key=lambda member: each.cost(member.score.values)) for each in self.objectives)
+        best_child = min(children, key=self._cost, default=ranked[0])
+        leaning = (each for each in children if each.operator == LEANING)
+        return list({each.id: each for each in (ranked[0], best_child, *best_in_each, *leaning)}.values())
+
+    async def adapt(self, generation: Generation, rng: Generator) -> Generation:
+        self._learn(generation)
+        return generation
+
+    def _learn(self, generation: Generation) -> None:
+        from cmaes import CMA
+
+        self.number, ranked = generation.number, sorted(generation.children, key=self._cost)
+        if not generation.number:
+            start = self._vector(next((each for each in ranked if each.operator != GIVEN), ranked[0]))
+            count, groups = self.shape
+            covariance = np.eye(len(start))
+            covariance[: count * groups, : count * groups] = np.kron(
+                np.eye(count), TOGETHER + (1 - TOGETHER) * np.eye(groups)
+            )
+            self.optimizer = CMA(start, SIGMA, population_size=max(4, self.population), cov=covariance)
+        elif told := [(self._vector(each), self._cost(each)) for each in ranked if each.operator == SAMPLED]:
+            self.optimizer.tell(told + told[-1:] * (self.optimizer.population_size - len(told)))
+
+    def _cost(self, member: Candidate) -> float:
+        return -merit(member.score.values, self.objectives, {}) if member.score.values else math.ldexp(1, 30)
+
+    def _weighed(self, merge: Merge, weights: Vector) -> Merge:
+        return replace(merge, weights=[[weight] * self.shape[1] for weight in weights.tolist()])
+
+    def _vector(self, member: Candidate) -> Vector:
+        return self._flat(Merge(**member.genome))
+
+    def _flat(self, merge: Merge) -> Vector:
+        return np.array([*np.ravel(merge.weights), *merge.densities, merge.election, merge.kept])
+
+    def _merge(self, vector: Vector) -> Merge:
+        weights, densities, (election, kept) = np.split(vector.round(3), [math.prod(self.shape), -2])
+        numbers = {"weights": weights.reshape(self.shape), "densities": densities.clip(LEAST_DENSITY, 1)}
+        numbers |= {"election": election.clip(0, 1), "kept": kept.clip(LEAST_DENSITY, 1)}
+        return replace(self.plain, **{name: each.tolist() for name, each in numbers.items()})

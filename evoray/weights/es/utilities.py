@@ -1,0 +1,43 @@
+"""What each answer is worth to a row, under metrics that only whole sets of rows have, such as precision."""
+
+from collections.abc import Mapping
+from itertools import product
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from evoray.weights.judging import Judge, Undefined
+from evoray.weights.problem import shares_of
+
+SAMPLE = 256
+"""The train rows on which a child finds out how its model answers so far."""
+SURE = 4.0
+"""The logit with which an added row gives its answer."""
+
+
+def needs_sample(judge: Judge) -> bool:
+    return not {"accuracy", "loss"}.issuperset(judge.metrics)
+
+
+def utilities(judge: Judge, aim: Mapping[str, float], logits: Tensor, targets: NDArray[np.int64]) -> Tensor:
+    """For each true label and answer, how much better the aim is met with one more such row than with its worst answer.
+
+    Accuracy gives the identity, and so does a metric that tells nothing on this sample.
+    """
+    plain, weights = torch.eye(count := len(judge.labels)), shares_of(aim, judge.metrics)
+    table = torch.zeros(count, count, dtype=torch.float64)
+    try:
+        for true, said in product(range(count), repeat=2):
+            values = judge.measure(torch.cat([logits, SURE * plain[said, None]]), np.append(targets, true))
+            table[true, said] = sum(
+                weight * values[name] * (-1) ** (name == "loss") for name, weight in weights.items()
+            )
+    except Undefined:
+        return plain
+    table -= table.min(dim=1, keepdim=True).values
+    # A label that the sample lacks would add a term to a macro average, which says nothing of one row's worth.
+    usual = table[targets].sum(dim=1).mean()
+    seen = torch.from_numpy(np.isin(np.arange(count), targets))
+    return torch.where(seen[:, None], table / usual, plain).float() if usual > 0 else plain
