@@ -1,9 +1,12 @@
 """Single calls that are made together, passed on in batches."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from math import ceil
 from typing import TypeVar
+
+from evoray.endpoints.chat import Ask, Reply, Request
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -43,3 +46,14 @@ def _batch_of(place: int, count: int, most: int) -> range:
         size, longer = size + 1, 0
     start = place - (place - longer) % size
     return range(start, start + size)
+
+
+def one_at_a_time(ask: Ask) -> Ask:
+    """Equal requests wait for each other, so that the record answers all but the first."""
+    asking = defaultdict[int, asyncio.Lock](asyncio.Lock)
+
+    async def in_turn(request: Request) -> Reply:
+        async with asking[hash(request)]:
+            return await ask(request)
+
+    return in_turn

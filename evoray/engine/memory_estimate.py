@@ -36,7 +36,15 @@ USER_CODE = MemoryNeed(activations=0.3 * GIB)
 def demand_of(spec: Spec, individual: MemoryNeed) -> Demand:
     servers, operator = [each.server.memory * GIB for _, each in served_models(spec).values()], operator_memory(spec)
     is_guess = individual is USER_CODE
-    return Demand(spec.population, spec.actors, individual.total, operator.total, servers, guessed=is_guess)
+    return Demand(
+        spec.population,
+        spec.actors,
+        individual.total,
+        operator.total,
+        servers,
+        guessed=is_guess,
+        steady=spec.takes_steps,
+    )
 
 
 def served_models(spec: Spec) -> dict[str, tuple[str, Model]]:

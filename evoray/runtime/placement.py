@@ -47,6 +47,8 @@ class Demand:
     """How many such runs go side by side, with the same servers."""
     guessed: bool = False
     """`individual` is a guess, so a given number of actors needs only the RAM of bare processes."""
+    steady: bool = False
+    """An actor's threads must not depend on the number of actors, since other threads round sums in another way."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,8 @@ def _fit(needs: Sequence[int], free: list[int], gpus: int) -> bool:
 def _on_cores(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | None:
     cores, total = sum(node.cores for node in nodes), count * demand.runs
     crowd = max(1, math.ceil(total / cores))
-    fitting = (t for t in range(1, _fewest_cores(nodes) + 1) if sum(node.cores // t for node in nodes) >= total)
+    places = max(total, demand.population * demand.runs * demand.steady)
+    fitting = (t for t in range(1, _fewest_cores(nodes) + 1) if sum(node.cores // t for node in nodes) >= places)
     threads = max(fitting, default=1)
     if any(_ram(min(total, crowd * node.cores // threads), demand, False) > node.ram for node in nodes):
         return None

@@ -110,6 +110,11 @@ class Spec(Section):
         """The number of the last generation, which is infinite for a search that goes on until its budget is used."""
         return self.generations
 
+    @property
+    def takes_steps(self) -> bool:
+        """Whether each child takes many steps of evolution strategies, which would carry a rounding error far."""
+        return getattr(self, "strategy", None) == "es"
+
     def roles(self) -> dict[str, Model]:
         """The language models that this run asks, by their roles."""
         return {}

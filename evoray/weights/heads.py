@@ -9,6 +9,8 @@ from evoray.weights.operators import log_uniform
 SPREAD = 0.02
 """BERT's own standard deviation for new weights."""
 SHRINKAGE = (0.03, 3.0)
+MARGIN = 6.0
+"""The most by which a fitted head's answer leads the next label on average, in logits."""
 
 
 @torch.no_grad()
@@ -34,6 +36,10 @@ def fit(layer: nn.Linear, features: Tensor, targets: Tensor, labels: int, rng: G
     covariance.diagonal().add_(log_uniform(SHRINKAGE, rng) * (weights @ (features - centre).square()).mean() + 1e-12)
     weight = torch.linalg.solve(covariance, (means - centre).T).T
     bias = priors.log() - (weight * (means + centre)).sum(dim=1) / 2
+    # With fewer rows than features it separates them all by far, and would be sure of its mistakes on new ones.
+    first, second = (features @ weight.T + bias).topk(2).values.T
+    excess = ((first - second).mean() / MARGIN).clamp(min=1)
+    weight, bias = weight / excess, bias / excess
     if layer.out_features == 1:
         weight, bias = weight.diff(dim=0), bias.diff()
     layer.weight.copy_(weight)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import transformers
 
-from evoray.engine.specs import read_spec
+from evoray.engine.specs import recorded_spec
 from evoray.methods.ega import variation as ega
 from evoray.methods.weights import variation as weights
 from evoray.storage.files import write_files
@@ -43,16 +43,19 @@ def saved(model, folder, tokenizer=None):
 
 
 def spec_of(recipe, **overrides):
-    return read_spec(recipe, {"data.path": "recipe:tickets", "model.name": "tiny", "precision": "fp32"} | overrides)
+    """With the settings of `strategy=ga` that a run would fill in."""
+    settings = {"data.path": "recipe:tickets", "model.name": "tiny", "precision": "fp32"}
+    ga = {"population": 20, "generations": 100, "beta": [0, 1.5], "mutation.probability": 0.5}
+    return recorded_spec(recipe, settings | (ga if recipe == "weights" else {}) | overrides)
 
 
-def breeder(rows, recipe="ega", evolve=("all",), model=None, **overrides):
+def breeder(rows, recipe="ega", evolve=("all",), model=None, kind=Breeder, **overrides):
     model, spec = model or tiny(), spec_of(recipe, **overrides)
     breed, fits_heads = partial(BREED[spec.method], spec), spec.method == "weights" and spec.head == "fitted"
     with TemporaryDirectory() as folder:
         write_files(Path(folder, "base"), models.pack(model))
-        judge = judge_for(spec.objectives, TEAMS)
-        made = Breeder(spec, f"{folder}/base", choose(model, evolve), rows, judge, breed, fits_heads)
+        judge = judge_for(spec.metrics, TEAMS)
+        made = kind(spec, f"{folder}/base", choose(model, evolve), rows, judge, breed, fits_heads)
     made.keep([made.below(["train", "validation", "test"], 0, 1)[1:]])
     return made
 

@@ -4,14 +4,16 @@ import asyncio
 from collections import Counter
 from functools import partial
 
+import numpy as np
 import pytest
 from numpy.random import default_rng
 
 from evoray.engine.specs import definition_of
 from evoray.methods.ega.method import Ega
+from evoray.methods.weights.hybrid import Hybrid
 from evoray.methods.weights.method import Weights
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Score
-from evoray.weights.problem import Checkpoint, CheckpointSet, score_key
+from evoray.weights.problem import PICKING, Checkpoint, CheckpointSet, key_of, score_key
 from tests.support import context_of
 from tests.weights.support import spec_of
 
@@ -131,3 +133,20 @@ def test_a_front_of_merges_is_judged_on_validation_and_stays_within_a_population
         add(archive, [member(f"c{number}", number, ("a", "b"), a=0, b=0)], {f"c{number}": {"a": a, "b": b}})
     assert ids(archive.front) == ["c2", "a", "b"]
     assert (archive.start.id, list(archive.baselines)) == ("a", ["a", "b"])
+
+
+def test_the_soup_takes_in_a_member_unless_that_makes_it_worse():
+    places = {"a": 0.1, "b": -0.2, "c": 3.0, "d": 0.25}
+    members = [Candidate(name, 0, "", (), {"name": name}, Score()) for name in places]
+    by_key = {key_of(each.genome): places[each.id] for each in members}
+
+    class Store:
+        async def examine(self, genome, split="train"):
+            place = np.mean([by_key[key] for key in genome.get("parents", [key_of(genome)])])
+            return Score({"accuracy": 1}, details={PICKING: -abs(place)})
+
+        score = save = examine
+
+    method = Hybrid(spec_of("weights", generations=1), None, Store())
+    soup, *_ = asyncio.run(method.adapt(Generation(1, (), tuple(members), {}), None)).population
+    assert (soup.operator, soup.parents) == ("soup", ("a", "b", "d"))

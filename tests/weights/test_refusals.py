@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 import transformers
 
+from evoray.engine.lifecycle import resolve
+from evoray.engine.specs import read_spec, recorded_spec
+from evoray.report.progress import Progress
 from evoray.weights.problem import checkpoints_of
-from tests.support import T5, TEAMS, arguments
+from tests.support import TEAMS, arguments
 from tests.weights.support import saved, spec_of, tiny
 
 
@@ -76,13 +79,13 @@ def test_a_new_head_has_to_evolve(cli, tokenizer):
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
-        ("model.name=null", "expected model.name=ENCODER, or founders="),
+        ("strategy=merge", "two or more fine-tuned classifiers"),
+        ("objectives=drift", "drift alone would keep the model as it is"),
         ("model.name=.", "is no model and holds none"),
-        (f"model.name={T5}", "expected a text encoder"),
         ("data.path=null", "expected either data.path=... or data.sets="),
-        ("instructions=Sort.", "It is a key of: prompt, instoptima, mopo."),
+        ("instructions=Sort.", "It is a key of: prompt, instoptima, mopo, adapter."),
         ("adam_step=1", "Did you mean adam_steps?"),
-        ("method=cmaes", "expected one of prompt, instoptima, mopo, ega, weights, custom"),
+        ("method=cmaes", "expected one of prompt, instoptima, mopo, ega, weights, adapter, custom"),
         ("beta=[1, 2, 3]", "beta: "),
         ("objectives=acuracy", "there is no 'acuracy'. Give accuracy"),
         ("objectives=no_such_module:score", "failed with ModuleNotFoundError"),
@@ -94,6 +97,32 @@ def test_a_new_head_has_to_evolve(cli, tokenizer):
 )
 def test_a_wrong_setting_is_refused_with_its_cure(cli, first, setting, message):
     assert message in refusal(cli, f"model.name={first}", setting)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"strategy": "ga", "model.name": None}, "strategy=ga expects model.name=ENCODER, or founders="),
+        ({"strategy": "es", "beta": 1}, "beta is a key of strategy=ga, and has no meaning with es"),
+        ({"strategy": "ga", "objectives": ["f1", "drift"]}, "drift needs strategy=es"),
+        ({"strategy": "es", "evolve": "*.pooler"}, "strategy=es moves token embeddings, whole blocks and the head"),
+    ],
+)
+def test_so_is_one_that_does_not_suit_the_strategy(cli, first, settings, message):
+    assert message in refusal(cli, *arguments({"model.name": first} | settings))
+
+
+def test_the_strategy_is_the_one_that_suits_the_model_and_the_founders(first, tokenizer):
+    second, bare = saved(tiny(seed=1), "second"), saved(tiny(labels=None), "bare", tokenizer)
+    cases = {
+        "es": [{}, {"model.name": bare, "evolve": "all"}, {"model.name": bare, "es.steps": 3}],
+        "ga": [{"model.name": bare}, {"founders": [first, bare]}, {"founders": [first, second], "adam_steps": 1}],
+        "merge": [{"founders": [first, second]}],
+    }
+    for strategy, settings in ((strategy, each) for strategy in cases for each in cases[strategy]):
+        # A sweep writes a spec down before it is resolved.
+        spec = recorded_spec(read_spec("weights", {"data.path": "recipe:tickets"} | settings).model_dump())
+        assert resolve(spec, Progress(quiet=True))[0].strategy == strategy
 
 
 def test_sets_must_share_their_labels_and_ega_takes_one(cli, first):

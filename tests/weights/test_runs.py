@@ -10,6 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 import ray
+import torch
+from safetensors.numpy import load_file
 
 import evoray
 from evoray.errors import Lost
@@ -17,6 +19,8 @@ from evoray.methods.weights.weight_store import WeightStore
 from evoray.runtime.actors import Pool
 from evoray.runtime.cluster import connected
 from evoray.runtime.store import store
+from evoray.storage.folder import read_journal
+from evoray.weights.problem import key_of
 from tests.processes import recorded, start, stop_when
 from tests.support import EVORAY, arguments, outcome, tickets
 from tests.weights.support import MINILM, plain_accuracy, saved, tiny
@@ -88,6 +92,54 @@ def test_two_classifiers_are_merged_into_a_front_beside_their_average(tmp_path, 
     for name, member in {"best": result.best, "average": result.baselines["average"]}.items():
         model = evoray.export(tmp_path / "run", to=tmp_path / name, member=member.id)
         assert plain_accuracy(model, tickets(**LIMIT)) == member.test["more"]
+
+
+@pytest.mark.long
+def test_a_search_over_merges_keeps_only_its_founders_and_exports_any_member(tmp_path, tokenizer):
+    base, founders = tiny(labels=None), []
+    for seed, name in enumerate("ab", start=1):
+        (model := tiny(seed=seed)).bert.load_state_dict(base.state_dict())
+        for tensor in model.parameters():
+            tensor.data += 0.1 * torch.randn_like(tensor)
+        founders.append(saved(model, tmp_path / name, tokenizer))
+    settings = SMALL | {"founders": founders, "model.name": saved(base, tmp_path / "base", tokenizer), "actors": 1}
+    with connected(None):
+        result = evoray.run("weights", settings | {"generations": 3}, out=tmp_path / "unbroken")
+        evoray.run("weights", settings | {"generations": 1}, out=tmp_path / "run")
+        assert outcome(evoray.resume(tmp_path / "run", {"generations": 3})) == outcome(result)
+    assert len(list((tmp_path / "run/weights").iterdir())) == 4 and len(result.best.genome["weights"][0]) == 4
+    assert result.baselines["g0-1"].test["accuracy"] == plain_accuracy(founders[1], tickets(**LIMIT))
+    for name in ("ties", "task arithmetic"):
+        model = evoray.export(tmp_path / "run", to=tmp_path / name, member=name)
+        assert plain_accuracy(model, tickets(**LIMIT)) == result.baselines[name].test["accuracy"]
+
+
+@pytest.mark.long
+def test_evolution_strategies_learn_and_give_the_same_bits_on_other_actors_and_after_a_kill(tmp_path):
+    spec = SMALL | {"population": 2, "generations": 8, "es.steps": 4, "actors": 1}
+    unbroken, folder = evoray.run("weights", spec, out=tmp_path / "unbroken"), tmp_path / "run"
+    process = start(folder, spec | {"actors": 2}, "weights")
+    stop_when(process, lambda: recorded(folder, "generations") >= 3, signal.SIGKILL)
+    assert evoray.load(folder).generations < 8 and outcome(evoray.resume(folder)) == outcome(unbroken)
+    assert unbroken.history[-1]["validation"]["accuracy"]["best"] > unbroken.baseline.validation["accuracy"]
+    files = [
+        sorted(path.read_bytes() for path in run.glob("weights/*/layer*")) for run in (folder, tmp_path / "unbroken")
+    ]
+    assert files[0] == files[1]
+    model = evoray.export(folder, to=tmp_path / "model", member=unbroken.front[0].id)
+    assert plain_accuracy(model, tickets(**LIMIT)) == unbroken.front[0].test["accuracy"]
+
+
+@pytest.mark.long
+def test_the_hybrid_hands_on_adams_state_varies_its_rate_and_ends_with_a_soup(tmp_path, encoders):
+    spec = SMALL | {"model.name": encoders[0], "evolve": "all", "adam_steps": 2, "generations": 3, "actors": 1}
+    result = evoray.run("weights", spec | {"objectives": "loss"}, out=tmp_path / "run")
+    *earlier, last = read_journal(tmp_path / "run").generations()
+    assert len({each.genome["rate"] for each in earlier[1].children}) == 4
+    states = [load_file(next((tmp_path / "run/weights" / key_of(e.genome)).iterdir())) for e in last.population]
+    assert max(array for each in states for name, array in each.items() if name.endswith("/step")) > 2
+    soups = [each for each in last.children if each.operator == "soup"]
+    assert all(len(each.parents) > 1 and each in last.population for each in soups) and result.best.test
 
 
 @pytest.mark.long

@@ -120,7 +120,7 @@ def host(context: Context[AdapterSpec]) -> Host:
         journal.set_fact(FOUNDERS, asdict(layout))
     layout = CheckpointSet.of(journal.fact(FOUNDERS))
     kind = f"an adapter of rank {layout.rank}" if layout.rank else "the whole model"
-    context.progress.say(f"Evolving {layout.weights:,} weights, on a base of {layout.parameters:,}: {kind}.")
+    context.progress.say(f"Evolving {layout.weights:,} weights: {kind}.")
     return Host(partial(LanguageModelHost, spec, tasks, layout), memory(spec, layout))
 
 

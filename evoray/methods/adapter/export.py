@@ -32,7 +32,10 @@ def keep_base(run: Path, name: str, rank: int, tasks: Mapping[str, Task], limits
     prompts = {}
     for own, task in tasks.items():
         chat, placeholders = template_of(task.prompt, task.data)
-        prompt: dict[str, object] = {"messages": [{"role": role, "content": text} for role, text in chat], "placeholders": placeholders}
+        prompt: dict[str, object] = {
+            "messages": [{"role": role, "content": text} for role, text in chat],
+            "placeholders": placeholders,
+        }
         prompt |= filling_rules(task.data, omits_lines="definition" in task.spec.starts()[0])
         if task.spec.scoring == "labels":
             prompt |= (rule := {"likeliest_of": list(task.data.labels)}) | label_rule(task.words, task.bias, rule)

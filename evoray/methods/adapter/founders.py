@@ -41,7 +41,8 @@ def layout_of(spec: AdapterSpec, keep: Keep | None = None) -> CheckpointSet:
         raise InputError("founders has both adapters and whole models. Merge each adapter into its base first.")
     tensors: Callable[[str], Mapping[str, Tensor]]
     if kinds == {False}:
-        shapes, rank = {key: each.shape for key, each in empty.named_parameters()}, 0
+        # Only the loaded base tells which tensors are tied.
+        shapes, rank = {key: each.shape for key, each in (_load(name) if keep else empty).named_parameters()}, 0
         sources = {ORIGIN: name} | {each.key: each.name for each in checkpoints}
         tensors = lambda key: _whole(sources[key], shapes, name)  # noqa: E731
     else:
@@ -113,12 +114,14 @@ def _adapter(name: str, model: PreTrainedModel, base: str) -> dict[str, Tensor]:
     return factors
 
 
-def _whole(name: str, shapes: Mapping[str, Sequence[int]], base: str) -> dict[str, Tensor]:
+def _load(name: str) -> PreTrainedModel:
     loader = hub.generator_class(hub.read_config(name, "founders", hint=""))
     with hub.explained(name, "founders"):
-        tensors = {
-            key: each.detach() for key, each in loader.from_pretrained(name).named_parameters(remove_duplicate=False)
-        }
+        return loader.from_pretrained(name)
+
+
+def _whole(name: str, shapes: Mapping[str, Sequence[int]], base: str) -> dict[str, Tensor]:
+    tensors = {key: each.detach() for key, each in _load(name).named_parameters(remove_duplicate=False)}
     if odd := [key for key, shape in shapes.items() if key not in tensors or tensors[key].shape != shape]:
         raise InputError(
             f"founders: {name} does not fit {base}: it has no {odd[0]} of the shape {tuple(shapes[odd[0]])}."

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
+from evoray.endpoints.batching import one_at_a_time
 from evoray.engine import Context, Services
 from evoray.methods.adapter.hosting import LanguageModelHost, Replies
 from evoray.methods.adapter.spec import AdapterSpec
@@ -30,7 +31,7 @@ class AdapterStore(WeightStore):
     def __init__(self, context: Context[AdapterSpec], services: Services, archive: WeightArchive) -> None:
         super().__init__(context, services.actors, archive)
         self.spec, self.tasks = context.spec, tasks_of(context.spec, context.sets)
-        judge = services.asks.get("judge") or services.asks.get("operator")
+        judge = (ask := services.asks.get("judge") or services.asks.get("operator")) and one_at_a_time(ask)
         self.graders = {n: Grader(t.spec, t.data, t.metrics, t.spec.rubrics, judge) for n, t in self.tasks.items()}
 
     async def produce(self, plan: Plan, parents: Sequence[Stored], scored: bool) -> tuple[Score, Stored]:

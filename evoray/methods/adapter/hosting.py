@@ -18,7 +18,7 @@ from evoray.models.tokens import Prompt, Tokens, share_prefix
 from evoray.prompts.likelihoods import likeliest
 from evoray.prompts.prompter import Prompter
 from evoray.weights.es.utilities import SAMPLE, needs_sample, utilities
-from evoray.weights.es.walk import Walk, one_thread
+from evoray.weights.es.walk import Walk
 from evoray.weights.genome import Layer, Weights
 from evoray.weights.judging import Judge
 from evoray.weights.language_model import EvolvingModel
@@ -50,9 +50,8 @@ class LanguageModelHost:
 
     def answer(self, weights: Weights | Merged, split: str, places: Mapping[str, range]) -> tuple[list[Replies], float]:
         """An individual's replies to some rows of each set, and its drift."""
-        with one_thread():
-            self.model.become(weights)
-            drift = self.model.drift() if self.model.adapters else 0
+        self.model.become(weights)
+        drift = self.model.drift() if self.model.adapters else 0
         found = []
         for name, own in places.items():
             task, prompter = self.tasks[name], self.prompters[name]
@@ -81,8 +80,7 @@ class LanguageModelHost:
         if plan.groups:
             model.become(parents[0])
             yield None
-        with one_thread():
-            model.cross(parents[0], parents[1], rng.uniform(*ES_BETA, len(parents[0])).tolist())
+        model.cross(parents[0], parents[1], rng.uniform(*ES_BETA, len(parents[0])).tolist())
         walk = Walk(model.sites, model.genes.memory, plan.rate, rng)
         smooth = {name: self._label_scoring(name, plan) for name, task in self.tasks.items() if task.is_smooth}
         sizes = {n: (len(t.data.splits["train"]), settings.rows_for(n not in smooth)) for n, t in self.tasks.items()}

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -11,6 +10,7 @@ from statistics import fmean, mode
 
 from evoray.data.cells import without_thoughts
 from evoray.data.dataset import Row
+from evoray.endpoints.batching import one_at_a_time
 from evoray.endpoints.chat import Ask, Reply, Request
 from evoray.methods.prompt.lessons import shortened
 from evoray.methods.prompt.pipeline import Pipeline, Texts, failure
@@ -66,7 +66,7 @@ class CallingPipeline:
     def __init__(self, pipeline: Pipeline, spec: PromptSpec, ask: Ask) -> None:
         self.pipeline, self.spec, self.ask = pipeline, spec, ask
         self._threads = ThreadPoolExecutor(max(THREADS, 2 * spec.model.concurrency))
-        self._asking = defaultdict[int, asyncio.Lock](asyncio.Lock)
+        self._send = one_at_a_time(self._at_a_tick)
 
     async def grade(self, prompt: Texts, rows: Sequence[Row]) -> list[Outcome]:
         """A row on which the function raises gets 0, or the lowest value of its block if that is less."""
@@ -103,13 +103,11 @@ class CallingPipeline:
         refused = any(reply.failure for reply in replies)
         return replace(outcome, values={**outcome.values, **spent}, trace=trace, refused=refused)
 
-    async def _send(self, request: Request) -> Reply:
-        """Equal requests wait for each other, so that the record answers all but the first."""
-        async with self._asking[hash(request)]:
-            if self.spec.model.embedded:
-                now = asyncio.get_running_loop().time()
-                await asyncio.sleep(math.ceil(now / TICK_SECONDS) * TICK_SECONDS - now)
-            return await self.ask(request)
+    async def _at_a_tick(self, request: Request) -> Reply:
+        if self.spec.model.embedded:
+            now = asyncio.get_running_loop().time()
+            await asyncio.sleep(math.ceil(now / TICK_SECONDS) * TICK_SECONDS - now)
+        return await self.ask(request)
 
 
 def _traced(request: Request, reply: Reply, prompt: Texts) -> str:

@@ -5,7 +5,6 @@ Sizes are measured in logits and not in weights, so that the same numbers suit a
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import cycle
 
 import torch
@@ -21,8 +20,8 @@ LABEL_RESPONSE, TEXT_RESPONSE = 0.2, 0.7
 """How far a perturbation is meant to move a logit. A text has to change before its reward can."""
 LABEL_SIGMA, TEXT_SIGMA = 0.1, 0.5
 """The largest perturbation, as a share of its site's outputs."""
-LONGEST_STEP = 0.3
-"""The most that a step may ask of a site, as a share of its outputs."""
+LONGEST_STEP = 0.1
+"""The most that a step at the usual rate may ask of a site, as a share of its outputs."""
 MEMORY = 2
 """The slopes are an average over about so many rows for each of a site's outputs."""
 UNEXPLAINED = 0.05
@@ -53,28 +52,26 @@ class Walk:
 
     def follow_logits(self, name: str, probe: Probe, logits: Tensor, utilities: Tensor) -> None:
         """A step for the reward of a label: the sum of its `utilities` times the labels' log-probabilities."""
-        with one_thread():
-            responses, key = self._responses(name, probe, logits), _key(probe.site, name, "slopes")
-            slopes = self.memory.get(key, responses.new_zeros(logits.shape[1], probe.noise.shape[1]))
-            unexplained = responses - probe.noise @ slopes.T
-            self.memory[key] = slopes + unexplained.T @ probe.noise / (probe.rows + MEMORY * slopes.shape[1])
-            chances = torch.stack(logits.chunk(2)).mean(dim=0).softmax(dim=1)
-            pulls = utilities - chances * utilities.sum(dim=1, keepdim=True)
-            for site in (each for each in self.sites if _key(each, name, "slopes") in self.memory):
-                wanted = pulls @ self.memory[_key(site, name, "slopes")]
-                if site is probe.site:
-                    wanted += UNEXPLAINED * (pulls * unexplained).sum(dim=1, keepdim=True) * probe.noise
-                sensitivity = self.memory[_key(site, name, "sensitivity")].clamp(min=1e-12)
-                wanted *= LABEL_RATE * self.rate / len(self.sites) / sensitivity.square()
-                excess = (wanted.square().mean().sqrt() / (LONGEST_STEP * probe.sizes[site])).clamp(min=1)
-                site.move(probe.inputs(site), wanted / excess, damping=1)
+        responses, key = self._responses(name, probe, logits), _key(probe.site, name, "slopes")
+        slopes = self.memory.get(key, responses.new_zeros(logits.shape[1], probe.noise.shape[1]))
+        unexplained = responses - probe.noise @ slopes.T
+        self.memory[key] = slopes + unexplained.T @ probe.noise / (probe.rows + MEMORY * slopes.shape[1])
+        chances = torch.stack(logits.chunk(2)).mean(dim=0).softmax(dim=1)
+        pulls = utilities - chances * utilities.sum(dim=1, keepdim=True)
+        for site in (each for each in self.sites if _key(each, name, "slopes") in self.memory):
+            wanted = pulls @ self.memory[_key(site, name, "slopes")]
+            if site is probe.site:
+                wanted += UNEXPLAINED * (pulls * unexplained).sum(dim=1, keepdim=True) * probe.noise
+            sensitivity = self.memory[_key(site, name, "sensitivity")].clamp(min=1e-12)
+            wanted *= LABEL_RATE / len(self.sites) / sensitivity.square()
+            excess = (wanted.square().mean().sqrt() / (LONGEST_STEP * probe.sizes[site])).clamp(min=1)
+            site.move(probe.inputs(site), self.rate * wanted / excess, damping=1)
 
     def follow_rewards(self, name: str, probe: Probe, logits: Tensor, leads: Tensor) -> None:
         """A step for any reward. `leads` has how much better each row did than its mirror, in standard deviations."""
-        with one_thread():
-            self._responses(name, probe, logits)
-            wanted = TEXT_RATE * self.rate * probe.sigma * leads.to(probe.noise)[:, None] * probe.noise
-            probe.site.move(probe.inputs(probe.site), wanted, damping=probe.rows)
+        self._responses(name, probe, logits)
+        wanted = TEXT_RATE * self.rate * probe.sigma * leads.to(probe.noise)[:, None] * probe.noise
+        probe.site.move(probe.inputs(probe.site), wanted, damping=probe.rows)
 
     def _responses(self, name: str, probe: Probe, logits: Tensor) -> Tensor:
         """How each row's logits moved for a unit of its noise. Their size is noted as the site's sensitivity."""
@@ -88,14 +85,3 @@ class Walk:
 
 def _key(site: Site, name: str, kind: str) -> str:
     return f"{site.weight}/{kind}/{name}"
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Solvers round differently with more threads, and an actor's threads depend on the number of actors."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
