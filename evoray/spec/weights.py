@@ -42,7 +42,7 @@ class LabelledData(Reading):
 
 class Encoder(Section):
     name: Location | None = None
-    """A hub id or a folder. Beside `founders`, the base that they were tuned from. By default the EGA paper's encoder."""
+    """A hub id or a folder. Beside `founders`, their common base. By default the EGA paper's encoder."""
     max_length: Annotated[int, Field(ge=8)] = 256
     """The most tokens of a row, and never more than the model takes."""
     pooling: Literal["mean", "native"] = "mean"

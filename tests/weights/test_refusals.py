@@ -119,7 +119,7 @@ def test_the_strategy_is_the_one_that_suits_the_model_and_the_founders(first, to
         "ga": [{"model.name": bare}, {"founders": [first, bare]}, {"founders": [first, second], "adam_steps": 1}],
         "merge": [{"founders": [first, second]}],
     }
-    for strategy, settings in ((strategy, each) for strategy in cases for each in cases[strategy]):
+    for strategy, settings in ((name, each) for name in cases for each in cases[name]):
         # A sweep writes a spec down before it is resolved.
         spec = recorded_spec(read_spec("weights", {"data.path": "recipe:tickets"} | settings).model_dump())
         assert resolve(spec, Progress(quiet=True))[0].strategy == strategy

@@ -95,7 +95,7 @@ def test_two_classifiers_are_merged_into_a_front_beside_their_average(tmp_path, 
 
 
 @pytest.mark.long
-def test_a_search_over_merges_keeps_only_its_founders_and_exports_any_member(tmp_path, tokenizer):
+def test_a_search_over_merges_keeps_only_its_founders_and_exports_any_member(tmp_path, tokenizer, monkeypatch):
     base, founders = tiny(labels=None), []
     for seed, name in enumerate("ab", start=1):
         (model := tiny(seed=seed)).bert.load_state_dict(base.state_dict())
@@ -105,8 +105,10 @@ def test_a_search_over_merges_keeps_only_its_founders_and_exports_any_member(tmp
     settings = SMALL | {"founders": founders, "model.name": saved(base, tmp_path / "base", tokenizer), "actors": 1}
     with connected(None):
         result = evoray.run("weights", settings | {"generations": 3}, out=tmp_path / "unbroken")
-        evoray.run("weights", settings | {"generations": 1}, out=tmp_path / "run")
-        assert outcome(evoray.resume(tmp_path / "run", {"generations": 3})) == outcome(result)
+        with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
+            patched.setattr(WeightStore, "keep_only", lambda *_: 1 / (recorded(tmp_path / "run", "generations") - 2))
+            evoray.run("weights", settings | {"generations": 3}, out=tmp_path / "run")
+        assert outcome(evoray.resume(tmp_path / "run")) == outcome(result)
     assert len(list((tmp_path / "run/weights").iterdir())) == 4 and len(result.best.genome["weights"][0]) == 4
     assert result.baselines["g0-1"].test["accuracy"] == plain_accuracy(founders[1], tickets(**LIMIT))
     for name in ("ties", "task arithmetic"):

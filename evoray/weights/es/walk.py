@@ -18,8 +18,8 @@ from evoray.weights.rows import Index, shuffled
 
 LABEL_RESPONSE, TEXT_RESPONSE = 0.2, 0.7
 """How far a perturbation is meant to move a logit. A text has to change before its reward can."""
-LABEL_SIGMA, TEXT_SIGMA = 0.1, 0.5
-"""The largest perturbation, as a share of its site's outputs."""
+LABEL_SIGMA, TEXT_SIGMA = 0.2, 1.5
+"""The largest perturbation, as a share of its site's outputs. A site's first has half that size."""
 LONGEST_STEP = 0.1
 """The most that a step at the usual rate may ask of a site, as a share of its outputs."""
 MEMORY = 2
@@ -47,7 +47,7 @@ class Walk:
         site = next(self._turns)
         response, share = (TEXT_RESPONSE, TEXT_SIGMA) if writes else (LABEL_RESPONSE, LABEL_SIGMA)
         sensitivity = float(self.memory.get(_key(site, name, "sensitivity"), 0))
-        limits = (response / sensitivity, share) if sensitivity else (math.inf, LABEL_SIGMA)
+        limits = (response / sensitivity, share) if sensitivity else (math.inf, share / 2)
         return Probe([site] if writes else self.sites, site, rows, limits, self.rng)
 
     def follow_logits(self, name: str, probe: Probe, logits: Tensor, utilities: Tensor) -> None:
@@ -70,7 +70,8 @@ class Walk:
     def follow_rewards(self, name: str, probe: Probe, logits: Tensor, leads: Tensor) -> None:
         """A step for any reward. `leads` has how much better each row did than its mirror, in standard deviations."""
         self._responses(name, probe, logits)
-        wanted = TEXT_RATE * self.rate * probe.sigma * leads.to(probe.noise)[:, None] * probe.noise
+        sigma = (TEXT_RESPONSE / self.memory[_key(probe.site, name, "sensitivity")]).clamp(max=probe.sigma)
+        wanted = TEXT_RATE * self.rate * sigma * leads.to(probe.noise)[:, None] * probe.noise
         probe.site.move(probe.inputs(probe.site), wanted, damping=probe.rows)
 
     def _responses(self, name: str, probe: Probe, logits: Tensor) -> Tensor:

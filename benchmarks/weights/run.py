@@ -1,0 +1,128 @@
+"""The searches for weights, each beside Adam or its usual recipes. Started again, they continue.
+
+    python benchmarks/weights/run.py DATA OUT scratch pretrained labels text merge hybrid
+
+DATA has a folder for each data set: sst2, agnews, trec, isear, gigaword and snli. The times count only on idle cores.
+"""
+
+import argparse
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import chdir
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import lora
+
+import evoray
+
+MINILM, T5 = "sentence-transformers/all-MiniLM-L6-v2", "google/flan-t5-small"
+CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+Lines = Iterator[tuple[str, float, float]]
+"""What was run, its score on test, and its seconds."""
+
+
+def search(name: str, settings: dict[str, Any], recipe: str = "weights") -> evoray.Result:
+    folder = Path(f"{name}-{settings['seed']}")
+    return evoray.resume(folder) if folder.exists() else evoray.run(recipe, settings, out=folder)
+
+
+def adam(name: str, settings: dict[str, Any], rates: list[float]) -> tuple[float, float]:
+    """The test accuracy at the learning rate that is best on validation, and the seconds of that one training."""
+    records = []
+    for rate in rates:
+        record = Path(f"adam-{name}-{rate}-{settings['seed']}", "training.json")
+        if not record.exists():
+            evoray.train(settings | {"training.learning_rate": rate}, out=record.parent)
+        records.append(json.loads(record.read_text()))
+    best = max(records, key=lambda record: record["validation"]["accuracy"])
+    return best["test"]["accuracy"], best["seconds"]
+
+
+def scores(name: str, result: evoray.Result, metric: str = "accuracy") -> Lines:
+    yield f"{name}, the start", result.baseline.test[metric], 0
+    yield f"{name}, recommended", result.best.test[metric], result.usage.seconds
+
+
+def scratch(data: Path, seed: int) -> Lines:
+    """The EGA paper's encoder, from random weights."""
+    for name in ("sst2", "trec", "agnews"):
+        settings = {"data.path": data / name, "seed": seed}
+        yield from scores(name, search(f"scratch-{name}", settings | {"strategy": "es"}))
+        same = settings | {"evolve": ["*.word_embeddings", "head"], "training.epochs": 6}
+        yield f"{name}, Adam on the same tensors", *adam(f"same-{name}", same, [3e-3])
+        yield f"{name}, evoray train", *adam(f"all-{name}", settings, [5e-5])
+
+
+def pretrained(data: Path, seed: int) -> Lines:
+    settings = {"data.path": data / "sst2", "model.name": MINILM, "seed": seed}
+    yield from scores("MiniLM", search("pretrained", settings | {"strategy": "es", "generations": 10}))
+    same = settings | {"evolve": ["*.word_embeddings", "*[0-9].output.dense.weight", "head"]}
+    yield "MiniLM, Adam on the same tensors", *adam("minilm", same, [1e-4, 3e-4])
+
+
+def labels(data: Path, seed: int) -> Lines:
+    settings = {"data.path": data / "isear", "model.name": T5, "seed": seed}
+    yield from scores("Flan-T5-small", search("labels", settings))
+    calibrated = search("calibrated", settings | {"generations": 0, "data.limit.test": None}, "prompt")
+    yield "Flan-T5-small, the calibrated start", calibrated.baselines["calibrated"].test["accuracy"], 0
+    seconds = lora.train(settings, folder := Path(f"lora-isear-{seed}"), r".*decoder.*\.wo", epochs=2)
+    tuned = search("tuned", settings | {"model.name": lora.merged(folder), "generations": 0})
+    yield "Flan-T5-small, Adam on the same tensors", tuned.baseline.test["accuracy"], seconds
+
+
+def text(data: Path, seed: int) -> Lines:
+    settings = {"data.path": data / "gigaword", "model": {"name": CHAT, "max_tokens": 20}, "seed": seed}
+    settings |= {
+        "instructions": "Write a short headline for this news.",
+        "data.limit": {"validation": 128, "test": 400},
+    }
+    yield from scores("SmolLM2-135M", search("text", settings | {"generations": 4}), "rougeL")
+
+
+def merge(data: Path, seed: int) -> Lines:
+    """The experts are the same for all seeds. Each is a LoRA adapter of the decoder, trained on one task."""
+    sets = {name: data / name for name in ("isear", "trec", "agnews", "snli")}
+    for name, path in sets.items():
+        own = {"data.path": path, "model.name": T5, "data.limit.train": 1500}
+        lora.train(own, Path("experts", name), r".*decoder.*\.(q|o|wi_0|wi_1|wo)", epochs=2)
+    settings = {"data.sets": sets, "data.limit.validation": 200, "founders": "experts", "fitness_rows": 128}
+    result = search("merge", settings | {"seed": seed})
+    for name in ("average", "task arithmetic", "ties"):
+        yield f"merge, {name}", result.baselines[name].test["accuracy"], 0
+    yield from scores("merge", result)
+
+
+def hybrid(data: Path, seed: int) -> Lines:
+    """Four lines of 150 steps, beside four trainings of 150 steps."""
+    settings = {"data.path": data / "sst2", "model.name": MINILM, "evolve": "all", "seed": seed}
+    size = {"population": 4, "generations": 6, "adam_steps": 25, "fitness_rows": 512}
+    yield from scores("hybrid", search("hybrid", settings | size))
+    yield "hybrid, the best of a sweep", *adam("sweep", settings | {"training.steps": 150}, [2.5e-5, 5e-5, 1e-4, 2e-4])
+
+
+EXPERIMENTS = {each.__name__: each for each in (scratch, pretrained, labels, text, merge, hybrid)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("experiments", nargs="+", choices=EXPERIMENTS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    arguments, figures = parser.parse_args(), defaultdict(list)
+    data = arguments.data.resolve()
+    # Adam gets the huge pages that it has under `evoray train`.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    with chdir(arguments.out):
+        for experiment in arguments.experiments:
+            for seed in arguments.seeds:
+                for name, *own in EXPERIMENTS[experiment](data, seed):
+                    figures[name].append(own)
+    print("| Run | Mean on test | By seed | Seconds |")
+    for name, rows in figures.items():
+        by_seed, seconds = zip(*rows, strict=True)
+        print(f"| {name} | {fmean(by_seed):.3f} | {', '.join(f'{e:.3f}' for e in by_seed)} | {fmean(seconds):.0f} |")
