@@ -159,6 +159,10 @@ class Forecast:
         """How many more children all caps have room for."""
         return min(self.room().values(), default=math.inf)
 
+    def average_row(self) -> Spend:
+        """All that has been spent so far, for each row that has been scored."""
+        return self._average("rows_scored")
+
     def _costliest_row(self) -> Spend:
         return _most(self._rows([*self.archive.reported(), *self.archive.hopefuls()]))
 
@@ -169,8 +173,8 @@ class Forecast:
 
     def _rows(self, members: Sequence[Candidate]) -> list[Spend]:
         """What scoring one row takes with each member."""
-        average, costs = self._average("rows_scored"), map(self.archive.row_cost, members)
-        return [replace(own, minutes=average.minutes) if own else average for own in costs]
+        average, costs = self.average_row(), map(self.archive.row_cost, members)
+        return [replace(own, minutes=own.minutes or average.minutes) if own else average for own in costs]
 
     def _average(self, over: str) -> Spend:
         usage = self.archive.context.journal.usage()

@@ -88,7 +88,8 @@ def _parts(spec: Spec, trials: int, parallel: int) -> dict[str, float]:
 
 
 def _shared(spec: Spec) -> dict[str, float]:
-    rates = {f"{role}.{key}": getattr(model, key) for role, model in spec.roles().items() for key in RATES}
+    remote = {role: model for role, model in spec.roles().items() if not model.embedded}
+    rates = {f"{role}.{key}": getattr(model, key) for role, model in remote.items() for key in RATES}
     caps = {f"budget.{unit}": cap for unit, cap in spec.budget.given().items()}
     return {key: value for key, value in (rates | caps).items() if value}
 

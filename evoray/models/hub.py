@@ -73,7 +73,7 @@ def writes_text(config: transformers.PretrainedConfig) -> bool:
 def is_adapter(name: str) -> bool:
     """Whether a folder or a hub id holds an adapter in peft's form."""
     silence()
-    with explained(name, "founders"):
+    with explained(name, "model.name or founders"):
         return transformers.utils.find_adapter_config_file(name) is not None
 
 

@@ -71,7 +71,7 @@ class Pool:
 
     async def call(self, method: Hosted[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
         name = method.__name__
-        return await self._until_done(lambda actor: actor.call.remote(self._steps, name, *arguments, **keywords))
+        return await self._until_done(lambda actor, _: actor.call.remote(self._steps, name, *arguments, **keywords))
 
     def bound(self, method: Hosted[P, T]) -> Callable[P, Awaitable[T]]:
         """The method as a function whose calls go to this pool."""
@@ -85,7 +85,7 @@ class Pool:
         As results of a call they belong to the driver, and outlive the actor.
         """
 
-        async def send(actor: Any) -> tuple[Any, Stored]:
+        async def send(actor: Any, _: asyncio.Timeout) -> tuple[Any, Stored]:
             call = actor.call.options(num_returns=1 + count)
             first, *rest = call.remote(self._steps, method.__name__, *arguments, **keywords)
             return await first, Stored(rest)
@@ -100,29 +100,32 @@ class Pool:
         The method gets the replies so far as its last argument. Its first value is a question, or None once it is done.
         """
 
-        async def send(actor: Any) -> Stored:
+        async def send(actor: Any, clock: asyncio.Timeout) -> Stored:
             call, replies = actor.call.options(num_returns=1 + count), list[object]()
             while True:
                 first, *rest = call.remote(self._steps, method.__name__, *arguments, replies)
                 if (question := await first) is None:
                     return Stored(rest)
+                # The driver's own wait, as for a judge, is no fault of the actor.
+                clock.reschedule(None)
                 replies.append(await reply(question))
+                clock.reschedule(self.settings.timeout and asyncio.get_running_loop().time() + self.settings.timeout)
 
         return await self._until_done(send)
 
-    async def _until_done(self, send: Callable[[Any], Awaitable[T]]) -> T:
+    async def _until_done(self, send: Callable[[Any, asyncio.Timeout], Awaitable[T]]) -> T:
         """Ray repeats nothing itself: it would wait for a lost node, and replay a whole ancestry for a lost value."""
         strikes, retried = 0, False
         while True:
             place, begun = await self._take(), not retried
             self._working += 1
             try:
-                async with asyncio.timeout(self.settings.timeout):
+                async with asyncio.timeout(self.settings.timeout) as clock:
                     if not begun:
                         # A death before this returns is none of the call's doing.
                         await self.actors[place].load.remote(self._steps)
                         begun = True
-                    done = await send(self.actors[place])
+                    done = await send(self.actors[place], clock)
             except (RayError, TimeoutError) as error:
                 if type(cause := getattr(error, "cause", None)) in (Lost, RunError, InputError):
                     raise _explained(error) from error

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import torch
-import transformers
 from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from evoray.errors import InputError
@@ -38,7 +37,7 @@ def gather(spec: WeightSearchSpec, labels: Sequence[str], keep: Keep) -> tuple[B
     names = [checkpoint.name for checkpoint in checkpoints_of(spec)]
     checkpoints, base = checkpoints_of(spec), load_base(names, spec, labels)
     if spec.strategy == "es":
-        base = _with_sites_only(base)
+        base = _with_sites_only(base, len(checkpoints))
     headless, mean = [], dict[str, torch.Tensor]()
     for number, checkpoint in enumerate(checkpoints):
         model = _load(checkpoint.name, base.labels, spec.model, 0) if number else base.model
@@ -57,29 +56,28 @@ def gather(spec: WeightSearchSpec, labels: Sequence[str], keep: Keep) -> tuple[B
     )
 
 
-def _with_sites_only(base: Base) -> Base:
-    """Evolution strategies move only some kinds of layer. A head's other tensors are a founder's own."""
+def _with_sites_only(base: Base, founders: int) -> Base:
+    """Evolution strategies move only some kinds of layer. A head's other tensors are a founder's own.
+
+    Several founders may differ in any tensor, so each individual then keeps them all.
+    """
     if not (sites := {site.weight for site in sites_of(base.model, base.evolving)}):
         raise InputError("evolve: strategy=es moves token embeddings, whole blocks and the head. Name one of those.")
-    return replace(base, evolving=[name for name in base.evolving if name in sites or is_head(name, base.model)])
+    moving = [name for name in base.evolving if name in sites or is_head(name, base.model)]
+    return base if founders > 1 else replace(base, evolving=moving)
 
 
 def _origin(base: Base, name: str | None, mean: Mapping[str, torch.Tensor]) -> Genes:
-    """What the founders were fine-tuned from. Where that has no tensor, as for a head, their `mean` stands in."""
-    with hub.explained(str(name), "model.name"):
-        body = (
-            transformers.AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
-            if name
-            else None
-        )
-    known = (
-        {key: tensor for key, tensor in body[0].named_parameters() if key not in body[1]["missing_keys"]}
-        if body
-        else {}
-    )
-    theirs = {key: known.get(key.removeprefix(f"{base.model.base_model_prefix}.")) for key in mean}
-    genes = Genes(copy.deepcopy(base.model), base.evolving)
-    genes.write([{k: t if t is not None and t.shape == mean[k].shape else mean[k] for k, t in theirs.items()}])
+    """What the founders were fine-tuned from. For the head and pooler, or with no `name`, their `mean` stands in."""
+    (genes := Genes(copy.deepcopy(base.model), base.evolving)).write([mean])
+    if name:
+        with hub.explained(name, "model.name"):
+            theirs = dict(models.load(name).named_parameters())
+        body = [key for key in mean if not is_head(key, base.model) and ".pooler." not in key]
+        if odd := [key for key in body if key not in theirs or theirs[key].shape != mean[key].shape]:
+            shape = tuple(mean[odd[0]].shape)
+            raise InputError(f"model.name: {name} is not the founders' base. It has no {odd[0]} of the shape {shape}.")
+        genes.write([{key: theirs[key] for key in body}])
     return genes
 
 

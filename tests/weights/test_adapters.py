@@ -201,6 +201,15 @@ def test_founders_are_merged_over_two_tasks_and_each_is_scored_as_peft_or_transf
     assert merged.baselines["g0-1"].test["loss"] == pytest.approx(loss, abs=2e-3)
 
 
+@pytest.mark.long
+def test_a_cap_on_a_judges_calls_goes_to_steps_and_not_to_a_reserve_for_the_test(bases, endpoint, shared_ray, tmp_path):
+    endpoint.answer, endpoint.delay = lambda body: completion(str(1 + len(last_turn(body)) % 5)), 0.01
+    settings = SMALL | {"model": {"name": bases["llama"], "max_tokens": 3}, "scoring": "generate", "generations": 50}
+    settings |= {"es.steps": 4, "rubrics": {"kind": "It is kind."}, "judge": {"name": "mock", "base_url": endpoint.url}}
+    result = evoray.run("weights", settings | {"budget.calls": 1000}, out=tmp_path / "run")
+    assert result.cap == "calls" and 600 < len(endpoint.calls) <= 1000 and result.best.test
+
+
 def test_start_from_takes_a_prompt_with_its_offsets_and_its_model(bases, shared_ray, tmp_path):
     words = {"genome": {"messages": {"user": "Route {ticket}."}, "words": {"billing": "money"}}, "task": {}}
     bias = {"account": 0, "billing": 1000, "shipping": 0, "technical": 0}
@@ -214,6 +223,8 @@ def test_start_from_takes_a_prompt_with_its_offsets_and_its_model(bases, shared_
         bases["t5"],
     )
     assert prompt["label_words"]["billing"] == "money"
+    with pytest.raises(evoray.InputError, match="this is a model's export"):
+        evoray.dry_run("weights", SMALL | {"start_from": str(tmp_path / "export")})
 
 
 def test_the_memory_plan_fits_a_population_beside_a_model_of_seven_billion_weights_on_24_gib(cli, tmp_path):
@@ -233,6 +244,9 @@ def test_the_memory_plan_fits_a_population_beside_a_model_of_seven_billion_weigh
         ({"founders": ["plain", "dora"], "strategy": "es"}, "takes no founders"),
         ({"model.name": "plain"}, "is an adapter"),
         ({"objectives": "acuracy"}, "This task has no 'acuracy'"),
+        ({"objectives": ["accuracy", "length"]}, "Give tokens"),
+        ({"fitness_rows": 8}, "has no meaning with strategy=es"),
+        ({"model.name": "./typo", "instructions": "Route it."}, "cannot load './typo'"),
         ({"adam_steps": 3}, "adam_steps has no meaning here"),
         ({"start_from": "plain"}, "neither a run folder nor an export"),
     ],

@@ -61,12 +61,14 @@ def test_a_sum_of_adapters_of_other_ranks_and_layers_is_exact():
 def search(generations, past=(), population=8):
     """The best merge takes each founder in one half of the layers, which no single scale can."""
     founders = CheckpointSet([Checkpoint(name, name) for name in "ab"], [], [], [], 6, 0, 0)
-    method, past = Merges(founders, SETS, (population, 12, 2), True, past), list(past)
+    method, past = Merges(founders, [*SETS, Objective("tokens", False)], population, 12, 2, True, past), list(past)
     for number in range(len(past), generations + 1):
         rng, parents, children = default_rng(number), past[-1].population if past else (), []
         for place, birth in enumerate(method.propose(parents, rng) if number else method.initial_population(rng)):
             gaps = np.square((genome := asyncio.run(birth.make(rng)))["weights"] - np.eye(2))
             score = Score(dict(zip("ab", (1 - gaps.sum(axis=1)).tolist(), strict=True)))
+            # A cost on a far larger scale must not lead the search astray.
+            score = Score(score.values | {"tokens": 100 * np.trace(genome["weights"])})
             children.append(Candidate(f"g{number}-{place}", number, birth.operator, (), genome, score))
         survivors = tuple(method.select(parents, children, rng))
         past.append(asyncio.run(method.adapt(Generation(number, tuple(children), survivors, {}), rng)))
@@ -76,7 +78,7 @@ def search(generations, past=(), population=8):
 def test_the_search_beats_every_recipe_that_it_begins_with_and_goes_on_exactly_from_its_record():
     past = search(12)
     assert {each.operator for each in past[0].children} == {"given", "average", "task arithmetic", "ties"}
-    first, last = (np.mean(list(each.population[0].score.values.values())) for each in (past[0], past[-1]))
+    first, last = (np.mean([each.population[0].score.values[name] for name in "ab"]) for each in (past[0], past[-1]))
     assert first <= 0.5 and last > 0.9 and sum(each.operator == "leaning" for each in past[-1].population) == 4
     assert search(12, past[:5]) == past
     assert len(search(2, population=2)[-1].children) == 2

@@ -3,15 +3,19 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import transformers
 
 from evoray.engine.lifecycle import resolve
 from evoray.engine.specs import read_spec, recorded_spec
 from evoray.report.progress import Progress
+from evoray.storage.files import write_files
+from evoray.weights import models
+from evoray.weights.founders import gather
 from evoray.weights.problem import checkpoints_of
 from tests.support import TEAMS, arguments
-from tests.weights.support import saved, spec_of, tiny
+from tests.weights.support import flat, saved, spec_of, tiny
 
 
 @pytest.fixture(autouse=True)
@@ -123,6 +127,21 @@ def test_the_strategy_is_the_one_that_suits_the_model_and_the_founders(first, to
         # A sweep writes a spec down before it is resolved.
         spec = recorded_spec(read_spec("weights", {"data.path": "recipe:tickets"} | settings).model_dump())
         assert resolve(spec, Progress(quiet=True))[0].strategy == strategy
+
+
+def test_a_merges_origin_is_its_base_as_it_was_before_any_export_and_another_model_is_refused(cli, tokenizer):
+    base = models.load(saved(tiny(labels=None), "bare", tokenizer), TEAMS)
+    for name in ("base", "a", "b"):
+        write_files(Path(name), models.pack(base, tokenizer))
+    spec, kept = read_spec("weights", {"data.path": "x", "model.name": "base", "founders": ["a", "b"]}), {}
+    gather(
+        spec.model_copy(update={"strategy": "merge", "evolve": ["all"]}),
+        TEAMS,
+        lambda k, g: kept.update({k: flat(g.read())}),
+    )
+    assert len(kept) == 3 and all(np.array_equal(each, kept["origin"]) for each in kept.values())
+    other = saved(tiny(labels=None, hidden_size=8), "other", tokenizer)
+    assert "is not the founders' base" in refusal(cli, "founders=[a, b]", f"model.name={other}")
 
 
 def test_sets_must_share_their_labels_and_ega_takes_one(cli, first):

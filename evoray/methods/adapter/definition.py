@@ -81,10 +81,8 @@ def workload(spec: AdapterSpec, sets: Sets) -> Workload:
     first = next(iter(task.tasks_of(spec, sets).values()))
     stepped = 2 * spec.es.steps * spec.es.rows_for(not first.is_smooth)
     fitness = sum(len(data.splits["train"][: spec.fitness_rows]) for data in sets.values())
-    rows, ratings = (
-        size["validation"] + (stepped if spec.strategy == "es" else fitness),
-        len({*spec.rubrics} & {*spec.objectives}),
-    )
+    rows = size["validation"] + (stepped if spec.strategy == "es" else fitness)
+    ratings = len({*spec.rubrics} & {*spec.objectives})
     row = rating_estimate(spec.judge, row_estimate(first.spec, first.data).tokens) * ratings if ratings else Spend()
     assert spec.population
     return Workload(1, spec.population, rows, size["test"], size["validation"], row)
@@ -96,10 +94,8 @@ def memory(spec: AdapterSpec, layout: CheckpointSet | None = None) -> MemoryNeed
     from evoray.models import hub
     from evoray.weights.language_model import ENCODED_BYTES
 
-    layout, is_seq2seq = (
-        layout or layout_of(spec),
-        hub.read_config(str(spec.model.name), "model.name").is_encoder_decoder,
-    )
+    layout = layout or layout_of(spec)
+    is_seq2seq = hub.read_config(str(spec.model.name), "model.name").is_encoder_decoder
     own = 4 * layout.weights * bool(layout.rank)
     return parameter_memory(layout.parameters, spec.precision) + MemoryNeed(own, ENCODED_BYTES * is_seq2seq, own)
 

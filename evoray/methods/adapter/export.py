@@ -69,10 +69,8 @@ def _save_adapter(base: str, tensors: Mapping[str, torch.Tensor], folder: Path) 
     import peft
 
     paths = [name.removesuffix(f".{DOWN}") for name in tensors if name.endswith(DOWN)]
-    rank, kind = (
-        len(tensors[f"{paths[0]}.{DOWN}"]),
-        "SEQ_2_SEQ_LM" if paths[-1].startswith(("encoder.", "decoder.")) else "CAUSAL_LM",
-    )
+    rank = len(tensors[f"{paths[0]}.{DOWN}"])
+    kind = "SEQ_2_SEQ_LM" if paths[-1].startswith(("encoder.", "decoder.")) else "CAUSAL_LM"
     config = peft.LoraConfig(r=rank, lora_alpha=rank, target_modules=paths, task_type=kind, inference_mode=True)
     config.base_model_name_or_path = base
     config.save_pretrained(str(folder))

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from evoray.weights.es.sites import block_outputs
 from evoray.weights.genome import Layer, layer_of
 from evoray.weights.problem import ORIGIN, Checkpoint, CheckpointSet, checkpoints_in
 
+Tensors = Mapping[str, Tensor]
 Keep = Callable[[str, Iterable[Layer], int], None]
 """It saves so many layers under a key."""
 PREFIX = "base_model.model."
@@ -30,44 +32,45 @@ def base_of(adapter: str) -> str | None:
 
 def layout_of(spec: AdapterSpec, keep: Keep | None = None) -> CheckpointSet:
     """What evolves. With `keep`, the founders are saved too. Without it, no weights are read but those of adapters."""
-    config, checkpoints = (
-        hub.read_config(name := str(spec.model.name), "model.name", hint=""),
-        checkpoints_in(spec.founders),
-    )
+    base, checkpoints = str(spec.model.name), checkpoints_in(spec.founders)
+    config = hub.read_config(base, "model.name", hint="")
     with init_empty_weights():
         empty = hub.generator_class(config).from_config(config)
     empty.tie_weights()
     if len(kinds := {hub.is_adapter(each.name) for each in checkpoints}) > 1:
         raise InputError("founders has both adapters and whole models. Merge each adapter into its base first.")
-    tensors: Callable[[str], Mapping[str, Tensor]]
+    founders: Iterable[tuple[str, Tensors]]
     if kinds == {False}:
         # Only the loaded base tells which tensors are tied.
-        shapes, rank = {key: each.shape for key, each in (_load(name) if keep else empty).named_parameters()}, 0
-        sources = {ORIGIN: name} | {each.key: each.name for each in checkpoints}
-        tensors = lambda key: _whole(sources[key], shapes, name)  # noqa: E731
+        shapes, rank = {key: each.shape for key, each in (_load(base) if keep else empty).named_parameters()}, 0
+        sources = {ORIGIN: base} | {each.key: each.name for each in checkpoints}
+        founders = ((key, _whole(name, shapes, base)) for key, name in sources.items())
     else:
-        adapters = {each.key: _adapter(each.name, empty, name) for each in checkpoints}
-        checkpoints = checkpoints or [Checkpoint(name, "base")]
-        adapters = adapters or {checkpoints[0].key: _blank(empty, spec.rank, name)}
-        rank = sum(max(len(each[key]) for key in each if key.endswith(DOWN)) for each in adapters.values())
-        paths = [path for path, _ in empty.named_modules() if any(f"{path}.{UP}" in each for each in adapters.values())]
-        sizes = {path: empty.get_submodule(path).weight.shape for path in paths}
-        shapes = {
-            k: v for p, (o, i) in sizes.items() for k, v in ((f"{p}.{DOWN}", (rank, i)), (f"{p}.{UP}", (o, rank)))
-        }
-        sources, tensors = dict.fromkeys(adapters, name), adapters.__getitem__
-    layers: dict[str, list[str]] = {}
-    for key in shapes:
-        layers.setdefault(layer_of(key), []).append(key)
-    for key in sources if keep else ():
-        own = tensors(key)
-        keep(
-            key,
-            ({n: own[n].float().contiguous().numpy() for n in names if n in own} for names in layers.values()),
-            len(layers),
-        )  # type: ignore[misc]
+        adapters = [_adapter(each.name, empty, base) for each in checkpoints] or [_blank(empty, spec.rank, base)]
+        checkpoints, (shapes, rank) = checkpoints or [Checkpoint(base, "base")], _shapes_of_a_sum(adapters, empty)
+        founders = zip((each.key for each in checkpoints), adapters, strict=True)
+    layers = [list(names) for _, names in groupby(shapes, layer_of)]
+    if keep:
+        for key, own in founders:
+            keep(
+                key,
+                ({n: own[n].float().contiguous().numpy() for n in names if n in own} for names in layers),
+                len(layers),
+            )
     size = sum(map(math.prod, shapes.values()))
     return CheckpointSet(checkpoints, [], [], list(shapes), len(layers), size, empty.num_parameters(), rank)
+
+
+def _shapes_of_a_sum(adapters: Sequence[Tensors], model: PreTrainedModel) -> tuple[dict[str, tuple[int, int]], int]:
+    """The factors of an adapter that has room for the sum of these, and its rank."""
+    rank, shapes = (
+        sum(max(len(each[key]) for key in each if key.endswith(DOWN)) for each in adapters),
+        dict[str, tuple[int, int]](),
+    )
+    for path, layer in model.named_modules():
+        if any(f"{path}.{UP}" in each for each in adapters):
+            shapes |= {f"{path}.{DOWN}": (rank, layer.in_features), f"{path}.{UP}": (layer.out_features, rank)}
+    return shapes, rank
 
 
 def _blank(model: PreTrainedModel, rank: int, name: str) -> dict[str, Tensor]:

@@ -65,12 +65,14 @@ class LanguageModelHost:
 
         Steps that have broken off, as for want of memory, are taken again with the `leads` that they had.
         """
-        steps, self._paused, pending = self._paused, None, leads[-1:]
+        steps, self._paused = self._paused, None
         with torch.no_grad():
-            if not (steps and leads):
-                question, pending = next(steps := self._steps(plan, parents)), leads
-            for each in pending:
-                question = steps.send(each)
+            if steps and leads:
+                question = steps.send(leads[-1])
+            else:
+                question = next(steps := self._steps(plan, parents))
+                for each in leads:
+                    question = steps.send(each)
         self._paused = steps if question else None
         layers: list[Layer | None] = [None] * len(self.model.genes.layers) if question else [*self.model.genes.read()]
         return question, *layers

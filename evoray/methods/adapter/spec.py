@@ -12,6 +12,7 @@ from evoray.spec.functions import Function
 from evoray.spec.language_model import Model
 from evoray.spec.text import DEFAULT_OPERATOR, CallCaps, keys_to_reach
 from evoray.spec.weights import DRIFT, FounderList, JustAPath, Merging, Steps
+from evoray.weights.problem import COSTS
 
 OnePrompt = Annotated[list[Text], OneOrMore, Field(max_length=1)]
 MIXED = "score"
@@ -99,7 +100,7 @@ class AdapterSpec(Spec):
     @property
     def metrics(self) -> list[str]:
         """The objectives that say how good an answer is."""
-        return [name for name in self.objectives if name not in (DRIFT, "tokens", "cost")] or [MIXED]
+        return [name for name in self.objectives if name not in COSTS] or [MIXED]
 
     @property
     def set_names(self) -> list[str]:
@@ -129,6 +130,11 @@ class AdapterSpec(Spec):
             raise ValueError("strategy=es evolves a new adapter over model.name, and takes no founders")
         if DRIFT in self.objectives and (self.founders or self.strategy == "merge"):
             raise ValueError("objectives: drift needs strategy=es")
+        if "length" in self.objectives:
+            raise ValueError("objectives: length is that of the prompt, which does not change here. Give tokens")
+        others = ("es", "rank") if self.founders else ("merge", "fitness_rows")
+        if odd := [key for key in others if getattr(self, key) != type(self).model_fields[key].default]:
+            raise ValueError(f"{odd[0]} has no meaning with strategy={'merge' if self.founders else 'es'}")
         if self.budget.usd and self.roles() and self.judge.base_url and self.judge.price.input is None:
             raise ValueError("budget.usd needs judge.price.input and judge.price.output, in dollars a million")
         return self

@@ -25,6 +25,7 @@ from evoray.spec.fields import local_path
 from evoray.spec.weights import DRIFT
 from evoray.storage import folder as folders
 from evoray.storage.export import PROMPT
+from evoray.weights.problem import COSTS
 
 TOKENS = ("tokens", "cost")
 
@@ -99,6 +100,10 @@ def with_earlier_prompt(spec: AdapterSpec) -> AdapterSpec:
     if "parts" in (genome := read_earlier(prompt_spec(unnamed, ONLY_SET)).genomes[0]):
         raise InputError("start_from: its prompts are the parts of a program, which no single model answers.")
     asked = _as_asked(local_path(spec.start_from))
+    if "adapter" in asked or asked.get("model") == ".":
+        raise InputError(
+            "start_from takes a prompt, and this is a model's export. Give one with --merged as model.name."
+        )
     name = spec.model.name or asked.get("model")
     update = {"inherited": [Inherited.model_validate(genome | {"task_model": None})]}  # type: ignore[operator]
     bias = asked.get("label_bias") if name == asked.get("model") and spec.scoring != "generate" else None
@@ -107,23 +112,22 @@ def with_earlier_prompt(spec: AdapterSpec) -> AdapterSpec:
 
 
 def with_prompts(spec: AdapterSpec, tasks: dict[str, Task]) -> AdapterSpec:
-    """The spec with the prompts that evoray has written, and the metrics that it has inferred."""
+    """The spec with the prompts that evoray has written, and the columns and metrics that it has inferred."""
     first = next(iter(tasks.values()))
     if spec.label_bias and spec.label_bias.keys() != set(first.data.labels):
         raise InputError(f"start_from: its labels are {listed(list(spec.label_bias))}, which the data's are not.")
     metrics = first.metrics if all(each.metrics == first.metrics for each in tasks.values()) else [MIXED]
-    costs = [each for each in spec.objectives if each in (*TOKENS, DRIFT)]
-    sets = {
-        n: each.model_copy(update={"instructions": tasks[n].spec.instructions}) for n, each in spec.data.sets.items()
-    }
-    written = (
-        {"data": spec.data.model_copy(update={"sets": sets})} if sets else {"instructions": first.spec.instructions}
-    )
-    return spec.model_copy(update=written | {"objectives": [*metrics, *costs]})
+    update: dict[str, Any] = {"objectives": [*metrics, *(each for each in spec.objectives if each in COSTS)]}
+    if spec.data.sets:
+        prompts = {name: {"instructions": each.spec.instructions} for name, each in tasks.items()}
+        data = {"sets": {name: each.model_copy(update=prompts[name]) for name, each in spec.data.sets.items()}}
+    else:
+        update["instructions"], data = first.spec.instructions, first.spec.data.model_dump(include={"inputs", "target"})
+    return spec.model_copy(update=update | {"data": spec.data.model_copy(update=data)})
 
 
 def objectives_of(spec: AdapterSpec) -> list[Objective]:
-    costs = [Objective(name, maximize=False) for name in spec.objectives if name in (*TOKENS, DRIFT)]
+    costs = [Objective(name, maximize=False) for name in spec.objectives if name in COSTS]
     return [*(Objective(name, maximize=True) for name in spec.data.sets or spec.metrics), *costs]
 
 

@@ -10,9 +10,13 @@ from typing import Any
 from evoray.engine import Archive, Context
 from evoray.methods.weights.method import BASELINES, SOUP
 from evoray.search import pareto
+from evoray.search.budget import Spend
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Score
 from evoray.storage.weights import path_of
 from evoray.weights.problem import ORIGIN, PICKING, is_merge, key_of, qualities_of, quality_name, score_key
+
+ROW_COST = "cost of a row before any steps"
+"""The journal's fact by which room is kept for the test, where most of the spending is for steps and not for scores."""
 
 
 class WeightArchive(Archive):
@@ -28,8 +32,9 @@ class WeightArchive(Archive):
         self.history: list[dict[str, Any]] = []
 
     def unvalidated(self, generation: Generation) -> list[Candidate]:
-        """The members whose validation scores `add` reads from the journal: the new survivors, and all founders."""
-        wanted = {each.id: each for each in (generation.population if generation.number else generation.children)}
+        """Those whose validation scores `add` reads: the founders, the new survivors, and any that have one anyway."""
+        is_selective = generation.number and self.fitness_split == "train"
+        wanted = {each.id: each for each in (generation.population if is_selective else generation.children)}
         return [each for each in wanted.values() if each.id not in self.ancestry and not each.score.error]
 
     def admit(self, children: Sequence[Candidate], generation: Generation) -> None:
@@ -82,6 +87,9 @@ class WeightArchive(Archive):
     def quality(self, member: Candidate) -> float:
         """The mean of a member's objectives on the first half of validation, or on all of it where that has none."""
         return round(self.validation[member.id].details.get(PICKING, -self.rank(member)[0]), 12)
+
+    def row_cost(self, member: Candidate) -> Spend | None:
+        return Spend(**cost) if (cost := self.context.journal.fact(ROW_COST)) else None
 
     def needed_weights(self) -> set[str]:
         """The keys of those that breed or are reported, and of those that an earlier result is still shown with."""

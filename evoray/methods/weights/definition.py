@@ -60,7 +60,8 @@ def resolve(spec: WeightsSpec, sets: Sets, progress: Progress) -> WeightsSpec:
 def _strategy_for(spec: WeightsSpec, names: list[str]) -> str:
     if len(names) > 1 and DRIFT not in spec.objectives:
         return "merge" if are_classifiers(spec, names) else "ga"
-    return "ga" if names and spec.evolve in ([], ["head"]) and DRIFT not in spec.objectives else "es"
+    is_head_alone = spec.evolve in ([], ["head"]) and DRIFT not in spec.objectives
+    return "ga" if names and (is_head_alone or spec.fitness_rows) else "es"
 
 
 def checked(spec: S, sets: Sets, progress: Progress, random_founders: int, may_drift: bool = False) -> S:

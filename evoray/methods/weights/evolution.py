@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 from evoray.engine import Context, Evolution, Forecast
-from evoray.methods.weights.archive import WeightArchive
+from evoray.methods.weights.archive import ROW_COST, WeightArchive
 from evoray.methods.weights.weight_store import WeightStore
 from evoray.search.interfaces import Candidate, Generation, Method, Score, Stalled
 
@@ -31,6 +32,8 @@ class WeightEvolution(Evolution):
         return score
 
     async def before_generation(self, number: int, forecast: Forecast) -> None:
+        if number == 1 and self.context.spec.takes_steps and not self.context.journal.fact(ROW_COST):
+            self.context.journal.set_fact(ROW_COST, asdict(forecast.average_row()))
         await self.problem.prepare("train", "validation")
 
     async def before_commit(self, generation: Generation) -> None:

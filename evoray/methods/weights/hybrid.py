@@ -51,6 +51,5 @@ class Hybrid(Weights):
             return []
         score = await self.store.score(genome := mean_of(ingredients))
         parents = tuple(each.id for each in ingredients)
-        return [Candidate(f"g{number}-{self.spec.population}", number, SOUP, parents, genome, score)] * (
-            not score.error
-        )
+        soup = Candidate(f"g{number}-{self.spec.population}", number, SOUP, parents, genome, score)
+        return [] if score.error else [soup]

@@ -24,7 +24,8 @@ def is_language_model(values: Mapping[str, Any]) -> bool:
             founders[0].name if founders else TypeAdapter(Location).validate_python(values.get("model", {}).get("name"))
         )
         return hub.is_adapter(name) or hub.writes_text(hub.read_config(name, "model.name"))
-    return False
+    # With a prompt, the model that cannot be loaded is the thing to complain of.
+    return not values.keys().isdisjoint(("instructions", "messages", "rubrics"))
 
 
 def are_classifiers(spec: WeightSearchSpec, names: Sequence[str]) -> bool:

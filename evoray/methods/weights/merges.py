@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from evoray.methods.weights.method import AVERAGE, TASK_ARITHMETIC, TIES
 from evoray.search.interfaces import GIVEN, Birth, Candidate, Generation, Method, Objective
-from evoray.weights.problem import CheckpointSet, Merge, merit
+from evoray.weights.problem import CheckpointSet, Merge, merit, qualities_of
 
 Vector = NDArray[np.float64]
 SCALES = {TASK_ARITHMETIC: (0.2, 0.3, 0.45, 0.7, 1.0), TIES: (0.7, 1.0, 1.4, 2.0)}
@@ -21,6 +21,8 @@ TOGETHER = 0.6
 LEAST_DENSITY = 0.05
 LEANINGS = (0.3, 0.6)
 """How far the last generation leans from the best merge towards each founder, to fill the front."""
+FAILED = 1e9
+"""The cost of a merge that has no score."""
 SAMPLED, LEANING = "cma-es", "leaning"
 
 
@@ -29,13 +31,15 @@ class Merges(Method):
         self,
         founders: CheckpointSet,
         objectives: Sequence[Objective],
-        size: tuple[int, int, int],
+        population: int,
+        generations: int,
+        groups: int,
         has_base: bool,
         past: Sequence[Generation],
     ) -> None:
-        """`size` is the population, the generations and the groups of layers. The optimizer follows from the `past`."""
+        """The optimizer follows from the `past`."""
         self.objectives, self.has_base, self.number = objectives, has_base, 0
-        self.population, self.generations, groups = size
+        self.population, self.generations = population, generations
         self.shape = (count := len(founders.checkpoints), min(groups, founders.layers))
         keys, names = zip(*((each.key, each.group) for each in founders.checkpoints), strict=True)
         self.plain = Merge(list(keys), list(names), [], [1.0] * count)
@@ -96,7 +100,7 @@ class Merges(Method):
             self.optimizer.tell(told + told[-1:] * (self.optimizer.population_size - len(told)))
 
     def _cost(self, member: Candidate) -> float:
-        return -merit(member.score.values, self.objectives, {}) if member.score.values else math.ldexp(1, 30)
+        return -merit(member.score.values, qualities_of(self.objectives), {}) if member.score.values else FAILED
 
     def _weighed(self, merge: Merge, weights: Vector) -> Merge:
         return replace(merge, weights=[[weight] * self.shape[1] for weight in weights.tolist()])

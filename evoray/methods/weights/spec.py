@@ -45,6 +45,8 @@ class WeightsSpec(StrategySpec):
         strategy = strategy or next(iter(given.values()), None)
         if odd := [key for key, own in given.items() if own != strategy]:
             raise ValueError(f"{odd[0]} is a key of strategy={given[odd[0]]}, and has no meaning with {strategy}")
+        if strategy == "es" and self.fitness_rows:
+            raise ValueError("fitness_rows has no meaning with strategy=es, whose steps go through all train rows")
         if strategy not in ("es", None) and not (self.model.name or self.founders):
             raise ValueError(f"strategy={strategy} expects model.name=ENCODER, or founders=[CHECKPOINT, ...]")
         object.__setattr__(self, "strategy", strategy)

@@ -34,4 +34,4 @@ def method_of(context: Context[Any], store: "WeightStore", founding: Founding) -
     if spec.strategy == "es":
         return Lines(founding, context.objectives, spec.population, spec.es.rate, past[-1].state if past else None)
     size = (spec.population, spec.generations, spec.merge.groups)
-    return Merges(store.founders, context.objectives, size, bool(spec.model.name), past)
+    return Merges(store.founders, context.objectives, *size, bool(spec.model.name), past)
