@@ -22,6 +22,8 @@ from evoray.weights.rows import Part, Rows
 
 
 class Breeder:
+    fitness_split = "train"
+
     def __init__(
         self,
         spec: WeightSearchSpec,
@@ -52,17 +54,14 @@ class Breeder:
             self._breed(plan, parents, rng)
         if not genes.finite():
             return Score(error=OVERFLOW), *genes.read()
-        return self._fitness() if scored else Score(), *genes.read()
+        return self._judged(self.fitness_split) if scored else Score(), *genes.read()
 
     def score(self, weights: Weights | Merged, split: str) -> Score:
         self.network.genes.write(weights)
-        return self._fitness() if split == "train" else self._judged(split)
-
-    def _fitness(self) -> Score:
-        return self.judge.score(self.network, "train", self.spec.fitness_rows)
+        return self._judged(split)
 
     def _judged(self, split: str) -> Score:
-        return self.judge.score(self.network, split)
+        return self.judge.score(self.network, split, self.spec.fitness_rows if split == "train" else None)
 
     def _breed(self, plan: Plan, parents: Sequence[Weights], rng: Generator) -> None:
         self.breed(self.network.genes, parents[0], parents[1], rng)

@@ -224,7 +224,7 @@ def test_start_from_takes_a_prompt_with_its_offsets_and_its_model(bases, shared_
     )
     assert prompt["label_words"]["billing"] == "money"
     with pytest.raises(evoray.InputError, match="this is a model's export"):
-        evoray.dry_run("weights", SMALL | {"start_from": str(tmp_path / "export")})
+        evoray.run("weights", SMALL | {"start_from": str(tmp_path / "export")}, out=tmp_path / "again")
 
 
 def test_the_memory_plan_fits_a_population_beside_a_model_of_seven_billion_weights_on_24_gib(cli, tmp_path):

@@ -26,7 +26,7 @@ ACCURACY, RECALL, DRIFT = Objective("accuracy", True), Objective("recall", True)
 
 def walker(rows, model=None, evolve=("all",), **overrides):
     settings = {"strategy": "es", "beta": None, "mutation.probability": None, "es.steps": 40} | overrides
-    return breeder(rows, "weights", evolve, model or tiny(initializer_range=0.05), Walker, **settings)
+    return breeder(rows, "weights", evolve, model or tiny(initializer_range=0.15), Walker, **settings)
 
 
 def child_of(host, parent, seed=0, rate=1.0):
@@ -37,10 +37,10 @@ def child_of(host, parent, seed=0, rate=1.0):
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert"])
 def test_steps_fit_the_train_rows_without_any_backward_pass(rows, kind, monkeypatch):
     monkeypatch.setattr(torch.autograd, "backward", lambda *_, **__: pytest.fail("a backward pass"))
-    host = walker(rows, tiny(kind, initializer_range=0.05, **({"hidden_dim": 32} if kind == "distilbert" else {})))
+    host = walker(rows, tiny(kind, initializer_range=0.15, **({"hidden_dim": 32} if kind == "distilbert" else {})))
     founder = list(host.network.genes.read())
-    before, after = (host.score(each, "train").values for each in (founder, child_of(host, founder, rate=0.7)[1]))
-    assert after["loss"] < before["loss"] - 0.2 and after["accuracy"] > before["accuracy"] + 0.2
+    before, after = (host.score(each, "train").values for each in (founder, child_of(host, founder)[1]))
+    assert after["loss"] < before["loss"] / 2 and after["accuracy"] > before["accuracy"] + 0.2
 
 
 def test_a_child_follows_from_its_seed_whatever_its_actor_did_before(rows):

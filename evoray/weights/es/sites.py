@@ -5,6 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+LEAST_VARIANCE = 0.03
+"""As a share of the mean input's square. Telling rows apart by less takes weights that any later shift would upset."""
+
 
 class Site:
     """A linear layer. Adding a vector to a row's outputs is a change of rank 1 along that row's own mean input."""
@@ -47,7 +50,7 @@ def least_change(inputs: Tensor, wanted: Tensor, damping: float) -> Tensor:
     The ridge is `damping` times the inputs' variance, so the result does not depend on their scale.
     """
     gram = inputs @ inputs.T
-    variance = (gram.diagonal().mean() - gram.mean()).clamp(min=1e-4 * gram.mean() + 1e-12)
+    variance = (gram.diagonal().mean() - gram.mean()).clamp(min=LEAST_VARIANCE * gram.mean() + 1e-12)
     return torch.linalg.solve_ex(gram + damping * variance * torch.eye(len(gram), device=gram.device), wanted)[0]
 
 

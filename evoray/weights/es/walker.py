@@ -36,6 +36,7 @@ def sites_of(model: PreTrainedModel, evolving: Sequence[str]) -> list[Site]:
 
 class Walker(Breeder):
     spec: StrategySpec
+    fitness_split = "validation"
 
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
@@ -43,9 +44,6 @@ class Walker(Breeder):
         self.sites = sites_of(model, list(tensors))
         body = (name for name in tensors if DRIFT in self.spec.objectives and not is_head(name, model))
         self._base = {name: tensors[name].detach().clone() for name in body}
-
-    def _fitness(self) -> Score:
-        return self._judged("validation")
 
     @torch.no_grad()
     def _judged(self, split: str) -> Score:

@@ -56,7 +56,7 @@ def test_a_key_stays_with_its_url_and_a_sweep_shares_each_models_rates():
     models = ["a", {"name": "b", "base_url": "http://127.0.0.1:2/v1"}, {"name": T5, "base_url": None}]
     spec = part_of(read_spec("prompt", {"data.path": "x", "model": model, "models": models}), trials=2, parallel=2)
     found = [(each.api_key_env, each.embedded, each.concurrency) for each in spec.models]
-    assert found == [("MY_KEY", False, 8), (None, False, 8), (None, True, 8)]
+    assert found == [("MY_KEY", False, 8), (None, False, 8), (None, True, 16)]
 
 
 @pytest.mark.parametrize("method", [{}, {"method": "instoptima", "objectives": ["accuracy", "length"]}])

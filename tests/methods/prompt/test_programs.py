@@ -125,12 +125,12 @@ def test_a_dspy_program_comes_back_with_better_instructions_and_the_same_demos(e
     router = Router()
     router.route.demos = [{"gist": "A refund.", "team": "billing"}]
     arguments = router, examples, lambda example, prediction, trace: example.team == prediction.team
-    best = optimize(*arguments, settings_of(endpoint), out=tmp_path)
+    best = optimize(*arguments, settings_of(endpoint, generations=5), out=tmp_path)
     assert isinstance(best, Router) and all("carefully" in each.signature.instructions for each in best.predictors())
     assert router.read.signature.instructions == PARTS["read"] and best.route.demos == router.route.demos
     assert best.read.lm is None and evoray.load(tmp_path).usage.calls == len(endpoint.calls)
-    optimize(*arguments, settings_of(endpoint, generations=4), out=tmp_path)
-    assert evoray.load(tmp_path).generations == 4
+    optimize(*arguments, settings_of(endpoint, generations=6), out=tmp_path)
+    assert evoray.load(tmp_path).generations == 6
     with pytest.raises(evoray.InputError, match="on other examples"):
         optimize(router, examples[1:], arguments[2], settings_of(endpoint), out=tmp_path)
 
