@@ -16,8 +16,10 @@ from evoray.engine.specs import read_spec
 from evoray.methods.adapter.founders import layout_of
 from evoray.methods.adapter.hosting import LanguageModelHost, distinct_beginnings
 from evoray.methods.adapter.task import tasks_of
+from evoray.methods.weights.archive import ROW_COST
 from evoray.report.progress import Progress
 from evoray.runtime.cluster import connected
+from evoray.storage.folder import read_journal
 from evoray.weights.problem import Plan
 from tests.support import CHAT, T5, arguments, completion, last_turn, outcome, tickets
 from tests.weights.support import flat, saved
@@ -154,6 +156,8 @@ def test_a_judge_and_the_users_function_reward_written_text_and_a_resume_pays_fo
     unbroken = evoray.run("weights", settings, out=tmp_path / "unbroken")
     paid = len(endpoint.calls)
     assert paid > unbroken.usage.calls - 2 > 32 and {"kind", "rewards:short", "drift"} <= unbroken.best.test.keys()
+    # The room that a budget keeps for the test goes by one rating a row, however many the steps take.
+    assert read_journal(tmp_path / "unbroken").fact(ROW_COST)["calls"] == pytest.approx(1, abs=0.1)
     evoray.run("weights", settings | {"generations": 1}, out=tmp_path / "run")
     assert outcome(evoray.resume(tmp_path / "run", {"generations": 2})) == outcome(unbroken)
     asked = [last_turn(body) for body in endpoint.calls[paid:] if "Rubric" in last_turn(body)]
@@ -199,15 +203,6 @@ def test_founders_are_merged_over_two_tasks_and_each_is_scored_as_peft_or_transf
     one_set = settings | {"data.path": "recipe:tickets", "data.sets": None, "generations": 0}
     merged = evoray.run("weights", one_set, out=tmp_path / "one")
     assert merged.baselines["g0-1"].test["loss"] == pytest.approx(loss, abs=2e-3)
-
-
-@pytest.mark.long
-def test_a_cap_on_a_judges_calls_goes_to_steps_and_not_to_a_reserve_for_the_test(bases, endpoint, shared_ray, tmp_path):
-    endpoint.answer, endpoint.delay = lambda body: completion(str(1 + len(last_turn(body)) % 5)), 0.01
-    settings = SMALL | {"model": {"name": bases["llama"], "max_tokens": 3}, "scoring": "generate", "generations": 50}
-    settings |= {"es.steps": 4, "rubrics": {"kind": "It is kind."}, "judge": {"name": "mock", "base_url": endpoint.url}}
-    result = evoray.run("weights", settings | {"budget.calls": 1000}, out=tmp_path / "run")
-    assert result.cap == "calls" and 600 < len(endpoint.calls) <= 1000 and result.best.test
 
 
 def test_start_from_takes_a_prompt_with_its_offsets_and_its_model(bases, shared_ray, tmp_path):

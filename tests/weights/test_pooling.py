@@ -60,14 +60,14 @@ def test_native_pooling_keeps_the_architectures_own_head(tmp_path):
     assert type(model) is transformers.BertForSequenceClassification
 
 
-def trained(model, tokenizer, folder, rate):
-    """Two epochs with transformers' Trainer, as its tutorial has it. It returns the test accuracy before and after."""
+def trained(model, tokenizer, folder, rate, epochs=2):
+    """Some epochs with transformers' Trainer, as its tutorial has it. It returns the test accuracy before and after."""
     data, labels = tickets(), model.config.label2id
     train, test = (
         [dict(tokenizer(row["ticket"], truncation=True), label=labels[row[data.target]]) for row in data.splits[split]]
         for split in ("validation", "test")
     )
-    settings = {"learning_rate": rate, "weight_decay": 0.01, "num_train_epochs": 2, "save_strategy": "no"}
+    settings = {"learning_rate": rate, "weight_decay": 0.01, "num_train_epochs": epochs, "save_strategy": "no"}
     settings = transformers.TrainingArguments(folder, report_to=[], use_cpu=True, disable_tqdm=True, **settings)
     trainer = transformers.Trainer(model, settings, train_dataset=train, processing_class=tokenizer)
 
@@ -107,7 +107,7 @@ def test_transformers_can_train_a_new_head_for_other_labels_on_an_export(export,
     stock = transformers.AutoModelForSequenceClassification.from_pretrained(
         export, ignore_mismatched_sizes=True, **names
     )
-    before, after = trained(stock, tokenizer, tmp_path, 2e-4)
+    before, after = trained(stock, tokenizer, tmp_path, 2e-4, epochs=5)
     assert before < 0.4 and after > 0.6
 
 
