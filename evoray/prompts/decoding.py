@@ -72,5 +72,9 @@ def decoding(model: Model, gateway: Gateway, limit: int, role: str = "model", **
         key = {"api_key_env": model.key_variable} if model.key_variable else {}
         return {"base_url": model.base_url, **key, "request": body | sent | model.extra_body}
     sampled = {"do_sample": True, "temperature": sampling["temperature"], "min_p": MIN_P, "top_k": 0, "top_p": 1.0}
-    plain = {"max_new_tokens": limit, "do_sample": False, "num_beams": 1, "repetition_penalty": 1.0}
-    return {"model": model.name, "generate": plain | (sampled if sampling["temperature"] else {})}
+    return {"model": model.name, "generate": greedy(limit) | (sampled if sampling["temperature"] else {})}
+
+
+def greedy(limit: int) -> dict[str, Any]:
+    """The arguments with which transformers' `generate` always takes the likeliest token, up to `limit` of them."""
+    return {"max_new_tokens": limit, "do_sample": False, "num_beams": 1, "repetition_penalty": 1.0}

@@ -18,11 +18,10 @@ class DataSet(Reading):
     path: Location
 
 
-class LabelledData(Reading):
+class OneOrSeveralSets(Reading):
     path: Location | None = None
     """A file, a folder of train, validation and test files, or a hub id. It is required, or else `data.sets`."""
-    sets: dict[Text, Annotated[DataSet, JustAPath]] = {}
-    """Several data sets in place of `data.path`: a path, or a map of `data` keys, by name. Each is one objective."""
+    sets: dict[Text, Any] = {}
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -30,14 +29,24 @@ class LabelledData(Reading):
             raise ValueError("expected either data.path=... or data.sets={NAME: ..., NAME: ...}")
         return self
 
+    @property
+    def names(self) -> list[str]:
+        """The names of the data sets. The one at `path` has the name ONLY_SET."""
+        return list(self.sets or [ONLY_SET])
+
+    def keys_of(self, name: str) -> dict[str, Any]:
+        """The `data` keys of one set, which takes what it leaves out from this section."""
+        shared = self.model_dump(exclude={"sets"})
+        own = self.sets[name].model_dump(exclude_defaults=True, include=set(Data.model_fields)) if self.sets else {}
+        return shared | own | {"limit": shared["limit"] | own.get("limit", {})}
+
+
+class LabelledData(OneOrSeveralSets):
+    sets: dict[Text, Annotated[DataSet, JustAPath]] = {}
+    """Several data sets in place of `data.path`: a path, or a map of `data` keys, by name. Each is one objective."""
+
     def each(self) -> dict[str, Data]:
-        """The data sets by name. The one at `path` has the name ONLY_SET."""
-        shared = self.model_dump(exclude={"sets"}) | {"task": "classification"}
-        own = {name: each.model_dump(exclude_defaults=True) for name, each in self.sets.items()} or {ONLY_SET: {}}
-        return {
-            name: Data.model_validate(shared | keys | {"limit": shared["limit"] | keys.get("limit", {})})
-            for name, keys in own.items()
-        }
+        return {name: Data.model_validate(self.keys_of(name) | {"task": "classification"}) for name in self.names}
 
 
 class Encoder(Section):

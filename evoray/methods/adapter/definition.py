@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evoray.engine import (
     Context,
@@ -27,19 +27,14 @@ from evoray.methods.adapter.spec import AdapterSpec
 from evoray.methods.instructions import first_prompt
 from evoray.methods.weights import strategies
 from evoray.methods.weights.archive import WeightArchive
-from evoray.methods.weights.method import founder_births
 from evoray.methods.weights.view import WeightView
 from evoray.prompts.decoding import rating_estimate, row_estimate
 from evoray.prompts.grading import functions_of
 from evoray.search.budget import Spend
-from evoray.search.interfaces import Method
 from evoray.spec.common import ONLY_SET
 from evoray.storage import weights as disk
 from evoray.storage.result import Member, Result
 from evoray.weights.problem import CheckpointSet, checkpoints_in
-
-if TYPE_CHECKING:
-    from evoray.methods.weights.weight_store import WeightStore
 
 
 class AdapterView(WeightView):
@@ -120,15 +115,11 @@ def host(context: Context[AdapterSpec]) -> Host:
     return Host(partial(LanguageModelHost, spec, tasks, layout), memory(spec, layout))
 
 
-def method_of(context: Context[AdapterSpec], store: "WeightStore") -> Method:
-    return strategies.method_of(context, store, partial(founder_births, store.founders, 0))
-
-
 def evolution(context: Context[AdapterSpec], archive: WeightArchive, services: Services) -> Evolution:
     from evoray.methods.adapter.grading import AdapterStore
     from evoray.methods.weights.evolution import WeightEvolution
 
-    return WeightEvolution(method_of, context, archive, AdapterStore(context, services, archive))
+    return WeightEvolution(strategies.method_of, context, archive, AdapterStore(context, services, archive))
 
 
 def export(run: Path, member: Member, result: Result, whole: bool = False) -> Mapping[str, bytes]:

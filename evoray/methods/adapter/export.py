@@ -14,6 +14,7 @@ from evoray.methods.adapter.task import Task
 from evoray.methods.weights.weight_store import layers_of
 from evoray.models import hub
 from evoray.models.adapters import DOWN, UP
+from evoray.prompts.decoding import greedy
 from evoray.prompts.genome import template_of
 from evoray.prompts.instruction import filling_rules
 from evoray.storage import weights as disk
@@ -40,8 +41,7 @@ def keep_base(run: Path, name: str, rank: int, tasks: Mapping[str, Task], limits
         if task.spec.scoring == "labels":
             prompt |= (rule := {"likeliest_of": list(task.data.labels)}) | label_rule(task.words, task.bias, rule)
         else:
-            plain = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0}
-            prompt["generate"] = {"max_new_tokens": limits[own], **plain}
+            prompt["generate"] = greedy(limits[own])
         prompts[own] = prompt
     write_files(run / disk.path_of(disk.BASE), {BASE: json_bytes({"model": name, "rank": rank, "prompts": prompts})})
 

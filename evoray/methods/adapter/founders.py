@@ -63,10 +63,8 @@ def layout_of(spec: AdapterSpec, keep: Keep | None = None) -> CheckpointSet:
 
 def _shapes_of_a_sum(adapters: Sequence[Tensors], model: PreTrainedModel) -> tuple[dict[str, tuple[int, int]], int]:
     """The factors of an adapter that has room for the sum of these, and its rank."""
-    rank, shapes = (
-        sum(max(len(each[key]) for key in each if key.endswith(DOWN)) for each in adapters),
-        dict[str, tuple[int, int]](),
-    )
+    rank = sum(max(len(each[key]) for key in each if key.endswith(DOWN)) for each in adapters)
+    shapes: dict[str, tuple[int, int]] = {}
     for path, layer in model.named_modules():
         if any(f"{path}.{UP}" in each for each in adapters):
             shapes |= {f"{path}.{DOWN}": (rank, layer.in_features), f"{path}.{UP}": (layer.out_features, rank)}

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from evoray.methods.prompt.messages import Inherited, Message
-from evoray.spec.common import ONLY_SET, Data, Reading, Spec
+from evoray.spec.common import Data, Spec
 from evoray.spec.fields import Location, OneOrMore, Section, Text, check_distinct
 from evoray.spec.functions import Function
 from evoray.spec.language_model import Model
 from evoray.spec.text import DEFAULT_OPERATOR, CallCaps, keys_to_reach
-from evoray.spec.weights import DRIFT, FounderList, JustAPath, Merging, Steps
+from evoray.spec.weights import DRIFT, FounderList, JustAPath, Merging, OneOrSeveralSets, Steps
 from evoray.weights.problem import COSTS
 
 OnePrompt = Annotated[list[Text], OneOrMore, Field(max_length=1)]
@@ -23,25 +23,11 @@ class TaskSet(Data):
     instructions: OnePrompt = []
 
 
-class Tasks(Reading):
-    path: Location | None = None
-    """A file, a folder of train, validation and test files, or a hub id. It is required, or else `data.sets`."""
+class Tasks(OneOrSeveralSets):
     task: Literal["classification", "text", "summarization"] | None = None
     """By default inferred from how often the target's values repeat."""
     sets: dict[Text, Annotated[TaskSet, JustAPath]] = {}
     """Several tasks by name, each one objective: a path, or a map of `data` keys with its own `instructions`."""
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if bool(self.path) == bool(self.sets):
-            raise ValueError("expected either data.path=... or data.sets={NAME: ..., NAME: ...}")
-        return self
-
-    def keys_of(self, name: str) -> dict[str, Any]:
-        """The `data` keys of one set, which takes what it leaves out from this section."""
-        shared = self.model_dump(exclude={"sets"})
-        own = self.sets[name].model_dump(exclude_defaults=True, exclude={"instructions"}) if self.sets else {}
-        return shared | own | {"limit": shared["limit"] | own.get("limit", {})}
 
 
 class Base(Section):
@@ -101,10 +87,6 @@ class AdapterSpec(Spec):
     def metrics(self) -> list[str]:
         """The objectives that say how good an answer is."""
         return [name for name in self.objectives if name not in COSTS] or [MIXED]
-
-    @property
-    def set_names(self) -> list[str]:
-        return list(self.data.sets or [ONLY_SET])
 
     def roles(self) -> dict[str, Model]:
         """An embedded judge runs in the actor that a search for prompts has for its operator."""

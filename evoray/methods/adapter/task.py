@@ -62,12 +62,14 @@ class Task:
 
 def prompt_spec(spec: AdapterSpec, name: str) -> PromptSpec:
     """The spec with which `prompt` would score one set. New rows for a run with several get the first one's."""
-    name = name or spec.set_names[0]
+    name = name or spec.data.names[0]
     own = spec.data.sets[name].instructions if spec.data.sets else []
     values = spec.model_dump(include={"seed", "precision", "fast_paths", "scoring", "match", "rubrics", "judge"})
     values |= {"instructions": own} if own else spec.model_dump(include={"instructions", "messages", "inherited"})
     values |= {"method": "prompt", "data": spec.data.keys_of(name), "start_from": spec.start_from, "keep": []}
-    values |= {"model": spec.model.model_dump(), "operator": values["judge"], "calibrate": False}
+    # The rows and `start_from` are read before the model's name has been inferred.
+    model = spec.model.model_dump() | {"name": spec.model.name or "unknown"}
+    values |= {"model": model, "operator": values["judge"], "calibrate": False}
     measured = [each for each in spec.objectives if each not in (DRIFT, MIXED)]
     return recorded_spec(values | {"objectives": measured if set(measured).difference(TOKENS) else []})
 
@@ -79,13 +81,12 @@ def tasks_of(spec: AdapterSpec, sets: Sets) -> dict[str, Task]:
 
 
 def read_data(spec: AdapterSpec, progress: Progress) -> Sets:
-    named = spec.model_copy(update={"model": spec.model.model_copy(update={"name": spec.model.name or "unknown"})})
     sets = {}
-    for name in spec.set_names:
+    for name in spec.data.names:
         if name in (*LABEL_METRICS, *TOKENS, DRIFT, MIXED, "loss", *spec.objectives):
             raise InputError(f"data.sets: {name!r} is the name of a metric. Give the set another.")
         try:
-            sets[name] = prompt.read_data(prompt_spec(named, name), Progress(quiet=True))[ONLY_SET]
+            sets[name] = prompt.read_data(prompt_spec(spec, name), Progress(quiet=True))[ONLY_SET]
         except InputError as error:
             raise InputError(f"In the set {name}: {error}") if name else error from None
         progress.data(sets[name], name)
@@ -96,8 +97,7 @@ def with_earlier_prompt(spec: AdapterSpec) -> AdapterSpec:
     """The spec with the prompt of `start_from` written down. Its offsets hold only for the model that they fit."""
     if spec.inherited or not spec.start_from:
         return spec
-    unnamed = spec.model_copy(update={"model": spec.model.model_copy(update={"name": "unknown"})})
-    if "parts" in (genome := read_earlier(prompt_spec(unnamed, ONLY_SET)).genomes[0]):
+    if "parts" in (genome := read_earlier(prompt_spec(spec, ONLY_SET)).genomes[0]):
         raise InputError("start_from: its prompts are the parts of a program, which no single model answers.")
     asked = _as_asked(local_path(spec.start_from))
     if "adapter" in asked or asked.get("model") == ".":

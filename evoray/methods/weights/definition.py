@@ -24,7 +24,7 @@ from evoray.formatting import listed, tally
 from evoray.methods.weights import strategies
 from evoray.methods.weights.archive import WeightArchive
 from evoray.methods.weights.kind import are_classifiers, is_language_model
-from evoray.methods.weights.method import Weights, founder_births
+from evoray.methods.weights.method import Weights
 from evoray.methods.weights.spec import WeightsSpec
 from evoray.methods.weights.view import WeightView
 from evoray.search.interfaces import Method
@@ -102,7 +102,7 @@ def method_of(context: Context[WeightsSpec], store: "WeightStore") -> Method:
     from evoray.methods.weights.hybrid import Hybrid
 
     if (spec := context.spec).strategy != "ga":
-        return strategies.method_of(context, store, partial(founder_births, store.founders, 0))
+        return strategies.method_of(context, store)
     return Hybrid(spec, store.founders, store) if spec.adam_steps else Weights(spec, store.founders)
 
 

@@ -1,12 +1,13 @@
 """What the strategies `es` and `merge` are made of, for classifiers and for language models alike."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from evoray.engine import Context
 from evoray.methods.weights.archive import WeightArchive
 from evoray.methods.weights.lines import Lines, aims_of
 from evoray.methods.weights.merges import Merges
-from evoray.methods.weights.method import Founding
+from evoray.methods.weights.method import founder_births
 from evoray.search.interfaces import Method, Objective
 from evoray.weights.problem import ES_BETA
 
@@ -29,9 +30,10 @@ def archive_of(context: Context[Any]) -> WeightArchive:
     return WeightArchive(context, sum(ES_BETA) / 2, "validation" if context.spec.strategy == "es" else "train", FRONT)
 
 
-def method_of(context: Context[Any], store: "WeightStore", founding: Founding) -> Method:
+def method_of(context: Context[Any], store: "WeightStore") -> Method:
     spec, past = context.spec, context.journal.generations()
     if spec.strategy == "es":
+        founding = partial(founder_births, store.founders, 0)
         return Lines(founding, context.objectives, spec.population, spec.es.rate, past[-1].state if past else None)
     size = (spec.population, spec.generations, spec.merge.groups)
     return Merges(store.founders, context.objectives, *size, bool(spec.model.name), past)
