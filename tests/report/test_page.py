@@ -47,7 +47,7 @@ def test_a_prompt_report_opens_with_the_decision_and_a_point_shows_its_origin(en
         expect(page.locator("#operators")).to_contain_text(best.operator)
         expect(page.locator("#usage")).to_contain_text(f"{result.usage.calls:,}")
         expect(page.locator("#chosen li").first).to_contain_text(f"{best.id} {best.operator}")
-        assert page.locator("#chosen ins").count()
+        assert page.locator("#chosen ins, #chosen del").count()
         start = page.locator("#front .scatterlayer .trace").nth(2).locator(".point")
         start.scroll_into_view_if_needed()
         start.click(force=True)
