@@ -159,3 +159,10 @@ def test_a_large_models_batch_has_fewer_tokens_so_that_its_cache_fits():
     """SmolLM2-1.7B has 384 KiB of keys and values for each token in fp32."""
     large = transformers.LlamaConfig(num_hidden_layers=24, hidden_size=2048, num_attention_heads=32)
     assert embedded.cache_room(large, torch.float32) == 4096
+
+
+@BOTH
+def test_similar_words_are_of_the_same_kind_and_belong_to_one_text_alone(models, name):
+    anger, fear = models[name].similar_words(["anger", "fear"])
+    assert "angry" in anger[:4] and "worry" in fear[:4]
+    assert not set(anger) & set(fear) and not {"the", "in", "a"} & {*anger, *fear}

@@ -22,6 +22,8 @@ NAME = re.compile(r"[^\W\d_]{2,20}(?:[ /-][^\W\d_]{2,20})?")
 """What may stand for a label: one word or two."""
 REPLIES, REPLY_TOKENS, NAMES = 2, 16, 4
 """How often the operator model is asked about each label, the tokens of a reply, and the most names that are taken."""
+SIMILAR = 8
+"""The most words for a label that are taken from an embedded task model's own vocabulary."""
 STARTS, SWEEPS = 3, 2
 TRUST = 0.5
 """The share of their lead on the rows that chose them which new words are expected to keep."""
@@ -31,12 +33,13 @@ class LabelWords:
     def __init__(self, writer: Operators, scorer: Scorer) -> None:
         self.writer, self.scorer, self.spec, self.labels = writer, scorer, scorer.spec, writer.data.labels
         self.shares = label_shares(writer.data) if self.spec.calibrate else None
-        self._asking, self._known = asyncio.Lock(), list[list[str]]()
+        self._asking, self._named = asyncio.Lock(), list[list[str]]()
 
     async def choose(self, parent: Candidate, rng: Generator) -> Reasoned:
         """The parent with the words that do best together on a few train rows."""
         async with self._asking:
-            options = self._known = self._known or await self._options()
+            self._named = self._named or await asyncio.gather(*map(self._names, self.labels))
+        options = self._options(await self.scorer.grading.similar_words(self.spec.role_of(parent.genome)))
         words = [word for own in options for word in own]
         table, truths = await self.scorer.word_table(parent.genome, words)
         if not truths:
@@ -50,19 +53,19 @@ class LabelWords:
         ]
         return Reasoned(genome | ({"words": chosen} if chosen else {}), lead=TRUST * (accuracy(best) - accuracy(old)))
 
-    async def _options(self) -> list[list[str]]:
-        """Each label and its other names, for an embedded model also with capitals. No two labels share a word."""
-        names = await asyncio.gather(*map(self._names, self.labels))
-        claims, options = Counter(name for own in names for name in own), list[list[str]]()
-        for label, own in zip(self.labels, names, strict=True):
+    def _options(self, similar: Sequence[Sequence[str]]) -> list[list[str]]:
+        """Each label, its other names and the words `similar` to it. No two labels share a word."""
+        claims, options = Counter(name for own in self._named for name in own), list[list[str]]()
+        for label, named, near in zip(self.labels, self._named, similar, strict=True):
             others = [each for each in self.labels if each != label]
-            own = [name for name in own if claims[name] == 1 and not named_in(name, others)]
+            taken = [*others, *(word for earlier in options for word in earlier)]
+            named = [name for name in named if claims[name] == 1 and not named_in(name, others)][:NAMES]
+            near = [word for word in near if NAME.fullmatch(word) and not named_in(word, others)][:SIMILAR]
             if self.spec.is_embedded():
-                words = [label, label.title(), *own[:NAMES], *map(str.title, own[: NAMES // 2])]
+                words = [label.title(), *named, *map(str.title, named[: NAMES // 2]), *near]
             else:
-                taken = [*others, *(word for earlier in options for word in earlier)]
-                words = [label, *(name for name in own[:NAMES] if not any(begin_alike([name, t]) for t in taken))]
-            options.append([word for word in dict.fromkeys(words) if word not in others])
+                words = [name for name in named if not any(begin_alike([name, word]) for word in taken)]
+            options.append(list(dict.fromkeys([label, *(word for word in words if word not in taken)])))
         return options
 
     async def _names(self, label: str) -> list[str]:

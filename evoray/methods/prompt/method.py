@@ -60,10 +60,14 @@ class Raced(Adaptive):
     """The ids of the prompts for which label words have been chosen."""
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
-        """Label words gain most of all changes, so each new leader gets them, beside the births that are drawn."""
-        births, leader = super().propose(population, rng), max(map(presumed, population), key=self._quality)
-        for each in self.operators if births else ():
-            if each.name == LABEL_WORDS and each.suits(leader) and leader.id not in self.worded():
+        """Label words gain most of all changes, so a new leader gets them, beside the births that are drawn.
+
+        Else the best prompt without any does, since it cannot overtake a prompt that has them by its wording alone.
+        """
+        births, ranked = super().propose(population, rng), sorted(map(presumed, population), key=self._shortfall)
+        leaders = [ranked[0], *[each for each in ranked if "words" not in each.genome][:1]]
+        for each in (each for each in self.operators if births and each.name == LABEL_WORDS):
+            for leader in [one for one in leaders if each.suits(one) and one.id not in self.worded()][:1]:
                 self._asked[each.name] += 1
                 births.append(Birth(each.name, (leader,), partial(each.make, leader)))
         return births
@@ -79,8 +83,8 @@ class Raced(Adaptive):
         latest = list({digest(each.genome): each for each in (*parents, *children)}.values())
         return super().select([], [each for each in latest if each.genome.get("calibrated")] or latest, rng)
 
-    def _quality(self, candidate: Candidate) -> float:
-        return candidate.score.values[self.objectives[0].name]
+    def _shortfall(self, candidate: Candidate) -> float:
+        return -candidate.score.values[self.objectives[0].name]
 
 
 def founders_of(spec: PromptSpec) -> list[Birth]:
