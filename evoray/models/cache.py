@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -31,15 +32,14 @@ class RoomyLayer(DynamicLayer):
             store[:, :, start:end] = new
         return self._use(end)
 
-    def batch_select_indices(self, rows: Tensor) -> None:
-        """Keep the given rows, and copy only those that change their place."""
-        if len(rows) > len(self.stores[0]):
-            self.stores = [store[rows] for store in self.stores]
+    def copy_rows(self, places: Tensor, sources: Tensor, size: int) -> None:
+        """Have `size` rows, with the old rows `sources` in these `places`. The others stay where they are."""
+        if size > len(self.stores[0]):
+            self.stores = [store[sources] for store in self.stores]
         else:
-            moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
             for store in self.stores:
-                store[moved] = store[rows[moved]]
-            self.stores = [store[: len(rows)] for store in self.stores]
+                store[places] = store[sources]
+            self.stores = [store[:size] for store in self.stores]
         self._use(self.get_seq_length())
 
     def _use(self, tokens: int) -> tuple[Tensor, Tensor]:
@@ -47,8 +47,24 @@ class RoomyLayer(DynamicLayer):
         return self.keys, self.values
 
 
-def roomy_cache() -> Cache:
-    return Cache(layer_class_to_replicate=RoomyLayer)
+class RoomyCache(Cache):
+    layers: list[Any]
+
+    def __init__(self) -> None:
+        super().__init__(layer_class_to_replicate=RoomyLayer)
+
+    def keep(self, rows: Sequence[int]) -> None:
+        """Keep the given rows. Unless they are more than before, only those that change their place are copied."""
+        first = self.layers[0].keys
+        moved = [place for place, row in enumerate(rows) if row != place or len(rows) > len(first)]
+        places, sources = (indices(each, first.device) for each in (moved, [rows[place] for place in moved]))
+        for layer in self.layers:
+            layer.copy_rows(places, sources, len(rows))
+
+
+def indices(rows: Sequence[int], device: torch.device) -> Tensor:
+    """The places of rows on a device. The host does not wait for the device to catch up."""
+    return torch.tensor(rows, dtype=torch.long).to(device, non_blocking=True)
 
 
 def release_freed_memory() -> None:

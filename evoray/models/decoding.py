@@ -1,7 +1,8 @@
 """A batch of prompts that a model has read, ready for answer tokens. Model families differ only here."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from copy import deepcopy
+from typing import Any, Protocol
 
 import torch
 import transformers
@@ -9,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from evoray.models.cache import roomy_cache
+from evoray.errors import InputError
+from evoray.models.cache import RoomyCache, indices
 from evoray.models.tokens import Prompt, Tokens
 
 Layers = list[tuple[Tensor, Tensor]]
@@ -27,7 +29,7 @@ class Decoding(Protocol):
 
     def rewind(self, tokens: int) -> None: ...
 
-    def keep(self, rows: Tensor) -> None: ...
+    def keep(self, rows: Sequence[int]) -> None: ...
 
 
 def padded(sequences: Sequence[Tokens], device: torch.device, side: str = "right") -> tuple[Tensor, Tensor]:
@@ -54,7 +56,7 @@ class DecoderOnly:
         may_slide = window and 2 * max(len(prompt.tokens) for prompt in prompts) > window
         if may_slide or not all(prompt.prefix for prompt in prompts):
             prompts = [Prompt((), prompt.tokens) for prompt in prompts]
-        self.model, self.cache = model, roomy_cache()
+        self.model, self.cache = model, RoomyCache()
         self.mask = padded([prompt.prefix for prompt in prompts], model.device, "left")[1]
         if width := self.mask.shape[1]:
             for depth, layer in enumerate(zip(*(prefix_layers(prompt.prefix) for prompt in prompts), strict=True)):
@@ -72,9 +74,9 @@ class DecoderOnly:
         self.cache.crop(-tokens)
         self.mask = self.mask[:, :-tokens]
 
-    def keep(self, rows: Tensor) -> None:
-        self.cache.batch_select_indices(rows)
-        self.mask = self.mask[rows]
+    def keep(self, rows: Sequence[int]) -> None:
+        self.cache.keep(rows)
+        self.mask = self.mask[indices(rows, self.mask.device)]
 
     def _read(self, tokens: Tensor, mask: Tensor, logits: int) -> Tensor:
         self.mask = torch.cat([self.mask, mask], dim=1)
@@ -83,6 +85,48 @@ class DecoderOnly:
     def _forward(self, tokens: Tensor, positions: Tensor, logits: int) -> Tensor:
         inputs = {"input_ids": tokens, "attention_mask": self.mask, "position_ids": positions}
         return self.model(**inputs, past_key_values=self.cache, use_cache=True, logits_to_keep=logits).logits
+
+
+class Recurrent:
+    """For layers that sum up the past in a state, as Qwen3.5 and LFM2 have. That cannot be cut back or shared.
+
+    So the state after the prompts is kept, and answers go into a copy of it, a token at a time.
+    """
+
+    def __init__(self, model: transformers.PreTrainedModel, prompts: Sequence[Prompt]) -> None:
+        tokens, self.mask = padded([prompt.tokens for prompt in prompts], model.device, "left")
+        self.model, self.width = model, tokens.shape[1]
+        self.caches: list[Any] = [transformers.DynamicCache(config=model.config)]
+        self.first = self._forward(tokens)
+
+    def feed(self, tokens: Tensor) -> Tensor:
+        if len(self.caches) == 1:
+            self.caches.append(deepcopy(self.caches[0]))
+        logits = []
+        for column in tokens.split(1, dim=1):
+            self.mask = functional.pad(self.mask, (0, 1), value=1)
+            logits.append(self._forward(column))
+        return torch.stack(logits, dim=1)
+
+    def rewind(self, tokens: int) -> None:
+        if self.mask.shape[1] - tokens != self.width:
+            raise InputError(f"model.name: a {self.model.config.model_type} model's weights cannot evolve.")
+        self.caches, self.mask = self.caches[:1], self.mask[:, : self.width]
+
+    def keep(self, rows: Sequence[int]) -> None:
+        self.mask = self.mask[kept := indices(rows, self.mask.device)]
+        for cache in self.caches:
+            cache.reorder_cache(kept)
+
+    def _forward(self, tokens: Tensor) -> Tensor:
+        positions = (self.mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+        inputs = {"input_ids": tokens, "attention_mask": self.mask, "position_ids": positions}
+        return self.model(**inputs, past_key_values=self.caches[-1], use_cache=True, logits_to_keep=1).logits[:, 0]
+
+
+def is_recurrent(config: transformers.PretrainedConfig) -> bool:
+    kinds = getattr(config.get_text_config(), "layer_types", None) or ()
+    return not set(kinds) <= {"full_attention", "sliding_attention", "chunked_attention"}
 
 
 class EncoderDecoder:
@@ -108,6 +152,6 @@ class EncoderDecoder:
     def rewind(self, tokens: int) -> None:
         self.cache.self_attention_cache.crop(-tokens)
 
-    def keep(self, rows: Tensor) -> None:
-        self.cache.batch_select_indices(rows)
-        self.mask, self.encoded = self.mask[rows], self.encoded[rows]
+    def keep(self, rows: Sequence[int]) -> None:
+        self.cache.batch_select_indices(kept := indices(rows, self.mask.device))
+        self.mask, self.encoded = self.mask[kept], self.encoded[kept]

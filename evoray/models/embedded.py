@@ -1,22 +1,21 @@
 """A transformers model in this process: it writes text, or picks the likeliest of given answers."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
 import torch
 import transformers
-from torch import Tensor
 
-from evoray.endpoints.chat import MIN_P, TOO_LONG, Reply, Request
+from evoray.endpoints.chat import TOO_LONG, Reply, Request
 from evoray.models import hub
-from evoray.models.cache import closing_gaps, release_freed_memory
-from evoray.models.decoding import DecoderOnly, Decoding, EncoderDecoder, padded, read_prefix
+from evoray.models.cache import closing_gaps, indices, release_freed_memory
+from evoray.models.decoding import DecoderOnly, Decoding, EncoderDecoder, Recurrent, is_recurrent, padded, read_prefix
 from evoray.models.fast import is_known
 from evoray.models.fast.kernels import speed_up
 from evoray.models.fast.llama import LlamaDecoding
 from evoray.models.fast.t5 import T5Decoding
+from evoray.models.sampling import Sampler
 from evoray.models.tokens import Codec, Prompt, Tokens, batches, share_prefix
 from evoray.models.vocabulary import similar_words
 from evoray.runtime.batch_size import BATCH_TOKENS, allowed
@@ -126,6 +125,8 @@ class EmbeddedModel:
             release_freed_memory()
         if self.codec.seq2seq:
             return (T5Decoding if self.has_own_pass else EncoderDecoder)(self.model, prompts)
+        if is_recurrent(self.model.config):
+            return Recurrent(self.model, prompts)
         return (LlamaDecoding if self.has_own_pass else DecoderOnly)(self.model, prompts, self._prefix_layers)
 
     def _choose(self, decoding: Decoding, answers: Sequence[Tokens]) -> torch.return_types.max:
@@ -146,38 +147,27 @@ class EmbeddedModel:
             complete[rows, leader] = True
             undecided = (~complete[rows, bound[rows].argmax(dim=1)]).nonzero()[:, 0]
             decoding.rewind(width - 1)
-            decoding.keep(undecided)
+            decoding.keep(undecided.tolist())
             rows = rows[undecided]
         return bound.max(dim=1)
 
     def _write(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> list[list[int]]:
-        """A finished row leaves the batch. Each row has its own randomness, so its neighbours do not change it."""
-        generators = [torch.Generator().manual_seed(request.seed) for request in requests]
-        answers: list[list[int]] = [[] for _ in requests]
+        """A finished row leaves the batch. The host waits for the device once a step, to read the new tokens."""
+        sample, answers = Sampler(requests, device := self.model.device), [list[int]() for _ in requests]
         # The samples of one prompt read it once.
         distinct = list(dict.fromkeys(prompts))
         decoding = self._start(distinct)
-        sources = torch.tensor(list(map(distinct.index, prompts)), device=self.model.device)
-        decoding.keep(sources)
-        rows, logits = list(range(len(requests))), decoding.first[sources]
+        decoding.keep(sources := list(map(distinct.index, prompts)))
+        rows, logits = list(range(len(requests))), decoding.first[indices(sources, device)]
         while True:
-            for row, scores in zip(rows, logits.float().cpu(), strict=True):
-                answers[row].append(_sample(scores, requests[row].temperature, generators[row]))
+            tokens = sample(logits, indices(rows, device), step=len(answers[rows[0]]))
+            for row, [token] in zip(rows, tokens.tolist(), strict=True):
+                answers[row].append(token)
             ended = (answers[row][-1] in self._ends or len(answers[row]) >= requests[row].max_tokens for row in rows)
             going = [place for place, has_ended in enumerate(ended) if not has_ended]
             if not going:
                 return answers
             if len(going) < len(rows):
-                going = closing_gaps(going)
-                decoding.keep(torch.tensor(going, device=logits.device))
-                rows = [rows[place] for place in going]
-            logits = decoding.feed(torch.tensor([answers[row][-1:] for row in rows], device=logits.device))[:, 0]
-
-
-def _sample(logits: Tensor, temperature: float, generator: torch.Generator) -> int:
-    if temperature == 0:
-        return int(logits.argmax())
-    likely = (logits >= logits.max() + temperature * math.log(MIN_P)).nonzero()[:, 0]
-    # One draw, however many tokens are likely, so that rounding at the threshold does not shift the later ones.
-    shares = (logits[likely] / temperature).softmax(dim=0).cumsum(dim=0)
-    return int(likely[torch.searchsorted(shares[:-1], torch.rand((), generator=generator))])
+                decoding.keep(going := closing_gaps(going))
+                rows, tokens = [rows[place] for place in going], tokens[indices(going, device)]
+            logits = decoding.feed(tokens)[:, 0]

@@ -43,7 +43,11 @@ def dtype(precision: str) -> torch.dtype:
 
 
 def generator_class(config: transformers.PretrainedConfig) -> Any:
-    return transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+    """A model that also reads images, such as Mistral 3, may have no class for text alone."""
+    if config.is_encoder_decoder:
+        return transformers.AutoModelForSeq2SeqLM
+    is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    return transformers.AutoModelForCausalLM if is_causal else transformers.AutoModelForImageTextToText
 
 
 def read_config(name: str, setting: str, hint: str = ENDPOINT_HINT) -> transformers.PretrainedConfig:

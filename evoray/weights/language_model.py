@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from evoray.models.adapters import DOWN, UP, Adapted
+from evoray.models.cache import indices
 from evoray.models.decoding import Decoding, EncoderDecoder, padded
 from evoray.models.embedded import EmbeddedModel
 from evoray.models.fast import is_known
@@ -98,7 +99,7 @@ class EvolvingModel(EmbeddedModel):
             plain = [Prompt(each.prefix, each.rest) for each in prompts]
             distinct = list(dict.fromkeys(plain))
             (read := self._read(distinct)).rewind(1)
-            read.keep(torch.tensor(list(map(distinct.index, plain)), device=passes.device))
+            read.keep(list(map(distinct.index, plain)))
             decoding = Perturbed(read, self._probe, passes)
             decoding.first = decoding.feed(torch.tensor([each.rest[-1:] for each in plain], device=passes.device))[:, 0]
         self._firsts.update(zip(passes.tolist(), decoding.first, strict=True))
@@ -131,6 +132,6 @@ class Perturbed:
     def rewind(self, tokens: int) -> None:
         self.decoding.rewind(tokens)
 
-    def keep(self, rows: Tensor) -> None:
+    def keep(self, rows: Sequence[int]) -> None:
         self.decoding.keep(rows)
-        self.passes = self.passes[rows]
+        self.passes = self.passes[indices(rows, self.passes.device)]

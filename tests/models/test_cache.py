@@ -2,11 +2,11 @@ import torch
 import transformers
 from numpy.random import default_rng
 
-from evoray.models.cache import closing_gaps, roomy_cache
+from evoray.models.cache import RoomyCache, closing_gaps
 
 
 def test_it_holds_what_the_cache_of_transformers_would():
-    rng, ours, theirs, rows = default_rng(0), roomy_cache(), transformers.DynamicCache(), 3
+    rng, ours, theirs, rows = default_rng(0), RoomyCache(), transformers.DynamicCache(), 3
     for _ in range(60):
         keys, values = torch.from_numpy(rng.random((2, rows, 2, rng.integers(2, 30), 4)))
         torch.testing.assert_close(ours.update(keys, values, 0), theirs.update(keys, values, 0), atol=0, rtol=0)
@@ -14,7 +14,8 @@ def test_it_holds_what_the_cache_of_transformers_would():
         rows = len(kept)
         for cache in (ours, theirs):
             cache.crop(-cut)
-            cache.batch_select_indices(kept)
+        ours.keep(kept.tolist())
+        theirs.batch_select_indices(kept)
 
 
 def test_the_last_rows_fill_the_gaps():

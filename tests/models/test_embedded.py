@@ -3,10 +3,12 @@
 import pytest
 import torch
 import transformers
+from torch.overrides import TorchFunctionMode
 
 from evoray.endpoints.chat import TOO_LONG, Request
 from evoray.models import embedded, hub
 from evoray.models.embedded import EmbeddedModel
+from evoray.models.sampling import Sampler
 from evoray.models.tokens import Codec, Prompt, batches, share_prefix
 from evoray.runtime import batch_size
 from tests.support import CHAT, T5
@@ -133,8 +135,11 @@ def test_equal_prompts_keep_a_token_of_their_own():
 
 
 def test_tokens_are_drawn_in_proportion_and_never_from_the_tail():
-    logits, generator = torch.tensor([0.02, 0.6, 0.03, 0.25, 0.1]).log(), torch.Generator().manual_seed(0)
-    drawn = torch.tensor([embedded._sample(logits, 1.0, generator) for _ in range(4000)]).bincount(minlength=5) / 4000
+    logits = torch.tensor([0.02, 0.6, 0.03, 0.25, 0.1]).log().expand(4001, -1)
+    sample = Sampler([*(Request((), 1, 1.0, seed) for seed in range(4000)), Request((), 1)], logits.device)
+    *tokens, greedy = sample(logits, torch.arange(4001), 0)
+    drawn = torch.cat(tokens).bincount(minlength=5) / 4000
+    assert greedy == 1
     torch.testing.assert_close(drawn, torch.tensor([0, 0.6, 0, 0.25, 0.1]) / 0.95, atol=0.02, rtol=0)
     assert drawn[0] == drawn[2] == 0
 
@@ -166,3 +171,66 @@ def test_similar_words_are_of_the_same_kind_and_belong_to_one_text_alone(models,
     anger, fear = models[name].similar_words(["anger", "fear"])
     assert "angry" in anger[:4] and "worry" in fear[:4]
     assert not set(anger) & set(fear) and not {"the", "in", "a"} & {*anger, *fear}
+
+
+class Waits(TorchFunctionMode):
+    """It counts the operations for which the host would wait for a GPU."""
+
+    NAMES = (
+        "tolist",
+        "item",
+        "cpu",
+        "numpy",
+        "nonzero",
+        "masked_select",
+        "__bool__",
+        "__int__",
+        "__float__",
+        "__index__",
+    )
+    count = 0
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        self.count += getattr(function, "__name__", "") in self.NAMES
+        return function(*arguments, **keywords or {})
+
+
+@BOTH
+def test_the_host_waits_once_a_step_also_while_rows_finish(models, name, monkeypatch):
+    monkeypatch.setattr(model := models[name], "_ends", set())
+
+    def waits(limits):
+        with Waits() as counted:
+            model.generate(prompts_of(model), [Request((), limit, 1.0, limit) for limit in limits])
+        return counted.count
+
+    waits([1] * 4)
+    assert waits([2, 9, 4, 6]) - waits([1] * 4) == 8
+
+
+SIZES = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+SIZES |= {"num_key_value_heads": 1, "vocab_size": 49152, "initializer_range": 0.2}
+LINEAR = {"linear_num_key_heads": 2, "linear_num_value_heads": 2}
+LIMITS = [Request((), limit) for limit in range(1, len(TEXTS) + 1)]
+FAMILIES = {
+    "LFM2": lambda: transformers.Lfm2Config(**SIZES, layer_types=["conv", "full_attention"]),
+    "Qwen3.5": lambda: transformers.Qwen3_5TextConfig(
+        **SIZES, **LINEAR, layer_types=["linear_attention", "full_attention"]
+    ),
+    "Mistral 3": lambda: transformers.Mistral3Config(
+        text_config=SIZES | {"model_type": "mistral", "head_dim": 16},
+        vision_config={"model_type": "pixtral", "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1},
+    ),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_models_with_a_state_or_an_image_encoder_give_what_the_plain_computation_does(family, tmp_path):
+    torch.manual_seed(0)
+    hub.generator_class(config := FAMILIES[family]()).from_config(config).save_pretrained(tmp_path)
+    transformers.AutoTokenizer.from_pretrained(CHAT).save_pretrained(tmp_path)
+    assert_plain_choices(model := EmbeddedModel(str(tmp_path), "fp32"), LABELS)
+    prompts = prompts_of(model)
+    for limit, (prompt, reply) in enumerate(zip(prompts, model.generate(prompts, LIMITS), strict=True), 1):
+        plain = model.model.generate(torch.tensor([prompt.tokens]), max_new_tokens=limit, do_sample=False)
+        assert reply.text == model.codec.text(plain[0, len(prompt.tokens) :].tolist())

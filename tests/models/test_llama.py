@@ -34,7 +34,7 @@ def test_each_step_gives_the_logits_of_transformers(kind, lengths, packed):
         decoding = way(model, prompts, partial(read_prefix, model))
         logits = [decoding.first, decoding.feed(answers)]
         decoding.rewind(2)
-        decoding.keep(torch.tensor([2, 0, 0]))
+        decoding.keep([2, 0, 0])
         return [*logits, decoding.feed(answers[:, :2]), decoding.feed(answers[:, 2:])]
 
     plain = steps(DecoderOnly)

@@ -25,7 +25,7 @@ def test_each_step_gives_the_logits_of_transformers(kind, lengths, packed):
     def steps(decoding):
         logits = [decoding.first, decoding.feed(answers)]
         decoding.rewind(2)
-        decoding.keep(torch.tensor([2, 0, 0]))
+        decoding.keep([2, 0, 0])
         return [*logits, decoding.feed(answers[:3, :2]), decoding.feed(answers[:3, 2:])]
 
     plain = steps(EncoderDecoder(model, prompts))

@@ -14,7 +14,8 @@ class LlamaDecoding(DecoderOnly):
     def _forward(self, tokens: Tensor, positions: Tensor, logits: int) -> Tensor:
         body, config = self.model.model, self.model.config
         new, known = tokens.shape[1], self.mask.shape[1] - tokens.shape[1]
-        rows = Ragged(self.mask[:, known:].bool(), self.model.dtype)
+        # Only answers want the logits of all their tokens, and they have no padding.
+        rows = Ragged(self.mask[:, known:].bool(), self.model.dtype, is_full=logits == new)
         hidden = body.embed_tokens(rows.joined(tokens))
         cos, sin = (each[0, :, None] for each in body.rotary_emb(hidden, rows.joined(positions)[None]))
         sin[..., : sin.shape[-1] // 2] *= -1

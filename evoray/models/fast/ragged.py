@@ -7,12 +7,12 @@ from evoray.models.fast.kernels import attention
 
 
 class Ragged:
-    def __init__(self, mask: Tensor, dtype: torch.dtype) -> None:
-        """`mask` is true at the real tokens of padded rows."""
+    def __init__(self, mask: Tensor, dtype: torch.dtype, is_full: bool = False) -> None:
+        """`mask` is true at the real tokens of padded rows. If it `is_full`, the host need not wait to count them."""
         self.mask = mask
         self.bias = torch.where(mask, 0, -torch.inf).to(dtype)[:, None, None]
-        self._real = mask.flatten().nonzero()[:, 0]
         self._sources = (mask.flatten().cumsum(dim=0) - 1).clamp(min=0)
+        self._real = self._sources if is_full else mask.flatten().nonzero()[:, 0]
 
     def joined(self, padded: Tensor) -> Tensor:
         flat = padded.flatten(0, 1)

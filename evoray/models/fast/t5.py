@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from evoray.models.adapters import weight_of
-from evoray.models.cache import roomy_cache
+from evoray.models.cache import RoomyCache, indices
 from evoray.models.decoding import Encoded, padded
 from evoray.models.fast.kernels import activated, attention, normed
 from evoray.models.fast.ragged import Ragged, by_head, side_by_side
@@ -20,7 +20,7 @@ class T5Decoding:
     def __init__(
         self, model: transformers.T5ForConditionalGeneration, prompts: Sequence[Prompt], encoded: Encoded = ()
     ) -> None:
-        self.model, self.config, self.cache = model, model.config, roomy_cache()
+        self.model, self.config, self.cache = model, model.config, RoomyCache()
         tokens, mask = padded([prompt.tokens for prompt in prompts], model.device)
         self.encoded = pad_sequence(list(encoded), batch_first=True) if encoded else self.encode(model, tokens, mask)
         self.bias = torch.where(mask.bool(), 0, -torch.inf).to(model.dtype)[:, None]
@@ -44,9 +44,10 @@ class T5Decoding:
     def rewind(self, tokens: int) -> None:
         self.cache.crop(-tokens)
 
-    def keep(self, rows: Tensor) -> None:
-        self.cache.batch_select_indices(rows)
-        self.bias, self.encoded = self.bias[rows], self.encoded[rows]
+    def keep(self, rows: Sequence[int]) -> None:
+        self.cache.keep(rows)
+        kept = indices(rows, self.bias.device)
+        self.bias, self.encoded = self.bias[kept], self.encoded[kept]
 
     @staticmethod
     def encode(model: transformers.T5ForConditionalGeneration, tokens: Tensor, mask: Tensor) -> Tensor:
