@@ -40,7 +40,7 @@ file_mounts:
 rsync_exclude: [/.git, /.venv, /runs]
 rsync_filter: [.gitignore]
 setup_commands:
-  - sudo apt-get update -q && sudo apt-get install -qy python3-venv
+  - sudo apt-get update -q && sudo apt-get install -qy python3-venv python3-dev gcc   # vLLM compiles as it starts
   - bash ~/evoray-checkout/clusters/install.sh google-api-python-client cryptography
 head_setup_commands: []
 worker_setup_commands: []

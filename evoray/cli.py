@@ -15,6 +15,7 @@ import typer
 import evoray
 from evoray import recipes
 from evoray.errors import InputError, RunError
+from evoray.formatting import counted
 from evoray.report.terminal import printable
 from evoray.spec.fields import local_path
 from evoray.spec.reading import parse_overrides
@@ -162,6 +163,23 @@ def pretrain(
     with _explained():
         evoray.pretrain(corpora, parse_overrides(word for word in words if word not in corpora), seeds=seeds, out=out)
     print(f"Saved in {out}.")
+
+
+@app.command(epilog="Example: evoray doctor prompt data.path=tickets.csv model.name=gpt-4o-mini")
+def doctor(spec: Spec = "demo", settings: Settings = None) -> None:
+    """Check this machine, its endpoints and its cluster for a run, by default the demo."""
+    from evoray.engine.doctor import findings
+    from evoray.engine.lifecycle import resolve
+    from evoray.engine.specs import read_spec
+    from evoray.report.progress import Progress
+
+    with _explained():
+        faults = 0
+        for each in findings(resolve(read_spec(spec, parse_overrides(settings or [])), Progress(quiet=True))[0]):
+            print(printable(f"{'FAULT' if each.is_fault else 'ok':<6}{each.subject}: {each.text}"), flush=True)
+            faults += each.is_fault
+        if faults:
+            raise RunError(f"{counted(faults, 'fault')} would stop this run or spoil it.")
 
 
 @app.command("recipes", epilog="Example: evoray recipes instoptima > spec.yaml")

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = sorted([*ROOT.glob("*.md"), *DOCS.rglob("*.md"), *ROOT.glob("examples/**/README.md")])
 COMMANDS = ["run", "sweep", "resume", "show", "report", "evaluate", "export", "train", "pretrain", "recipes"]
+COMMANDS += ["doctor"]
 
 
 def blocks(page, language):

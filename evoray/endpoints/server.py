@@ -1,6 +1,7 @@
 """A model's server that evoray starts on loopback, and that does not outlive the process which started it."""
 
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -29,7 +30,9 @@ exec "$@" </dev/null 3<&-"""
 """Becomes the server, beside a watcher that ends their process group once its input closes: also after a kill -9."""
 SAMPLING = {"generation_config": '{"do_sample": true}'}
 """`transformers serve` ignores the temperature unless a request has this."""
-LOG_LINES = 25
+LOG_LINES, CAUSES = 25, 5
+ERROR = re.compile(r"\b[A-Z]\w*(?:Error|Exception): .*")
+"""An exception's last line. In a crash of vLLM, the one that matters stands a hundred lines before the log's end."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Served:
     key: str
     pid: int
     log: Path
+    offset: int = 0
+    """Where this start's part of the log begins."""
 
     def endpoint(self, model: Model) -> Model:
         os.environ[variable := f"{KEY}_{self.port}"] = self.key
@@ -53,8 +58,10 @@ class Served:
             raise self.failure("has ended")
 
     def failure(self, what: str) -> RunError:
-        lines = self.log.read_text(errors="replace").replace(self.key, "***").splitlines()[-LOG_LINES:]
-        return RunError("\n".join([f"The server of {self.name} {what}. The end of {self.log}:", *lines]))
+        text = self.log.read_bytes()[self.offset :].decode(errors="replace").replace(self.key, "***")
+        causes = list(dict.fromkeys(ERROR.findall(text)))[-CAUSES:]
+        lines = [f"The server of {self.name} {what}.", *causes, f"The end of {self.log}:"]
+        return RunError("\n".join([*lines, *text.splitlines()[-LOG_LINES:]]))
 
 
 def executable(model: Model, role: str) -> str:
@@ -73,6 +80,8 @@ def command(model: Model, program: str, port: int, gpu_bytes: float | None) -> l
         words += ["--max-model-len", model.server.context, "--max-num-seqs", model.concurrency]
         # Else the model's own defaults would apply to whatever a request leaves out.
         words += ["--generation-config", "vllm"]
+        # As for an embedded model: a thought would use up a short reply's tokens, and stand where a label is scored.
+        words += ["--default-chat-template-kwargs", '{"enable_thinking": false}']
         if gpu_bytes:
             words += ["--gpu-memory-utilization", f"{model.server.memory * 2**30 / gpu_bytes:.3f}"]
     return list(map(str, [*words, *model.server.arguments, "--host", HOST, "--port", port]))
@@ -89,11 +98,13 @@ class Server:
         variables |= {"VLLM_API_KEY": key, "PATH": os.pathsep.join([str(Path(program).parent), *os.get_exec_path()])}
         words = ["sh", "-c", TETHER, "sh", *command(model, program, port, _gpu_bytes(model))]
         with log.open("a") as output:
+            offset = output.tell()
             self._process = subprocess.Popen(
                 words, stdin=subprocess.PIPE, stdout=output, stderr=output, env=variables, start_new_session=True
             )
         threading.Thread(target=self._process.wait, daemon=True).start()
-        self._served, self._patience = Served(model.name, port, key, self._process.pid, log), model.server.patience
+        self._served = Served(model.name, port, key, self._process.pid, log, offset)
+        self._patience = model.server.patience
 
     def healthy(self) -> Served:
         deadline = time.monotonic() + self._patience

@@ -6,6 +6,7 @@ import psutil
 from evoray.engine.memory_estimate import MemoryNeed, demand_of, operator_memory, served_models
 from evoray.errors import InputError
 from evoray.formatting import counted
+from evoray.runtime.gpu import usable_gpus
 from evoray.runtime.placement import CUDA_CONTEXT, GIB, Node, place
 from evoray.spec.common import Spec
 
@@ -23,7 +24,7 @@ def memory_plan(spec: Spec, individual: MemoryNeed) -> str:
         return f"Placement: it does not fit this machine, though a cluster may have room.\n{error}"
     lines = [f"Placement, with this machine's cores and RAM: {placement.reason}"]
     if not node.gpu_memory:
-        return f"{lines[0]}\nThere is no GPU here. Set ray.gpu_memory=GIB to plan for one."
+        return f"{lines[0]}\nThere is no GPU here that torch can use. Set ray.gpu_memory=GIB to plan for one."
     lines.append(f"Memory plan for {counted(node.gpus, 'GPU')} of {node.gpu_memory / GIB:.1f} GiB:")
     for name, (_, model) in served_models(spec).items():
         size = f"{model.server.memory:.1f} GiB, and {_gib(CUDA_CONTEXT)} of CUDA context"
@@ -42,10 +43,8 @@ def memory_plan(spec: Spec, individual: MemoryNeed) -> str:
 
 
 def _this_machine(assumed_gib: float | None) -> Node:
-    import torch
-
-    free: list[float] = [torch.cuda.mem_get_info(gpu)[0] for gpu in range(torch.cuda.device_count())]
-    free = free or ([assumed_gib * GIB] if assumed_gib else [])
+    gpus = usable_gpus()
+    free = gpus.free or ([assumed_gib * GIB] if assumed_gib else [])
     return Node(joblib.cpu_count(), psutil.virtual_memory().available, len(free), min(free, default=None))
 
 

@@ -1,7 +1,8 @@
-"""How many tokens go into a batch. A process that runs out of GPU memory halves that from then on."""
+"""How many tokens go into a batch. A process that runs out of GPU memory halves that, and later tries more again."""
 
 import gc
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 from evoray.errors import RunError
@@ -10,11 +11,22 @@ T = TypeVar("T")
 BATCH_TOKENS = {"cpu": 1536, "cuda": 8192}
 """Padded tokens in one forward pass. On a CPU, larger batches fall out of its caches and run slower."""
 MOST_HALVINGS = 8
-_halvings = 0
+
+
+@dataclass
+class Shortage:
+    halvings: int = 0
+    calm: int = 0
+    """The calls that have gone well since the size last changed."""
+    patience: int = 8
+    """So many of them earn a doubling. Each shortage doubles this too, so that a lasting one wastes few calls."""
+
+
+_shortage = Shortage()
 
 
 def allowed(tokens: int) -> int:
-    return max(1, tokens >> _halvings)
+    return max(1, tokens >> _shortage.halvings)
 
 
 def batch_tokens(device: str) -> int:
@@ -22,7 +34,9 @@ def batch_tokens(device: str) -> int:
 
 
 def within_memory(work: Callable[[], T]) -> T:
-    global _halvings
+    if _shortage.halvings and _shortage.calm >= _shortage.patience:
+        _shortage.halvings, _shortage.calm = _shortage.halvings - 1, 0
+    _shortage.calm += 1
     while True:
         try:
             return work()
@@ -30,10 +44,11 @@ def within_memory(work: Callable[[], T]) -> T:
             # By name, since an actor for the user's own code need not import torch.
             if type(error).__name__ != "OutOfMemoryError":
                 raise
-        if _halvings == MOST_HALVINGS:
+        if _shortage.halvings == MOST_HALVINGS:
             raise RunError(
                 "An actor is out of GPU memory, even with one row a batch. Lower `actors`, which gives each a larger "
                 "share, or the `server.memory` of a served model."
             )
-        _halvings += 1
+        _shortage.patience *= 2 if _shortage.calm else 1
+        _shortage.halvings, _shortage.calm = _shortage.halvings + 1, 0
         gc.collect()

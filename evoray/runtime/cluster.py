@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from logging import ERROR
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +20,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from evoray.errors import InputError, RunError
 from evoray.formatting import counted
 from evoray.runtime import internals
+from evoray.runtime.gpu import usable_gpus
 from evoray.runtime.placement import GIB, Node
 from evoray.spec.common import Ray
 
@@ -78,7 +80,7 @@ def private_settings() -> Iterator[None]:
 
 def nodes_for(settings: Ray, private: bool, say: Callable[[str], None]) -> list[Node]:
     """What is free, once that is what the run waits for. A private Ray will never have more."""
-    nodes = free_nodes(settings.gpu_memory, say)
+    nodes = free_nodes(settings, say)
     gpus, cores = sum(node.gpus for node in nodes), sum(node.cores for node in nodes)
     if private or ((gpus or cores) and gpus >= settings.gpus and cores >= settings.cores):
         return nodes
@@ -98,26 +100,20 @@ def nodes_for(settings: Ray, private: bool, say: Callable[[str], None]) -> list[
                 )
     finally:
         ray.util.remove_placement_group(group)
-    return free_nodes(settings.gpu_memory, say)
+    return free_nodes(settings, say)
 
 
-def free_nodes(assumed_gib: float | None = None, say: Callable[[str], None] = lambda _: None) -> list[Node]:
+def free_nodes(settings: Ray, say: Callable[[str], None] = lambda _: None) -> list[Node]:
     # Ray frees the shares of a run that has just ended a moment later.
     deadline = time.monotonic() + 3
     while time.monotonic() < deadline and _in_use():
         time.sleep(0.05)
     nodes, driver = [], ray.get_runtime_context().get_node_id()
     for name, free in internals.free_resources_by_node().items():
-        gpus, memory = int(free.get("GPU", 0)), None
-        if gpus:
-            here = NodeAffinitySchedulingStrategy(name, soft=False)
-            memory = ray.get(_free_gpu_memory.options(num_gpus=gpus, scheduling_strategy=here).remote(), timeout=120)
-            if not memory:
-                say(f"Note: torch finds no GPU on a node where Ray counts {gpus}, so models run on its CPU.")
-            memory = memory or (assumed_gib and assumed_gib * GIB)
-        # The object store's part is only reserved, and takes no RAM until it is filled.
-        ram = free.get("memory", 0) + free.get("object_store_memory", 0)
-        nodes.append(Node(int(free.get("CPU", 0)), ram, gpus, memory, name == driver, name))
+        # The object store's part is only reserved, and takes no RAM until it is filled. KubeRay has it in `memory`.
+        ram = free.get("memory", 0) + free.get("object_store_memory", 0) * ("KUBERNETES_SERVICE_HOST" not in os.environ)
+        node = Node(int(free.get("CPU", 0)), ram, int(free.get("GPU", 0)), None, name == driver, name)
+        nodes.append(_with_gpus(node, settings, say) if node.gpus else node)
     return nodes
 
 
@@ -130,12 +126,18 @@ def _in_use() -> bool:
     return any(free.get(name, 0) < total.get(name, 0) for name in ("CPU", "GPU"))
 
 
-@ray.remote(num_cpus=0, max_calls=1)
-def _free_gpu_memory() -> float | None:
-    """Ray's shares are bookkeeping, and blind to other programs on a GPU. The process ends, and frees its context."""
-    import torch
+def _with_gpus(node: Node, settings: Ray, say: Callable[[str], None]) -> Node:
+    """Ray's shares are blind to drivers and to other programs, so torch looks. Its process ends, and frees its context.
 
-    return min((torch.cuda.mem_get_info(gpu)[0] for gpu in range(torch.cuda.device_count())), default=None)
+    GPUs that were only declared to Ray are logical ones, and have no fault unless `ray.gpus` asks for GPUs.
+    """
+    here = NodeAffinitySchedulingStrategy(str(node.name), soft=False)
+    look = ray.remote(num_cpus=0, max_calls=1)(usable_gpus).options(num_gpus=node.gpus, scheduling_strategy=here)
+    if (gpus := ray.get(look.remote(), timeout=120)).free:
+        return replace(node, gpu_memory=min(gpus.free))
+    if not (fault := gpus.fault if gpus.is_installed or settings.gpus else None):
+        say(f"Note: Ray counts {counted(node.gpus, 'GPU')} on a node that has none, so models run on its CPU.")
+    return replace(node, gpu_memory=settings.gpu_memory and settings.gpu_memory * GIB, gpu_fault=fault)
 
 
 def _check_listening(address: str) -> None:

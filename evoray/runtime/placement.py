@@ -31,6 +31,8 @@ class Node:
     here: bool = True
     """Whether the driver runs on it."""
     name: str | None = None
+    gpu_fault: str | None = None
+    """Why torch cannot use its GPUs, with the cure."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,12 @@ def place(demand: Demand, nodes: Sequence[Node]) -> Placement:
     nodes.sort(key=lambda node: not node.here)
     if not nodes:
         raise InputError("The run needs 1 core or more, and the Ray cluster has 0 free. Wait for other jobs to end.")
+    loads_models = demand.operator or (demand.individual and not demand.guessed)
+    if loads_models and (faults := [node.gpu_fault for node in nodes if node.gpu_fault]):
+        raise InputError(
+            f"Ray has GPUs on {counted(len(faults), 'node')} where torch cannot use them. {faults[0]}\n"
+            "To run on the CPU, start Ray or evoray with CUDA_VISIBLE_DEVICES set to nothing, and without ray.gpus."
+        )
     on_gpu, cores = bool(nodes[0].gpus), sum(node.cores for node in nodes)
     wanted = demand.population if on_gpu else min(demand.population, max(1, cores // demand.runs))
     counts = range(wanted, 0, -1) if demand.actors == "auto" else [demand.actors]

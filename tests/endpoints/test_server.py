@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import evoray
-from evoray.endpoints.server import command
+from evoray.endpoints.server import Served, command
 from evoray.spec.language_model import Model
 from tests.endpoints.support import fake_vllm
 from tests.processes import alive, recorded, start
@@ -31,6 +31,7 @@ def test_vllm_gets_its_share_of_the_whole_gpu_and_listens_on_loopback_whatever_e
     model = Model(name="llama", serve="vllm", server={"memory": 12, "arguments": ["--enforce-eager"]})
     assert " ".join(command(model, "vllm", 8123, 24 * 2**30)) == (
         "vllm serve llama --max-model-len 4096 --max-num-seqs 16 --generation-config vllm "
+        '--default-chat-template-kwargs {"enable_thinking": false} '
         "--gpu-memory-utilization 0.500 --enforce-eager --host 127.0.0.1 --port 8123"
     )
 
@@ -87,3 +88,11 @@ def test_a_real_server_is_started_samples_for_the_operator_and_is_stopped(tmp_pa
     assert log.read_text().count("POST /v1/chat/completions") == result.usage.calls
     new = (each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"]) if each.pid not in before)
     assert not [words for words in new if CHAT in words]
+
+
+def test_a_crash_is_reported_with_its_cause_far_up_in_the_log_and_without_an_earlier_starts(tmp_path):
+    earlier = "ValueError: mended long ago\n"
+    lines = ["(EngineCore pid=7) ERROR torch.OutOfMemoryError: CUDA out of memory with secret", *["  File x"] * 200]
+    (tmp_path / "log").write_text(earlier + "\n".join([*lines, "RuntimeError: Engine core initialization failed."]))
+    message = str(Served("llama", 1, "secret", 1, tmp_path / "log", len(earlier)).failure("has ended"))
+    assert message.splitlines()[1] == "OutOfMemoryError: CUDA out of memory with ***" and "long ago" not in message

@@ -58,11 +58,11 @@ def ask_all(actors, count):
 
 
 def test_six_individuals_get_a_third_of_a_gpu_each_and_give_it_back():
-    placement = place(Demand(6, "auto", GIB / 10, 0), free_nodes())
+    placement = place(Demand(6, "auto", GIB / 10, 0), free_nodes(Ray()))
     with pool(Probe, placement.actors, placement.individual, Ray(), print) as actors:
         places = set(ask_all(actors, 12))
     assert Counter(place[1:] for place in places) == {("0", 0.3333, 1): 3, ("1", 0.3333, 1): 3}
-    assert free_nodes()[0].gpus == 2
+    assert free_nodes(Ray())[0].gpus == 2
 
 
 def test_the_operator_fits_beside_the_individuals():

@@ -46,7 +46,7 @@ def starved(module, tokens):
 
 @pytest.fixture
 def full_batches(monkeypatch):
-    monkeypatch.setattr(memory, "_halvings", 0)
+    monkeypatch.setattr(memory, "_shortage", memory.Shortage())
 
 
 def test_out_of_memory_halves_a_language_models_batches_and_then_names_the_setting(models, full_batches):
@@ -132,3 +132,18 @@ def test_thirty_random_kills_of_actors_and_driver_change_nothing(tmp_path):
     command = [sys.executable, "benchmarks/soak.py", tmp_path / "out", tmp_path / "spec.yaml"]
     ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert "the result is the same" in ran.stdout, ran.stderr
+
+
+def test_batches_grow_again_after_a_passing_shortage_and_a_lasting_one_wastes_few_calls(full_batches):
+    def calls(count, room):
+        def work():
+            if (tokens := memory.allowed(1024)) > room:
+                failures.append(tokens)
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            return tokens
+
+        return [memory.within_memory(work) for _ in range(count)]
+
+    failures = []
+    assert calls(1, 256) == [256] and calls(40, 1024)[-1] == 1024
+    assert set(calls(1000, 512)) == {512} and len(failures) <= 2 + 6

@@ -7,12 +7,14 @@ from collections import Counter
 import psutil
 import pytest
 import ray
+import torch
 
 import evoray
 from evoray.engine.run import Run
 from evoray.runtime.cluster import free_nodes, private_settings
 from evoray.runtime.placement import Placement, Share
 from evoray.runtime.tune import Trial, run_trials
+from evoray.spec.common import Ray
 from tests.endpoints.support import fake_vllm
 from tests.support import SMALL_SEARCH
 from tests.toys import spec_of
@@ -36,7 +38,7 @@ def marks(tmp_path, monkeypatch):
 def test_eight_individuals_get_an_eighth_each(tmp_path, marks, capsys):
     evoray.run(spec_of("Located", population=8, actors=8, ray={"env": "MARKS"}), out=tmp_path / "run")
     assert marks() == {"0.125 of 0": 8} and "8 actors with 1/8 of a logical GPU each" in capsys.readouterr().err
-    assert free_nodes()[0].gpus == 1
+    assert free_nodes(Ray())[0].gpus == 1
 
 
 @pytest.mark.long
@@ -64,3 +66,10 @@ def test_one_server_takes_both_roles_on_its_share_with_a_key_of_its_own(endpoint
 
 def free_then(commit, free):
     return lambda *arguments: (free.append(ray.available_resources()["GPU"]), commit(*arguments))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_run_that_asks_for_a_gpu_does_not_fall_back_to_the_cpu(tmp_path):
+    with pytest.raises(evoray.InputError, match="where torch cannot use them"):
+        evoray.run("demo", {"ray.gpus": 1}, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()

@@ -135,3 +135,10 @@ def test_the_actors_of_a_prompt_run_are_not_charged_for_the_judge_that_its_opera
     specs = (read_spec("prompt", spec | keys) for keys in ({}, {"rubrics.tidy": "It is tidy."}))
     plain, judged = (demand_of(each, definition_of("prompt").memory(each)) for each in specs)
     assert judged == plain and judged.operator > 0
+
+
+def test_a_gpu_that_torch_cannot_use_stops_a_run_that_loads_a_model_and_no_other():
+    broken = Node(cores=8, ram=64 * GIB, gpus=1, gpu_fault="The driver is too old.")
+    with pytest.raises(InputError, match=r"(?s)The driver is too old.*CUDA_VISIBLE_DEVICES"):
+        place(Demand(4, "auto", GIB, 0), [RTX_3090, broken])
+    assert place(Demand(4, "auto", GIB, 0, guessed=True), [broken]).actors == 4
