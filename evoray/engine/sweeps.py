@@ -1,4 +1,4 @@
-"""Seeds and grids of settings as Ray Tune trials. Each is an ordinary run, with an equal part of the budget."""
+"""Seeds and grids of settings as Ray Tune trials. Each is an ordinary run, with a part of the budget."""
 
 import json
 import math
@@ -18,8 +18,10 @@ from evoray.engine.changes import changed_spec, check_comparable
 from evoray.engine.lifecycle import resolve
 from evoray.engine.memory_estimate import demand_of, served_models
 from evoray.engine.specs import definition_of, read_spec, recorded_spec
+from evoray.engine.sweep_budget import Begun, due_trials, part_of, parts_of, shared_by
 from evoray.engine.trial import run_trial
 from evoray.errors import BudgetTooSmall, InputError, RunError
+from evoray.formatting import counted
 from evoray.report.progress import Progress
 from evoray.report.sweeps import show_sweep, summary_of
 from evoray.runtime.cluster import connected, nodes_for
@@ -34,7 +36,6 @@ from evoray.storage.sweep import SUMMARY, TRIALS, Entry, Sweep, is_sweep, read_s
 
 Values = Mapping[str, Any]
 MOST_TRIALS = 1000
-RATES = ("concurrency", "requests_per_minute", "tokens_per_minute")
 
 
 def begin(source: Source, overrides: Values, grid: Values, seeds: int, parallel: int, out: Path) -> None:
@@ -50,13 +51,17 @@ def begin(source: Source, overrides: Values, grid: Values, seeds: int, parallel:
         try:
             # The first is said aloud, and all are checked before any begins.
             # A trial's part of the budget may decide other settings, so the spec is read again with it.
-            caps = {key: part for key, part in _parts(whole, len(points), parallel).items() if key.startswith("budget")}
-            sized = recorded_spec(read_spec(source, {**overrides, **settings, **caps}).model_dump(), _shared(whole))
+            caps = {
+                key: part for key, part in parts_of(whole, len(points), parallel).items() if key.startswith("budget")
+            }
+            sized = recorded_spec(read_spec(source, {**overrides, **settings, **caps}).model_dump(), shared_by(whole))
             resolved, _ = resolve(part_of(sized, len(points), parallel), Progress(quiet=number > 1))
         except InputError as error:
             shared = " Each trial has an equal part of the budget." * isinstance(error, BudgetTooSmall)
             raise InputError(f"In the trial {name} of {len(points)}: {error}{shared}") from None
-        trials[name] = Entry(settings=settings, spec=recorded_spec(resolved.model_dump(), _shared(whole)).model_dump())
+        trials[name] = Entry(
+            settings=settings, spec=recorded_spec(resolved.model_dump(), shared_by(whole)).model_dump()
+        )
     _run_unfinished(Sweep(parallel=parallel, trials=trials), path, progress)
 
 
@@ -72,26 +77,6 @@ def resume(out: Path, overrides: Values, parallel: int | None) -> None:
             raise InputError(f"generations={spec.generations}, but {name} has finished {done} already.")
         trials[name] = Entry(settings=trial.settings, spec=spec.model_dump())
     _run_unfinished(Sweep(parallel=min(parallel or sweep.parallel, len(trials)), trials=trials), out, Progress())
-
-
-def part_of(spec: Spec, trials: int, parallel: int) -> Spec:
-    return recorded_spec(spec.model_dump(), _parts(spec, trials, parallel))
-
-
-def _parts(spec: Spec, trials: int, parallel: int) -> dict[str, float]:
-    """Equal parts keep the trials comparable, and each cap hard. Those that run at once share the rates."""
-    parts = {}
-    for key, value in _shared(spec).items():
-        ways = parallel if key.endswith(RATES) else math.ceil(trials / parallel) if key == "budget.minutes" else trials
-        parts[key] = max(1, value // ways) if isinstance(value, int) else value / ways
-    return parts
-
-
-def _shared(spec: Spec) -> dict[str, float]:
-    remote = {role: model for role, model in spec.roles().items() if not model.embedded}
-    rates = {f"{role}.{key}": getattr(model, key) for role, model in remote.items() for key in RATES}
-    caps = {f"budget.{unit}": cap for unit, cap in spec.budget.given().items()}
-    return {key: value for key, value in (rates | caps).items() if value}
 
 
 def _points(source: Source, overrides: Values, grid: Values, seeds: int) -> list[dict[str, Any]]:
@@ -112,20 +97,27 @@ def _points(source: Source, overrides: Values, grid: Values, seeds: int) -> list
 
 def _run_unfinished(sweep: Sweep, path: Path, progress: Progress) -> None:
     whole = {name: recorded_spec(trial.spec) for name, trial in sweep.trials.items()}
-    specs = {name: part_of(spec, len(whole), sweep.parallel) for name, spec in whole.items()}
-    for name, result in sweep.results(path).items():
-        with closing(read_journal(path / TRIALS / name)) as journal:
-            saved = recorded_spec(journal.spec())
-        if result.has_ended and not (result.error or result.lacks_answers) and saved == specs[name]:
-            del specs[name]
+    served = {name: each for spec in whole.values() for name, each in served_models(spec).items()}
+    specs = due_trials(whole, _begun(sweep, path), sweep.parallel)
     progress.say(f"Sweep: {len(specs)} of {len(whole)} trials to run, {sweep.parallel} at a time.")
     if specs:
-        served = {name: each for spec in whole.values() for name, each in served_models(spec).items()}
         _run(sweep, specs, served, path, progress)
+        due = due_trials(whole, begun := _begun(sweep, path), sweep.parallel)
+        if specs := {name: spec for name, spec in due.items() if name in begun and begun[name].is_settled(spec)}:
+            progress.say(f"Sweep: the budget that others have left goes to {counted(len(specs), 'stopped trial')}.")
+            _run(sweep, specs, served, path, progress)
     write_files(path, {SUMMARY: json.dumps(summary_of(sweep, path), indent=1).encode()})
     show_sweep(sweep, path)
     if unfinished := len(whole) - sum(each.has_ended for each in sweep.results(path).values()):
         raise RunError(f"{unfinished} of {len(whole)} trials did not end. Their logs are in {path / TRIALS}.")
+
+
+def _begun(sweep: Sweep, path: Path) -> dict[str, Begun]:
+    begun = {}
+    for name, result in sweep.results(path).items():
+        with closing(read_journal(path / TRIALS / name)) as journal:
+            begun[name] = Begun(recorded_spec(journal.spec()), result)
+    return begun
 
 
 def _run(sweep: Sweep, specs: Mapping[str, Spec], models: Values, path: Path, progress: Progress) -> None:

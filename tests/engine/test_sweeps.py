@@ -4,12 +4,13 @@ import json
 import signal
 import subprocess
 from statistics import fmean, stdev
+from types import SimpleNamespace
 
 import pytest
 
 import evoray
 from evoray.engine.specs import read_spec
-from evoray.engine.sweeps import part_of
+from evoray.engine.sweep_budget import Begun, due_trials, part_of
 from tests.endpoints.support import fake_vllm
 from tests.methods.prompt.support import spec_of
 from tests.processes import recorded, stop_when
@@ -74,3 +75,36 @@ def test_trials_have_equal_parts_of_the_budget_and_those_at_once_share_the_rates
 def test_a_bad_sweep_is_refused_before_any_call(endpoint, cli, tmp_path, words, cause):
     ran = cli("sweep", "prompt", *arguments(spec_of(endpoint)), *words, "--out", tmp_path / "out")
     assert ran.exit_code == 2 and cause in ran.stderr and not endpoint.calls and not (tmp_path / "out").exists()
+
+
+def test_what_finished_trials_leave_goes_to_the_stopped_ones_and_never_beyond_the_cap(endpoint):
+    def spec(calls, generations=3):
+        return read_spec(spec_of(endpoint, generations=generations, budget={"calls": calls}))
+
+    def caps(trials, generations=3, total=3000):
+        begun = {}
+        for name, (had, spent, cap) in trials.items():
+            ended = {"has_ended": True, "error": None, "lacks_answers": False}
+            begun[name] = Begun(spec(had), SimpleNamespace(usage=SimpleNamespace(calls=spent), cap=cap, **ended))
+        due = due_trials(dict.fromkeys("abc", spec(total, generations)), begun, 1)
+        return {name: each.budget.calls for name, each in due.items()}
+
+    cheap, stopped = (1000, 400, None), (1000, 990, "calls")
+    assert caps({}) == {"a": 1000, "b": 1000, "c": 1000}
+    assert caps({"a": cheap, "b": stopped}) == {"b": 1300, "c": 1000}
+    assert caps({"a": cheap, "b": stopped, "c": stopped}) == {"b": 1300, "c": 1300}
+    assert caps({"a": (1000, 950, None), "b": stopped, "c": stopped}) == {}
+    assert caps(dict.fromkeys("abc", stopped), total=3090) == {"a": 1030, "b": 1030, "c": 1030}
+    after = {"a": cheap, "b": (1300, 1290, "calls"), "c": (1300, 1290, "calls")}
+    assert caps(after) == {} and caps(after, generations=9) == {"a": 420, "b": 1290, "c": 1290}
+
+
+@pytest.mark.long
+def test_a_trial_that_its_part_has_stopped_goes_on_with_what_another_left(endpoint, cli, tmp_path):
+    spec = spec_of(endpoint, budget={"calls": 3000})
+    spec.pop("generations", None)
+    ran = cli("sweep", "prompt", *arguments(spec), "--grid", "generations=[0,100]", "--out", tmp_path / "out")
+    assert ran.exit_code == 0 and "goes to 1 stopped trial" in ran.stderr, ran.output
+    short, long = (evoray.load(folder).usage.calls for folder in sorted((tmp_path / "out/trials").iterdir()))
+    assert long > 2000 and len(endpoint.calls) <= short + long <= 3000
+    assert "0 of 2 trials to run" in cli("resume", tmp_path / "out").stderr
