@@ -73,6 +73,7 @@ def services(
 
         from evoray.engine.allocation import placed, serving
         from evoray.runtime.actors import pool
+        from evoray.runtime.cluster import newcomers
 
         settings = spec.ray.model_copy(update={"gpus": 0, "cores": 0}) if is_restart else spec.ray
         demand = demand_of(spec, host.memory if host else MemoryNeed())
@@ -89,7 +90,9 @@ def services(
         if placement.operator.gpus:
             writer.wait_until_ready()
         hosted = host.build if host else object
-        individuals = stack.enter_context(pool(hosted, placement.actors, placement.individual, spec.ray, say))
+        may_grow = placement.actors and spec.actors == "auto" and not allocation
+        more = newcomers(demand, placement.individual, spec.ray) if may_grow else None
+        individuals = stack.enter_context(pool(hosted, placement.actors, placement.individual, spec.ray, say, more))
         writer.wait_until_ready()
         individuals.wait_until_ready()
         if operator:

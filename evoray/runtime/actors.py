@@ -1,8 +1,10 @@
 """A pool of actors, in which one that dies or hangs is replaced, and its call is made again."""
 
 import asyncio
+import math
 import os
-from collections.abc import Awaitable, Callable, Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from operator import methodcaller
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -12,7 +14,7 @@ from ray.exceptions import GetTimeoutError, OutOfMemoryError, RayError, RayTaskE
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from evoray.errors import InputError, Lost, RunError
-from evoray.formatting import Say
+from evoray.formatting import Say, counted
 from evoray.runtime.individual import ActorLoadError, Individual
 from evoray.runtime.placement import Share
 from evoray.runtime.store import Stored
@@ -27,13 +29,26 @@ STRIKES = 3
 """The deaths after which a call is taken to be their cause. An error or a timeout counts twice."""
 FAILED_LOADS = 5
 """How many new actors in a row, for each place in the pool, may fail to load."""
+LOOK_SECONDS = 10
+"""How often a pool whose calls have to wait looks for new nodes."""
+Newcomers = Callable[[int], Sequence[Share]]
+"""From the number of actors so far to the shares of more, on nodes that have joined the cluster since."""
 
 
 class Pool:
     """Actors that each host `build()`. A call goes to the one that has been idle longest."""
 
-    def __init__(self, build: Callable[[], object], count: int, share: Share, settings: Ray, say: Say) -> None:
-        self.share, self.settings, self.say = share, settings, say
+    def __init__(
+        self,
+        build: Callable[[], object],
+        count: int,
+        share: Share,
+        settings: Ray,
+        say: Say,
+        newcomers: Newcomers | None = None,
+    ) -> None:
+        self.shares, self.settings, self.say = [share] * count, settings, say
+        self._newcomers, self._next_look = newcomers, 0.0
         self._steps: list[ray.ObjectRef] = [ray.put(build)]
         self.actors: list[Any] = [self._start(place) for place in range(count)]
         self._loading = [actor.load.remote(self._steps) for actor in self.actors]
@@ -160,6 +175,8 @@ class Pool:
 
     async def _take(self) -> int:
         """The others go on while a place is empty, as after a lost node. The wait ends only if all stay empty."""
+        if self._newcomers and self._idle.empty() and time.monotonic() > self._next_look:
+            await self._spread(self._newcomers)
         while True:
             deserted = not self._working
             with suppress(TimeoutError):
@@ -168,17 +185,35 @@ class Pool:
             if deserted and not self._working and self._idle.empty():
                 raise self._unready()
 
+    async def _spread(self, newcomers: Newcomers) -> None:
+        self._next_look = math.inf
+        try:
+            shares = await asyncio.to_thread(newcomers, len(self.actors))
+        finally:
+            self._next_look = time.monotonic() + LOOK_SECONDS
+        for share in shares:
+            self.shares.append(share)
+            self.actors.append(self._joining(len(self.actors)))
+        if shares:
+            self.say(f"Placement: {counted(len(shares), 'more actor')} on nodes that have joined.")
+
     def _replace(self, place: int) -> None:
+        ray.kill(self.actors[place])
+        self.actors[place] = self._joining(place)
+
+    def _joining(self, place: int) -> Any:
+        """A new actor for this place, which takes calls once it has loaded."""
+
         def ready(_: object) -> None:
             with suppress(RuntimeError):  # The run may have ended, and its loop with it.
                 loop.call_soon_threadsafe(self._idle.put_nowait, place)
 
-        ray.kill(self.actors[place])
-        loop, self.actors[place] = asyncio.get_running_loop(), self._start(place)
-        self.actors[place].load.remote(self._steps).future().add_done_callback(ready)
+        loop, actor = asyncio.get_running_loop(), self._start(place)
+        actor.load.remote(self._steps).future().add_done_callback(ready)
+        return actor
 
     def _start(self, place: int) -> Any:
-        share, node = self.share, ray.get_runtime_context().get_node_id()
+        share, node = self.shares[place], ray.get_runtime_context().get_node_id()
         home = node if share.here else share.near
         strategy: Any = home and NodeAffinitySchedulingStrategy(home, soft=not share.here)
         preferred = bool(home) and not share.here
@@ -196,9 +231,11 @@ class Pool:
 
 
 @contextmanager
-def pool(build: Callable[[], object], count: int, share: Share, settings: Ray, say: Say) -> Iterator[Pool]:
+def pool(
+    build: Callable[[], object], count: int, share: Share, settings: Ray, say: Say, newcomers: Newcomers | None = None
+) -> Iterator[Pool]:
     """Start the actors, which load side by side, and end them on every way out."""
-    started = Pool(build, count, share, settings, say)
+    started = Pool(build, count, share, settings, say, newcomers)
     try:
         yield started
     finally:

@@ -5,8 +5,8 @@ import secrets
 import socket
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from logging import ERROR
 from pathlib import Path
@@ -15,13 +15,14 @@ from urllib.parse import urlsplit
 
 import joblib
 import ray
+from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from evoray.errors import InputError, RunError
 from evoray.formatting import counted
 from evoray.runtime import internals
 from evoray.runtime.gpu import usable_gpus
-from evoray.runtime.placement import GIB, Node
+from evoray.runtime.placement import GIB, Demand, Node, Share, shares_on
 from evoray.spec.common import Ray
 
 PRIVATE = {
@@ -108,13 +109,32 @@ def free_nodes(settings: Ray, say: Callable[[str], None] = lambda _: None) -> li
     deadline = time.monotonic() + 3
     while time.monotonic() < deadline and _in_use():
         time.sleep(0.05)
-    nodes, driver = [], ray.get_runtime_context().get_node_id()
-    for name, free in internals.free_resources_by_node().items():
-        # The object store's part is only reserved, and takes no RAM until it is filled. KubeRay has it in `memory`.
-        ram = free.get("memory", 0) + free.get("object_store_memory", 0) * ("KUBERNETES_SERVICE_HOST" not in os.environ)
-        node = Node(int(free.get("CPU", 0)), ram, int(free.get("GPU", 0)), None, name == driver, name)
-        nodes.append(_with_gpus(node, settings, say) if node.gpus else node)
-    return nodes
+    return [_node(*each, settings, say) for each in internals.free_resources_by_node().items()]
+
+
+def newcomers(demand: Demand, like: Share, settings: Ray) -> Callable[[int], list[Share]]:
+    """A function that finds room on the nodes that have joined since its last call, up to an actor an individual."""
+    known = set(internals.free_resources_by_node())
+
+    def shares(actors: int) -> list[Share]:
+        found = list[Share]()
+        for name, free in internals.free_resources_by_node().items():
+            # A node that leaves again while it is looked at is no fault of the run.
+            with suppress(RayError):
+                if free and name not in known and actors + len(found) < demand.population:
+                    known.add(name)
+                    found += shares_on(_node(name, free, settings, lambda _: None), like, demand)
+        return found[: demand.population - actors]
+
+    return shares
+
+
+def _node(name: str, free: Mapping[str, float], settings: Ray, say: Callable[[str], None]) -> Node:
+    # The object store's part is only reserved, and takes no RAM until it is filled. KubeRay has it in `memory`.
+    ram = free.get("memory", 0) + free.get("object_store_memory", 0) * ("KUBERNETES_SERVICE_HOST" not in os.environ)
+    is_here = name == ray.get_runtime_context().get_node_id()
+    node = Node(int(free.get("CPU", 0)), ram, int(free.get("GPU", 0)), None, is_here, name)
+    return _with_gpus(node, settings, say) if node.gpus else node
 
 
 def has_gpus() -> bool:

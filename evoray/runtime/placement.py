@@ -100,6 +100,16 @@ def place(demand: Demand, nodes: Sequence[Node]) -> Placement:
     raise InputError(_shortage(count, demand, nodes))
 
 
+def shares_on(node: Node, like: Share, demand: Demand) -> list[Share]:
+    """The shares of as many more individuals as fit on a node that has joined. Their size stays that of the others."""
+    memory = node.gpu_memory and like.gpus and node.gpu_memory * like.gpus - CUDA_CONTEXT
+    if like.gpus and (node.gpu_fault or (memory and memory < demand.individual)):
+        return []
+    most = STEP // round(STEP * like.gpus) * node.gpus if like.gpus else int(node.cores / like.cpus)
+    count = max(count for count in range(most + 1) if not count or _ram(count, demand, bool(memory)) <= node.ram)
+    return [replace(like, memory=memory or None, near=node.name)] * count
+
+
 def _on_gpus(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | None:
     """Servers and operators take what their memory needs, and individuals the largest share that leaves each a place.
 

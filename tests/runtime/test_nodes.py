@@ -1,17 +1,21 @@
 """A real cluster of three nodes on this machine: a head without cores, and two workers."""
 
+import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Barrier
 
 import pytest
 import ray
 from ray.cluster_utils import Cluster
 
 import evoray
+from evoray.engine.run import Run
 from evoray.methods.weights.evolution import WeightEvolution
 from evoray.methods.weights.weight_store import WeightStore
 from evoray.runtime import folders
-from evoray.runtime.actors import pool
+from evoray.runtime.actors import Pool, pool
 from evoray.runtime.cluster import private_settings
 from evoray.runtime.placement import Share
 from evoray.spec.common import Ray
@@ -99,3 +103,32 @@ def test_actors_that_reserve_no_core_go_to_the_preferred_node_while_it_lives(clu
     assert homes(6) == {workers[1].node_id}
     cluster.remove_node(workers[1])
     assert workers[1].node_id not in homes(1)
+
+
+def test_a_node_that_joins_during_a_run_gets_work_and_changes_no_result(cluster, tmp_path, monkeypatch, capsys):
+    cluster.add_node(**WORKER)
+    alone = evoray.run(spec := spec_of(population=4, generations=6), out=tmp_path / "alone")
+    commit, take, meeting, places = Run.commit, Pool._take, Barrier(2, timeout=120), set()
+
+    def wait_for_a_node(run, generation):
+        commit(run, generation)
+        for _ in range(2 * (generation.number == 0)):
+            meeting.wait()
+
+    async def taken_once_all_have_loaded(pool):
+        places.add(place := await take(pool))
+        await asyncio.gather(*(each.load.remote(pool._steps) for each in pool.actors))
+        return place
+
+    monkeypatch.setattr(Run, "commit", wait_for_a_node)
+    monkeypatch.setattr(Pool, "_take", taken_once_all_have_loaded)
+    monkeypatch.setattr("evoray.runtime.actors.LOOK_SECONDS", 0)
+    with ThreadPoolExecutor() as threads:
+        joined = threads.submit(evoray.run, spec, out=tmp_path / "joined")
+        meeting.wait()
+        cluster.add_node(**WORKER)
+        while ray.available_resources().get("CPU", 0) < 1:
+            time.sleep(0.1)
+        meeting.wait()
+        assert outcome(joined.result()) == outcome(alone)
+    assert places == {0, 1} and "1 more actor on nodes that have joined" in capsys.readouterr().err

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import pytest
 from numpy.random import default_rng
 
 from evoray.engine.memory_estimate import demand_of
 from evoray.engine.specs import definition_of, read_spec
 from evoray.errors import InputError
-from evoray.runtime.placement import CUDA_CONTEXT, GIB, Demand, Node, Share, place
+from evoray.runtime.placement import CUDA_CONTEXT, GIB, Demand, Node, Share, place, shares_on
 from tests.support import CHAT
 
 RTX_3090 = Node(cores=16, ram=64 * GIB, gpus=1, gpu_memory=23.5 * GIB)
@@ -142,3 +144,13 @@ def test_a_gpu_that_torch_cannot_use_stops_a_run_that_loads_a_model_and_no_other
     with pytest.raises(InputError, match=r"(?s)The driver is too old.*CUDA_VISIBLE_DEVICES"):
         place(Demand(4, "auto", GIB, 0), [RTX_3090, broken])
     assert place(Demand(4, "auto", GIB, 0, guessed=True), [broken]).actors == 4
+
+
+def test_a_node_that_joins_gets_as_many_actors_as_its_gpus_and_ram_allow():
+    like, demand = Share(1, gpus=0.25, memory=5 * GIB), Demand(20, "auto", 3 * GIB, 0)
+    node = replace(RTX_3090, gpus=2, gpu_memory=16 * GIB, name="new")
+    assert shares_on(node, like, demand) == [Share(1, gpus=0.25, memory=3.5 * GIB, near="new")] * 8
+    assert len(shares_on(replace(node, ram=5 * GIB), like, demand)) == 3
+    for unfit in ({"gpu_memory": 12 * GIB}, {"gpu_fault": "No driver."}, {"gpus": 0, "gpu_memory": None}):
+        assert shares_on(replace(node, **unfit), like, demand) == []
+    assert len(shares_on(Node(cores=5, ram=64 * GIB), Share(2, cpus=2), demand)) == 2
