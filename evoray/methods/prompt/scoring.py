@@ -13,7 +13,7 @@ from evoray.errors import first_of
 from evoray.methods.prompt.answers import Grading
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import measured
-from evoray.prompts.genome import prompt_of
+from evoray.prompts.genome import prompt_of, wording_of
 from evoray.prompts.grading import Unscorable
 from evoray.prompts.likelihoods import Table, calibration_rows, label_shares, offsets
 from evoray.prompts.outcomes import Outcome, mark, score_of
@@ -121,7 +121,7 @@ class Scorer:
 
     async def word_table(self, genome: Genome, words: Sequence[str]) -> tuple[Table, list[int]]:
         """The words' log-probabilities on some train rows, and the number of each row's label."""
-        prompt = {name: each for name, each in genome.items() if name not in ("calibrated", "words")}
+        prompt = wording_of(genome)
         rows = [self.data.splits["lessons"][place] for place in calibration_rows(self.data, WORD_ROWS)]
         key = digest(prompt, words)
 

@@ -180,7 +180,7 @@ def chosen_words(columns, similar):
     spec = read_spec("prompt", {"data.path": "given", "scoring": "labels", "calibrate": False})
     scorer = SimpleNamespace(spec=spec, word_table=word_table, grading=SimpleNamespace(similar_words=similar_words))
     parent = Candidate("a", 0, "", (), {"definition": "Route it.", "examples": []}, Score())
-    words = LabelWords(Operators(ask, data, 1, False, 0), scorer)
+    words = LabelWords(Operators(ask, data, 1, False, 0), scorer, lambda genome: genome)
     return asyncio.run(words.choose(parent, default_rng(0))).genome.get("words")
 
 
@@ -205,3 +205,25 @@ def test_a_child_is_not_marked_down_for_knowing_what_the_anchor_does_not():
     anchor = Anchor({"accuracy": 0.5}, outcomes(signal + noises[0] + 2 * lean), data, calibrated=False)
     seen = dict(enumerate(outcomes(signal + noises[1] + 2 * lean)[:24]))
     assert anchor.predict(seen, anchor.values)["accuracy"] == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_short_budget_does_not_spend_its_finals_on_wordings_that_lose_the_bias_with_the_task(run):
+    def world(body):
+        prompt = last_turn(body)
+        if is_operator(body) or "Other names for" in prompt:
+            way = int(1e4 * chance(prompt, body.get("seed")))
+            return billed(
+                body, "invoice" if "names for billing" in prompt else f"Ticket {way}, {way + 1} or {way + 2}?"
+            )
+        ticket, knows = asked_ticket(prompt) or "", "Route it carefully" in prompt
+        logits = {TOKENS[t]: 3 * chance(ticket, t) + 2 * knows * (t == TRUTH.get(ticket)) for t in TEAMS}
+        logits |= {"invoice": logits[" bill"], " bill": logits[" bill"] + 4 * knows}
+        listed = [{"token": token, "logprob": value - 10} for token, value in logits.items()]
+        status, reply = billed(body, "billing")
+        reply["choices"][0]["logprobs"] = {"content": [listed[0] | {"top_logprobs": listed}]}
+        return status, reply
+
+    settings = {"calibrate": False, "scoring": "labels", "brief": "short", "examples": 0, "generations": 50}
+    result = run(world, instructions=["Route it carefully."], budget={"calls": 800}, **settings)
+    assert result.operators["question"]["births"] and result.best.label_words == {"billing": "invoice"}
+    assert result.baseline.test["accuracy"] < 0.4 < 0.7 < result.best.test["accuracy"]
