@@ -11,6 +11,7 @@ import ray
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
+from evoray.engine.memory_estimate import operator_memory
 from evoray.engine.specs import read_spec
 
 CLUSTERS = Path(__file__).parents[1] / "clusters"
@@ -76,3 +77,9 @@ def test_a_3090_spec_has_a_memory_plan_that_fits(cli, monkeypatch, name, actors,
     context, models, activations, cap = map(float, re.findall(r"([\d.]+) GiB", plan.splitlines()[-1]))
     assert f"  {actors} actor" in plan and (f": {served:.1f} GiB, and" in plan) == bool(served)
     assert models + activations <= cap and actors * (cap + context) + served + context * bool(served) <= 23.1
+
+
+def test_the_default_operators_share_holds_its_weights_and_a_full_cache():
+    """SmolLM2-360M has 40 KiB of keys and values for each token in bf16, and a batch that writes has 16,384 tokens."""
+    need = operator_memory(read_spec("demo", {"precision": "bf16"}))
+    assert need.activations == pytest.approx((0.3 + 0.625) * 2**30) and need.models > 2 * 360e6

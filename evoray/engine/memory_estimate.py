@@ -56,7 +56,11 @@ def operator_memory(spec: Spec) -> MemoryNeed:
     operator = spec.roles().get("operator")
     if not (operator and operator.embedded):
         return MemoryNeed()
-    return model_memory(operator.name, "operator.name", spec.precision)
+    from evoray.models import hub
+    from evoray.models.embedded import writing_cache
+
+    cache = writing_cache(hub.read_config(operator.name, "operator.name"), _bytes_a_value(spec.precision))
+    return model_memory(operator.name, "operator.name", spec.precision) + MemoryNeed(activations=cache)
 
 
 def model_memory(name: str, setting: str, precision: str, trained: bool = False) -> MemoryNeed:
@@ -66,12 +70,15 @@ def model_memory(name: str, setting: str, precision: str, trained: bool = False)
 
 
 def parameter_memory(parameters: int, precision: str, trained: bool = False) -> MemoryNeed:
+    # Weights, gradients and Adam's two moments, all in fp32, and the activations kept for the backward pass.
+    training = MemoryNeed(16 * parameters, 3 * ACTIVATIONS) if trained else MemoryNeed()
+    return MemoryNeed(1.2 * parameters * _bytes_a_value(precision), ACTIVATIONS) + training
+
+
+def _bytes_a_value(precision: str) -> int:
     """`auto` counts as fp32 unless this machine's own GPU has bf16, since the actors' may lack it."""
     import torch
 
     from evoray.models import hub
 
-    half = precision == "bf16" or (torch.cuda.is_available() and hub.dtype(precision) == torch.bfloat16)
-    # Weights, gradients and Adam's two moments, all in fp32, and the activations kept for the backward pass.
-    training = MemoryNeed(16 * parameters, 3 * ACTIVATIONS) if trained else MemoryNeed()
-    return MemoryNeed(1.2 * parameters * (2 if half else 4), ACTIVATIONS) + training
+    return 2 if precision == "bf16" or (torch.cuda.is_available() and hub.dtype(precision) == torch.bfloat16) else 4

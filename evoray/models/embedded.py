@@ -37,9 +37,18 @@ def load(name: str, dtype: torch.dtype) -> transformers.PreTrainedModel:
 
 def cache_room(config: transformers.PretrainedConfig, dtype: torch.dtype) -> int:
     """How many tokens' keys and values fit into `CACHE_BYTES`."""
+    return int(CACHE_BYTES / (_values_a_token(config) * dtype.itemsize))
+
+
+def writing_cache(config: transformers.PretrainedConfig, itemsize: int) -> float:
+    """The bytes of the fullest cache of a batch that writes."""
+    return min(CACHE_BYTES, WRITING_TOKENS * _values_a_token(config) * itemsize)
+
+
+def _values_a_token(config: transformers.PretrainedConfig) -> float:
     sizes = config.get_text_config()
     shared = (getattr(sizes, "num_key_value_heads", None) or sizes.num_attention_heads) / sizes.num_attention_heads
-    return int(CACHE_BYTES / (2 * sizes.num_hidden_layers * sizes.hidden_size * shared * dtype.itemsize))
+    return 2 * sizes.num_hidden_layers * sizes.hidden_size * shared
 
 
 class EmbeddedModel:

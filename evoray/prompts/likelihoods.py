@@ -7,7 +7,6 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 from evoray.data.dataset import Dataset
@@ -72,6 +71,8 @@ def offsets(table: Table, truths: ArrayLike, shares: ArrayLike) -> NDArray[np.fl
 
     With them, the model gives each label its share of the probability.
     """
+    from scipy.optimize import minimize
+
     truths, shares = np.asarray(truths), np.asarray(shares)
     weights = shares[truths] / np.bincount(truths)[truths]
     weights *= len(truths) / weights.sum()
