@@ -34,9 +34,6 @@ class CachedModel:
         keys = [("likelihoods", each.tokens, answers) for each in prompts]
         return self._kept(keys, prompts, lambda new: self.model.likelihoods(new, answers))
 
-    def similar_words(self, texts: Sequence[str]) -> list[list[str]]:
-        return self.model.similar_words(texts)
-
     def _kept(self, keys: Sequence, questions: Sequence, compute: Callable) -> list:
         keys = [digest(self.name, key) for key in keys]
         if new := {key: question for key, question in zip(keys, questions, strict=True) if not self._read(key)}:

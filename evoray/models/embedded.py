@@ -17,7 +17,6 @@ from evoray.models.fast.llama import LlamaDecoding
 from evoray.models.fast.t5 import T5Decoding
 from evoray.models.sampling import Sampler
 from evoray.models.tokens import Codec, Prompt, Tokens, batches, share_prefix
-from evoray.models.vocabulary import similar_words
 from evoray.runtime.batch_size import BATCH_TOKENS, allowed
 from evoray.runtime.location import located
 
@@ -114,10 +113,6 @@ class EmbeddedModel:
                 decoding.rewind(len(answer) - 1)
             table[batch] = sums.cpu()
         return table.tolist()
-
-    @torch.inference_mode()
-    def similar_words(self, texts: Sequence[str]) -> list[list[str]]:
-        return similar_words(self.model.get_output_embeddings().weight.to_dense(), self.codec.tokenizer, texts)
 
     def _batches(self, prompts: Sequence[Prompt]) -> Iterator[list[int]]:
         """The places of prompts that can be read together, where their answers are short."""

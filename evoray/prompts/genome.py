@@ -122,8 +122,3 @@ def _turns(template: str, example: Row, data: Dataset) -> Chat:
     has_row = len(placeholders(template, data.inputs)) == len(data.inputs)
     question = filled(template, example, data) if has_row else fields(example, data.inputs, data)
     return [("user", question), ("assistant", shown(example, data.target, data))]
-
-
-def wording_of(genome: Genome) -> Genome:
-    """The prompt without what only bears on how its labels are scored."""
-    return {name: each for name, each in genome.items() if name not in ("calibrated", "words")}

@@ -55,10 +55,10 @@ def begin_alike(words: Sequence[str]) -> tuple[str, str] | None:
     return next(((a, b) for (a, x), (b, y) in combinations(starts, 2) if x.startswith(y) or y.startswith(x)), None)
 
 
-def calibration_rows(data: Dataset, size: int = CALIBRATION_ROWS) -> list[int]:
-    """The places of about `size` of the `lessons` rows: the labels in their shares, and one row of each at least."""
+def calibration_rows(data: Dataset) -> list[int]:
+    """The places of the `lessons` rows that offsets are fitted on: the labels in their shares, and one row at least."""
     truths = [row[data.target] for row in data.splits["lessons"]]
-    size, counts, taken = max(size, len(data.labels)), Counter(truths), Counter[str]()
+    size, counts, taken = max(CALIBRATION_ROWS, len(data.labels)), Counter(truths), Counter[str]()
     places = []
     for place, truth in enumerate(truths):
         taken[truth] += 1

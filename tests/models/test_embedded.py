@@ -166,13 +166,6 @@ def test_a_large_models_batch_has_fewer_tokens_so_that_its_cache_fits():
     assert embedded.cache_room(large, torch.float32) == 4096
 
 
-@BOTH
-def test_similar_words_are_of_the_same_kind_and_belong_to_one_text_alone(models, name):
-    anger, fear = models[name].similar_words(["anger", "fear"])
-    assert "angry" in anger[:4] and "worry" in fear[:4]
-    assert not set(anger) & set(fear) and not {"the", "in", "a"} & {*anger, *fear}
-
-
 class Waits(TorchFunctionMode):
     """It counts the operations for which the host would wait for a GPU."""
 

@@ -40,7 +40,7 @@ class Grading:
         self._graders = {role: Grader(spec.in_role(role), data, measured(spec), spec.rubrics, judge) for role in roles}
         self._answers = {role: _by_model(context, role, data, services) for role in roles}
         self._callers = {role: _by_calls(context, role, data, services) for role in spec.task_models() if spec.pipeline}
-        self._by_pipeline, self._services = partial(_by_pipeline, services, data), services
+        self._by_pipeline = partial(_by_pipeline, services, data)
 
     async def grade(self, genome: Genome, rows: Sequence[Row]) -> list[Outcome]:
         if self.spec.pipeline:
@@ -57,14 +57,6 @@ class Grading:
         """For each row the log-probabilities of any words as its answer, from one call. A row that fails has none."""
         replies, _ = await self._answers[self.spec.role_of(genome)](genome, rows, {word: word for word in words})
         return [reply.logprobs for reply in replies]
-
-    async def similar_words(self, role: str) -> list[list[str]]:
-        """For each label, the words that are like it in an embedded model's vocabulary. That costs no call."""
-        if not self.spec.roles()[role].embedded:
-            return [[] for _ in self.data.labels]
-        from evoray.methods.prompt.hosting import TaskModels
-
-        return await self._services.actors.call(TaskModels.similar_words, role, self.data.labels)
 
     async def with_bias(
         self, genome: Genome, outcomes: Sequence[Outcome], rows: Sequence[Row], bias: Mapping[str, float]

@@ -121,9 +121,9 @@ class PromptArchive(InstructionArchive):
         leaders = self.non_dominated([presumed(each) for each in self.population])
         return [each for each in leaders if "forecast" in each.score.details]
 
-    def worded(self) -> list[Genome]:
-        """The prompts that have been given label words."""
-        return [each.genome for each in self._born.values() if each.operator == LABEL_WORDS]
+    def worded(self) -> set[str]:
+        """The ids of the prompts that have had a child with label words."""
+        return {each.parents[0] for each in self._born.values() if each.operator == LABEL_WORDS}
 
     def has_challenger(self) -> bool:
         """Whether a member is better on validation than the incumbent and the calibrated start."""

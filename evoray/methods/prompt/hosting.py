@@ -24,9 +24,6 @@ class TaskModels:
     ) -> Replies:
         return self.prompters[role].answer(self.models[role], prompt, rows, most_tokens, words)
 
-    def similar_words(self, role: str, texts: Sequence[str]) -> list[list[str]]:
-        return self.models[role].similar_words(texts)
-
     def complete(self, role: str, requests: Sequence[Request]) -> list[Reply]:
         """Answer a pipeline's calls."""
         return self.models[role].complete(requests)

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -13,54 +14,55 @@ from evoray.methods.prompt.rewriting import named_in
 from evoray.methods.prompt.scoring import Scorer
 from evoray.prompts import replies, requests
 from evoray.prompts.genome import words_of
-from evoray.prompts.likelihoods import begin_alike, label_shares, soft_answers
+from evoray.prompts.likelihoods import Table, begin_alike, label_shares, soft_answers
 from evoray.prompts.operators import Operators
-from evoray.search.interfaces import Candidate, Genome, Reasoned, Rejected
+from evoray.search.interfaces import Candidate, Reasoned, Rejected
 
 NAME = re.compile(r"[^\W\d_]{2,20}(?:[ /-][^\W\d_]{2,20})?")
 """What may stand for a label: one word or two."""
 REPLIES, REPLY_TOKENS, NAMES = 2, 16, 4
 """How often the operator model is asked about each label, the tokens of a reply, and the most names that are taken."""
-SIMILAR = 8
-"""The most words for a label that are taken from an embedded task model's own vocabulary."""
 STARTS, SWEEPS = 3, 2
-OPTIMISM = 0.05
-"""How much better words do on the rows that chose them than on others."""
+TRUST = 0.5
+"""The share of their lead on the rows that chose them which new words are expected to keep."""
 
 
 class LabelWords:
-    def __init__(self, writer: Operators, scorer: Scorer, anchor_of: Callable[[Genome], Genome]) -> None:
-        """`anchor_of` gives the best prompt for the same model that has been scored in full."""
+    def __init__(self, writer: Operators, scorer: Scorer) -> None:
         self.writer, self.scorer, self.spec, self.labels = writer, scorer, scorer.spec, writer.data.labels
-        self.anchor_of, self.shares = anchor_of, label_shares(writer.data) if self.spec.calibrate else None
-        self._asking, self._named = asyncio.Lock(), list[list[str]]()
+        self.shares = label_shares(writer.data) if self.spec.calibrate else None
+        self._asking, self._known = asyncio.Lock(), list[list[str]]()
 
     async def choose(self, parent: Candidate, rng: Generator) -> Reasoned:
-        """The parent with the words that do best together on some train rows, and its lead there over the anchor."""
+        """The parent with the words that do best together on a few train rows."""
         async with self._asking:
-            self._named = self._named or await asyncio.gather(*map(self._names, self.labels))
-        options = self._options(await self.scorer.grading.similar_words(self.spec.role_of(parent.genome)))
-        words, anchor = [word for own in options for word in own], self.anchor_of(parent.genome)
-        accuracy, anchors = [await self._accuracy_of(each, words) for each in (parent.genome, anchor)]
+            options = self._known = self._known or await self._options()
+        words = [word for own in options for word in own]
+        table, truths = await self.scorer.word_table(parent.genome, words)
+        if not truths:
+            raise Rejected("no train row was answered")
+        accuracy = partial(self._accuracy, table, truths)
         best = _ascended(accuracy, [list(map(words.index, own)) for own in options])
         chosen = {label: words[place] for label, place in zip(self.labels, best, strict=True) if words[place] != label}
         genome = {name: each for name, each in parent.genome.items() if name != "words"}
-        old = [words.index(w if w in words else label) for label, w in words_of(anchor, self.writer.data).items()]
-        return Reasoned(genome | ({"words": chosen} if chosen else {}), lead=accuracy(best) - OPTIMISM - anchors(old))
+        old = [
+            words.index(w if w in words else label) for label, w in words_of(parent.genome, self.writer.data).items()
+        ]
+        return Reasoned(genome | ({"words": chosen} if chosen else {}), lead=TRUST * (accuracy(best) - accuracy(old)))
 
-    def _options(self, similar: Sequence[Sequence[str]]) -> list[list[str]]:
-        """Each label, its other names and the words `similar` to it. No two labels share a word."""
-        claims, options = Counter(name for own in self._named for name in own), list[list[str]]()
-        for label, named, near in zip(self.labels, self._named, similar, strict=True):
+    async def _options(self) -> list[list[str]]:
+        """Each label and its other names, for an embedded model also with capitals. No two labels share a word."""
+        names = await asyncio.gather(*map(self._names, self.labels))
+        claims, options = Counter(name for own in names for name in own), list[list[str]]()
+        for label, own in zip(self.labels, names, strict=True):
             others = [each for each in self.labels if each != label]
-            taken = [*others, *(word for earlier in options for word in earlier)]
-            named = [name for name in named if claims[name] == 1 and not named_in(name, others)][:NAMES]
-            near = [word for word in near if NAME.fullmatch(word) and not named_in(word, others)][:SIMILAR]
+            own = [name for name in own if claims[name] == 1 and not named_in(name, others)]
             if self.spec.is_embedded():
-                words = [label.title(), *named, *map(str.title, named[: NAMES // 2]), *near]
+                words = [label, label.title(), *own[:NAMES], *map(str.title, own[: NAMES // 2])]
             else:
-                words = [name for name in named if not any(begin_alike([name, word]) for word in taken)]
-            options.append(list(dict.fromkeys([label, *(word for word in words if word not in taken)])))
+                taken = [*others, *(word for earlier in options for word in earlier)]
+                words = [label, *(name for name in own[:NAMES] if not any(begin_alike([name, t]) for t in taken))]
+            options.append([word for word in dict.fromkeys(words) if word not in others])
         return options
 
     async def _names(self, label: str) -> list[str]:
@@ -72,13 +74,8 @@ class LabelWords:
             names += replies.visible(reply).text.split(",")[: -1 if reply.cut_off else None]
         return [name for name in dict.fromkeys(each.strip(" .").lower() for each in names) if NAME.fullmatch(name)]
 
-    async def _accuracy_of(self, genome: Genome, words: Sequence[str]) -> Callable[[list[int]], float]:
-        """A function from the places of some `words`, one for each label, to the prompt's soft accuracy with them."""
-        table, truths = await self.scorer.word_table(genome, words)
-        if not truths:
-            raise Rejected("no train row was answered")
-        rows = np.arange(len(truths))
-        return lambda columns: float(soft_answers(table[:, columns], truths, self.shares)[rows, truths].mean())
+    def _accuracy(self, table: Table, truths: Sequence[int], columns: list[int]) -> float:
+        return float(soft_answers(table[:, columns], truths, self.shares)[np.arange(len(truths)), truths].mean())
 
 
 def _ascended(accuracy: Callable[[list[int]], float], options: Sequence[Sequence[int]]) -> list[int]:

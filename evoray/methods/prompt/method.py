@@ -1,9 +1,7 @@
 """The search of the `prompt` recipe: its founders, and which operator suits which parents."""
 
-import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
 from functools import partial
 from typing import Any
 
@@ -18,11 +16,11 @@ from evoray.methods.prompt.passages import has_structure
 from evoray.methods.prompt.placing import homes_of_rules
 from evoray.methods.prompt.race import Race
 from evoray.methods.prompt.reflection import Reflector
-from evoray.methods.prompt.rewriting import ALIKE, Rewriter
-from evoray.methods.prompt.scoring import WORD_ROWS
+from evoray.methods.prompt.rewriting import Rewriter
+from evoray.methods.prompt.scoring import Scorer
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import objectives_of
-from evoray.prompts.genome import has_mark, model_of, texts_of, wording_of
+from evoray.prompts.genome import has_mark, model_of
 from evoray.prompts.operators import Operators, pick
 from evoray.prompts.task import MANY_LABELS
 from evoray.search.adaptive import Adaptive, Operator
@@ -47,7 +45,7 @@ def method_of(spec: PromptSpec, writer: Operators, race: Race, archive: PromptAr
         )
     else:
         operators = _for_a_small_model(rewriter)
-    operators += _for_label_scoring(spec, rewriter, race) + _without_a_model(spec, editor, writer, mistakes)
+    operators += _for_label_scoring(spec, rewriter, race.scorer) + _without_a_model(spec, editor, writer, mistakes)
     operators = [replace(each, make=partial(_if_affordable, each.make)) for each in operators]
 
     # Each model is a niche, or one that does badly with the start would never get a prompt that suits it.
@@ -58,29 +56,17 @@ def method_of(spec: PromptSpec, writer: Operators, race: Race, archive: PromptAr
 @dataclass(kw_only=True)
 class Raced(Adaptive):
     race: Race
-    worded: Callable[[], Sequence[Genome]]
+    worded: Callable[[], Collection[str]]
+    """The ids of the prompts for which label words have been chosen."""
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
-        """Label words gain most of all changes, so one prompt gets them beside the births that are drawn."""
-        births = super().propose(population, rng)
-        for each in (each for each in self.operators if births and each.name == LABEL_WORDS):
-            for parent in self._to_be_worded(population)[:1]:
+        """Label words gain most of all changes, so each new leader gets them, beside the births that are drawn."""
+        births, leader = super().propose(population, rng), max(map(presumed, population), key=self._quality)
+        for each in self.operators if births else ():
+            if each.name == LABEL_WORDS and each.suits(leader) and leader.id not in self.worded():
                 self._asked[each.name] += 1
-                births.append(Birth(each.name, (parent,), partial(each.make, parent)))
+                births.append(Birth(each.name, (leader,), partial(each.make, leader)))
         return births
-
-    def _to_be_worded(self, population: Sequence[Candidate]) -> list[Candidate]:
-        """The best prompt that has been scored in full, and under a short budget those that are unlike all tried.
-
-        A forecast sees how a wording shifts the labels, but not whether the model still knows what is asked. The rows
-        that choose its label words see that too.
-        """
-        tried, ranked = self.worded(), sorted(map(presumed, population), key=self._shortfall)
-        scored = [each for each in ranked if "forecast" not in each.score.details][:1]
-        due = [each for each in scored if wording_of(each.genome) not in map(wording_of, tried)]
-        if self.race.is_short and self.race.has_spare(WORD_ROWS):
-            due += [each for each in ranked if not any(_are_alike(each.genome, other) for other in tried)]
-        return due
 
     async def screen(self, parents: Sequence[Candidate], children: list[Candidate]) -> list[Candidate]:
         return await self.race.screen(parents, children)
@@ -91,22 +77,10 @@ class Raced(Adaptive):
         Beside calibrated prompts, a start without offsets does not breed. Its children would chase the model's bias.
         """
         latest = list({digest(each.genome): each for each in (*parents, *children)}.values())
-        latest = [each for each in latest if each.genome.get("calibrated")] or latest
-        kept = super().select([], latest, rng)
-        # Mere forecasts must not crowd out the best that train rows have measured, which is due to be a finalist.
-        measured = [each for each in latest if each.operator == LABEL_WORDS and "forecast" in each.score.details]
-        best = sorted(measured, key=lambda each: self._shortfall(presumed(each)))[: self.race.is_short]
-        return [*kept[: self.population - 1], *best] if best and best[0] not in kept else kept
+        return super().select([], [each for each in latest if each.genome.get("calibrated")] or latest, rng)
 
-    def _shortfall(self, candidate: Candidate) -> float:
-        return -candidate.score.values[self.objectives[0].name]
-
-
-def _are_alike(first: Genome, second: Genome) -> bool:
-    """Whether two prompts are for one model, and the texts of one are mostly within those of the other."""
-    one, other = (re.findall(r"\w+", " ".join(texts_of(each).values()).casefold()) for each in (first, second))
-    shared = sum(block.size for block in SequenceMatcher(None, one, other, autojunk=False).get_matching_blocks())
-    return model_of(first) == model_of(second) and shared >= ALIKE * min(len(one), len(other))
+    def _quality(self, candidate: Candidate) -> float:
+        return candidate.score.values[self.objectives[0].name]
 
 
 def founders_of(spec: PromptSpec) -> list[Birth]:
@@ -161,7 +135,7 @@ def _for_a_small_model(rewriter: Rewriter) -> list[Operator]:
     ]
 
 
-def _for_label_scoring(spec: PromptSpec, rewriter: Rewriter, race: Race) -> list[Operator]:
+def _for_label_scoring(spec: PromptSpec, rewriter: Rewriter, scorer: Scorer) -> list[Operator]:
     """Such a model needs no list of the labels, and can be scored on other words for them."""
     data = rewriter.editor.data
     if spec.scoring != "labels" or data.options or not all(sum(map(str.isalpha, each)) > 1 for each in data.labels):
@@ -171,7 +145,7 @@ def _for_label_scoring(spec: PromptSpec, rewriter: Rewriter, race: Race) -> list
         return len(rewriter.stretches(parent)) == 1 and not has_structure(parent.genome["definition"])
 
     question = Operator("question", rewriter.ask_anew, 1, is_plain, weight=5)
-    choose = LabelWords(rewriter.writer, race.scorer, race.anchor_of).choose
+    choose = LabelWords(rewriter.writer, scorer).choose
     words = Operator(LABEL_WORDS, choose, 1, lambda parent: parent.operator != LABEL_WORDS, weight=0.5)
     return [question] * ("definition" in spec.starts()[0]) + [words] * (
         len(data.labels) <= MANY_LABELS and spec.scores_every_label(data)

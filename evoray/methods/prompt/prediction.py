@@ -14,7 +14,7 @@ from evoray.prompts.outcomes import Outcome, columns
 
 PRIOR_ROWS = 48
 """What is expected of a child weighs as much as so many rows, since a few that are right or wrong are mostly luck."""
-PRIOR_SCALE = 1
+PRIOR_SLOPE = 3
 """The same for the belief that a child's log-probabilities vary as much as the known prompt's."""
 
 
@@ -53,15 +53,14 @@ class Anchor:
         """A child's log-probabilities on all rows.
 
         A change of words mostly shifts each label by a constant and scales what depends on the row. Four rows tell
-        those numbers, and with them the child's answers elsewhere, nearly as well as a hundred do. The scale is that of
-        the spreads: a regression's slope would mark a child down for all in which it differs from the anchor.
+        those numbers, and with them the child's answers elsewhere, nearly as well as a hundred do.
         """
         known, own = self._table, self._centred(list(seen.values()))
         shared = known[list(seen)]
         theirs, ours = shared - shared.mean(axis=0), own - own.mean(axis=0)
-        prior = PRIOR_SCALE * known.var(axis=0).sum() + 1e-9
-        scale = np.sqrt(((ours**2).sum() + prior) / ((theirs**2).sum() + prior))
-        table = own.mean(axis=0) + scale * (known - shared.mean(axis=0))
+        prior = PRIOR_SLOPE * known.var(axis=0).sum() + 1e-9
+        slope = ((theirs * ours).sum() + prior) / ((theirs**2).sum() + prior)
+        table = own.mean(axis=0) + slope * (known - shared.mean(axis=0))
         table[list(seen)] = own
         return table
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from evoray.data.dataset import Dataset
 from evoray.engine.forecast import FEWEST_RACED, Forecast
-from evoray.methods.prompt.archive import LABEL_WORDS
 from evoray.methods.prompt.lessons import Mistake
 from evoray.methods.prompt.prediction import Anchor
 from evoray.methods.prompt.scoring import LESSON_ROWS, Blocks, Scorer, in_blocks
@@ -100,13 +99,6 @@ class Race:
         children, least = self._spare_children(room), FEWEST_RACED if self.number == 1 else 1
         return int(min(self.spec.population, max(least, min(children, max(2, children / DEPTH)))))
 
-    def anchor_of(self, genome: Genome) -> Genome:
-        return next((each.genome for each in self.rivals if model_of(each.genome) == model_of(genome)), genome)
-
-    def has_spare(self, rows: int) -> bool:
-        """Whether this generation may spend so many rows on more than its children's race."""
-        return self._spare_rows(self._room_at_first()) >= rows
-
     async def lead_on(self, genome: Genome, wrong: Sequence[Mistake]) -> float:
         """The lead that is expected of a child for the mistakes that it mends. Log-probabilities tell more."""
         if not (wrong and self.anchors) or self.spec.scores_every_label(self.data):
@@ -163,10 +155,7 @@ class Race:
         return interleaved(niches)
 
     def _finalists(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """A short budget goes first to those that train rows have measured. The best of many forecasts is lucky."""
-        measured = [each for each in candidates if self.is_short and each.operator == LABEL_WORDS]
-        groups = measured, [each for each in candidates if each not in measured]
-        best = [each for group in groups for each in self._promising(group, self.rivals, 1)][: self.finalists]
+        best = self._promising(candidates, self.rivals, 1)[: self.finalists]
         is_last = self.is_over or self.number == self.spec.last_generation
         is_ending = is_last or self._spare_children(self.outlook.children()) < 2
         self.has_put_off_finals = bool(best) and self.is_short and not is_ending
@@ -205,8 +194,9 @@ class Race:
         expected = {name: like.get(name, value) for name, value in anchor.values.items() if name in seen.values}
         expected[metric] += child.lead
         forecast = anchor.predict(dict(zip(places, outcomes, strict=True)), expected)
-        if child.operator == LABEL_WORDS:
-            forecast[metric] = anchor.values[metric] + child.lead
+        if child.lead and anchor.has_logprobs:
+            # Other label words do more than shift the labels, which only their own train rows have shown.
+            forecast[metric] = max(forecast[metric], expected[metric])
         details = {"forecast": forecast, "blocks": blocks, "mistakes": seen.details["mistakes"]}
         # These outcomes have no offsets, so a calibrated prompt's confusions would be those that it does not make.
         details |= {} if self.spec.calibrate else {"confusions": seen.details["confusions"]}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher, get_close_matches
+from difflib import get_close_matches
 
 from numpy.random import Generator
 
@@ -25,8 +25,6 @@ from evoray.search.interfaces import Candidate, Genome, Rejected
 ROOM = 160
 """Characters that a reflection may add, where the operator is embedded."""
 FEWEST_WORDS = 3
-ALIKE = 0.8
-"""A small model's rewording that keeps this share of the words is mostly a slip, which only luck can favour."""
 NO_INSTRUCTION = [
     re.compile(each, re.I)
     for each in (r"\A(?:the|this|it|i)\b[^?]*\Z", r"\byour?\b", r"\.\.\.", *map(re.escape, requests.DIRECTIONS))
@@ -51,15 +49,11 @@ class Rewriter:
         return self._reworded(parent, name, old, await self.writer.definition(turns, [old.text], rng))
 
     async def ask_anew(self, parent: Candidate, rng: Generator) -> Genome:
-        """Ask for what the labels have in common, and name none. A small model favours some that a prompt lists.
-
-        The parent's label words go too, since they made up for the bias of its wording.
-        """
+        """Ask for what the labels have in common, and name none. A small model favours some that a prompt lists."""
         [(name, old)], data = self.stretches(parent), self.writer.data
         inputs, labels = " and ".join(map(data.title, data.inputs)), shuffled(data.labels, rng)[:MANY_LABELS]
         turns = requests.question(inputs, data.title(data.target), labels, pick(requests.MANNERS, rng))
-        child = self._reworded(parent, name, old, await self.writer.definition(turns, [old.text], rng))
-        return {key: each for key, each in child.items() if key != "words"}
+        return self._reworded(parent, name, old, await self.writer.definition(turns, [old.text], rng))
 
     async def reflect(self, parent: Candidate, rng: Generator) -> Genome:
         """Rewrite a stretch in the light of train rows that the parent gets wrong."""
@@ -96,8 +90,6 @@ class Rewriter:
         subjects = [*re.findall(r"\w{5,}", old.text), *map(data.title, (*data.inputs, data.target))]
         if self.is_small and labels and not named_in(text, subjects):
             raise Rejected("off topic")
-        if self.is_small and SequenceMatcher(None, old.text.split(), text.split()).ratio() >= ALIKE:
-            raise Rejected("duplicate")
         return self._with(parent, name, old.replaced(text))
 
     def _with(self, parent: Candidate, name: str, text: str) -> Genome:

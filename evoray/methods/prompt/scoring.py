@@ -13,7 +13,7 @@ from evoray.errors import first_of
 from evoray.methods.prompt.answers import Grading
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import measured
-from evoray.prompts.genome import prompt_of, wording_of
+from evoray.prompts.genome import prompt_of
 from evoray.prompts.grading import Unscorable
 from evoray.prompts.likelihoods import Table, calibration_rows, label_shares, offsets
 from evoray.prompts.outcomes import Outcome, mark, score_of
@@ -29,8 +29,6 @@ WAITING_BLOCKS = 128
 """How many blocks may queue for the model. Beyond that, candidates wait their turn."""
 LESSON_ROWS = 16
 """How many train rows a reflection searches for mistakes."""
-WORD_ROWS = 64
-"""How many train rows choose the label words."""
 
 
 def in_blocks(places: Sequence[int]) -> list[list[int]]:
@@ -120,10 +118,9 @@ class Scorer:
         return sum(mark(new, self.names[0]) - mark(old, self.names[0]) for new, old in pairs if not new.unanswered)
 
     async def word_table(self, genome: Genome, words: Sequence[str]) -> tuple[Table, list[int]]:
-        """The words' log-probabilities on some train rows, and the number of each row's label."""
-        prompt = wording_of(genome)
-        rows = [self.data.splits["lessons"][place] for place in calibration_rows(self.data, WORD_ROWS)]
-        key = digest(prompt, words)
+        """The words' log-probabilities on the train rows that calibration uses, and the number of each row's label."""
+        prompt = {name: each for name, each in genome.items() if name not in ("calibrated", "words")}
+        rows, key = [self.data.splits["lessons"][place] for place in calibration_rows(self.data)], digest(prompt, words)
 
         async def compute() -> Score:
             return Score(rows=len(rows), details={"logprobs": await self.grading.logprobs(prompt, rows, words)})

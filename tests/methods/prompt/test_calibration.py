@@ -1,9 +1,7 @@
 """Label scoring and its offsets, against an endpoint whose log-probabilities lean towards one label."""
 
-import asyncio
 import json
 import runpy
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,14 +10,10 @@ from scipy.special import log_softmax
 
 import evoray
 from evoray.endpoints.chat import Reply
-from evoray.engine.specs import read_spec
-from evoray.methods.prompt.label_words import LabelWords
 from evoray.methods.prompt.prediction import Anchor
 from evoray.prompts.likelihoods import by_label, calibration_rows, offsets
-from evoray.prompts.operators import Operators
 from evoray.prompts.outcomes import Outcome
 from evoray.prompts.task import with_confirmation
-from evoray.search.interfaces import Candidate, Score
 from tests.methods.prompt.support import TRUTH, asked_ticket, billed, chance, spec_of, world
 from tests.support import TEAMS, arguments, is_operator, last_turn, tickets
 
@@ -160,70 +154,3 @@ def test_an_endpoint_without_logprobs_ends_the_run_at_its_first_rows(run, endpoi
 def test_what_cannot_be_calibrated_is_refused_before_any_call(cli, endpoint, tmp_path, setting, message):
     ran = cli("run", "prompt", *arguments(spec_of(endpoint, calibrate=True)), setting, "--out", tmp_path / "run")
     assert (ran.exit_code, endpoint.calls) == (2, []) and message in ran.stderr
-
-
-def chosen_words(columns, similar):
-    """The words that are chosen for an embedded model, where the operator model knows no other names."""
-    data, truths = tickets(), np.arange(64) % 4
-
-    async def ask(request):
-        return Reply("")
-
-    async def similar_words(role):
-        return [similar.get(team, []) for team in data.labels]
-
-    async def word_table(genome, words):
-        noise = default_rng(0).normal(size=(64, 4))
-        table = 2 * np.eye(4)[truths] + noise
-        return np.transpose([table[:, columns(word)[0]] + columns(word)[1] for word in words]), list(truths)
-
-    spec = read_spec("prompt", {"data.path": "given", "scoring": "labels", "calibrate": False})
-    scorer = SimpleNamespace(spec=spec, word_table=word_table, grading=SimpleNamespace(similar_words=similar_words))
-    parent = Candidate("a", 0, "", (), {"definition": "Route it.", "examples": []}, Score())
-    words = LabelWords(Operators(ask, data, 1, False, 0), scorer, lambda genome: genome)
-    return asyncio.run(words.choose(parent, default_rng(0))).genome.get("words")
-
-
-def test_a_word_of_the_models_own_takes_the_place_of_a_label_that_it_favours():
-    own = {"invoice": (1, 0), "bills": (1, -4), "billing": (1, 4), "Billing": (1, 3), "technical!": (1, 0)}
-    similar = {"billing": ["technical!", "bills", "invoice"]}
-    words = chosen_words(lambda word: own.get(word) or (tickets().labels.index(word.lower()), 0), similar)
-    assert words == {"billing": "invoice"}
-
-
-def test_a_child_is_not_marked_down_for_knowing_what_the_anchor_does_not():
-    data, rng = tickets(), default_rng(0)
-    truths = [row["team"] for row in data.splits["validation"]]
-    signal, lean = np.array(truths)[:, None] == TEAMS, np.eye(4)[0]
-
-    def outcomes(table):
-        return [
-            Outcome(a, {"accuracy": 1}, labels=(a, a), logprobs=[*row]) for a, row in zip(truths, table, strict=True)
-        ]
-
-    noises = rng.normal(size=(2, len(truths), 4))
-    anchor = Anchor({"accuracy": 0.5}, outcomes(signal + noises[0] + 2 * lean), data, calibrated=False)
-    seen = dict(enumerate(outcomes(signal + noises[1] + 2 * lean)[:24]))
-    assert anchor.predict(seen, anchor.values)["accuracy"] == pytest.approx(0.5, abs=0.04)
-
-
-def test_a_short_budget_does_not_spend_its_finals_on_wordings_that_lose_the_bias_with_the_task(run):
-    def world(body):
-        prompt = last_turn(body)
-        if is_operator(body) or "Other names for" in prompt:
-            way = int(1e4 * chance(prompt, body.get("seed")))
-            return billed(
-                body, "invoice" if "names for billing" in prompt else f"Ticket {way}, {way + 1} or {way + 2}?"
-            )
-        ticket, knows = asked_ticket(prompt) or "", "Route it carefully" in prompt
-        logits = {TOKENS[t]: 3 * chance(ticket, t) + 2 * knows * (t == TRUTH.get(ticket)) for t in TEAMS}
-        logits |= {"invoice": logits[" bill"], " bill": logits[" bill"] + 4 * knows}
-        listed = [{"token": token, "logprob": value - 10} for token, value in logits.items()]
-        status, reply = billed(body, "billing")
-        reply["choices"][0]["logprobs"] = {"content": [listed[0] | {"top_logprobs": listed}]}
-        return status, reply
-
-    settings = {"calibrate": False, "scoring": "labels", "brief": "short", "examples": 0, "generations": 50}
-    result = run(world, instructions=["Route it carefully."], budget={"calls": 800}, **settings)
-    assert result.operators["question"]["births"] and result.best.label_words == {"billing": "invoice"}
-    assert result.baseline.test["accuracy"] < 0.4 < 0.7 < result.best.test["accuracy"]

@@ -75,11 +75,11 @@ def test_a_placeholder_differs_from_braces_in_an_example():
     assert content.replace(slots["ticket"], "Hi") == instruction.render({"ticket": "Hi"}, DATA)
 
 
-def replied(text, operator, definition="Classify the ticket as account, billing, shipping or technical.", **own):
+def replied(text, operator, definition="Classify the ticket as account, billing, shipping or technical."):
     async def ask(request):
         return Reply(text)
 
-    parent = Candidate("a", 0, "", (), Instruction(definition).genome | own, Score())
+    parent = Candidate("a", 0, "", (), Instruction(definition).genome, Score())
     rewriter = Rewriter(Operators(ask, DATA, 1, False, 4), EDITOR, None, is_small=True)
     return asyncio.run(operator(rewriter, parent, default_rng(0)))
 
@@ -95,7 +95,6 @@ def replied(text, operator, definition="Classify the ticket as account, billing,
         ("The ticket is urgent.", "no instruction"),
         ("1. A ticket\n2. Another ticket", "no instruction"),
         ("What does this mean?", "off topic"),
-        ("Classify a ticket as account, billing, shipping or technical.", "duplicate"),
     ],
 )
 def test_new_words_that_do_not_read_like_the_task_are_rejected(text, reason):
@@ -113,9 +112,3 @@ def test_a_list_of_the_labels_is_reordered_or_left_out_where_it_stands():
         for text in texts
         if " as " in text
     )
-
-
-def test_a_new_question_drops_the_label_words_that_a_rephrasing_keeps():
-    text, words = "Which team gets the ticket?", {"shipping": "delivery"}
-    assert "words" not in replied(text, Rewriter.ask_anew, words=words)
-    assert replied(text, Rewriter.rephrase, words=words)["words"] == words
