@@ -49,7 +49,7 @@ class Served:
 
     def endpoint(self, model: Model) -> Model:
         os.environ[variable := f"{KEY}_{self.port}"] = self.key
-        body = (SAMPLING if model.serve == "transformers" else {}) | model.extra_body
+        body = (SAMPLING if model.serve == "transformers" else {}) | model.whole_body
         url = f"http://{HOST}:{self.port}/v1"
         return model.model_copy(update={"base_url": url, "api_key_env": variable, "extra_body": body})
 
@@ -80,8 +80,6 @@ def command(model: Model, program: str, port: int, gpu_bytes: float | None) -> l
         words += ["--max-model-len", model.server.context, "--max-num-seqs", model.concurrency]
         # Else the model's own defaults would apply to whatever a request leaves out.
         words += ["--generation-config", "vllm"]
-        # As for an embedded model: a thought would use up a short reply's tokens, and stand where a label is scored.
-        words += ["--default-chat-template-kwargs", '{"enable_thinking": false}']
         if gpu_bytes:
             words += ["--gpu-memory-utilization", f"{model.server.memory * 2**30 / gpu_bytes:.3f}"]
     return list(map(str, [*words, *model.server.arguments, "--host", HOST, "--port", port]))

@@ -78,6 +78,8 @@ def services(
         settings = spec.ray.model_copy(update={"gpus": 0, "cores": 0}) if is_restart else spec.ray
         demand = demand_of(spec, host.memory if host else MemoryNeed())
         placement = stack.enter_context(placed(demand, settings, say, allocation.placement if allocation else None))
+        may_grow = placement.actors and spec.actors == "auto" and not allocation
+        more = newcomers(demand, placement.individual, spec.ray) if may_grow else None
         starting = serving(served_models(spec), placement.servers, spec.ray, context.path, say)
         servers = allocation.servers if allocation else stack.enter_context(starting)
         for role, model in roles.items():
@@ -90,8 +92,6 @@ def services(
         if placement.operator.gpus:
             writer.wait_until_ready()
         hosted = host.build if host else object
-        may_grow = placement.actors and spec.actors == "auto" and not allocation
-        more = newcomers(demand, placement.individual, spec.ray) if may_grow else None
         individuals = stack.enter_context(pool(hosted, placement.actors, placement.individual, spec.ray, say, more))
         writer.wait_until_ready()
         individuals.wait_until_ready()

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evoray.engine.specs import recorded_spec
+from evoray.errors import InputError
 from evoray.spec.common import Spec
 from evoray.storage.result import Result
 
@@ -20,6 +21,8 @@ class Begun:
 
     spec: Spec
     result: Result
+    spent: Mapping[str, float | None]
+    """From its journal, since the result of a trial that was killed lacks its last generation."""
 
     def is_settled(self, spec: Spec) -> bool:
         """Whether it has ended well under this `spec`, caps that are passed on aside."""
@@ -33,19 +36,23 @@ def due_trials(whole: Mapping[str, Spec], begun: Mapping[str, Begun], parallel: 
     specs = {name: part_of(spec, len(whole), parallel) for name, spec in whole.items()}
     settled = {name for name, each in begun.items() if each.is_settled(specs[name])}
     due, finished = set(whole) - settled, {name for name in settled if not begun[name].result.cap}
-    for unit, total in next(iter(whole.values())).budget.given().items():
-        if unit not in PASSED_ON:
-            continue
-        spent = dict.fromkeys(whole, 0) | {name: getattr(each.result.usage, unit) or 0 for name, each in begun.items()}
+    totals = {unit: cap for unit, cap in next(iter(whole.values())).budget.given().items() if unit in PASSED_ON}
+    due |= {name for name in settled if begun[name].result.cap in set(PASSED_ON) - set(totals)}
+    for unit, total in totals.items():
+        spent = dict.fromkeys(whole, 0) | {name: each.spent[unit] or 0 for name, each in begun.items()}
         others = [name for name in whole if name not in finished]
         level = _level(total - sum(spent[name] for name in finished), [spent[name] for name in others])
         for name in others:
             equal = getattr(specs[name].budget, unit)
             had = getattr(begun[name].spec.budget, unit) if name in begun else 0
-            is_short = had and (begun[name].result.cap == unit or had > equal)
+            is_short = had and (begun[name].result.cap in PASSED_ON or had > equal)
             cap = type(equal)(max(spent[name], level if is_short else min(level, equal)))
+            if cap <= 0:
+                raise InputError(
+                    f"budget.{unit}={total:g} leaves nothing: the sweep has spent {sum(spent.values()):g}."
+                )
             specs[name] = recorded_spec(specs[name].model_dump(), {f"budget.{unit}": cap})
-            if is_short and cap > had and (had < equal or cap >= WORTH_RESUMING * had):
+            if had and begun[name].result.cap == unit and cap > had and (had < equal or cap >= WORTH_RESUMING * had):
                 due.add(name)
     return {name: spec for name, spec in specs.items() if name in due}
 

@@ -116,7 +116,7 @@ def _begun(sweep: Sweep, path: Path) -> dict[str, Begun]:
     begun = {}
     for name, result in sweep.results(path).items():
         with closing(read_journal(path / TRIALS / name)) as journal:
-            begun[name] = Begun(recorded_spec(journal.spec()), result)
+            begun[name] = Begun(recorded_spec(journal.spec()), result, journal.usage())
     return begun
 
 

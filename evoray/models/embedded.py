@@ -8,6 +8,7 @@ import torch
 import transformers
 
 from evoray.endpoints.chat import TOO_LONG, Reply, Request
+from evoray.errors import InputError
 from evoray.models import hub
 from evoray.models.cache import closing_gaps, indices, release_freed_memory
 from evoray.models.decoding import DecoderOnly, Decoding, EncoderDecoder, Recurrent, is_recurrent, padded, read_prefix
@@ -45,7 +46,8 @@ def writing_cache(config: transformers.PretrainedConfig, itemsize: int) -> float
 
 
 def _values_a_token(config: transformers.PretrainedConfig) -> float:
-    sizes = config.get_text_config()
+    if not hasattr(sizes := config.get_text_config(), "num_attention_heads"):
+        raise InputError(f"A {config.model_type} model has no attention, and cannot be embedded. Serve it instead.")
     shared = (getattr(sizes, "num_key_value_heads", None) or sizes.num_attention_heads) / sizes.num_attention_heads
     return 2 * sizes.num_hidden_layers * sizes.hidden_size * shared
 

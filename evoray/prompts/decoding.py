@@ -70,7 +70,7 @@ def decoding(model: Model, gateway: Gateway, limit: int, role: str = "model", **
         body = {"model": model.name} | ({} if model.limit_in_body else {limit_name(unsent): limit})
         sent = {name: value for name, value in sampling.items() if name not in unsent}
         key = {"api_key_env": model.key_variable} if model.key_variable else {}
-        return {"base_url": model.base_url, **key, "request": body | sent | model.extra_body}
+        return {"base_url": model.base_url, **key, "request": body | sent | model.whole_body}
     sampled = {"do_sample": True, "temperature": sampling["temperature"], "min_p": MIN_P, "top_k": 0, "top_p": 1.0}
     return {"model": model.name, "generate": greedy(limit) | (sampled if sampling["temperature"] else {})}
 

@@ -175,15 +175,17 @@ class Pool:
 
     async def _take(self) -> int:
         """The others go on while a place is empty, as after a lost node. The wait ends only if all stay empty."""
-        if self._newcomers and self._idle.empty() and time.monotonic() > self._next_look:
-            await self._spread(self._newcomers)
+        deserted, since = not self._working, time.monotonic()
         while True:
-            deserted = not self._working
+            if self._newcomers and self._idle.empty() and time.monotonic() > self._next_look:
+                await self._spread(self._newcomers)
             with suppress(TimeoutError):
-                async with asyncio.timeout(self.settings.patience):
+                async with asyncio.timeout(min(self.settings.patience, LOOK_SECONDS)):
                     return await self._idle.get()
-            if deserted and not self._working and self._idle.empty():
-                raise self._unready()
+            if time.monotonic() - since >= self.settings.patience:
+                if deserted and not self._working and self._idle.empty():
+                    raise self._unready()
+                deserted, since = not self._working, time.monotonic()
 
     async def _spread(self, newcomers: Newcomers) -> None:
         self._next_look = math.inf

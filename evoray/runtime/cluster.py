@@ -131,7 +131,8 @@ def newcomers(demand: Demand, like: Share, settings: Ray) -> Callable[[int], lis
 
 def _node(name: str, free: Mapping[str, float], settings: Ray, say: Callable[[str], None]) -> Node:
     # The object store's part is only reserved, and takes no RAM until it is filled. KubeRay has it in `memory`.
-    ram = free.get("memory", 0) + free.get("object_store_memory", 0) * ("KUBERNETES_SERVICE_HOST" not in os.environ)
+    is_kuberay = "KUBERNETES_SERVICE_HOST" in os.environ and (settings.address or "RAY_ADDRESS" in os.environ)
+    ram = free.get("memory", 0) + (0 if is_kuberay else free.get("object_store_memory", 0))
     is_here = name == ray.get_runtime_context().get_node_id()
     node = Node(int(free.get("CPU", 0)), ram, int(free.get("GPU", 0)), None, is_here, name)
     return _with_gpus(node, settings, say) if node.gpus else node

@@ -92,6 +92,11 @@ class Model(Section):
     """The endpoint's limit on tokens, which evoray keeps within."""
 
     @property
+    def whole_body(self) -> dict[str, Any]:
+        """`extra_body`, with thinking off for vLLM. A thought would use up a short reply, or stand for a label."""
+        return ({"chat_template_kwargs": {"enable_thinking": False}} if self.serve == "vllm" else {}) | self.extra_body
+
+    @property
     def embedded(self) -> bool:
         return not (self.base_url or self.serve)
 

@@ -85,7 +85,7 @@ def test_what_finished_trials_leave_goes_to_the_stopped_ones_and_never_beyond_th
         begun = {}
         for name, (had, spent, cap) in trials.items():
             ended = {"has_ended": True, "error": None, "lacks_answers": False}
-            begun[name] = Begun(spec(had), SimpleNamespace(usage=SimpleNamespace(calls=spent), cap=cap, **ended))
+            begun[name] = Begun(spec(had), SimpleNamespace(cap=cap, **ended), {"calls": spent})
         due = due_trials(dict.fromkeys("abc", spec(total, generations)), begun, 1)
         return {name: each.budget.calls for name, each in due.items()}
 
@@ -95,6 +95,9 @@ def test_what_finished_trials_leave_goes_to_the_stopped_ones_and_never_beyond_th
     assert caps({"a": cheap, "b": stopped, "c": stopped}) == {"b": 1300, "c": 1300}
     assert caps({"a": (1000, 950, None), "b": stopped, "c": stopped}) == {}
     assert caps(dict.fromkeys("abc", stopped), total=3090) == {"a": 1030, "b": 1030, "c": 1030}
+    assert caps({"a": cheap, "b": stopped, "c": stopped}, total=None) == {"b": None, "c": None}
+    with pytest.raises(evoray.InputError, match="has spent 1800"):
+        caps(dict.fromkeys("ab", (1000, 900, None)), total=1500)
     after = {"a": cheap, "b": (1300, 1290, "calls"), "c": (1300, 1290, "calls")}
     assert caps(after) == {} and caps(after, generations=9) == {"a": 420, "b": 1290, "c": 1290}
 

@@ -122,7 +122,7 @@ def test_a_node_that_joins_during_a_run_gets_work_and_changes_no_result(cluster,
 
     monkeypatch.setattr(Run, "commit", wait_for_a_node)
     monkeypatch.setattr(Pool, "_take", taken_once_all_have_loaded)
-    monkeypatch.setattr("evoray.runtime.actors.LOOK_SECONDS", 0)
+    monkeypatch.setattr("evoray.runtime.actors.LOOK_SECONDS", 0.001)
     with ThreadPoolExecutor() as threads:
         joined = threads.submit(evoray.run, spec, out=tmp_path / "joined")
         meeting.wait()
