@@ -8,8 +8,9 @@ from typing import Any
 from evoray.engine import evaluation, lifecycle
 from evoray.engine.changes import changed_spec
 from evoray.engine.data_sets import read_sets
+from evoray.engine.default_operator import read_for_the_gpu
 from evoray.engine.memory_plan import memory_plan
-from evoray.engine.specs import definition_of, read_spec
+from evoray.engine.specs import definition_of
 from evoray.errors import InputError
 from evoray.report import summary
 from evoray.report.progress import Progress
@@ -30,7 +31,7 @@ def run(spec: Source, overrides: Overrides = None, *, out: Folder, quiet: bool =
     path = local_path(out)
     folders.check_free(path)
     with Progress(quiet) as progress:
-        return lifecycle.begin(read_spec(spec, overrides), path, progress)
+        return lifecycle.begin(read_for_the_gpu(spec, overrides), path, progress)
 
 
 def resume(out: Folder, overrides: Overrides = None, *, quiet: bool = False) -> Result:
@@ -47,7 +48,7 @@ def load(out: Folder) -> Result:
 def dry_run(spec: Source, overrides: Overrides = None) -> None:
     """Say what was understood. No model is loaded, and no endpoint is called."""
     progress = Progress()
-    resolved, sets = lifecycle.resolve(read_spec(spec, overrides), progress)
+    resolved, sets = lifecycle.resolve(read_for_the_gpu(spec, overrides, is_plan=True), progress)
     definition, roles = definition_of(resolved.method), resolved.roles()
     places = [f"{role.title()}: {model.name}, {model.place}." for role, model in roles.items()]
     keys = dict.fromkeys(model.key_line for model in roles.values() if model.base_url)

@@ -168,14 +168,14 @@ def pretrain(
 @app.command(epilog="Example: evoray doctor prompt data.path=tickets.csv model.name=gpt-4o-mini")
 def doctor(spec: Spec = "demo", settings: Settings = None) -> None:
     """Check this machine, its endpoints and its cluster for a run, by default the demo."""
+    from evoray.engine.default_operator import read_for_the_gpu
     from evoray.engine.doctor import findings
     from evoray.engine.lifecycle import resolve
-    from evoray.engine.specs import read_spec
     from evoray.report.progress import Progress
 
     with _explained():
         faults = 0
-        for each in findings(resolve(read_spec(spec, parse_overrides(settings or [])), Progress(quiet=True))[0]):
+        for each in findings(resolve(read_for_the_gpu(spec, parse_overrides(settings or [])), Progress(quiet=True))[0]):
             print(printable(f"{'FAULT' if each.is_fault else 'ok':<6}{each.subject}: {each.text}"), flush=True)
             faults += each.is_fault
         if faults:

@@ -1,5 +1,7 @@
 """Where a run's actors would go, and how they would divide a GPU's memory, for a dry run. It starts no Ray."""
 
+from collections.abc import Sequence
+
 import joblib
 import psutil
 
@@ -15,7 +17,7 @@ def memory_plan(spec: Spec, individual: MemoryNeed) -> str:
     demand = demand_of(spec, individual)
     if not (demand.individual or demand.operator or demand.servers):
         return "Placement: No actors, since no model is loaded here."
-    node = _this_machine(spec.ray.gpu_memory)
+    node = machine_with(usable_gpus().free or ([spec.ray.gpu_memory * GIB] if spec.ray.gpu_memory else []))
     try:
         placement = place(demand, [node])
     except InputError as error:
@@ -42,9 +44,8 @@ def memory_plan(spec: Spec, individual: MemoryNeed) -> str:
     return "\n".join(lines)
 
 
-def _this_machine(assumed_gib: float | None) -> Node:
-    gpus = usable_gpus()
-    free = gpus.free or ([assumed_gib * GIB] if assumed_gib else [])
+def machine_with(free: Sequence[float]) -> Node:
+    """This machine's cores and RAM, with GPUs that have so many bytes free."""
     return Node(joblib.cpu_count(), psutil.virtual_memory().available, len(free), min(free, default=None))
 
 

@@ -31,6 +31,11 @@ def recorded_spec(source: Source, overrides: Mapping[str, Any] | None = None) ->
     return read_settings(definition.spec, values, _methods_with)
 
 
+def given_values(source: Source, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """What a spec and its overrides say, without the defaults."""
+    return _combined(values_in(source, METHODS), overrides)[1]
+
+
 def _combined(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> tuple[Definition[Any], dict[str, Any]]:
     definition = definition_of(str({**values, **overrides}.get("method") or DEFAULT_METHOD))
     return definition, merged(merged({}, values, definition.spec), overrides, definition.spec)

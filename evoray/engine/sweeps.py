@@ -15,6 +15,7 @@ from typing import Any
 from evoray.endpoints.server import executable
 from evoray.engine.allocation import serving
 from evoray.engine.changes import changed_spec, check_comparable
+from evoray.engine.default_operator import larger_operator
 from evoray.engine.lifecycle import resolve
 from evoray.engine.memory_estimate import demand_of, served_models
 from evoray.engine.specs import definition_of, read_spec, recorded_spec
@@ -45,6 +46,8 @@ def begin(source: Source, overrides: Values, grid: Values, seeds: int, parallel:
     check_empty(path)
     points = _points(source, overrides, grid, seeds)
     parallel, trials, progress = min(parallel, len(points)), {}, Progress()
+    given = [{**overrides, **settings} for settings in points]
+    overrides = {**overrides, **larger_operator(source, given, read_spec(source, given[0]), parallel)}
     for number, settings in enumerate(points, start=1):
         name = re.sub(r"[^\w.=,-]+", "_", ",".join(f"{key}={value}" for key, value in settings.items()))
         name, whole = f"{number}-{name[-80:]}", read_spec(source, {**overrides, **settings})

@@ -1,5 +1,8 @@
 """What torch can use of this machine's GPUs, and why it cannot use them."""
 
+import json
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +33,15 @@ def usable_gpus() -> Gpus:
         cause = f"torch is built for CUDA {torch.version.cuda}, and says: {str(error).splitlines()[0]}"
         cure = "CUDA 13 needs NVIDIA's driver 580 or later. Update it, or install a torch for an older CUDA."
         return Gpus((), f"{cause}\n{cure} In a container, put its libraries on LD_LIBRARY_PATH.", is_installed())
+
+
+def free_memory() -> tuple[float, ...]:
+    """The free bytes of each usable GPU. Another process looks, since a CUDA context would keep memory for good."""
+    code = f"from {__name__} import usable_gpus; print(list(usable_gpus().free))"
+    lines = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=False
+    ).stdout.splitlines()
+    return tuple(json.loads(lines[-1])) if lines else ()
 
 
 def is_installed() -> bool:
