@@ -26,3 +26,12 @@ def test_each_workload_runs_three_ways_offline_and_the_fast_scores_are_the_plain
         assert max(ways[name]["error"] for name in ("tuned fp32", "ray fp32")) < 1e-4
     assert printed.startswith("Random weights") and record["machine"]["versions"]["torch"]
     assert (tmp_path / "throughput.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_table_for_a_gpu_needs_no_download_and_goes_on_where_its_time_ran_out(tmp_path):
+    (tmp_path / "gpu.json").write_text(json.dumps({"EGA children, actors=2": {"refused": "No room."}}))
+    printed = run("throughput/gpu.py", tmp_path, "--tiny", "--workloads", "ega")
+    rows = json.loads((tmp_path / "gpu.json").read_text())
+    assert rows["The EGA paper's run"]["candidates"] == 4 and "actors=2 No room." in printed
+    fast, plain = (rows[f"EGA children, {way}"]["outcome"]["scores"] for way in ("actors=1", "plain"))
+    assert [loss for _, loss in fast] == pytest.approx([loss for _, loss in plain], abs=0.02)

@@ -12,14 +12,15 @@ from evoray.search.interfaces import digest
 
 
 class CachedModel:
-    def __init__(self, name: str, folder: Path) -> None:
+    def __init__(self, name: str, folder: Path, precision: str) -> None:
         """Several processes may share the `folder`."""
-        self.name, self.db = name, sqlite3.connect(folder / "answers.sqlite", timeout=60, check_same_thread=False)
+        self.name, self.precision = name, precision
+        self.db = sqlite3.connect(folder / "answers.sqlite", timeout=60, check_same_thread=False)
         self.db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE IF NOT EXISTS answers (key PRIMARY KEY, value)")
 
     @cached_property
     def model(self) -> EmbeddedModel:
-        return EmbeddedModel(self.name, "fp32", few_rows=True)
+        return EmbeddedModel(self.name, self.precision, few_rows=True)
 
     def complete(self, requests: Sequence[Request]) -> list[Reply]:
         keys = [(each.turns, each.max_tokens, each.temperature, each.seed) for each in requests]
@@ -35,7 +36,7 @@ class CachedModel:
         return self._kept(keys, prompts, lambda new: self.model.likelihoods(new, answers))
 
     def _kept(self, keys: Sequence, questions: Sequence, compute: Callable) -> list:
-        keys = [digest(self.name, key) for key in keys]
+        keys = [digest(self.name, self.precision, key) for key in keys]
         if new := {key: question for key, question in zip(keys, questions, strict=True) if not self._read(key)}:
             rows = list(zip(new, map(json.dumps, compute(list(new.values()))), strict=True))
             with self.db:

@@ -61,7 +61,8 @@ def serve(listener: socket.socket, truth: dict[str, str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--generations", type=int, default=5)
+    parser.add_argument("--generations", type=int, help="by default as many as the calls allow")
+    parser.add_argument("--calls", type=int, default=8000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     rows = [json.loads(line) for path in arguments.data.glob("*.jsonl") for line in path.read_text().splitlines()]
@@ -70,6 +71,7 @@ if __name__ == "__main__":
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
     model = {"name": "simulated", "base_url": url, "concurrency": IN_FLIGHT, "api_key_env": "NO_KEY"}
     settings = {"population": POPULATION, "generations": arguments.generations, "seed": arguments.seed}
+    settings["budget.calls"] = arguments.calls
     with TemporaryDirectory() as folder:
         began = time.process_time()
         evoray.run("prompt", settings | {"model": model, "data.path": arguments.data}, out=folder)

@@ -127,9 +127,10 @@ if __name__ == "__main__":
     parser.add_argument("--methods", nargs="*", default=[*OURS, *peers.PEERS])
     parser.add_argument("--peers", type=Path, help="the python of an environment with requirements.txt")
     parser.add_argument("--earlier", type=Path, help="a checkout of another commit, for the method `earlier`")
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     arguments = parser.parse_args()
     figures = Figures(arguments.out)
-    model, operator = CachedModel(MODEL, arguments.out), CachedModel(OPERATOR, arguments.out)
+    model, operator = (CachedModel(name, arguments.out, arguments.precision) for name in (MODEL, OPERATOR))
     cases = [case_of(arguments.data / name, seed, model) for seed, name in product(arguments.seeds, arguments.sets)]
     for method in arguments.methods:
         missing = figures.missing(method, arguments.calls, cases)

@@ -1,8 +1,9 @@
 """The searches for weights, each beside Adam or its usual recipes. Started again, they continue.
 
-    python benchmarks/weights/run.py DATA OUT scratch pretrained labels text merge hybrid
+    python benchmarks/weights/run.py DATA OUT sst2 trec agnews reach pretrained labels brief rouge merge hybrid
 
 DATA has a folder for each data set: sst2, agnews, trec, isear, gigaword and snli. The times count only on idle cores.
+OUT/figures.jsonl gets a line for each experiment and seed, and those that it has are not run again.
 """
 
 import argparse
@@ -11,6 +12,8 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import chdir
+from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -18,9 +21,11 @@ from typing import Any
 import lora
 
 import evoray
+from evoray.prompts.metrics import text_metrics
 
 MINILM, T5 = "sentence-transformers/all-MiniLM-L6-v2", "google/flan-t5-small"
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TRIAL_SECONDS, RACE_SECONDS = 20, 200
 Lines = Iterator[tuple[str, float, float]]
 """What was run, its score on test, and its seconds."""
 
@@ -34,10 +39,10 @@ def adam(name: str, settings: dict[str, Any], rates: list[float]) -> tuple[float
     """The test accuracy at the learning rate that is best on validation, and the seconds of that one training."""
     records = []
     for rate in rates:
-        record = Path(f"adam-{name}-{rate}-{settings['seed']}", "training.json")
-        if not record.exists():
-            evoray.train(settings | {"training.learning_rate": rate}, out=record.parent)
-        records.append(json.loads(record.read_text()))
+        path = Path(f"adam-{name}-{rate}-{settings['seed']}", "training.json")
+        if not path.exists():
+            evoray.train(settings | {"training.learning_rate": rate}, out=path.parent)
+        records.append(json.loads(path.read_text()))
     best = max(records, key=lambda record: record["validation"]["accuracy"])
     return best["test"]["accuracy"], best["seconds"]
 
@@ -47,14 +52,31 @@ def scores(name: str, result: evoray.Result, metric: str = "accuracy") -> Lines:
     yield f"{name}, recommended", result.best.test[metric], result.usage.seconds
 
 
-def scratch(data: Path, seed: int) -> Lines:
+def scratch(name: str, data: Path, seed: int) -> Lines:
     """The EGA paper's encoder, from random weights."""
-    for name in ("sst2", "trec", "agnews"):
-        settings = {"data.path": data / name, "seed": seed}
-        yield from scores(name, search(f"scratch-{name}", settings | {"strategy": "es"}))
-        same = settings | {"evolve": ["*.word_embeddings", "head"], "training.epochs": 6}
-        yield f"{name}, Adam on the same tensors", *adam(f"same-{name}", same, [3e-3])
-        yield f"{name}, evoray train", *adam(f"all-{name}", settings, [5e-5])
+    settings = {"data.path": data / name, "seed": seed}
+    yield from scores(name, search(f"scratch-{name}", settings | {"strategy": "es"}))
+    same = settings | {"evolve": ["*.word_embeddings", "head"], "training.epochs": 6}
+    yield f"{name}, Adam on the same tensors", *adam(f"same-{name}", same, [3e-3])
+    yield f"{name}, evoray train", *adam(f"all-{name}", settings, [5e-5])
+
+
+def reach(data: Path, seed: int) -> Lines:
+    """The paper's 59.2% on SST-2. Each of EvoTorch's set-ups takes the searcher and sigma that did best in a trial."""
+    import rivals
+
+    settings = {"data.path": data / "sst2", "strategy": "es", "seed": seed}
+    for generations in (0, 1):
+        result = search(f"reach-{generations}", settings | {"generations": generations})
+        yield f"es, a whole run with generations={generations}", result.best.test["accuracy"], result.usage.seconds
+    for tensors in rivals.TENSORS:
+        if not (path := Path(f"rival {tensors}.json")).exists():
+            choices = product(rivals.SEARCHERS, (0.003, 0.03) if "same" in tensors else (0.03, 0.3))
+            trials = [(rivals.race(data / "sst2", tensors, *each, 100, TRIAL_SECONDS), each) for each in choices]
+            path.write_text(json.dumps(sorted(trials, key=lambda e: (-min(e[0][0], rivals.GOAL), e[0][2]))))
+        name, sigma = json.loads(path.read_text())[0][1]
+        _, test, seconds = rivals.race(data / "sst2", tensors, name, sigma, seed, RACE_SECONDS)
+        yield f"EvoTorch, {tensors}, {name} with sigma {sigma}", test, seconds
 
 
 def pretrained(data: Path, seed: int) -> Lines:
@@ -74,13 +96,16 @@ def labels(data: Path, seed: int) -> Lines:
     yield "Flan-T5-small, Adam on the same tensors", tuned.baseline.test["accuracy"], seconds
 
 
-def text(data: Path, seed: int) -> Lines:
+def brief(answer: str, row: dict[str, str]) -> float:
+    """A headline's ROUGE-L, times the square of the share of it that fits into 50 characters."""
+    return text_metrics([row["summary"]], answer)["rougeL"] * min(1, 50 / max(1, len(answer))) ** 2
+
+
+def text(metric: str, data: Path, seed: int) -> Lines:
     settings = {"data.path": data / "gigaword", "model": {"name": CHAT, "max_tokens": 20}, "seed": seed}
-    settings |= {
-        "instructions": "Write a short headline for this news.",
-        "data.limit": {"validation": 128, "test": 400},
-    }
-    yield from scores("SmolLM2-135M", search("text", settings | {"generations": 4}), "rougeL")
+    settings |= {"instructions": "Write a short headline for this news.", "objectives": [metric], "generations": 3}
+    result = search(f"text-{metric[-5:]}", settings | {"data.limit": {"validation": 200, "test": 400}})
+    yield from scores(f"SmolLM2-135M, {metric}", result, metric)
 
 
 def merge(data: Path, seed: int) -> Lines:
@@ -104,7 +129,22 @@ def hybrid(data: Path, seed: int) -> Lines:
     yield "hybrid, the best of a sweep", *adam("sweep", settings | {"training.steps": 150}, [2.5e-5, 5e-5, 1e-4, 2e-4])
 
 
-EXPERIMENTS = {each.__name__: each for each in (scratch, pretrained, labels, text, merge, hybrid)}
+EXPERIMENTS = {name: partial(scratch, name) for name in ("sst2", "trec", "agnews")}
+EXPERIMENTS |= {each.__name__: each for each in (reach, pretrained, labels, merge, hybrid)}
+EXPERIMENTS |= {"brief": partial(text, "run:brief"), "rouge": partial(text, "rougeL")}
+
+
+def recorded() -> list[dict]:
+    (path := Path("figures.jsonl")).touch()
+    return list(map(json.loads, path.read_text().splitlines()))
+
+
+def record(experiment: str, data: Path, seed: int) -> None:
+    if not any((each["experiment"], each["seed"]) == (experiment, seed) for each in recorded()):
+        lines = {name: (round(score, 4), round(time, 1)) for name, score, time in EXPERIMENTS[experiment](data, seed)}
+        with Path("figures.jsonl").open("a") as file:
+            print(json.dumps({"experiment": experiment, "seed": seed, "lines": lines}), file=file)
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -118,10 +158,11 @@ if __name__ == "__main__":
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     arguments.out.mkdir(parents=True, exist_ok=True)
     with chdir(arguments.out):
-        for experiment in arguments.experiments:
-            for seed in arguments.seeds:
-                for name, *own in EXPERIMENTS[experiment](data, seed):
-                    figures[name].append(own)
+        for seed, experiment in product(arguments.seeds, arguments.experiments):
+            record(experiment, data, seed)
+        for each in recorded():
+            for name, own in each["lines"].items():
+                figures[name].append(own)
     print("| Run | Mean on test | By seed | Seconds |")
     for name, rows in figures.items():
         by_seed, seconds = zip(*rows, strict=True)
