@@ -32,6 +32,8 @@ class Request:
     """evoray's own requests need none: they have no system message, since some chat templates refuse one."""
     logprobs: bool = False
     """Ask an endpoint for the likeliest first tokens of its reply too."""
+    choices: tuple[str, ...] = ()
+    """For vLLM, the only replies that are allowed. The likeliest tokens are then all beginnings of these."""
 
     @classmethod
     def of(cls, chat: Chat, max_tokens: int, **settings: Any) -> "Request":
@@ -71,6 +73,11 @@ def limit_name(dropped: Collection[str]) -> str:
     """The name of a reply's limit: today's, unless a server has refused or ignored it and takes the older one."""
     older, newer = LIMIT_NAMES
     return older if newer in dropped and older not in dropped else newer
+
+
+def one_of(choices: Sequence[str]) -> dict[str, Any]:
+    """The parameter with which vLLM writes one of these texts."""
+    return {"structured_outputs": {"choice": list(choices)}} if choices else {}
 
 
 def rough_tokens(text: str) -> int:

@@ -13,7 +13,17 @@ from typing import Any, Literal, TypeVar
 import openai
 from pydantic import BaseModel, Field
 
-from evoray.endpoints.chat import LIMIT_REFUSED, LOGPROBS, NO_ROOM, TOO_LONG, Reply, Request, limit_name, rough_tokens
+from evoray.endpoints.chat import (
+    LIMIT_REFUSED,
+    LOGPROBS,
+    NO_ROOM,
+    TOO_LONG,
+    Reply,
+    Request,
+    limit_name,
+    one_of,
+    rough_tokens,
+)
 from evoray.errors import InputError, RunError
 from evoray.spec.language_model import LIMIT_NAMES, Model
 
@@ -125,7 +135,7 @@ class Client:
         limit = {} if self.model.limit_in_body else {limit_name(self.dropped): request.max_tokens}
         droppable = {*optional, *limit} - self.dropped
         body = {"model": self.model.name, "messages": request.messages} | limit | optional
-        body |= (LOGPROBS if request.logprobs else {}) | self.model.extra_body
+        body |= (LOGPROBS if request.logprobs else {}) | one_of(request.choices) | self.model.extra_body
         call = self._api.post("/chat/completions", body=body, cast_to=bytes)
         try:
             completion = _Completion.model_validate(json.loads(await self._with_faults(call, self.model.timeout)))

@@ -115,7 +115,8 @@ class Gateway:
             request = replace(request, max_tokens=model.max_tokens or max(request.max_tokens, least))
             self.asked[role] += 1
             asked = {name: getattr(request, name) for name in ("turns", "max_tokens", "temperature", "seed")}
-            key = digest(role, model.name, model.extra_body, asked, *request.roles, *["logprobs"] * request.logprobs)
+            more = [*request.roles, *["logprobs"] * request.logprobs, *request.choices]
+            key = digest(role, model.name, model.extra_body, asked, *more)
             return self.record.reply(key) or self._unanswered.get(key) or await call(key, request)
 
         return ask

@@ -6,13 +6,13 @@ from statistics import fmean
 from typing import Any
 
 from evoray.data.dataset import Dataset
-from evoray.endpoints.chat import LOGPROBS, MIN_P, Reply, limit_name, rough_tokens
+from evoray.endpoints.chat import LOGPROBS, MIN_P, Reply, limit_name, one_of, rough_tokens
 from evoray.endpoints.gateway import Gateway
 from evoray.endpoints.limits import record_limit, recorded_limit
 from evoray.endpoints.meter import cost
 from evoray.prompts.genome import prompt_of
 from evoray.prompts.instruction import filling_rules, solved
-from evoray.prompts.task import WORKING_TOKENS, answer_tokens
+from evoray.prompts.task import WORKING_TOKENS, answer_tokens, choices_for
 from evoray.search.budget import Spend
 from evoray.spec.language_model import Model
 from evoray.spec.text import TaskSpec, TextSpec
@@ -59,7 +59,9 @@ def task_decoding(spec: TaskSpec, data: Dataset, gateway: Gateway, role: str = "
             return {"model": spec.model.name} | rules
     limit = gateway.record.fact(limit_fact(role)) or answer_tokens(spec, data)
     asked = decoding(spec.model, gateway, limit, role, temperature=0.0, seed=spec.seed)
-    return asked | ({"request": LOGPROBS | asked["request"]} if spec.scoring == "labels" else {}) | rules
+    if spec.scoring == "labels":
+        asked["request"] = LOGPROBS | one_of(choices_for(spec, data.labels)) | asked["request"]
+    return asked | rules
 
 
 def decoding(model: Model, gateway: Gateway, limit: int, role: str = "model", **sampling: float) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean, mode
@@ -18,7 +18,7 @@ from evoray.prompts.judge import rate
 from evoray.prompts.matching import Matcher
 from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, json_metrics, text_metrics
 from evoray.prompts.outcomes import Outcome
-from evoray.prompts.task import answer_tokens, match_of
+from evoray.prompts.task import answer_tokens, choices_for, match_of
 from evoray.search.budget import Spend
 from evoray.spec.functions import tried
 from evoray.spec.text import TaskSpec
@@ -38,9 +38,12 @@ def functions_of(names: Sequence[str], data: Dataset) -> dict[str, Callable[...,
     return {name: tried(name, trial, expected) for name in names if ":" in name}
 
 
-def requests_for(spec: TaskSpec, data: Dataset, prompt: ChatPrompt, rows: Sequence[Row]) -> list[Request]:
+def requests_for(
+    spec: TaskSpec, data: Dataset, prompt: ChatPrompt, rows: Sequence[Row], words: Iterable[str] = ()
+) -> list[Request]:
+    """`words` are those that label scoring scores."""
     limit, matcher = spec.model.max_tokens or answer_tokens(spec, data), Matcher(match_of(spec, data), data)
-    settings = {"seed": spec.seed, "logprobs": spec.scoring == "labels"}
+    settings = {"seed": spec.seed, "logprobs": spec.scoring == "labels", "choices": choices_for(spec, words)}
     return [
         Request.of(prompt.chat(row, data), limit, has_answer=partial(matcher.has_answer, row), **settings)
         for row in rows

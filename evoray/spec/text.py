@@ -107,7 +107,7 @@ class TaskSpec(TextSpec):
 
     data: Data
     scoring: Literal["labels", "generate"] | None = None
-    """Take the likeliest label, or let the model write. The default is `labels` where an embedded model classifies."""
+    """Take the likeliest label, or let the model write. By default `labels`, where it is embedded or a served vLLM."""
     match: Literal["label", "number", "exact", "set", "json"] | None = None
     """When an answer counts as right. By default it is inferred from the true answers."""
     tolerance: NonNegativeFloat = 0.0

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from evoray.endpoints.chat import one_of
 from evoray.storage.result import Member, Result
 
 VERDICT, PROMPT = "verdict.txt", "prompt.json"
@@ -53,8 +54,11 @@ def label_rule(words: Mapping[str, str], bias: Mapping[str, float], decoding: Ma
     """Label scoring in full: the word and the offset of every label, and the rule that makes an answer of them."""
     if not (labels := decoding.get("likeliest_of")):
         return {}
+    words, request = {label: words.get(label, label) for label in labels}, decoding.get("request", {})
+    is_held = one_of(labels).items() <= request.items()
     return {
-        "label_words": {label: words.get(label, label) for label in labels},
+        **({"request": request | one_of(list(words.values()))} if is_held else {}),
+        "label_words": words,
         "label_bias": {label: bias.get(label, 0.0) for label in labels},
         "rule": f"{RULE} {BY_FIRST_TOKEN if 'request' in decoding else BY_WHOLE_ANSWER}",
     }

@@ -27,7 +27,11 @@ class Handler(BaseHTTPRequestHandler):
         time.sleep({delay})
         mark, operator = zlib.crc32(body), len(json.loads(body)["messages"]) > 1 or b"<reason>" in body
         text = "Route it, way %d." % (mark % 1000) if operator else ["account", "billing"][mark % 2]
-        self.reply(dict(choices=[dict(message=dict(content=text))]))
+        choice = dict(message=dict(content=text))
+        if words := json.loads(body).get("structured_outputs", dict()).get("choice"):
+            listed = [dict(token=word, logprob=-zlib.crc32(word.encode(), mark) / 2**30) for word in words]
+            choice["logprobs"] = dict(content=[listed[0] | dict(top_logprobs=listed)])
+        self.reply(dict(choices=[choice]))
 
     def reply(self, body):
         self.send_response(200)

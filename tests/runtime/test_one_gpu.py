@@ -10,11 +10,15 @@ import ray
 import torch
 
 import evoray
+from evoray.engine.lifecycle import resolve
 from evoray.engine.run import Run
+from evoray.engine.specs import read_spec
+from evoray.report.progress import Progress
 from evoray.runtime.cluster import free_nodes, private_settings
 from evoray.runtime.placement import Placement, Share
 from evoray.runtime.tune import Trial, run_trials
 from evoray.spec.common import Ray
+from evoray.storage.export import files_of
 from tests.endpoints.support import fake_vllm
 from tests.support import SMALL_SEARCH
 from tests.toys import spec_of
@@ -62,6 +66,30 @@ def test_one_server_takes_both_roles_on_its_share_with_a_key_of_its_own(endpoint
     assert result.status == "finished" and set(free) == {0.5} and start["gpus"] == "0"
     assert start["key"] != os.environ["OPENAI_API_KEY"] and not psutil.pid_exists(start["pid"])
     assert not any(start["key"].encode() in path.read_bytes() for path in (tmp_path / "run").iterdir())
+
+
+def test_vllm_is_held_to_the_labels_in_the_search_and_to_a_members_words_in_its_export(tmp_path):
+    model = {"name": "mock", "serve": "vllm", "server": {"executable": fake_vllm(tmp_path)}}
+    settings = {"model": model, "generations": 0, "ray.gpu_memory": 24, "data.limit": {"validation": 8, "test": 8}}
+    result = evoray.run("demo", settings, out=tmp_path / "run")
+    assert result.decoding["request"]["structured_outputs"] == {"choice": result.decoding["likeliest_of"]}
+    worded = result.best.model_copy(update={"label_words": {"shipping": "delivery"}})
+    exported = json.loads(files_of(worded, result)["prompt.json"])["request"]
+    assert sorted(exported["structured_outputs"]["choice"]) == [
+        "account",
+        "billing",
+        "delivery",
+        "technical",
+    ]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"scoring": "generate"}, {"model.extra_body": {"stop": "."}}, {"data.labels": {"shipping": "billed"}}],
+)
+def test_vllm_writes_freely_where_label_scoring_is_not_wanted_or_cannot_work(given):
+    spec = read_spec("demo", {"model": {"name": "mock", "serve": "vllm"}} | given)
+    assert resolve(spec, Progress(quiet=True))[0].scoring == "generate"
 
 
 def free_then(commit, free):

@@ -96,7 +96,8 @@ def _by_model(context: Context[PromptSpec], role: str, data: Dataset, services: 
     meter = context.gateway.meter(spec.model)
 
     async def by_endpoint(genome: Genome, rows: Sequence[Row], words: Mapping[str, str]) -> tuple[list[Reply], int]:
-        replies = await replies_to(services.asks[role], requests_for(spec, data, chat_prompt_of(genome), rows))
+        requests = requests_for(spec, data, chat_prompt_of(genome), rows, words.values())
+        replies = await replies_to(services.asks[role], requests)
         return [by_label(each, words) if spec.scoring == "labels" else each for each in replies], 0
 
     async def by_actor(genome: Genome, rows: Sequence[Row], words: Mapping[str, str]) -> tuple[list[Reply], int]:

@@ -65,7 +65,8 @@ def _for_a_pipeline(spec: PromptSpec, data: Dataset) -> PromptSpec:
 
 
 def _for_a_model(spec: PromptSpec, data: Dataset) -> PromptSpec:
-    resolved = task.resolve_task(spec.model_copy(update={"scoring": "labels"}) if spec.calibrate else spec, data)
+    by_labels = spec.calibrate or (not spec.scoring and _suits_vllm(spec, data))
+    resolved = task.resolve_task(spec.model_copy(update={"scoring": "labels"}) if by_labels else spec, data)
     if resolved.scoring == "labels" and not spec.is_embedded() and (alike := begin_alike(data.labels)):
         raise InputError(
             f"The labels {listed(alike)} begin alike, and an endpoint's logprobs tell only a reply's first token. "
@@ -89,6 +90,12 @@ def _for_a_model(spec: PromptSpec, data: Dataset) -> PromptSpec:
     if unknown := [name for name in resolved.measured() if name not in known and ":" not in name]:
         raise InputError(f"This task has no {listed(unknown)}. It has {', '.join(known)}, and any module:function.")
     return resolved
+
+
+def _suits_vllm(spec: PromptSpec, data: Dataset) -> bool:
+    """Whether a served vLLM can score these labels. An `extra_body` may let the model think, or shape its answer."""
+    are_served = all(each.serve == "vllm" and not each.extra_body for each in spec.task_models().values())
+    return are_served and bool(data.labels) and spec.match in (None, "label") and not begin_alike(data.labels)
 
 
 def _with_the_row(spec: PromptSpec, data: Dataset) -> list[Message]:
