@@ -27,7 +27,7 @@ which `evoray recipes NAME` prints. Where a default is empty, the key is unset o
 """
 ROLES = """`model` is the model whose prompt evolves, `operator` writes new prompts, and `judge` rates answers for
 `rubrics`. Each takes the keys below, as in `operator.base_url`. An operator without a name is the task's endpoint, or
-else a small embedded model, and a judge without a name is the operator. [Models](models.md) explains the three ways to
+else an embedded model, and a judge without a name is the operator. [Models](models.md) explains the three ways to
 reach one, and [budgets](budget.md) the caps."""
 
 

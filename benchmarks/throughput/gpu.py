@@ -46,6 +46,8 @@ def timed(kind: type[Workload], setting: Setting, way: str, rows: dict[str, Row]
         taken = measure(kind, setting, way, rows.get(like, {}).get("outcome"))
     except InputError as error:
         return {"refused": " ".join(str(error).split())}
+    # The requests of MOPO's generator hold functions, and the plain way does not need them.
+    taken.outcome.pop("model", None)
     return vars(taken) | {"candidates": len(taken.outcome["scores"])}
 
 
@@ -59,7 +61,10 @@ def jobs(setting: Setting, rows: dict[str, Row], names: list[str]) -> Iterator[t
 
 
 def table(rows: dict[str, Row]) -> str:
-    lines = ["| Run | Seconds | Candidates/s | Times plain | Start-up s | GiB of RAM | GiB of GPU |", "|---" * 7 + "|"]
+    lines = [
+        "| Run | Seconds | Candidates/s | Times plain fp32 | Start-up s | GiB of RAM | GiB of GPU |",
+        "|---" * 7 + "|",
+    ]
     rates = {name: row["candidates"] / row["seconds"] for name, row in rows.items() if "seconds" in row}
     for name, row in rows.items():
         plain = rates.get(f"{name.rpartition(', ')[0]}, plain")

@@ -11,6 +11,7 @@ import evotorch
 import torch
 from evotorch.algorithms import CEM, PGPE, SNES
 from numpy.random import default_rng
+from torch.nn.functional import cross_entropy, softplus
 
 from evoray.data.splits import read_dataset
 from evoray.spec.common import Data
@@ -43,6 +44,7 @@ class Encoder(evotorch.Problem):
         self.parts = [(t, used if "embeddings" in name else ...) for name, t in self.network.genes.tensors.items()]
         self.start = torch.cat([tensor[places].flatten() for tensor, places in self.parts]).cpu()
         self.batches = shuffled(len(rows[TRAIN]), ROWS, default_rng(seed))
+        self.features: torch.Tensor | None = None
         super().__init__("min", solution_length=len(self.start), initial_bounds=(-1, 1), seed=seed)
 
     def become(self, values: torch.Tensor) -> None:
@@ -58,10 +60,16 @@ class Encoder(evotorch.Problem):
     def _evaluate_batch(self, solutions: evotorch.SolutionBatch) -> None:
         batches = self.network.batches(TRAIN, next(self.batches))
         targets = torch.cat([torch.from_numpy(self.network.rows[TRAIN].targets[each]) for each in batches])
+        if self.features is not None:
+            # The two labels share one output unit.
+            values = solutions.values.clone()
+            logits = values[:, :-1] @ self.features[batches[0]].T + values[:, -1:]
+            solutions.set_evals(softplus(logits * (1 - 2 * targets)).mean(dim=1))
+            return
         for solution in solutions:
             self.become(solution.values.clone())
             logits = torch.cat([self.network.logits(TRAIN, each) for each in batches])
-            solution.set_evals(torch.nn.functional.cross_entropy(logits.float().cpu(), targets))
+            solution.set_evals(cross_entropy(logits.float().cpu(), targets))
 
 
 @torch.no_grad()
@@ -75,6 +83,7 @@ def race(path: Path, tensors: str, name: str, sigma: float, seed: int, limit: fl
     began = time.perf_counter()
     if tensors == PROBE:
         problem.network.keep([problem.network.below(["train"])])
+        problem.features = problem.network.features(TRAIN).cpu()
     seconds = time.perf_counter() - began
     if tensors != "the same tensors":
         problem.network.keep([problem.network.below(["validation"])])

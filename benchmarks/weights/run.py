@@ -1,18 +1,20 @@
 """The searches for weights, each beside Adam or its usual recipes. Started again, they continue.
 
-    python benchmarks/weights/run.py DATA OUT sst2 trec agnews reach pretrained labels brief rouge merge hybrid
+    THP_MEM_ALLOC_ENABLE=1 python benchmarks/weights/run.py DATA OUT \\
+        sst2 trec agnews reach pretrained labels brief rouge merge hybrid
 
+That variable gives Adam the huge pages that actors have.
 DATA has a folder for each data set: sst2, agnews, trec, isear, gigaword and snli. The times count only on idle cores.
 OUT/figures.jsonl gets a line for each experiment and seed, and those that it has are not run again.
 """
 
 import argparse
 import json
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import chdir
 from functools import partial
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -33,6 +35,12 @@ Lines = Iterator[tuple[str, float, float]]
 def search(name: str, settings: dict[str, Any], recipe: str = "weights") -> evoray.Result:
     folder = Path(f"{name}-{settings['seed']}")
     return evoray.resume(folder) if folder.exists() else evoray.run(recipe, settings, out=folder)
+
+
+def start_of(name: str, seed: int) -> Path:
+    """The start of a search as a model, so that Adam begins with the same fitted head."""
+    out = Path(f"{name}-{seed}-start")
+    return out if out.exists() else evoray.export(f"{name}-{seed}", to=out, member="start")
 
 
 def adam(name: str, settings: dict[str, Any], rates: list[float]) -> tuple[float, float]:
@@ -66,23 +74,27 @@ def reach(data: Path, seed: int) -> Lines:
     import rivals
 
     settings = {"data.path": data / "sst2", "strategy": "es", "seed": seed}
-    for generations in (0, 1):
-        result = search(f"reach-{generations}", settings | {"generations": generations})
-        yield f"es, a whole run with generations={generations}", result.best.test["accuracy"], result.usage.seconds
+    yield "es, a whole run with no generation", 0, search("reach-0", settings | {"generations": 0}).usage.seconds
+    runs = (search(f"reach-{count}", settings | {"generations": count}) for count in range(1, 10))
+    result = next(each for each in runs if each.front[0].validation["accuracy"] >= rivals.GOAL)
+    yield "es, a whole run, on validation", result.front[0].validation["accuracy"], result.usage.seconds
+    yield "es, a whole run", result.front[0].test["accuracy"], result.usage.seconds
     for tensors in rivals.TENSORS:
         if not (path := Path(f"rival {tensors}.json")).exists():
             choices = product(rivals.SEARCHERS, (0.003, 0.03) if "same" in tensors else (0.03, 0.3))
             trials = [(rivals.race(data / "sst2", tensors, *each, 100, TRIAL_SECONDS), each) for each in choices]
             path.write_text(json.dumps(sorted(trials, key=lambda e: (-min(e[0][0], rivals.GOAL), e[0][2]))))
         name, sigma = json.loads(path.read_text())[0][1]
-        _, test, seconds = rivals.race(data / "sst2", tensors, name, sigma, seed, RACE_SECONDS)
+        validation, test, seconds = rivals.race(data / "sst2", tensors, name, sigma, seed, RACE_SECONDS)
+        yield f"EvoTorch, {tensors}, {name} with sigma {sigma}, on validation", validation, seconds
         yield f"EvoTorch, {tensors}, {name} with sigma {sigma}", test, seconds
 
 
 def pretrained(data: Path, seed: int) -> Lines:
     settings = {"data.path": data / "sst2", "model.name": MINILM, "seed": seed}
     yield from scores("MiniLM", search("pretrained", settings | {"strategy": "es", "generations": 10}))
-    same = settings | {"evolve": ["*.word_embeddings", "*[0-9].output.dense.weight", "head"]}
+    same = settings | {"model.name": start_of("pretrained", seed)}
+    same |= {"evolve": ["*.word_embeddings", "*[0-9].output.dense.weight", "head"]}
     yield "MiniLM, Adam on the same tensors", *adam("minilm", same, [1e-4, 3e-4])
 
 
@@ -126,7 +138,9 @@ def hybrid(data: Path, seed: int) -> Lines:
     settings = {"data.path": data / "sst2", "model.name": MINILM, "evolve": "all", "seed": seed}
     size = {"population": 4, "generations": 6, "adam_steps": 25, "fitness_rows": 512}
     yield from scores("hybrid", search("hybrid", settings | size))
-    yield "hybrid, the best of a sweep", *adam("sweep", settings | {"training.steps": 150}, [2.5e-5, 5e-5, 1e-4, 2e-4])
+    same = settings | {"model.name": start_of("hybrid", seed), "training.steps": 150}
+    accuracy, seconds = adam("sweep", same, rates := [2.5e-5, 5e-5, 1e-4, 2e-4])
+    yield "hybrid, the best of a sweep", accuracy, len(rates) * seconds
 
 
 EXPERIMENTS = {name: partial(scratch, name) for name in ("sst2", "trec", "agnews")}
@@ -154,8 +168,8 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     arguments, figures = parser.parse_args(), defaultdict(list)
     data = arguments.data.resolve()
-    # Adam gets the huge pages that it has under `evoray train`.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if "reach" in arguments.experiments and not find_spec("evotorch"):
+        parser.error("reach needs `pip install evotorch==0.6.1`.")
     arguments.out.mkdir(parents=True, exist_ok=True)
     with chdir(arguments.out):
         for seed, experiment in product(arguments.seeds, arguments.experiments):

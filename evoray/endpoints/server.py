@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 from evoray.errors import InputError, RunError
-from evoray.spec.language_model import Model
+from evoray.spec.language_model import NO_THINKING, Model
 
 HOST = "127.0.0.1"
 KEY = "EVORAY_SERVER_KEY"
@@ -49,7 +49,7 @@ class Served:
 
     def endpoint(self, model: Model) -> Model:
         os.environ[variable := f"{KEY}_{self.port}"] = self.key
-        body = (SAMPLING if model.serve == "transformers" else {}) | model.whole_body
+        body = (SAMPLING if model.serve == "transformers" else {}) | model.extra_body
         url = f"http://{HOST}:{self.port}/v1"
         return model.model_copy(update={"base_url": url, "api_key_env": variable, "extra_body": body})
 
@@ -79,7 +79,7 @@ def command(model: Model, program: str, port: int, gpu_bytes: float | None) -> l
     if model.serve == "vllm":
         words += ["--max-model-len", model.server.context, "--max-num-seqs", model.concurrency]
         # Else the model's own defaults would apply to whatever a request leaves out.
-        words += ["--generation-config", "vllm"]
+        words += ["--generation-config", "vllm", *NO_THINKING]
         if gpu_bytes:
             words += ["--gpu-memory-utilization", f"{model.server.memory * 2**30 / gpu_bytes:.3f}"]
     return list(map(str, [*words, *model.server.arguments, "--host", HOST, "--port", port]))

@@ -36,16 +36,24 @@ def larger_operator(
 
     There is none if no larger one fits, or can be found.
     """
-    if not ((operator := spec.roles().get("operator")) and operator.embedded and hasattr(spec, "operator")):
+    if not _embeds_its_operator(spec):
         return {}
     given = (given_values(source, each).get("operator") or {} for each in trials)
     if any(each.keys() & {"name", "base_url", "serve"} for each in given) or not (node := _node(spec.ray, is_plan)):
         return {}
-    for chosen in ({"operator.name": name} for name in LARGER_OPERATORS):
+    if not all(_embeds_its_operator(read_spec(source, each)) for each in trials):
+        return {}
+    from evoray.models import hub
+
+    for chosen in ({"operator.name": name} for name in LARGER_OPERATORS if hub.may_be_had(name)):
         with suppress(InputError):
             if all(_fits(read_spec(source, {**each, **chosen}), node, runs) for each in trials):
                 return chosen
     return {}
+
+
+def _embeds_its_operator(spec: Any) -> bool:
+    return "operator" in type(spec).model_fields and "operator" in spec.roles() and spec.operator.embedded
 
 
 def _fits(spec: Any, node: Node, runs: int) -> bool:
@@ -58,6 +66,6 @@ def _node(settings: Ray, is_plan: bool) -> Node | None:
     """A cluster's GPUs cannot be seen yet, so `ray.gpu_memory` has to tell their size."""
     is_cluster = (settings.address or os.environ.get("RAY_ADDRESS", "local")) != "local"
     free = gpu.free_memory() if gpu.is_installed() and not is_cluster else ()
-    if not free and settings.gpu_memory and (is_plan or settings.gpus):
+    if not free and settings.gpu_memory and (is_plan or (is_cluster and settings.gpus)):
         free = (settings.gpu_memory * GIB,) * max(1, settings.gpus)
     return machine_with([USABLE * each for each in free]) if free else None

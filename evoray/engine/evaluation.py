@@ -40,7 +40,8 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
     settings = {key: value for key, value in overrides.items() if key not in given}
     if on_another := saved.on_another_model(dict(flat(settings))):
         spec, facts = recorded_spec(on_another), {}
-        own = (key for key in changes(saved, spec) if not is_among(key, ("model", "models", "scoring", "calibrate")))
+        of_a_model = ("model", "models", "scoring", "calibrate", "constrain")
+        own = (key for key in changes(saved, spec) if not is_among(key, of_a_model))
         check_comparable(saved, changed_spec(saved, {key: changes(saved, spec)[key] for key in own}), scored=True)
     else:
         check_comparable(saved, spec := changed_spec(saved, settings), scored=True)

@@ -93,6 +93,14 @@ def fetch(name: str, setting: str, masked: bool = False) -> None:
     download(name, setting)
 
 
+def may_be_had(name: str) -> bool:
+    """Offline, only a model whose weights are in the cache. A dry run has left its configuration there, and no more."""
+    if Path(name).is_dir() or not huggingface_hub.is_offline_mode():
+        return True
+    files = ("model.safetensors", "model.safetensors.index.json")
+    return any(isinstance(huggingface_hub.try_to_load_from_cache(name, each), str) for each in files)
+
+
 def download(name: str, setting: str) -> None:
     if not Path(name).is_dir() and not huggingface_hub.is_offline_mode():
         with explained(name, setting):

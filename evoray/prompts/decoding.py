@@ -12,9 +12,9 @@ from evoray.endpoints.limits import record_limit, recorded_limit
 from evoray.endpoints.meter import cost
 from evoray.prompts.genome import prompt_of
 from evoray.prompts.instruction import filling_rules, solved
-from evoray.prompts.task import WORKING_TOKENS, answer_tokens, choices_for
+from evoray.prompts.task import WORKING_TOKENS, answer_tokens
 from evoray.search.budget import Spend
-from evoray.spec.language_model import Model
+from evoray.spec.language_model import NO_THINKING, Model
 from evoray.spec.text import TaskSpec, TextSpec
 
 OPERATOR_TOKENS, JUDGE_TOKENS, CHAT_TOKENS = 250, 70, 8
@@ -60,7 +60,7 @@ def task_decoding(spec: TaskSpec, data: Dataset, gateway: Gateway, role: str = "
     limit = gateway.record.fact(limit_fact(role)) or answer_tokens(spec, data)
     asked = decoding(spec.model, gateway, limit, role, temperature=0.0, seed=spec.seed)
     if spec.scoring == "labels":
-        asked["request"] = LOGPROBS | one_of(choices_for(spec, data.labels)) | asked["request"]
+        asked["request"] = LOGPROBS | one_of(spec.choices(data.labels)) | asked["request"]
     return asked | rules
 
 
@@ -72,7 +72,8 @@ def decoding(model: Model, gateway: Gateway, limit: int, role: str = "model", **
         body = {"model": model.name} | ({} if model.limit_in_body else {limit_name(unsent): limit})
         sent = {name: value for name, value in sampling.items() if name not in unsent}
         key = {"api_key_env": model.key_variable} if model.key_variable else {}
-        return {"base_url": model.base_url, **key, "request": body | sent | model.whole_body}
+        served = {"vllm_arguments": [*NO_THINKING, *model.server.arguments]} if model.serve == "vllm" else {}
+        return {"base_url": model.base_url, **key, **served, "request": body | sent | model.extra_body}
     sampled = {"do_sample": True, "temperature": sampling["temperature"], "min_p": MIN_P, "top_k": 0, "top_p": 1.0}
     return {"model": model.name, "generate": greedy(limit) | (sampled if sampling["temperature"] else {})}
 

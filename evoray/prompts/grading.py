@@ -18,7 +18,7 @@ from evoray.prompts.judge import rate
 from evoray.prompts.matching import Matcher
 from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, json_metrics, text_metrics
 from evoray.prompts.outcomes import Outcome
-from evoray.prompts.task import answer_tokens, choices_for, match_of
+from evoray.prompts.task import answer_tokens, match_of
 from evoray.search.budget import Spend
 from evoray.spec.functions import tried
 from evoray.spec.text import TaskSpec
@@ -43,7 +43,7 @@ def requests_for(
 ) -> list[Request]:
     """`words` are those that label scoring scores."""
     limit, matcher = spec.model.max_tokens or answer_tokens(spec, data), Matcher(match_of(spec, data), data)
-    settings = {"seed": spec.seed, "logprobs": spec.scoring == "labels", "choices": choices_for(spec, words)}
+    settings = {"seed": spec.seed, "logprobs": spec.scoring == "labels", "choices": spec.choices(words)}
     return [
         Request.of(prompt.chat(row, data), limit, has_answer=partial(matcher.has_answer, row), **settings)
         for row in rows

@@ -1,9 +1,10 @@
 """Label scoring: a log-probability for each label, and the offsets that take a model's bias out of them."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, takewhile
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -51,8 +52,14 @@ def by_label(reply: Reply, words: Mapping[str, str]) -> Reply:
 
 def begin_alike(words: Sequence[str]) -> tuple[str, str] | None:
     """Two words that a first token may not tell apart, if there are any."""
-    starts = [(word, word.casefold()[:SHARED_START]) for word in words]
-    return next(((a, b) for (a, x), (b, y) in combinations(starts, 2) if x.startswith(y) or y.startswith(x)), None)
+    return next((pair for pair in combinations(words, 2) if _begin_alike(*map(str.casefold, pair))), None)
+
+
+def _begin_alike(first: str, second: str) -> bool:
+    """Only Latin letters are likely to share a token with the next one. In P1 and P2, the P stands alone."""
+    shared = len(list(takewhile(bool, map(str.__eq__, first, second))))
+    forks = (re.fullmatch(rf"[a-z]{{{shared + 1}}}", word[: shared + 1]) for word in (first, second))
+    return shared >= SHARED_START or bool(shared and not all(forks))
 
 
 def calibration_rows(data: Dataset) -> list[int]:

@@ -1,7 +1,7 @@
 """What the searches for an instruction infer from the spec and the rows, and which rows serve which purpose."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -54,11 +54,6 @@ def answer_tokens(spec: TaskSpec, data: Dataset) -> int:
     """The limit that a reply begins with: room for about twice the longest known answer."""
     longest = max(len(row[data.target]) for row in data.splits["train"])
     return WORKING_TOKENS if spec.match == "number" else 16 + longest // 2
-
-
-def choices_for(spec: TaskSpec, words: Iterable[str]) -> tuple[str, ...]:
-    """The replies that label scoring holds a model to, which only a served vLLM is known to be able to do."""
-    return tuple(words) if spec.scoring == "labels" and spec.model.serve == "vllm" else ()
 
 
 def with_single_braces(text: str, data: Dataset) -> str:

@@ -15,7 +15,7 @@ model:
 finetune: every                      # a fine-tuned copy for each instruction; finalists and none cost far less
 training: {epochs: 3, learning_rate: 5.0e-5, batch_size: 16, weight_decay: 0.01}
 
-operator:                            # by default the task's endpoint, or else a small embedded model
+operator:                            # by default the task's endpoint, or else an embedded model
   # name: gpt-4.1-mini
   # base_url: https://api.openai.com/v1
   temperature: 1.0

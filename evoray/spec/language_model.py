@@ -14,6 +14,8 @@ ROLES = ("model", "operator", "judge")
 OPENAI_KEY = "OPENAI_API_KEY"
 LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 """The older and the newer name of a reply's limit."""
+NO_THINKING = ("--default-chat-template-kwargs", '{"enable_thinking": false}')
+"""For vLLM, since a thought would use up a short reply. In a request, Mistral's tokenizers would refuse this."""
 SHAPES_AN_ANSWER = re.compile(
     r"response_\w+|\w*(?:schema|grammar|format)|structured_\w+|guided_\w+|tools?(?:_\w+)?|functions?(?:_call)?"
     r"|parallel_tool_calls|stop(?:_\w+)?|(?:max|min)_\w*tokens|\w*logit_bias|allowed_token_ids|bad_words|prediction"
@@ -90,11 +92,6 @@ class Model(Section):
     """The endpoint's limit on requests, which evoray keeps within."""
     tokens_per_minute: PositiveInt | None = None
     """The endpoint's limit on tokens, which evoray keeps within."""
-
-    @property
-    def whole_body(self) -> dict[str, Any]:
-        """`extra_body`, with thinking off for vLLM. A thought would use up a short reply, or stand for a label."""
-        return ({"chat_template_kwargs": {"enable_thinking": False}} if self.serve == "vllm" else {}) | self.extra_body
 
     @property
     def embedded(self) -> bool:

@@ -1,6 +1,6 @@
 """What the specs of all searches for prompts have: models, prices and a budget."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
@@ -78,7 +78,7 @@ class TextSpec(Spec):
     @model_validator(mode="before")
     @classmethod
     def _default_roles(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """An unnamed operator is the task's endpoint or a small embedded model. An unnamed judge is the operator."""
+        """An unnamed operator is the task's endpoint or an embedded model. An unnamed judge is the operator."""
         model, operator, judge = values.get("model"), values.get("operator", {}), values.get("judge", {})
         if _is_unnamed(operator):
             own = model if isinstance(model, dict) else {}
@@ -107,7 +107,7 @@ class TaskSpec(TextSpec):
 
     data: Data
     scoring: Literal["labels", "generate"] | None = None
-    """Take the likeliest label, or let the model write. By default `labels`, where it is embedded or a served vLLM."""
+    """Take the likeliest label, or let the model write. The default is `labels` where an embedded model classifies."""
     match: Literal["label", "number", "exact", "set", "json"] | None = None
     """When an answer counts as right. By default it is inferred from the true answers."""
     tolerance: NonNegativeFloat = 0.0
@@ -116,6 +116,10 @@ class TaskSpec(TextSpec):
     def is_embedded(self) -> bool:
         """Whether all models that answer the rows are embedded."""
         return all(model.embedded for model in self.task_models().values())
+
+    def choices(self, words: Iterable[str]) -> tuple[str, ...]:
+        """The replies that an endpoint is held to where it scores these words, or none if it may write any."""
+        return ()
 
     def is_priced(self) -> bool:
         """Whether `cost` is in dollars, and not in tokens."""

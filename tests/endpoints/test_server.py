@@ -31,6 +31,7 @@ def test_vllm_gets_its_share_of_the_whole_gpu_and_listens_on_loopback_whatever_e
     model = Model(name="llama", serve="vllm", server={"memory": 12, "arguments": ["--enforce-eager"]})
     assert " ".join(command(model, "vllm", 8123, 24 * 2**30)) == (
         "vllm serve llama --max-model-len 4096 --max-num-seqs 16 --generation-config vllm "
+        '--default-chat-template-kwargs {"enable_thinking": false} '
         "--gpu-memory-utilization 0.500 --enforce-eager --host 127.0.0.1 --port 8123"
     )
 
@@ -95,15 +96,3 @@ def test_a_crash_is_reported_with_its_cause_far_up_in_the_log_and_without_an_ear
     (tmp_path / "log").write_text(earlier + "\n".join([*lines, "RuntimeError: Engine core initialization failed."]))
     message = str(Served("llama", 1, "secret", 1, tmp_path / "log", len(earlier)).failure("has ended"))
     assert message.splitlines()[1] == "OutOfMemoryError: CUDA out of memory with ***" and "long ago" not in message
-
-
-def test_a_model_that_vllm_serves_does_not_think_unless_it_is_asked_to(tmp_path, monkeypatch):
-    def settings(**own):
-        model = Served("qwen", 1, "key", 1, tmp_path).endpoint(Model(name="qwen", serve="vllm", **own))
-        return model.extra_body["chat_template_kwargs"]
-
-    monkeypatch.setenv("EVORAY_SERVER_KEY_1", "")
-    thinking = {"enable_thinking": True}
-    assert (
-        settings() == {"enable_thinking": False} and settings(extra_body={"chat_template_kwargs": thinking}) == thinking
-    )

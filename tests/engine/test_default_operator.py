@@ -6,6 +6,7 @@ import transformers
 from evoray.engine import default_operator
 from evoray.engine.default_operator import larger_operator, read_for_the_gpu
 from evoray.engine.specs import read_spec
+from evoray.models import hub
 from evoray.runtime import gpu
 from evoray.runtime.placement import GIB
 from evoray.spec.text import DEFAULT_OPERATOR
@@ -55,7 +56,8 @@ def test_an_assumed_gpu_counts_for_a_plan_and_for_a_cluster_but_not_for_a_run_on
     assumed = BF16 | {"ray.gpu_memory": 24}
     assert read_for_the_gpu("demo", assumed).operator.name == DEFAULT_OPERATOR
     assert read_for_the_gpu("demo", assumed, is_plan=True).operator.name == models["large"]
-    assert read_for_the_gpu("demo", assumed | {"ray.gpus": 2}).operator.name == models["large"]
+    assert read_for_the_gpu("demo", assumed | {"ray.gpus": 2}).operator.name == DEFAULT_OPERATOR
+    assert read_for_the_gpu("demo", assumed | {"ray.gpus": 2, "ray.address": "head:1"}).operator.name == models["large"]
     with_gpu(24)
     assert read_for_the_gpu("demo", BF16 | {"ray.address": "head:6379"}).operator.name == DEFAULT_OPERATOR
 
@@ -66,6 +68,13 @@ def test_all_trials_of_a_sweep_get_the_operator_that_suits_each_of_them_side_by_
     assert larger_operator("demo", [BF16, larger], spec) == {"operator.name": models["middle"]}
     assert larger_operator("demo", [BF16, BF16], spec, runs=2) == {"operator.name": models["middle"]}
     assert not larger_operator("demo", [BF16, BF16 | {"operator.name": models["middle"]}], spec)
+    assert not larger_operator("demo", [BF16, BF16 | {"model.serve": "vllm"}], spec)
+
+
+def test_offline_only_a_model_whose_weights_are_here_may_be_had(monkeypatch):
+    hub.download("google/flan-t5-small", "model.name")
+    monkeypatch.setattr(hub.huggingface_hub, "is_offline_mode", lambda: True)
+    assert hub.may_be_had("google/flan-t5-small") and not hub.may_be_had("nobody/nothing")
 
 
 def test_another_process_reads_the_free_memory_that_torch_sees():

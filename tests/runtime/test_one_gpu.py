@@ -92,6 +92,16 @@ def test_vllm_writes_freely_where_label_scoring_is_not_wanted_or_cannot_work(giv
     assert resolve(spec, Progress(quiet=True))[0].scoring == "generate"
 
 
+def test_only_another_vllm_is_held_to_the_labels_of_a_served_run():
+    spec, _ = resolve(read_spec("demo", {"model": {"name": "mock", "serve": "vllm"}}), Progress(quiet=True))
+    served = spec.on_another_model({"model.name": "other"})
+    elsewhere = spec.on_another_model({"model.name": "other", "model.base_url": "http://127.0.0.1:1/v1"})
+    assert [(each["scoring"], each["constrain"]) for each in (served, elsewhere)] == [
+        ("labels", True),
+        ("generate", False),
+    ]
+
+
 def free_then(commit, free):
     return lambda *arguments: (free.append(ray.available_resources()["GPU"]), commit(*arguments))
 

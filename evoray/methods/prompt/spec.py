@@ -1,7 +1,7 @@
 """The spec of the `prompt` recipe."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import NonNegativeInt, model_validator
@@ -30,7 +30,7 @@ class PromptSpec(TaskSpec):
     UNTIL_SCORED = (
         *TaskSpec.UNTIL_SCORED,
         *("messages", "parts", "frozen", "keep", "model.price", "judge.max_tokens", "judge.extra_body"),
-        "calibrate",
+        *("calibrate", "constrain"),
     )
     DECIDING = (*TaskSpec.DECIDING, "constraints")
     REPLACED_WHOLE = ("rubrics",)
@@ -73,6 +73,8 @@ class PromptSpec(TaskSpec):
     """Try children on a few rows, and score only the most promising in full. With `false`, all get every row."""
     calibrate: bool | None = None
     """Fit an offset for each label on train rows. It is on by default where an embedded model scores labels."""
+    constrain: bool | None = None
+    """Score labels at vLLM, and hold its replies to them. It is on by default where evoray serves the model."""
 
     @property
     def last_generation(self) -> float:
@@ -82,6 +84,9 @@ class PromptSpec(TaskSpec):
         """Whether replies have all labels' log-probabilities. Many labels make that slow for an embedded model."""
         is_few = len(data.labels) <= MANY_LABELS
         return self.scoring == "labels" and self.match == "label" and (is_few or bool(self.calibrate))
+
+    def choices(self, words: Iterable[str]) -> tuple[str, ...]:
+        return tuple(words) if self.constrain else ()
 
     def limits(self) -> dict[str, tuple[float, float]]:
         return {
@@ -143,8 +148,12 @@ class PromptSpec(TaskSpec):
         """An endpoint scores labels only if the run's own did, or if that is asked for."""
         if given.get("calibrate") and not self.calibrate:
             raise InputError("calibrate: this run's prompts are not calibrated. Begin a new run with start_from.")
-        if (values := super().on_another_model(given)) and values["scoring"] == "generate":
-            scoring = given.get("scoring", "generate" if self.is_embedded() else self.scoring)
+        if values := super().on_another_model(given):
+            stays_held = self.constrain and values["model"].get("serve") == "vllm" and "scoring" not in given
+            values["constrain"] = given.get("constrain", bool(stays_held))
+        if values and values["scoring"] == "generate":
+            usual = "generate" if self.is_embedded() or self.constrain else self.scoring
+            scoring = given.get("scoring", "labels" if values["constrain"] else usual)
             return values | (
                 {"scoring": "labels"} if given.get("calibrate") or scoring == "labels" else {"calibrate": False}
             )
@@ -205,8 +214,11 @@ class PromptSpec(TaskSpec):
         check_distinct(self, "objectives", "frozen")
         if self.generations is None and not self.budget.given():
             raise ValueError("generations: expected a number, since no budget ends the search")
-        if self.calibrate and (self.pipeline or self.scoring == "generate" or self.match not in (None, "label")):
-            raise ValueError("calibrate=true needs scoring=labels and match=label, and no pipeline")
+        for key in ("calibrate", "constrain"):
+            if getattr(self, key) and (
+                self.pipeline or self.scoring == "generate" or self.match not in (None, "label")
+            ):
+                raise ValueError(f"{key}=true needs scoring=labels and match=label, and no pipeline")
         for name, (low, high) in self.limits().items():
             if low > high:
                 raise ValueError(f"constraints.{name}: min is above max")

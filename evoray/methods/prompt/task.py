@@ -65,12 +65,13 @@ def _for_a_pipeline(spec: PromptSpec, data: Dataset) -> PromptSpec:
 
 
 def _for_a_model(spec: PromptSpec, data: Dataset) -> PromptSpec:
-    by_labels = spec.calibrate or (not spec.scoring and _suits_vllm(spec, data))
+    constrain = _suits_vllm(spec, data) if spec.constrain is None else spec.constrain
+    by_labels = spec.calibrate or constrain
     resolved = task.resolve_task(spec.model_copy(update={"scoring": "labels"}) if by_labels else spec, data)
     if resolved.scoring == "labels" and not spec.is_embedded() and (alike := begin_alike(data.labels)):
         raise InputError(
             f"The labels {listed(alike)} begin alike, and an endpoint's logprobs tell only a reply's first token. "
-            "Give them other words with data.labels, or leave out calibrate and scoring."
+            "Give them other words with data.labels, or leave out calibrate, constrain and scoring."
         )
     is_usual = resolved.scoring == "labels" and resolved.match == "label" and spec.is_embedded()
     calibrate = is_usual if spec.calibrate is None else spec.calibrate
@@ -79,7 +80,7 @@ def _for_a_model(spec: PromptSpec, data: Dataset) -> PromptSpec:
     objectives = spec.objectives or [*(spec.rubrics or ["rougeL" if prose else "accuracy"]), "cost"]
     frozen = [task.with_single_braces(text, data) for text in spec.frozen]
     inferred: dict[str, object] = {"objectives": objectives, "frozen": frozen, "messages": _with_the_row(spec, data)}
-    inferred |= {"calibrate": calibrate}
+    inferred |= {"calibrate": calibrate, "constrain": constrain}
     resolved = resolved.model_copy(update=inferred)
     if "messages" in (start := resolved.starts()[0]):
         _check_row(start["messages"], data)
@@ -95,7 +96,8 @@ def _for_a_model(spec: PromptSpec, data: Dataset) -> PromptSpec:
 def _suits_vllm(spec: PromptSpec, data: Dataset) -> bool:
     """Whether a served vLLM can score these labels. An `extra_body` may let the model think, or shape its answer."""
     are_served = all(each.serve == "vllm" and not each.extra_body for each in spec.task_models().values())
-    return are_served and bool(data.labels) and spec.match in (None, "label") and not begin_alike(data.labels)
+    is_wanted = spec.scoring != "generate" and spec.match in (None, "label")
+    return are_served and is_wanted and bool(data.labels) and not begin_alike(data.labels)
 
 
 def _with_the_row(spec: PromptSpec, data: Dataset) -> list[Message]:

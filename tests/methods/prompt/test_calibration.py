@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 import evoray
 from evoray.endpoints.chat import Reply
 from evoray.methods.prompt.prediction import Anchor
-from evoray.prompts.likelihoods import by_label, calibration_rows, offsets
+from evoray.prompts.likelihoods import begin_alike, by_label, calibration_rows, offsets
 from evoray.prompts.outcomes import Outcome
 from evoray.prompts.task import with_confirmation
 from tests.methods.prompt.support import TRUTH, asked_ticket, billed, chance, spec_of, world
@@ -154,3 +154,12 @@ def test_an_endpoint_without_logprobs_ends_the_run_at_its_first_rows(run, endpoi
 def test_what_cannot_be_calibrated_is_refused_before_any_call(cli, endpoint, tmp_path, setting, message):
     ran = cli("run", "prompt", *arguments(spec_of(endpoint, calibrate=True)), setting, "--out", tmp_path / "run")
     assert (ran.exit_code, endpoint.calls) == (2, []) and message in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "are_alike"),
+    [("P1 p2", True), ("10 11", True), ("A+ A-", True), ("no not", True), ("\u6b63\u9762 \u6b63\u5e38", True)]
+    + [(words, False) for words in ("sports sci/tech", "negative neutral", "1 2", "A B")],
+)
+def test_words_begin_alike_where_their_shared_start_may_be_a_token(words, are_alike):
+    assert bool(begin_alike(words.split())) == are_alike
