@@ -17,6 +17,7 @@ from evoray import recipes
 from evoray.errors import InputError, RunError
 from evoray.formatting import counted
 from evoray.report.terminal import printable
+from evoray.runtime.collector import own_this_process
 from evoray.spec.fields import local_path
 from evoray.spec.reading import parse_overrides
 
@@ -224,4 +225,5 @@ def main() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # A thread that outlives an interrupted run must not start a Ray with Ray's own network defaults.
     os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+    own_this_process()
     app(prog_name="evoray")

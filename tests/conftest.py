@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -8,6 +9,8 @@ from tests.support import CHAT, KEY, T5, served
 
 # A shell's background job ignores Ctrl-C, and the runs that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Ray lowers the priority of its actors, which would then starve beside another process of tests.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 
 
 @pytest.fixture(autouse=True)

@@ -68,7 +68,7 @@ def test_the_submitted_script_keeps_runs_in_the_home_folder_and_unwraps_keys():
     assert passed == {"RAY_ADDRESS": "auto", "MY_KEY": "k", "LC_MY_KEY": "k", "LC_ALL": "C"}
 
 
-@pytest.mark.parametrize(("name", "actors", "served"), [("ega", 20, 0), ("instoptima", 3, 8.5), ("mopo", 4, 12)])
+@pytest.mark.parametrize(("name", "actors", "served"), [("ega", 4, 0), ("instoptima", 3, 8.5), ("mopo", 4, 12)])
 def test_a_3090_spec_has_a_memory_plan_that_fits(cli, monkeypatch, name, actors, served):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=60 * 2**30))
     monkeypatch.setattr("torch.version.cuda", None)

@@ -22,6 +22,9 @@ class OneActor:
     async def call(self, method: Callable, *arguments: object) -> object:
         return method(self.hosted, *arguments)
 
+    async def call_of_size(self, size: float, method: Callable, *arguments: object) -> object:
+        return await self.call(method, *arguments)
+
 
 @contextmanager
 def with_models(models: dict, context: Context, host_of: Callable, *unused: object) -> Iterator[Services]:

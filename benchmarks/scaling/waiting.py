@@ -15,14 +15,21 @@ from typing import ClassVar
 from numpy.random import Generator, default_rng
 
 import evoray
+from evoray.endpoints.chat import Reply
+from evoray.prompts.parts import Replies, in_parts
 from evoray.report.progress import Progress
+from evoray.runtime.actors import pool
 from evoray.runtime.cluster import connected
+from evoray.runtime.placement import Share
 from evoray.search.interfaces import Birth, Genome, Score
 from evoray.search.loop import Search
+from evoray.spec.common import Ray
 from evoray.storage.journal import Journal
 
 SECONDS, GENERATIONS, UNEVEN = 1.0, 3, 0.5
 """`UNEVEN` is the deviation of the logarithm: one evaluation in 20 then takes twice the mean or more."""
+ROWS, ROW, PROMPT, SURPRISE = 256, 120, 500, 0.1
+"""The rows of a candidate, the characters of a row and of a mean prompt, and the deviation of a part from its size."""
 
 
 class Even:
@@ -57,6 +64,46 @@ def efficiency(problem: type[Even], actors: int, each: int) -> float:
     return busy / actors / (max(each["ended"] for each in later[-1]) - max(each["ended"] for each in founders))
 
 
+class Reader:
+    """A model that takes time for each character. The size of a part foretells that time only roughly."""
+
+    def answer(self, seconds: float, rows: list[dict]) -> tuple[list[Reply], float]:
+        began = time.time()
+        time.sleep(seconds * default_rng().lognormal(-(SURPRISE**2) / 2, SURPRISE))
+        return [Reply()] * len(rows), time.time() - began
+
+
+def efficiency_in_parts(actors: int) -> float:
+    """A child for each actor, as uneven as `Uneven`. Its rows are shared out as those of an instruction are."""
+    rows, busy = [{"text": "x" * ROW} for _ in range(ROWS)], []
+
+    async def make(rng: Generator) -> Genome:
+        prompt = PROMPT * rng.lognormal(-(UNEVEN**2) / 2, UNEVEN)
+        return {"text": "x" * max(0, round(prompt) - ROW), "draw": int(draw(rng))}
+
+    class Instructions:
+        async def score(self, genome: Genome) -> Score:
+            await in_parts(self.part, rows, ["text"], genome["text"])
+            return Score({"value": 0})
+
+        async def part(self, size: int, some: list[dict]) -> Replies:
+            replies, seconds = await readers.call_of_size(size, Reader.answer, SECONDS * size / PROMPT / ROWS, some)
+            busy.append(seconds)
+            return replies, 0
+
+    async def generations() -> float:
+        search, births = Search(Instructions(), None, 0, Progress(quiet=True)), [Birth("", (), make)] * actors
+        await search.breed(births, 0, set())
+        began, busy[:] = time.time(), []
+        for number in range(1, GENERATIONS + 1):
+            await search.breed(births, number, set())
+        return sum(busy) / actors / (time.time() - began)
+
+    with pool(Reader, actors, Share(1, cpus=0.01), Ray(), print) as readers:
+        readers.wait_until_ready()
+        return asyncio.run(generations())
+
+
 async def generation_seconds(overlap: bool, children: int = 32, at_once: int = 4) -> float:
     """An operator call and an evaluation each wait a quarter of `SECONDS`, and so many of each go at once."""
     calls, actors = asyncio.Semaphore(at_once), asyncio.Semaphore(at_once)
@@ -81,10 +128,11 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=SECONDS, help="that an evaluation waits on average")
     arguments = parser.parse_args()
     SECONDS = arguments.seconds
-    print("| Actors | Even, 1 child an actor | Uneven, 1 child an actor | Uneven, 4 children an actor |")
+    print("| Actors | Even | Uneven | Uneven, 4 children an actor | Uneven, in parts |")
     with connected(None):
         for count in arguments.actors:
-            shares = (efficiency(problem, count, each) for problem, each in ((Even, 1), (Uneven, 1), (Uneven, 4)))
+            shares = [efficiency(problem, count, each) for problem, each in ((Even, 1), (Uneven, 1), (Uneven, 4))]
+            shares.append(efficiency_in_parts(count))
             print(f"| {count} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
     together, in_turn = (asyncio.run(generation_seconds(overlap)) for overlap in (True, False))
     print(f"Operator calls and evaluations take {together:.2f} s overlapped, and {in_turn:.2f} s in turn.")

@@ -9,7 +9,7 @@ from plain import Generator
 from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
 
 from evoray.methods.instoptima.problem import InstOptimaProblem
-from evoray.methods.instoptima.scorer import Scorer, fetch_models
+from evoray.methods.instoptima.scorer import Scorer, answer_by_actors, fetch_models
 from evoray.prompts.instruction import Instruction
 from evoray.spec.common import ONLY_SET
 
@@ -56,7 +56,7 @@ class Instructions(Workload):
 
     def ours(self, host: Host) -> Work:
         actors = host.pool(partial(Scorer, self.spec, self.data))
-        answer, perplexity = (partial(actors.call, method) for method in (Scorer.answer, Scorer.perplexity))
+        answer, perplexity = partial(answer_by_actors, actors, self.data), partial(actors.call, Scorer.perplexity)
         problem = InstOptimaProblem(self.spec, self.data, answer, perplexity, lambda key, compute: compute())
 
         async def evaluate(instructions: list[Instruction]) -> Outcome:

@@ -55,6 +55,9 @@ class InProcess:
     async def call(self, method: Callable[..., Any], *arguments: object) -> Any:
         return method(self.actors[0], *arguments)
 
+    async def call_of_size(self, size: float, method: Callable[..., Any], *arguments: object) -> Any:
+        return await self.call(method, *arguments)
+
     async def produce(self, count: int, method: Callable[..., Any], *arguments: object) -> tuple[Any, list[Any]]:
         first, *rest = await self.call(method, *arguments)
         return first, rest

@@ -1,4 +1,4 @@
-# EGA with the paper's settings on one 24 GB GPU, with an actor for each individual. It needs data.path.
+# EGA with the paper's settings on one 24 GB GPU. It needs data.path.
 method: ega
 population: 20
 generations: 100

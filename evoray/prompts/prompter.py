@@ -15,14 +15,13 @@ from evoray.models.embedded import EmbeddedModel
 from evoray.models.tokens import Codec, Prompt, Tokens, share_prefix
 from evoray.prompts.genome import ChatPrompt, chat_prompt_of
 from evoray.prompts.matching import Matcher
+from evoray.prompts.parts import Replies
 from evoray.prompts.task import answer_tokens, match_of
 from evoray.spec.text import TaskSpec
 
 LEAST_INPUT = 32
 """An instruction has to leave this many tokens for the row."""
 OVERFLOW = Reply(failure="the model overflowed")
-Replies = tuple[list[Reply], int]
-"""A reply for each row, and how many of the rows were shortened to fit."""
 
 
 class Prompter:

@@ -4,7 +4,9 @@ import asyncio
 import math
 import os
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from operator import methodcaller
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -15,9 +17,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, Place
 
 from evoray.errors import InputError, Lost, RunError
 from evoray.formatting import Say, counted
+from evoray.runtime.dispatch import Dispatcher, Liking
 from evoray.runtime.individual import ActorLoadError, Individual
 from evoray.runtime.placement import Share
-from evoray.runtime.store import Stored
+from evoray.runtime.store import Stored, homes_of
 from evoray.search.interfaces import Crashed
 from evoray.spec.common import Ray
 
@@ -36,7 +39,7 @@ Newcomers = Callable[[int], Sequence[Share]]
 
 
 class Pool:
-    """Actors that each host `build()`. A call goes to the one that has been idle longest."""
+    """Actors that each host `build()`. A call goes to an idle one, if it can where its stored values are."""
 
     def __init__(
         self,
@@ -52,16 +55,14 @@ class Pool:
         self._steps: list[ray.ObjectRef] = [ray.put(build)]
         self.actors: list[Any] = [self._start(place) for place in range(count)]
         self._loading = [actor.load.remote(self._steps) for actor in self.actors]
-        self._idle: asyncio.Queue[int] = asyncio.Queue()
-        for place in range(count):
-            self._idle.put_nowait(place)
+        self._dispatcher, self._nodes = Dispatcher(count), dict[int, str]()
         self._working = self._failed_loads = 0
 
     def wait_until_ready(self) -> None:
         """Wait for all actors to load. One that dies meanwhile is replaced when its turn comes."""
-        for loading in self._loading:
+        for place, loading in enumerate(self._loading):
             try:
-                ray.get(loading, timeout=self.settings.patience)
+                self._nodes.setdefault(place, ray.get(loading, timeout=self.settings.patience))
             except GetTimeoutError:
                 raise self._unready() from None
             except RayTaskError as error:
@@ -85,8 +86,15 @@ class Pool:
         self._steps = [*self._steps, ray.put(methodcaller(method.__name__, *arguments, **keywords))]
 
     async def call(self, method: Hosted[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        name = method.__name__
-        return await self._until_done(lambda actor, _: actor.call.remote(self._steps, name, *arguments, **keywords))
+        return await self.call_of_size(0, method, *arguments, **keywords)
+
+    async def call_of_size(self, size: float, method: Hosted[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        """Of the calls that wait, the largest goes first. Any unit will do that grows with a call's time."""
+
+        def send(place: int, _: asyncio.Timeout) -> Awaitable[T]:
+            return self.actors[place].call.remote(self._steps, method.__name__, *arguments, **keywords)
+
+        return await self._until_done(send, arguments, size)
 
     def bound(self, method: Hosted[P, T]) -> Callable[P, Awaitable[T]]:
         """The method as a function whose calls go to this pool."""
@@ -100,12 +108,12 @@ class Pool:
         As results of a call they belong to the driver, and outlive the actor.
         """
 
-        async def send(actor: Any, _: asyncio.Timeout) -> tuple[Any, Stored]:
-            call = actor.call.options(num_returns=1 + count)
+        async def send(place: int, _: asyncio.Timeout) -> tuple[Any, Stored]:
+            call = self.actors[place].call.options(num_returns=1 + count)
             first, *rest = call.remote(self._steps, method.__name__, *arguments, **keywords)
-            return await first, Stored(rest)
+            return await first, Stored(rest, self._nodes.get(place))
 
-        return await self._until_done(send)
+        return await self._until_done(send, arguments)
 
     async def converse(
         self, count: int, method: Callable[..., object], reply: Callable[[Any], Awaitable[object]], *arguments: object
@@ -115,24 +123,26 @@ class Pool:
         The method gets the replies so far as its last argument. Its first value is a question, or None once it is done.
         """
 
-        async def send(actor: Any, clock: asyncio.Timeout) -> Stored:
-            call, replies = actor.call.options(num_returns=1 + count), list[object]()
+        async def send(place: int, clock: asyncio.Timeout) -> Stored:
+            call, replies = self.actors[place].call.options(num_returns=1 + count), list[object]()
             while True:
                 first, *rest = call.remote(self._steps, method.__name__, *arguments, replies)
                 if (question := await first) is None:
-                    return Stored(rest)
+                    return Stored(rest, self._nodes.get(place))
                 # The driver's own wait, as for a judge, is no fault of the actor.
                 clock.reschedule(None)
                 replies.append(await reply(question))
                 clock.reschedule(self.settings.timeout and asyncio.get_running_loop().time() + self.settings.timeout)
 
-        return await self._until_done(send)
+        return await self._until_done(send, arguments)
 
-    async def _until_done(self, send: Callable[[Any, asyncio.Timeout], Awaitable[T]]) -> T:
+    async def _until_done(
+        self, send: Callable[[int, asyncio.Timeout], Awaitable[T]], arguments: Sequence[object], size: float = 0
+    ) -> T:
         """Ray repeats nothing itself: it would wait for a lost node, and replay a whole ancestry for a lost value."""
-        strikes, retried = 0, False
+        strikes, retried, homes = 0, False, Counter(homes_of(arguments))
         while True:
-            place, begun = await self._take(), not retried
+            place, begun = await self._take(size, lambda idle: homes[self._nodes.get(idle, "")]), not retried
             self._working += 1
             try:
                 async with asyncio.timeout(self.settings.timeout) as clock:
@@ -140,7 +150,7 @@ class Pool:
                         # A death before this returns is none of the call's doing.
                         await self.actors[place].load.remote(self._steps)
                         begun = True
-                    done = await send(self.actors[place], clock)
+                    done = await send(place, clock)
             except (RayError, TimeoutError) as error:
                 if type(cause := getattr(error, "cause", None)) in (Lost, RunError, InputError):
                     raise _explained(error) from error
@@ -163,7 +173,7 @@ class Pool:
             finally:
                 self._working -= 1
                 if place >= 0:
-                    self._idle.put_nowait(place)
+                    self._dispatcher.release(place)
 
     def _fault(self, error: Exception) -> tuple[str, int]:
         """Say what went wrong, and how many strikes that counts for."""
@@ -173,17 +183,17 @@ class Pool:
             return "died, since its machine ran out of memory (fewer `actors` need less)", 1
         return (str(_explained(error)), 2) if isinstance(error, RayTaskError) else ("died", 1)
 
-    async def _take(self) -> int:
+    async def _take(self, size: float, liking: Liking) -> int:
         """The others go on while a place is empty, as after a lost node. The wait ends only if all stay empty."""
         deserted, since = not self._working, time.monotonic()
         while True:
-            if self._newcomers and self._idle.empty() and time.monotonic() > self._next_look:
+            if self._newcomers and self._dispatcher.is_booked() and time.monotonic() > self._next_look:
                 await self._spread(self._newcomers)
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(self.settings.patience, LOOK_SECONDS)):
-                    return await self._idle.get()
+                    return await self._dispatcher.take(size, liking)
             if time.monotonic() - since >= self.settings.patience:
-                if deserted and not self._working and self._idle.empty():
+                if deserted and not self._working and not self._dispatcher.idle:
                     raise self._unready()
                 deserted, since = not self._working, time.monotonic()
 
@@ -206,9 +216,10 @@ class Pool:
     def _joining(self, place: int) -> Any:
         """A new actor for this place, which takes calls once it has loaded."""
 
-        def ready(_: object) -> None:
+        def ready(loaded: Future[str]) -> None:
+            self._nodes[place] = "" if loaded.exception() else loaded.result()
             with suppress(RuntimeError):  # The run may have ended, and its loop with it.
-                loop.call_soon_threadsafe(self._idle.put_nowait, place)
+                loop.call_soon_threadsafe(self._dispatcher.release, place)
 
         loop, actor = asyncio.get_running_loop(), self._start(place)
         actor.load.remote(self._steps).future().add_done_callback(ready)

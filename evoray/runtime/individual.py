@@ -9,6 +9,7 @@ import ray
 
 from evoray.errors import InputError, RunError
 from evoray.runtime.batch_size import within_memory
+from evoray.runtime.collector import own_this_process
 from evoray.runtime.location import DRIVER_NODE
 from evoray.runtime.placement import Share
 
@@ -32,12 +33,14 @@ class Individual:
             # Ray would show it all GPUs, which are other runs' then.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         os.environ[DRIVER_NODE] = driver_node
+        own_this_process()
         if share.memory:
             cap_allocator(share.memory)
         self.hosted: object = None
-        self.steps_taken = 0
+        self.steps_taken, self.node = 0, ray.get_runtime_context().get_node_id()
 
-    def load(self, steps: list[ray.ObjectRef]) -> None:
+    def load(self, steps: list[ray.ObjectRef]) -> str:
+        """Take the steps that are new to this actor, and return the id of its node."""
         for step in steps[self.steps_taken :]:
             try:
                 if self.steps_taken:
@@ -49,6 +52,7 @@ class Individual:
             except Exception as error:
                 raise ActorLoadError(f"could not load, with {type(error).__name__}: {str(error)[:300]}") from error
             self.steps_taken += 1
+        return self.node
 
     def call(self, steps: list[ray.ObjectRef], method: str, /, *arguments: object, **keywords: object) -> Any:
         self.load(steps)

@@ -15,6 +15,8 @@ PROCESS = 0.6 * GIB
 BARE_PROCESS = 0.1 * GIB
 CUDA_PROCESS = 1.5 * GIB
 CUDA_CONTEXT = 0.5 * GIB
+ACTORS_A_GPU = 4
+"""Processes take turns on a GPU. A few fill each other's pauses, and more would only cost memory and start-up."""
 STEP = 10_000
 """Ray counts shares in steps of 1/10,000."""
 
@@ -92,7 +94,7 @@ def place(demand: Demand, nodes: Sequence[Node]) -> Placement:
             "To run on the CPU, start Ray or evoray with CUDA_VISIBLE_DEVICES set to nothing, and without ray.gpus."
         )
     on_gpu, cores = bool(nodes[0].gpus), sum(node.cores for node in nodes)
-    wanted = demand.population if on_gpu else min(demand.population, max(1, cores // demand.runs))
+    wanted = min(demand.population, max(1, (_useful_on_gpus(demand, nodes) if on_gpu else cores) // demand.runs))
     counts = range(wanted, 0, -1) if demand.actors == "auto" else [demand.actors]
     for count in counts if demand.individual else [0]:
         if placement := (_on_gpus if on_gpu else _on_cores)(count, demand, nodes):
@@ -108,6 +110,13 @@ def shares_on(node: Node, like: Share, demand: Demand) -> list[Share]:
     most = STEP // round(STEP * like.gpus) * node.gpus if like.gpus else int(node.cores / like.cpus)
     count = max(count for count in range(most + 1) if not count or _ram(count, demand, bool(memory)) <= node.ram)
     return [replace(like, memory=memory or None, near=node.name)] * count
+
+
+def _useful_on_gpus(demand: Demand, nodes: Sequence[Node]) -> int:
+    """Each actor needs a core to feed its GPU. The user's own code may mostly wait, so it gets all that fit."""
+    if demand.guessed or not _gpu_memory(nodes):
+        return demand.population * demand.runs
+    return sum(node.gpus * max(1, min(ACTORS_A_GPU, node.cores // node.gpus)) for node in nodes)
 
 
 def _on_gpus(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | None:
@@ -136,7 +145,12 @@ def _on_gpus(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | N
         return None
     threads = max(1, min(node.cores // (actors + bool(taken) or 1) for node, actors in held.items()))
     share = f"{steps / STEP:g}" if taken or any(served) else f"1/{STEP // steps}"
-    reason = _reason(count, f"{share} of a {'GPU' if memory else 'logical GPU'}", demand, "as many as fit in memory")
+    limit = (
+        "enough to keep a GPU busy"
+        if total + demand.runs > _useful_on_gpus(demand, nodes)
+        else "as many as fit in memory"
+    )
+    reason = _reason(count, f"{share} of a {'GPU' if memory else 'logical GPU'}", demand, limit)
     reason += "".join(f" A server gets {each / STEP:g} of a GPU." for each in served if each)
     servers = [Share(max(1, nodes[0].cores), gpus=each / STEP, here=True) for each in served]
     if not taken:

@@ -1,6 +1,6 @@
 """Values that stay in Ray's object store, while the driver holds only references to them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,8 @@ class Stored(Sequence[Any]):
     """Reading an item fetches that one alone. Its NumPy arrays are the store's own memory, and no copies."""
 
     references: Sequence[ray.ObjectRef]
+    node: str | None = None
+    """Where the values were made."""
 
     def __len__(self) -> int:
         return len(self.references)
@@ -26,4 +28,11 @@ class Stored(Sequence[Any]):
 
 
 def store(values: Iterable[object]) -> Stored:
-    return Stored([ray.put(value) for value in values])
+    return Stored([ray.put(value) for value in values], ray.get_runtime_context().get_node_id())
+
+
+def homes_of(arguments: Iterable[object]) -> Iterator[str]:
+    """The node of each `Stored` among a call's arguments, and in the lists among them."""
+    for argument in arguments:
+        values = argument if isinstance(argument, list | tuple) else [argument]
+        yield from (each.node for each in values if isinstance(each, Stored) and each.node)

@@ -115,8 +115,8 @@ def test_a_node_that_joins_during_a_run_gets_work_and_changes_no_result(cluster,
         for _ in range(2 * (generation.number == 0)):
             meeting.wait()
 
-    async def taken_once_all_have_loaded(pool):
-        places.add(place := await take(pool))
+    async def taken_once_all_have_loaded(pool, *wishes):
+        places.add(place := await take(pool, *wishes))
         await asyncio.gather(*(each.load.remote(pool._steps) for each in pool.actors))
         return place
 
@@ -132,3 +132,20 @@ def test_a_node_that_joins_during_a_run_gets_work_and_changes_no_result(cluster,
         meeting.wait()
         assert outcome(joined.result()) == outcome(alone)
     assert places == {0, 1} and "1 more actor on nodes that have joined" in capsys.readouterr().err
+
+
+def test_a_call_goes_to_the_node_that_made_its_stored_values(cluster):
+    class Maker:
+        def make(self, parents):
+            return ray.get_runtime_context().get_node_id(), bytes(10**6)
+
+    async def breed(actors):
+        founders = await asyncio.gather(*(actors.produce(1, Maker.make, []) for _ in range(2)))
+        for node, stored in [founders[1], founders[1], founders[0], founders[0]]:
+            assert (await actors.produce(1, Maker.make, [stored]))[0] == node
+        return {node for node, _ in founders}
+
+    workers = {cluster.add_node(**WORKER).node_id for _ in range(2)}
+    with pool(Maker, 2, Share(1, cpus=1), Ray(), print) as actors:
+        actors.wait_until_ready()
+        assert asyncio.run(breed(actors)) == workers

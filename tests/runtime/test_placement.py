@@ -17,27 +17,35 @@ def demand(population, actors="auto", individual=0.5, operator=0):
     return Demand(population, actors, individual * GIB, operator * GIB)
 
 
-def test_each_individual_gets_its_own_share_of_a_gpu_where_that_fits():
-    placement = place(demand(20), [RTX_3090])
-    assert (placement.actors, placement.individual.gpus) == (20, 0.05)
-    assert placement.reason == "20 actors with 1/20 of a GPU each: one for each individual."
-
-
-def test_individuals_take_turns_where_it_does_not():
-    placement = place(demand(100), [RTX_3090])
-    assert (placement.actors, placement.individual.gpus) == (23, 0.0434)
-    assert "take turns" in placement.reason
+def test_each_individual_of_a_small_population_gets_its_own_share_of_a_gpu():
+    assert place(demand(3), [RTX_3090]).reason == "3 actors with 1/3 of a GPU each: one for each individual."
 
 
 @pytest.mark.parametrize(
-    ("population", "servers", "actors"), [(20, [], 20), (100, [], 24), (20, [10.5], 13), (100, [10.5], 13)]
+    ("asked", "node", "actors", "reason"),
+    [
+        (demand(100), RTX_3090, 4, "1/4 of a GPU each: enough to keep a GPU busy, and individuals take turns"),
+        (demand(100), replace(RTX_3090, gpus=2), 8, "1/4 of a GPU each: enough"),
+        (demand(100), replace(RTX_3090, cores=2), 2, "1/2 of a GPU each: enough"),
+        (replace(demand(100), runs=2), RTX_3090, 2, "1/4 of a GPU each: enough"),
+        (demand(100, individual=7), RTX_3090, 3, "as many as fit in memory"),
+        (demand(100), replace(RTX_3090, ram=5 * GIB), 3, "as many as fit in memory"),
+        (replace(demand(100), guessed=True), RTX_3090, 23, "as many as fit in memory"),
+        (demand(20, actors=20), RTX_3090, 20, "1/20 of a GPU each: actors=20"),
+    ],
 )
-def test_individuals_divide_what_vllm_leaves_of_24_gb(population, servers, actors):
-    wanted = Demand(population, "auto", 0.48 * GIB, 0, [each * GIB for each in servers])
+def test_a_gpu_gets_as_many_actors_as_keep_it_busy_and_fit(asked, node, actors, reason):
+    placement = place(asked, [node])
+    assert placement.actors == actors and reason in placement.reason
+
+
+@pytest.mark.parametrize(("individual", "servers", "actors"), [(0.48, [], 4), (0.48, [10.5], 4), (3.5, [10.5], 3)])
+def test_individuals_divide_what_vllm_leaves_of_24_gb(individual, servers, actors):
+    wanted = Demand(20, "auto", individual * GIB, 0, [each * GIB for each in servers])
     placement = place(wanted, [Node(16, 64 * GIB, 1, 24 * GIB)])
     served = [share.gpus * 24 for share in placement.servers]
     assert placement.actors == actors and served == pytest.approx([each + 0.5 for each in servers], abs=0.01)
-    assert placement.individual.memory >= 0.48 * GIB
+    assert placement.individual.memory >= individual * GIB
     assert actors * (placement.individual.memory + CUDA_CONTEXT) / GIB + sum(served) == pytest.approx(24, abs=0.05)
 
 
@@ -53,10 +61,6 @@ def test_an_operator_on_the_cpu_keeps_off_a_head_without_cores():
     assert place(demand(4, operator=2), nodes).operator == Share(8, near="worker")
 
 
-def test_ram_limits_the_actors_of_a_gpu_too():
-    assert place(demand(100), [Node(16, 15 * GIB, 1, 23.5 * GIB)]).actors == 10
-
-
 def test_shares_are_as_large_as_they_can_be_because_ray_packs_small_ones_onto_one_gpu():
     assert place(demand(4), [Node(16, 64 * GIB, 2, 23.5 * GIB), LAPTOP]).individual == Share(
         4, gpus=0.5, memory=11.25 * GIB
@@ -65,7 +69,7 @@ def test_shares_are_as_large_as_they_can_be_because_ray_packs_small_ones_onto_on
 
 def test_the_embedded_operator_gets_the_memory_it_needs():
     placement = place(demand(100, operator=10.75), [RTX_3090])
-    assert (placement.actors, placement.individual.gpus, placement.operator.gpus) == (12, 0.0434, 0.4788)
+    assert (placement.actors, placement.individual.gpus, placement.operator.gpus) == (4, 0.1303, 0.4788)
     assert place(demand(8, individual=17, operator=2), [RTX_3090]).actors == 1
     assert placement.overlap
 

@@ -69,9 +69,9 @@ class InstOptimaEvolution(Evolution):
             async with self._turns:
                 requests = requests_for(self.spec, self.archive.data, instruction, rows)
                 return Answered(await replies_to(self.services.asks["model"], requests))
-        from evoray.methods.instoptima.scorer import Scorer
+        from evoray.methods.instoptima.scorer import answer_by_actors
 
-        answered = await self.services.actors.call(Scorer.answer, instruction, rows, tune_on, keep)
+        answered = await answer_by_actors(self.services.actors, self.archive.data, instruction, rows, tune_on, keep)
         record_lengths(self.context.gateway, answered.replies)
         return answered
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from evoray.data.dataset import Dataset, Row
 from evoray.endpoints.chat import TOO_LONG, Reply
@@ -13,7 +14,11 @@ from evoray.methods.instoptima.spec import InstOptimaSpec
 from evoray.models import hub
 from evoray.models.embedded import EmbeddedModel
 from evoray.prompts.instruction import Instruction
+from evoray.prompts.parts import Replies, in_parts
 from evoray.prompts.prompter import Prompter, fetch_task_model
+
+if TYPE_CHECKING:
+    from evoray.runtime.actors import Pool
 
 
 class Scorer:
@@ -51,6 +56,20 @@ class Scorer:
 
     def _load(self, name: str) -> EmbeddedModel:
         return EmbeddedModel(name, self.spec.precision, fast=self.spec.fast_paths)
+
+
+async def answer_by_actors(
+    actors: "Pool", data: Dataset, instruction: Instruction, rows: Sequence[Row], tune_on: str | None, keep: bool
+) -> Answered:
+    """The actors share the rows. A fine-tuned copy exists in one actor only, which then answers them all."""
+
+    async def part(size: int, some: list[Row]) -> Replies:
+        answered = await actors.call_of_size(size, Scorer.answer, instruction, some, None, False)
+        return list(answered.replies), answered.shortened
+
+    if tune_on:
+        return await actors.call_of_size(len(instruction.text(data)), Scorer.answer, instruction, rows, tune_on, keep)
+    return Answered(*await in_parts(part, rows, data.inputs, instruction.text(data)))
 
 
 def fetch_models(spec: InstOptimaSpec, data: Dataset) -> int | None:

@@ -110,8 +110,14 @@ def _by_model(context: Context[PromptSpec], role: str, data: Dataset, services: 
             if requests[0].max_tokens < limit <= EMBEDDED_MOST and meter.is_affordable(longer):
                 requests = longer
         async with meter.calls(requests) as bill:
-            replies, shortened = await services.actors.call(
-                TaskModels.answer, role, prompt, rows, requests[0].max_tokens, words
+            replies, shortened = await services.actors.call_of_size(
+                sum(each.size for each in requests),
+                TaskModels.answer,
+                role,
+                prompt,
+                rows,
+                requests[0].max_tokens,
+                words,
             )
             bill(replies)
         record_lengths(context.gateway, replies, role)

@@ -7,7 +7,8 @@ from evoray.endpoints.chat import Reply, Request
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.models.embedded import EmbeddedModel
 from evoray.prompts.genome import ChatPrompt
-from evoray.prompts.prompter import Prompter, Replies
+from evoray.prompts.parts import Replies
+from evoray.prompts.prompter import Prompter
 
 
 class TaskModels:

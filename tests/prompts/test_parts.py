@@ -1,0 +1,30 @@
+import asyncio
+
+import pytest
+from numpy.random import default_rng
+
+from evoray.endpoints.chat import Reply
+from evoray.prompts.parts import FEWEST_ROWS, in_parts, parts_of
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_row_is_in_one_part_and_no_part_is_larger_than_its_share_and_a_row(seed):
+    rng = default_rng(seed)
+    sizes = rng.lognormal(rng.uniform(0, 7), 1, rng.integers(1, 600)).astype(int).tolist()
+    parts = parts_of(sizes)
+    assert sorted(place for part in parts for place in part) == list(range(len(sizes)))
+    assert len(parts) <= max(1, len(sizes) // FEWEST_ROWS)
+    assert max(sum(sizes[place] for place in part) for part in parts) <= sum(sizes) / len(parts) + max(sizes)
+
+
+def test_the_replies_of_the_parts_come_back_in_the_order_of_the_rows():
+    rows, sizes = [{"text": f"{n:03} " * (20 + 7 * n % 11), "label": "a"} for n in range(256)], []
+
+    async def answer(size, part):
+        sizes.append(size)
+        await asyncio.sleep(0.01 / len(sizes))
+        return [Reply(row["text"]) for row in part], 1
+
+    replies, shortened = asyncio.run(in_parts(answer, rows, ["text"], "Sort it."))
+    assert [each.text for each in replies] == [row["text"] for row in rows] and shortened == len(sizes) == 4
+    assert sum(sizes) == sum(len(f"Sort it.{row['text']}") for row in rows)
