@@ -70,6 +70,7 @@ def test_the_submitted_script_keeps_runs_in_the_home_folder_and_unwraps_keys():
 
 @pytest.mark.parametrize(("name", "actors", "served"), [("ega", 4, 0), ("instoptima", 3, 8.5), ("mopo", 4, 12)])
 def test_a_3090_spec_has_a_memory_plan_that_fits(cli, monkeypatch, name, actors, served):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 16)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=60 * 2**30))
     monkeypatch.setattr("torch.version.cuda", None)
     ran = cli("run", CLUSTERS / f"rtx3090/{name}.yaml", *["data.path=recipe:tickets"] * (name != "mopo"), "--dry-run")

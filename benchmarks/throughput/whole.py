@@ -1,0 +1,98 @@
+"""Whole searches, start-up included, to a stated accuracy, beside plain scripts of the papers.
+
+    python benchmarks/throughput/whole.py DATA OUT
+
+DATA has the folders isear and sst2. A search ends when it has the goal on validation, and is then scored on test.
+evoray runs afresh with a doubled size until it has. A plain script that has not is stopped after `--minutes`.
+Started again, the benchmark continues.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import evoray
+
+
+@dataclass(frozen=True)
+class Race:
+    data: str
+    limit: dict[str, int]
+    goal: float
+    paper: str
+    ours: list[str]
+    sizes: tuple[int, ...] = (0, 1, 2, 4, 8)
+    """The generations of evoray's attempts."""
+
+
+RACES = {
+    "instructions": Race("isear", {"train": 1000, "validation": 200, "test": 200}, 0.55, "instoptima", ["prompt"]),
+    "weights": Race("sst2", {"train": 3072}, 0.592, "ega", ["weights", "strategy=es"]),
+}
+
+
+def plain(race: Race, data: Path, seed: int, deadline: float) -> dict[str, float]:
+    import sequential
+
+    from evoray.data.splits import read_dataset
+    from evoray.spec.common import Data
+
+    rows = read_dataset(Data(path=str(data / race.data), limit=race.limit), seed)
+    for leader in getattr(sequential, race.paper)(rows, seed):
+        if leader("validation") >= race.goal or time.time() > deadline:
+            break
+    return {split: leader(split) for split in ("validation", "test")}
+
+
+def time_plain(name: str, data: Path, seed: int, minutes: float) -> dict[str, float]:
+    began = time.time()
+    words = [data, "-", "--races", name, "--seeds", seed, "--plain-until", began + 60 * minutes]
+    printed = subprocess.check_output([sys.executable, __file__, *map(str, words)])
+    return json.loads(printed) | {"seconds": time.time() - began}
+
+
+def time_ours(name: str, data: Path, seed: int, minutes: float) -> dict[str, float]:
+    race = RACES[name]
+    settings = [*race.ours, f"data.path={data / race.data}", f"data.limit={json.dumps(race.limit)}", f"seed={seed}"]
+    for size in race.sizes:
+        with TemporaryDirectory() as folder:
+            began = time.time()
+            words = ["run", *settings, f"generations={size}", "--out", folder]
+            subprocess.run([sys.executable, "-m", "evoray", *words], check=True, capture_output=True)
+            seconds, best = time.time() - began, evoray.load(folder).best
+        if best.validation["accuracy"] >= race.goal or seconds > 60 * minutes:
+            break
+    scores = {"validation": best.validation["accuracy"], "test": best.test["accuracy"]}
+    return scores | {"seconds": seconds, "generations": size}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--races", nargs="+", choices=RACES, default=list(RACES))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--plain-until", type=float, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.plain_until:
+        print(json.dumps(plain(RACES[arguments.races[0]], arguments.data, arguments.seeds[0], arguments.plain_until)))
+        sys.exit()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    path = arguments.out / "whole.json"
+    rows = json.loads(path.read_text()) if path.exists() else {}
+    for name, seed, (way, timed) in product(
+        arguments.races, arguments.seeds, {"evoray": time_ours, "plain": time_plain}.items()
+    ):
+        if (key := f"{name}, to {RACES[name].goal}, seed {seed}, {way}") not in rows:
+            rows[key] = timed(name, arguments.data, seed, arguments.minutes)
+            path.write_text(json.dumps(rows, indent=1))
+    print("| Search | On validation | On test | Seconds |")
+    for key, row in rows.items():
+        print(f"| {key} | {row['validation']:.3f} | {row['test']:.3f} | {row['seconds']:.0f} |")
