@@ -17,6 +17,7 @@ from evoray.engine.forecast import spending_in_words
 from evoray.engine.run import Retest, Run
 from evoray.engine.specs import definition_of, recorded_spec
 from evoray.errors import InputError
+from evoray.formatting import listed
 from evoray.report.progress import Progress
 from evoray.search.interfaces import Score, digest
 from evoray.spec.common import ONLY_SET, Data
@@ -49,15 +50,19 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
         raise InputError(f"A run of {spec.method} is not scored on rows, so new ones tell nothing about it.")
     if searched.status == "running" or not (searched.front and searched.baseline):
         raise InputError(f"This run is {searched.status}, and has no settled front. `evoray resume` finishes it.")
-    data, source, spec = next(iter(sets.values())), saved.data.path, definition.for_new_rows(spec)
+    if chosen := str(dict(flat(given)).get("data.set") or ""):
+        spec = _with_one_set(spec, chosen)
+    data, source = sets[chosen or next(iter(sets))], saved.data.path
+    reading = saved.data.keys_of(chosen) if chosen else saved.data.model_dump()
+    spec = definition.for_new_rows(spec)
     if given or not on_another:
         known = {"inputs": data.inputs, "target": data.named_target}
-        known |= saved.data.model_dump(include={"labels", "skip_labels"})
-        new = read_settings(NewRows, merged({"data": known}, given)).data
+        known |= {key: reading[key] for key in ("labels", "skip_labels")}
+        new = read_settings(NewRows, merged({"data": known}, given | {"data.set": None})).data
         data, source = with_new_test(data, new, spec.seed), new.path
     progress.data(data, ONLY_SET, ["test"])
     model = spec.model.model_dump(include={"name", "max_tokens", "extra_body", "price"}) if on_another else {}
-    mark = digest(data.splits["test"], *[model, spec.scoring] if model else [])
+    mark = digest(data.splits["test"], *[model, spec.scoring] if model else [], *[chosen] if chosen else [])
     path = run / EVALUATIONS / f"{Path(source).stem[:40]}-{mark[:8]}"
     again = " Those that are there are not paid for again, though the totals include them." * path.exists()
     progress.say(f"The scores go to {path}.{again}")
@@ -73,6 +78,14 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
             folder.journal.set_fact(name, folder.journal.fact(name, value))
         retest = Retest(run, members, partial(_findings, searched, source, model.get("name")))
         return Run(spec, {ONLY_SET: data}, folder, progress, retest=retest).drive()
+
+
+def _with_one_set(spec: Any, name: str) -> Any:
+    """The spec with only that one of `data.sets` whose columns, labels and prompt the new rows get."""
+    if name not in (sets := getattr(spec.data, "sets", {})):
+        known = f"Its sets are {listed(list(sets))}" if sets else "It has no data.sets"
+        raise InputError(f"data.set: the run has no set {name!r}. {known}.")
+    return spec.model_copy(update={"data": spec.data.model_copy(update={"sets": {name: sets[name]}})})
 
 
 def _calibrated(searched: Result) -> dict[str, Member]:

@@ -192,6 +192,15 @@ def test_founders_are_merged_over_two_tasks_and_each_is_scored_as_peft_or_transf
     result = evoray.run("weights", settings, out=tmp_path / "run")
     assert {"average", "task arithmetic", "ties"} < result.baselines.keys() and result.best.path is None
     assert [each.name for each in result.objectives] == ["teams", "moods"]
+    if kind == "t5":
+        with pytest.raises(evoray.InputError, match=r"data\.set is missing.*teams.*moods"):
+            evoray.evaluate(tmp_path / "run", {"data.path": moods["path"]})
+        with pytest.raises(evoray.InputError, match="no set 'mood'"):
+            evoray.evaluate(tmp_path / "run", {"data.path": moods["path"], "data.set": "mood"})
+        rows = read_journal(tmp_path / "run").sets()["moods"]
+        (tmp_path / "new.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows.splits["test"]))
+        again = evoray.evaluate(tmp_path / "run", {"data.path": tmp_path / "new.jsonl", "data.set": "moods"})
+        assert again.best.test["accuracy"] == result.best.test["moods"]
     export = evoray.export(tmp_path / "run", to=tmp_path / "second", member="g0-1", merged=True)
     ids = torch.tensor([[5, 6, 7]])
     inputs = {"input_ids": ids} | ({"decoder_input_ids": ids} if kind == "t5" else {})

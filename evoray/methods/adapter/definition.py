@@ -21,7 +21,7 @@ from evoray.engine import (
 )
 from evoray.engine.specs import recorded_spec
 from evoray.errors import InputError
-from evoray.formatting import tally
+from evoray.formatting import listed, tally
 from evoray.methods.adapter import task
 from evoray.methods.adapter.spec import AdapterSpec
 from evoray.methods.instructions import first_prompt
@@ -133,11 +133,13 @@ def preview(spec: AdapterSpec, sets: Sets) -> str:
 
 
 def for_new_rows(spec: AdapterSpec) -> AdapterSpec:
-    """New rows belong to none of `data.sets`. They are asked with the prompt of the first."""
+    """Each of `data.sets` has its own prompt, so new rows have to belong to one."""
     if not spec.data.sets:
         return spec
-    first = task.prompt_spec(spec, ONLY_SET)
-    return recorded_spec(spec.model_dump() | first.model_dump(include={"data", "instructions"}))
+    if len(spec.data.names) > 1:
+        raise InputError(f"data.set is missing. Name the set whose prompt the new rows get: {listed(spec.data.names)}.")
+    own = task.prompt_spec(spec, spec.data.names[0])
+    return recorded_spec(spec.model_dump() | own.model_dump(include={"data", "instructions"}))
 
 
 DEFINITION: Definition[Any] = Definition(

@@ -61,7 +61,7 @@ class Task:
 
 
 def prompt_spec(spec: AdapterSpec, name: str) -> PromptSpec:
-    """The spec with which `prompt` would score one set. New rows for a run with several get the first one's."""
+    """The spec with which `prompt` would score one set. Without a name, that is the first."""
     name = name or spec.data.names[0]
     own = spec.data.sets[name].instructions if spec.data.sets else []
     values = spec.model_dump(include={"seed", "precision", "fast_paths", "scoring", "match", "rubrics", "judge"})
