@@ -87,7 +87,8 @@ def efficiency_in_parts(actors: int) -> float:
             return Score({"value": 0})
 
         async def part(self, size: int, some: list[dict]) -> Replies:
-            replies, seconds = await readers.call_of_size(size, Reader.answer, SECONDS * size / PROMPT / ROWS, some)
+            expected = SECONDS * size / (PROMPT * ROWS) * len(some) / ROWS
+            replies, seconds = await readers.call_of_size(size, Reader.answer, expected, some)
             busy.append(seconds)
             return replies, 0
 

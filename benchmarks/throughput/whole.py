@@ -3,7 +3,8 @@
     python benchmarks/throughput/whole.py DATA OUT
 
 DATA has the folders isear and sst2. A search ends when it has the goal on validation, and is then scored on test.
-evoray runs afresh with a doubled size until it has. A plain script that has not is stopped after `--minutes`.
+evoray begins with no generation, and is resumed for twice as many each time, so its seconds hold several start-ups.
+Its precision is `auto`, and a plain script's fp32. A search that has not reached the goal stops after `--minutes`.
 Started again, the benchmark continues.
 """
 
@@ -13,7 +14,8 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
+from itertools import count, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,14 +28,13 @@ class Race:
     limit: dict[str, int]
     goal: float
     paper: str
-    ours: list[str]
-    sizes: tuple[int, ...] = (0, 1, 2, 4, 8)
-    """The generations of evoray's attempts."""
+    ours: dict[str, list[str]]
 
 
+PROMPT = {"evoray": ["prompt"], "evoray without calibration": ["prompt", "calibrate=false"]}
 RACES = {
-    "instructions": Race("isear", {"train": 1000, "validation": 200, "test": 200}, 0.55, "instoptima", ["prompt"]),
-    "weights": Race("sst2", {"train": 3072}, 0.592, "ega", ["weights", "strategy=es"]),
+    "instructions": Race("isear", {"train": 1000, "validation": 200, "test": 200}, 0.55, "instoptima", PROMPT),
+    "weights": Race("sst2", {"train": 3072}, 0.592, "ega", {"evoray": ["weights", "strategy=es"]}),
 }
 
 
@@ -57,17 +58,16 @@ def time_plain(name: str, data: Path, seed: int, minutes: float) -> dict[str, fl
     return json.loads(printed) | {"seconds": time.time() - began}
 
 
-def time_ours(name: str, data: Path, seed: int, minutes: float) -> dict[str, float]:
-    race = RACES[name]
-    settings = [*race.ours, f"data.path={data / race.data}", f"data.limit={json.dumps(race.limit)}", f"seed={seed}"]
-    for size in race.sizes:
-        with TemporaryDirectory() as folder:
-            began = time.time()
-            words = ["run", *settings, f"generations={size}", "--out", folder]
-            subprocess.run([sys.executable, "-m", "evoray", *words], check=True, capture_output=True)
+def time_ours(words: list[str], name: str, data: Path, seed: int, minutes: float) -> dict[str, float]:
+    race, began = RACES[name], time.time()
+    settings = [*words, f"data.path={data / race.data}", f"data.limit={json.dumps(race.limit)}", f"seed={seed}"]
+    with TemporaryDirectory() as folder:
+        for size in (2**power // 2 for power in count()):
+            command = ["resume", folder] if size else ["run", *settings, "--out", folder]
+            subprocess.check_output([sys.executable, "-m", "evoray", *command, f"generations={size}"])
             seconds, best = time.time() - began, evoray.load(folder).best
-        if best.validation["accuracy"] >= race.goal or seconds > 60 * minutes:
-            break
+            if best.validation["accuracy"] >= race.goal or seconds > 60 * minutes:
+                break
     scores = {"validation": best.validation["accuracy"], "test": best.test["accuracy"]}
     return scores | {"seconds": seconds, "generations": size}
 
@@ -87,12 +87,16 @@ if __name__ == "__main__":
     arguments.out.mkdir(parents=True, exist_ok=True)
     path = arguments.out / "whole.json"
     rows = json.loads(path.read_text()) if path.exists() else {}
-    for name, seed, (way, timed) in product(
-        arguments.races, arguments.seeds, {"evoray": time_ours, "plain": time_plain}.items()
-    ):
-        if (key := f"{name}, to {RACES[name].goal}, seed {seed}, {way}") not in rows:
-            rows[key] = timed(name, arguments.data, seed, arguments.minutes)
-            path.write_text(json.dumps(rows, indent=1))
-    print("| Search | On validation | On test | Seconds |")
-    for key, row in rows.items():
-        print(f"| {key} | {row['validation']:.3f} | {row['test']:.3f} | {row['seconds']:.0f} |")
+    print("| Search | Seed | Way | On validation | On test | Seconds |", "|---" * 6 + "|", sep="\n")
+    for name, seed in product(arguments.races, arguments.seeds):
+        race = RACES[name]
+        ways = {way: partial(time_ours, words) for way, words in race.ours.items()} | {"plain": time_plain}
+        for way, timed in ways.items():
+            row = rows.get(key := f"{name}, {seed}, {way}")
+            if not row or (row["validation"] < race.goal and row["seconds"] < 60 * arguments.minutes):
+                row = rows[key] = timed(name, arguments.data, seed, arguments.minutes)
+                path.write_text(json.dumps(rows, indent=1))
+            seconds = f"{'Not there after ' * (row['validation'] < race.goal)}{row['seconds']:.0f}"
+            print(
+                f"| {name} to {race.goal} | {seed} | {way} | {row['validation']:.3f} | {row['test']:.3f} | {seconds} |"
+            )

@@ -62,7 +62,8 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
         data, source = with_new_test(data, new, spec.seed), new.path
     progress.data(data, ONLY_SET, ["test"])
     model = spec.model.model_dump(include={"name", "max_tokens", "extra_body", "price"}) if on_another else {}
-    mark = digest(data.splits["test"], *[model, spec.scoring] if model else [], *[chosen] if chosen else [])
+    manner = [model, spec.scoring, *["held"] * bool(getattr(spec, "constrain", None))] if model else []
+    mark = digest(data.splits["test"], *manner, *[chosen] if chosen else [])
     path = run / EVALUATIONS / f"{Path(source).stem[:40]}-{mark[:8]}"
     again = " Those that are there are not paid for again, though the totals include them." * path.exists()
     progress.say(f"The scores go to {path}.{again}")

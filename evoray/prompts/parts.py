@@ -15,7 +15,7 @@ Replies = tuple[list[Reply], int]
 PART_CHARACTERS = 8192
 """A part's rows have about 2,000 tokens. With fewer, the call and the reading of the instruction would weigh much."""
 FEWEST_ROWS = 16
-"""Long rows still share their batches with so many, on average."""
+"""The smallest average number of rows in a part, so that long rows still share batches."""
 
 
 def parts_of(sizes: Sequence[int]) -> list[list[int]]:
@@ -35,12 +35,13 @@ async def in_parts(
     inputs: Sequence[str],
     instruction: str,
 ) -> Replies:
-    """`answer` gets the characters of a part's prompts, and its rows. The replies come in the order of `rows`."""
+    """The replies in the order of `rows`. `answer` gets the characters of all the prompts, and one part's rows.
+
+    So a candidate's parts wait side by side, and it is finished and recorded before the next has got far.
+    """
     parts = parts_of(sizes := [sum(len(row[column]) for column in inputs) for row in rows])
+    size = sum(sizes) + len(instruction) * len(rows)
     async with asyncio.TaskGroup() as tasks:
-        asked = [
-            tasks.create_task(answer(sum(len(instruction) + sizes[at] for at in part), [rows[at] for at in part]))
-            for part in parts
-        ]
+        asked = [tasks.create_task(answer(size, [rows[place] for place in part])) for part in parts]
     replies = dict(zip(chain(*parts), chain(*(task.result()[0] for task in asked)), strict=True))
     return [replies[place] for place in range(len(rows))], sum(task.result()[1] for task in asked)

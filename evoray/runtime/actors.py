@@ -39,7 +39,7 @@ Newcomers = Callable[[int], Sequence[Share]]
 
 
 class Pool:
-    """Actors that each host `build()`. A call goes to an idle one, if it can where its stored values are."""
+    """Actors that each host `build()`. A call goes to an idle one, preferably on the node of its stored arguments."""
 
     def __init__(
         self,
@@ -57,6 +57,8 @@ class Pool:
         self._loading = [actor.load.remote(self._steps) for actor in self.actors]
         self._dispatcher, self._nodes = Dispatcher(count), dict[int, str]()
         self._working = self._failed_loads = 0
+        self._abandoned: set[int] = set()
+        """The places whose actor may still be at work on a call that was cancelled."""
 
     def wait_until_ready(self) -> None:
         """Wait for all actors to load. One that dies meanwhile is replaced when its turn comes."""
@@ -132,7 +134,7 @@ class Pool:
                 # The driver's own wait, as for a judge, is no fault of the actor.
                 clock.reschedule(None)
                 replies.append(await reply(question))
-                clock.reschedule(self.settings.timeout and asyncio.get_running_loop().time() + self.settings.timeout)
+                self._restart(clock)
 
         return await self._until_done(send, arguments)
 
@@ -142,15 +144,21 @@ class Pool:
         """Ray repeats nothing itself: it would wait for a lost node, and replay a whole ancestry for a lost value."""
         strikes, retried, homes = 0, False, Counter(homes_of(arguments))
         while True:
-            place, begun = await self._take(size, lambda idle: homes[self._nodes.get(idle, "")]), not retried
+            place = await self._take(size, lambda idle: homes[self._nodes.get(idle, "")])
+            begun = not (retried or place in self._abandoned)
+            self._abandoned.discard(place)
             self._working += 1
             try:
                 async with asyncio.timeout(self.settings.timeout) as clock:
                     if not begun:
-                        # A death before this returns is none of the call's doing.
+                        # A death or a delay before this returns is none of the call's doing.
                         await self.actors[place].load.remote(self._steps)
                         begun = True
+                        self._restart(clock)
                     done = await send(place, clock)
+            except asyncio.CancelledError:
+                self._abandoned.add(place)
+                raise
             except (RayError, TimeoutError) as error:
                 if type(cause := getattr(error, "cause", None)) in (Lost, RunError, InputError):
                     raise _explained(error) from error
@@ -174,6 +182,9 @@ class Pool:
                 self._working -= 1
                 if place >= 0:
                     self._dispatcher.release(place)
+
+    def _restart(self, clock: asyncio.Timeout) -> None:
+        clock.reschedule(self.settings.timeout and asyncio.get_running_loop().time() + self.settings.timeout)
 
     def _fault(self, error: Exception) -> tuple[str, int]:
         """Say what went wrong, and how many strikes that counts for."""

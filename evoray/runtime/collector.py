@@ -8,14 +8,14 @@ _is_own_process = False
 
 
 def own_this_process() -> None:
-    """The command and the actors say so, since they have no user's objects that might have to be collected later."""
+    """Mark this process as evoray's own, in which no user's objects wait to be collected, so that all may be frozen."""
     global _is_own_process
     _is_own_process = True
 
 
 @contextmanager
 def lasting_objects() -> Iterator[None]:
-    """The collector rests meanwhile. In a process of evoray's own, it never looks at what is there by the end."""
+    """Pause garbage collection in this block. In a process of evoray's own, then freeze all objects that exist."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

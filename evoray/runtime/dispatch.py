@@ -1,26 +1,38 @@
 """Which waiting call gets which idle actor."""
 
 import asyncio
-import heapq
+from bisect import insort
 from collections.abc import Callable
-from itertools import count
+from dataclasses import dataclass
+from itertools import product
 
 Liking = Callable[[int], float]
 """How much a call would gain by running in the actor at a place."""
+LOOK_AHEAD = 32
+"""Among how many of the next calls of equal size an idle actor may choose."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Call:
+    size: float
+    liking: Liking
+    turn: asyncio.Future[int]
 
 
 class Dispatcher:
-    """The largest call goes first, so that short ones fill the gaps at the end. Equal ones keep their order."""
+    """The largest call goes first, so that short ones fill the gaps at the end. Equal ones keep their order.
+
+    However, one of equal size may pass the others for an actor that it likes better than they do.
+    """
 
     def __init__(self, places: int) -> None:
         self.idle = list(range(places))
-        self._waiting: list[tuple[float, int, Liking, asyncio.Future[int]]] = []
-        self._arrivals = count()
+        self._waiting: list[_Call] = []
 
     async def take(self, size: float, liking: Liking) -> int:
         """The idle place that the call likes best, and of equals the one that has been idle longest."""
         loop = asyncio.get_running_loop()
-        heapq.heappush(self._waiting, (-size, next(self._arrivals), liking, turn := loop.create_future()))
+        insort(self._waiting, call := _Call(size, liking, turn := loop.create_future()), key=lambda each: -each.size)
         # Calls that are made together all queue before the first is served.
         loop.call_soon(self._serve)
         try:
@@ -28,6 +40,8 @@ class Dispatcher:
         except asyncio.CancelledError:
             if not turn.cancelled():
                 self.release(turn.result())
+            elif call in self._waiting:
+                self._waiting.remove(call)
             raise
 
     def is_booked(self) -> bool:
@@ -40,7 +54,9 @@ class Dispatcher:
 
     def _serve(self) -> None:
         while self.idle and self._waiting:
-            *_, liking, turn = heapq.heappop(self._waiting)
-            if not turn.cancelled():
-                self.idle.remove(place := max(self.idle, key=liking))
-                turn.set_result(place)
+            equals = [call for call in self._waiting[:LOOK_AHEAD] if call.size == self._waiting[0].size]
+            call, place = max(product(equals, self.idle), key=lambda pair: pair[0].liking(pair[1]))
+            self._waiting.remove(call)
+            if not call.turn.cancelled():
+                self.idle.remove(place)
+                call.turn.set_result(place)

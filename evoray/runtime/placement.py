@@ -140,6 +140,9 @@ def _on_gpus(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | N
     steps = bisect_left(range(1, STEP + 1), True, key=lambda s: sum(left // s for left in free) < total)
     if not steps or (count and steps < steps_for(demand.individual)):
         return None
+    is_capped = demand.actors == "auto" and count > 1 and memory and not demand.guessed
+    if is_capped and min(total, max(free) // steps) > ACTORS_A_GPU:
+        return None
     held = {node: min(total, STEP // steps * node.gpus) for node in nodes}
     if any(_ram(actors, demand, bool(memory)) > node.ram for node, actors in held.items()):
         return None

@@ -96,7 +96,7 @@ class Spec(Section):
     generations: NonNegativeInt = 10
     """How many generations follow the founders."""
     actors: Literal["auto"] | PositiveInt = "auto"
-    """How many actors score. `auto` takes one a core or four a GPU, as far as they fit and have individuals."""
+    """How many actors score. `auto` starts one a core or four a GPU, limited by memory and the population."""
     precision: Precision = "auto"
     """The arithmetic of embedded models. `auto` is bf16 where the hardware has it, and else fp32."""
     fast_paths: bool = True

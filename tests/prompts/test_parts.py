@@ -5,6 +5,7 @@ from numpy.random import default_rng
 
 from evoray.endpoints.chat import Reply
 from evoray.prompts.parts import FEWEST_ROWS, in_parts, parts_of
+from evoray.runtime.dispatch import Dispatcher
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -27,4 +28,23 @@ def test_the_replies_of_the_parts_come_back_in_the_order_of_the_rows():
 
     replies, shortened = asyncio.run(in_parts(answer, rows, ["text"], "Sort it."))
     assert [each.text for each in replies] == [row["text"] for row in rows] and shortened == len(sizes) == 4
-    assert sum(sizes) == sum(len(f"Sort it.{row['text']}") for row in rows)
+    assert set(sizes) == {sum(len(f"Sort it.{row['text']}") for row in rows)}
+
+
+def test_candidates_are_finished_one_after_another_so_that_a_kill_loses_little():
+    rows, dispatcher, events = [{"text": "word " * (20 + n % 11)} for n in range(256)], Dispatcher(1), []
+
+    async def candidate(instruction):
+        async def answer(size, part):
+            place = await dispatcher.take(size, lambda place: 0)
+            events.append(len(instruction))
+            dispatcher.release(place)
+            return [Reply()] * len(part), 0
+
+        await in_parts(answer, rows, ["text"], instruction)
+
+    async def generation():
+        await asyncio.gather(*map(candidate, ["ab", "abc", "a"]))
+
+    asyncio.run(generation())
+    assert events == [3] * 4 + [2] * 4 + [1] * 4

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import time
 from collections import Counter
 
 import pytest
@@ -39,6 +40,10 @@ def probe():
                 mark.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
             return "redone"
+
+        def wait(self, seconds):
+            time.sleep(seconds)
+            return os.getpid()
 
         def fail(self):
             raise ValueError("no luck")
@@ -115,3 +120,17 @@ def test_a_ray_that_the_caller_started_is_used_and_left_running():
     with connected(None):
         assert ray.cluster_resources()["GPU"] == 2
     assert ray.is_initialized()
+
+
+def test_a_call_is_not_blamed_for_cancelled_ones_that_still_hang_in_the_actors():
+    async def after_cancelled_calls(actors):
+        hanging = [asyncio.create_task(actors.call(Probe.wait, 600)) for _ in range(2)]
+        await asyncio.sleep(0.1)
+        for task in hanging:
+            task.cancel()
+        await asyncio.wait(hanging)
+        return await actors.call(Probe.wait, 0)
+
+    with pool(Probe, 2, Share(1, cpus=0.5), Ray(timeout=1), print) as actors:
+        actors.wait_until_ready()
+        assert asyncio.run(after_cancelled_calls(actors))

@@ -56,3 +56,18 @@ def test_a_users_process_keeps_its_collector_as_it_was():
     with lasting_objects():
         assert not gc.isenabled()
     assert gc.isenabled() and gc.get_freeze_count() == frozen
+
+
+def test_a_freed_actor_takes_the_waiting_call_that_likes_it():
+    dispatcher, homes = Dispatcher(2), [0, 0, 0, 1, 0, 1, 1, 1]
+
+    async def call(home):
+        place = await dispatcher.take(0, lambda place: place == home)
+        await asyncio.sleep(0)
+        dispatcher.release(place)
+        return place
+
+    async def together():
+        return await asyncio.gather(*map(call, homes))
+
+    assert asyncio.run(together()) == homes

@@ -158,3 +158,10 @@ def test_a_node_that_joins_gets_as_many_actors_as_its_gpus_and_ram_allow():
     for unfit in ({"gpu_memory": 12 * GIB}, {"gpu_fault": "No driver."}, {"gpus": 0, "gpu_memory": None}):
         assert shares_on(replace(node, **unfit), like, demand) == []
     assert len(shares_on(Node(cores=5, ram=64 * GIB), Share(2, cpus=2), demand)) == 2
+
+
+@pytest.mark.parametrize(("server", "actors"), [(23, 4), (20, 4), (10, 6)])
+def test_no_gpu_gets_more_than_four_actors_where_a_server_fills_another(server, actors):
+    wanted = Demand(20, "auto", 0.48 * GIB, 0, [server * GIB])
+    placement = place(wanted, [Node(16, 64 * GIB, 2, 24 * GIB)])
+    assert placement.actors == actors and placement.individual.gpus > 1 / 5

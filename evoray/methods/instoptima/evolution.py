@@ -1,6 +1,7 @@
 """The search of an InstOptima run, wired to an endpoint or to the actors' models."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -78,4 +79,5 @@ class InstOptimaEvolution(Evolution):
     async def _perplexity(self, text: str) -> float:
         from evoray.methods.instoptima.scorer import Scorer
 
-        return await self.services.actors.call(Scorer.perplexity, text)
+        # It goes first, since the candidate's finished work is recorded only with it.
+        return await self.services.actors.call_of_size(math.inf, Scorer.perplexity, text)

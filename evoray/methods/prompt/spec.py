@@ -149,7 +149,9 @@ class PromptSpec(TaskSpec):
         if given.get("calibrate") and not self.calibrate:
             raise InputError("calibrate: this run's prompts are not calibrated. Begin a new run with start_from.")
         if values := super().on_another_model(given):
-            stays_held = self.constrain and values["model"].get("serve") == "vllm" and "scoring" not in given
+            url = values["model"].get("base_url")
+            is_vllm = values["model"].get("serve") == "vllm" or (url and url == self.model.base_url)
+            stays_held = self.constrain and is_vllm and given.get("scoring") != "generate"
             values["constrain"] = given.get("constrain", bool(stays_held))
         if values and values["scoring"] == "generate":
             usual = "generate" if self.is_embedded() or self.constrain else self.scoring
