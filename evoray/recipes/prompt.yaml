@@ -1,6 +1,6 @@
 # The best accuracy for the money: the front of a metric against the cost of a row. It needs data.path.
 method: prompt
-population: 12
+# population: 12                     # the default; with a budget, generations are then smaller
 # generations: 10                    # the default; with a budget, the search goes on until that is used
 # objectives: [accuracy, cost]       # the default; also f1, rougeL, length, a rubric's name, or module:function
 # constraints: {tokens: {max: 300}}

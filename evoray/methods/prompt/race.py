@@ -35,9 +35,7 @@ ROOMY = 10
 CREDIT = 0.015
 """The lead that is expected of a child for each mistake that it mends. Its race then corrects that."""
 DEPTH = 8
-"""A generation takes one in so many of the children that the budget has room for, since gains add up by descent."""
-NARROWEST = 5
-"""It has at least one in so many of the population, since a handful of children would leave an endpoint idle."""
+"""A tapered generation takes one in so many of the children that there is room for, since gains add up by descent."""
 
 
 def rungs_of(spec: PromptSpec, data: Dataset, is_short: bool = False) -> list[int]:
@@ -99,7 +97,7 @@ class Race:
         if not self.anchors:
             return int(min(self.spec.population, max(room, 1)))
         children, least = self._spare_children(room), FEWEST_RACED if self.number == 1 else 1
-        usual = max(2, self.spec.population // NARROWEST, children / DEPTH)
+        usual = max(2, children / DEPTH) if self.spec.taper else children
         return int(min(self.spec.population, max(least, min(children, usual))))
 
     async def lead_on(self, genome: Genome, wrong: Sequence[Mistake]) -> float:

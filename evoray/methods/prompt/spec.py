@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from evoray.data.dataset import Dataset
 from evoray.errors import InputError
@@ -36,6 +36,10 @@ class PromptSpec(TaskSpec):
     REPLACED_WHOLE = ("rubrics",)
 
     method: Literal["prompt"] = "prompt"
+    population: Annotated[int, Field(ge=2)] = 12
+    """How many prompts breed, and the most children of a generation."""
+    taper: bool = True
+    """Under a `budget`, breed fewer children for more generations. Off by default where you give a `population`."""
     generations: NonNegativeInt | None = 10  # type: ignore[assignment]
     """How many generations follow the founders. With a `budget`, by default as many as that has room for."""
     judge: Model
@@ -178,7 +182,8 @@ class PromptSpec(TaskSpec):
     @model_validator(mode="before")
     @classmethod
     def _sized_to_the_budget(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """A budget takes the place of `generations`, and its calls decide the splits whose limit is `auto`."""
+        """A budget decides the sizes that are not given: `generations`, their children, and each `auto` split."""
+        values = {"taper": "population" not in values} | values
         budget, data = values.get("budget"), values.get("data")
         budget = budget if isinstance(budget, dict) else {}
         if isinstance(data, dict) and isinstance(data.get("limit"), dict):

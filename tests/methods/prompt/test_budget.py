@@ -49,6 +49,18 @@ def test_a_budget_takes_the_place_of_generations_unless_those_are_given():
     assert (generations(), generations(**budget), generations(generations=3, **budget)) == (10, None, 3)
 
 
+def test_a_population_that_is_given_is_bred_whole_and_any_other_is_tapered(spec, tmp_path):
+    def children(name, settings):
+        size = {"budget.calls": 2000, "data.limit": {"validation": 100, "test": 20}, "generations": 1}
+        result = evoray.run("prompt", spec | size | settings, out=tmp_path / name, quiet=True)
+        assert evoray.resume(tmp_path / name, quiet=True) == result
+        return result.usage.candidates - 1
+
+    tapered = children("default", {})
+    assert tapered == children("asked", {"population": 12, "taper": True}) <= 5
+    assert children("given", {"population": 12}) >= 10
+
+
 def test_a_search_whose_budget_buys_nothing_more_ends_and_stays_ended(spec, endpoint, tmp_path, monkeypatch):
     monkeypatch.setattr("evoray.engine.run.PATIENCE", 3)
     endpoint.answer = lambda body: sorter(body) if is_operator(body) else billed(body, "even")
