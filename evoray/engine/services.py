@@ -64,6 +64,7 @@ def services(
             from evoray.models import hub
             from evoray.models.embedded import EmbeddedModel
 
+            say(f"Operator: {operator.name}, {operator.place}.")
             context.progress.preparing_models()
             hub.fetch(operator.name, "operator.name")
         if not (host := host_of(context)) and roles.keys() == asks.keys():

@@ -33,7 +33,7 @@ def test_a_small_demo_runs_from_the_command_line_with_no_library_noise(tmp_path)
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     beginnings = " ".join(dict.fromkeys(line.split()[0] for line in ran.stderr.splitlines()))
-    assert beginnings == "Data: Labels Start: Objectives: Estimate: Preparing Placement: generation Scoring"
+    assert beginnings == "Data: Labels Start: Objectives: Estimate: Operator: Preparing Placement: generation Scoring"
     result = evoray.load(tmp_path / "run")
     assert result.usage.candidates > 3 and result.baseline.text[:40] in ran.stdout
     assert all(member.test for member in (*result.front, result.baselines["calibrated"]))
