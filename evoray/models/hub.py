@@ -1,9 +1,11 @@
 """Finding a transformers model, and what it needs from the hardware."""
 
+import json
 import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from evoray.errors import InputError
 from evoray.runtime.location import located
 
 ENDPOINT_HINT = " A model behind an endpoint needs its base_url too."
-FILES = ["model*.safetensors", "*.json", "*.jinja", "*.model", "*.txt"]
+WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 def silence() -> None:
@@ -97,14 +99,18 @@ def may_be_had(name: str) -> bool:
     """Offline, only a model whose weights are in the cache. A dry run has left its configuration there, and no more."""
     if Path(name).is_dir() or not huggingface_hub.is_offline_mode():
         return True
-    files = ("model.safetensors", "model.safetensors.index.json")
-    return any(isinstance(huggingface_hub.try_to_load_from_cache(name, each), str) for each in files)
+    return any(isinstance(huggingface_hub.try_to_load_from_cache(name, each), str) for each in (WEIGHTS, INDEX))
 
 
 def download(name: str, setting: str) -> None:
-    if not Path(name).is_dir() and not huggingface_hub.is_offline_mode():
-        with explained(name, setting):
-            huggingface_hub.snapshot_download(name, allow_patterns=FILES, ignore_patterns=["*/*"])
+    """Fetch a model's weights by the names of their files, since a mirror of the hub may be unable to list them."""
+    if Path(name).is_dir() or huggingface_hub.is_offline_mode():
+        return
+    optional = partial(transformers.utils.cached_file, name, _raise_exceptions_for_missing_entries=False)
+    with explained(name, setting):
+        if not optional(WEIGHTS) and (index := optional(INDEX)):
+            for shard in set(json.loads(Path(index).read_bytes())["weight_map"].values()):
+                transformers.utils.cached_file(name, shard)
 
 
 @contextmanager

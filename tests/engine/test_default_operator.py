@@ -77,5 +77,19 @@ def test_offline_only_a_model_whose_weights_are_here_may_be_had(monkeypatch):
     assert hub.may_be_had("google/flan-t5-small") and not hub.may_be_had("nobody/nothing")
 
 
+def test_a_download_fetches_each_shard_that_the_index_names(monkeypatch, tmp_path):
+    (index := tmp_path / "index").write_text('{"weight_map": {"a": "one", "b": "two", "c": "one"}}')
+    asked = []
+
+    def cached_file(name, file, **options):
+        asked.append(file)
+        return {hub.INDEX: index}.get(file)
+
+    monkeypatch.setattr(hub.huggingface_hub, "is_offline_mode", lambda: False)
+    monkeypatch.setattr(hub.transformers.utils, "cached_file", cached_file)
+    hub.download("some/model", "model.name")
+    assert sorted(asked[2:]) == ["one", "two"]
+
+
 def test_another_process_reads_the_free_memory_that_torch_sees():
     assert len(gpu.free_memory()) == len(gpu.usable_gpus().free)
