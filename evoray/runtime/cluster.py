@@ -2,11 +2,12 @@
 
 import os
 import secrets
+import signal
 import socket
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from logging import ERROR
 from pathlib import Path
@@ -54,7 +55,8 @@ def connected(address: str | None) -> Iterator[bool]:
         stack.callback(ray.shutdown)
         try:
             _check_listening(address)
-            with warnings.catch_warnings(action="ignore"), internals.unobtrusive():
+            calm = _forks_deaf_to_ctrl_c() if address == "local" else nullcontext()
+            with warnings.catch_warnings(action="ignore"), internals.unobtrusive(), calm:
                 ray.init(address, num_cpus=cores, include_dashboard=False, log_to_driver=False, logging_level=ERROR)
         except (OSError, ValueError) as error:
             raise InputError(f"ray.address: cannot use Ray at {address}: {error}") from error
@@ -77,6 +79,16 @@ def private_settings() -> Iterator[None]:
         stack.enter_context(internals.environment(**PRIVATE, HOME=home, RAY_AUTH_TOKEN=secrets.token_hex(32)))
         stack.enter_context(internals.on_loopback_with_a_new_token())
         yield
+
+
+@contextmanager
+def _forks_deaf_to_ctrl_c() -> Iterator[None]:
+    """Each of Ray's processes starts as a fork of this thread, in which Ctrl-C would print a traceback."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def nodes_for(settings: Ray, private: bool, say: Callable[[str], None]) -> list[Node]:

@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 from pathlib import Path
 
@@ -51,3 +52,15 @@ def test_a_dead_address_is_refused_at_once():
 def test_ray_client_is_refused_with_the_cure():
     with pytest.raises(InputError, match="Run on a node of the cluster"), connected("ray://127.0.0.1:10001"):
         pass
+
+
+def test_a_private_ray_is_started_with_ctrl_c_blocked_in_its_forks_and_not_afterwards(monkeypatch):
+    def is_blocked():
+        return signal.SIGINT in signal.pthread_sigmask(signal.SIG_BLOCK, ())
+
+    seen = []
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "init", lambda *_, **__: seen.append(is_blocked()))
+    monkeypatch.setattr(ray, "shutdown", lambda: None)
+    with connected("local"):
+        assert seen == [True] and not is_blocked()
