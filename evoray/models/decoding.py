@@ -12,7 +12,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from evoray.errors import InputError
 from evoray.models.cache import RoomyCache, indices
-from evoray.models.tokens import Prompt, Tokens
+from evoray.models.tokens import Prompt, Tokens, batches
+from evoray.runtime.batch_size import batch_tokens
 
 Layers = list[tuple[Tensor, Tensor]]
 """The keys and values of one sequence, for each layer."""
@@ -129,6 +130,17 @@ def is_recurrent(config: transformers.PretrainedConfig) -> bool:
     return not set(kinds) <= {"full_attention", "sliding_attention", "chunked_attention"}
 
 
+def encode_all(
+    encode: Callable[..., Tensor], model: transformers.PreTrainedModel, prompts: Sequence[Prompt]
+) -> Encoded:
+    """Each prompt's encoding. The encoder reads every token of a row at once, so it takes fewer rows than a decoder."""
+    lengths, found = [len(prompt.tokens) for prompt in prompts], dict[int, Tensor]()
+    for batch in batches(lengths, batch_tokens(model.device.type)):
+        outputs = encode(model, *padded([prompts[row].tokens for row in batch], model.device))
+        found |= {row: output[: lengths[row]] for row, output in zip(batch, outputs, strict=True)}
+    return [found[row] for row in range(len(prompts))]
+
+
 class EncoderDecoder:
     """The encoder reads in both directions, so no prefix can be shared. It runs once, whatever the answers."""
 
@@ -136,9 +148,7 @@ class EncoderDecoder:
         self.model = model
         self.cache = transformers.EncoderDecoderCache(transformers.DynamicCache(), transformers.DynamicCache())
         tokens, self.mask = padded([prompt.tokens for prompt in prompts], model.device)
-        self.encoded = (
-            pad_sequence(list(encoded), batch_first=True) if encoded else self.encode(model, tokens, self.mask)
-        )
+        self.encoded = pad_sequence(list(encoded or encode_all(self.encode, model, prompts)), batch_first=True)
         self.first = self.feed(torch.full_like(tokens[:, :1], model.config.decoder_start_token_id))[:, 0]
 
     @staticmethod

@@ -25,6 +25,8 @@ CACHE_TOKENS = 8192
 """Tokens in the key-value cache of one batch, shared prefixes included."""
 WRITING_TOKENS = 16_384
 """The same for a batch that writes, with its answers. Each step reads all weights, so more rows are cheaper."""
+SEQ2SEQ_ROW = 12
+"""When an encoder-decoder scores labels, a row counts as at least so many tokens, which bounds a batch's logits."""
 CACHE_BYTES = 1.5 * 2**30
 """The most that such a cache may take, which allows a large model fewer tokens."""
 
@@ -121,7 +123,7 @@ class EmbeddedModel:
         budget = BATCH_TOKENS[self.model.device.type]
         room = min(CACHE_TOKENS, self.cache_room)
         lengths = [
-            len(each.tokens) if self.codec.seq2seq else max(len(each.rest), len(each.tokens) * budget // room)
+            max(SEQ2SEQ_ROW if self.codec.seq2seq else len(each.rest), len(each.tokens) * budget // room)
             for each in prompts
         ]
         return batches(lengths, allowed(budget))

@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from evoray.models.embedded import load
-from evoray.models.fast.kernels import attention, speed_up
+from evoray.models.fast.kernels import PackedLinear, attention, can_pack, spare_rows, speed_up
+from evoray.models.fast.ragged import Ragged
 from tests.support import CHAT, T5
 
 
@@ -26,3 +27,28 @@ def test_attention_in_bf16_is_that_of_torch():
         queries.float(), keys.float(), values.float(), bias.float(), scale=0.2
     )
     torch.testing.assert_close(attention(queries, keys, values, bias, scale=0.2).float(), exact, atol=0.02, rtol=0)
+
+
+def test_products_in_bf16_come_in_few_sizes_and_waste_little():
+    spare = {rows: spare_rows(rows, torch.bfloat16, torch.device("cpu")) for rows in range(1, 1537)}
+    assert len({rows + more for rows, more in spare.items()}) < 100
+    assert all(more < min(32, rows / 8) or not more for rows, more in spare.items())
+    assert not any(spare_rows(rows, torch.float32, torch.device("cpu")) for rows in spare)
+
+
+@pytest.mark.parametrize("shape", [(1, 8), (37, 8), (3, 11, 8), (64, 8)])
+def test_a_packed_layer_drops_its_spare_rows(shape):
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(8, 5).bfloat16(), torch.randn(shape).bfloat16()
+    if not can_pack(layer.weight):
+        pytest.skip("oneDNN has no bf16 on this CPU.")
+    with torch.inference_mode():
+        torch.testing.assert_close(PackedLinear(layer)(inputs), layer(inputs), atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("lengths", [(12, 12, 12), (12, 9, 12), (11, 11, 11), (12, 1, 7)])
+def test_joined_rows_come_back_as_they_were_whatever_is_spare(lengths):
+    mask = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+    rows, tokens = Ragged(mask, torch.bfloat16), torch.arange(mask.numel()).view_as(mask)
+    assert not spare_rows(len(joined := rows.joined(tokens)), torch.bfloat16, mask.device)
+    assert torch.equal(rows.padded(joined)[mask], tokens[mask])

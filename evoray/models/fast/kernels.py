@@ -22,7 +22,19 @@ class PackedLinear(nn.Module):
         self.bias = linear.bias
 
     def forward(self, inputs: Tensor, activation: str = "none", algorithm: str = "") -> Tensor:
+        if spare := spare_rows(count := inputs.numel() // inputs.shape[-1], inputs.dtype, inputs.device):
+            rows = functional.pad(inputs.reshape(count, -1), (0, 0, 0, spare))
+            return self(rows, activation, algorithm)[:count].view(*inputs.shape[:-1], -1)
         return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, activation, [], algorithm)
+
+
+def spare_rows(rows: int, dtype: torch.dtype, device: torch.device) -> int:
+    """How many rows to add to a matrix, so that products in bf16 on a CPU come in few sizes.
+
+    oneDNN compiles and keeps a kernel for each size, and with AMX that takes as long as several products.
+    """
+    step = min(32, 1 << max(0, rows.bit_length() - 4))
+    return -rows % step if (dtype, device.type) == (torch.bfloat16, "cpu") else 0
 
 
 def can_pack(weight: Tensor) -> bool:

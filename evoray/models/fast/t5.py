@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from evoray.models.adapters import weight_of
 from evoray.models.cache import RoomyCache, indices
-from evoray.models.decoding import Encoded, padded
+from evoray.models.decoding import Encoded, encode_all, padded
 from evoray.models.fast.kernels import activated, attention, normed
 from evoray.models.fast.ragged import Ragged, by_head, side_by_side
 from evoray.models.tokens import Prompt
@@ -22,7 +22,7 @@ class T5Decoding:
     ) -> None:
         self.model, self.config, self.cache = model, model.config, RoomyCache()
         tokens, mask = padded([prompt.tokens for prompt in prompts], model.device)
-        self.encoded = pad_sequence(list(encoded), batch_first=True) if encoded else self.encode(model, tokens, mask)
+        self.encoded = pad_sequence(list(encoded or encode_all(self.encode, model, prompts)), batch_first=True)
         self.bias = torch.where(mask.bool(), 0, -torch.inf).to(model.dtype)[:, None]
         self.first = self.feed(torch.full_like(tokens[:, :1], self.config.decoder_start_token_id))[:, 0]
 

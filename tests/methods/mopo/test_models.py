@@ -1,6 +1,8 @@
 """The classifiers, the masked model and the generator, for real."""
 
-import huggingface_hub.constants
+from functools import partial
+
+import huggingface_hub
 import pytest
 import transformers
 
@@ -55,7 +57,8 @@ def test_the_masked_model_fills_a_gap_and_reads_its_own_mask_as_text():
 
 @pytest.mark.long
 def test_the_recipe_runs_on_embedded_models_and_trains_its_classifier_once(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    empty_cache = partial(huggingface_hub.cached_assets_path, assets_dir=tmp_path / "assets")
+    monkeypatch.setattr(huggingface_hub, "cached_assets_path", empty_cache)
     settings = {
         "model": {"name": CHAT, "max_tokens": 16},
         "operator.name": CHAT,
