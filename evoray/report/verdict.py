@@ -75,8 +75,8 @@ def _challenge(check: Confirmation, names: Mapping[str, str], rows: str) -> str:
 def _comparison(gain: Gain, best: Member, start: Member, tested_on: str) -> str:
     after, before = (number(gain.metric, member.test[gain.metric]) for member in (best, start))
     words = (
-        f"On {tested_on} its {gain.metric.rpartition(':')[2]} is {after}, and the start's is {before}. The "
-        f"difference of {gain.mean:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f}) is {outcome(gain)}."
+        f"On {tested_on}, the {gain.metric.rpartition(':')[2]} of {best.id} is {after}, and the start's is {before}. "
+        f"The difference of {gain.mean:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f}) is {outcome(gain)}."
     )
     if gain.unanswered:
         words += f" The interval allows for any answer to {gain.unanswered} that `evoray resume` asks again."

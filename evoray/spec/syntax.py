@@ -67,7 +67,7 @@ def parse(text: str | bytes, origin: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         mark = error.context_mark or error.problem_mark
-        cure = CURES.get(mark.buffer[mark.pointer : mark.pointer + 1], "") if mark and mark.buffer else ""
+        cure = CURES.get(mark.buffer[mark.pointer :][:1], "") if mark and mark.buffer else ""
         raise InputError(f"{origin}: not valid YAML at line {line}: {error.problem}. {cure}".rstrip()) from None
     except yaml.YAMLError:
         raise InputError(f"{origin}: not UTF-8 or UTF-16 text, or it has a control character.") from None

@@ -152,18 +152,21 @@ class PromptSpec(TaskSpec):
         """An endpoint scores labels only if the run's own did, or if that is asked for."""
         if given.get("calibrate") and not self.calibrate:
             raise InputError("calibrate: this run's prompts are not calibrated. Begin a new run with start_from.")
-        if values := super().on_another_model(given):
-            url = values["model"].get("base_url")
-            is_vllm = values["model"].get("serve") == "vllm" or (url and url == self.model.base_url)
-            stays_held = self.constrain and is_vllm and given.get("scoring") != "generate"
-            values["constrain"] = given.get("constrain", bool(stays_held))
-        if values and values["scoring"] == "generate":
-            usual = "generate" if self.is_embedded() or self.constrain else self.scoring
-            scoring = given.get("scoring", "labels" if values["constrain"] else usual)
-            return values | (
-                {"scoring": "labels"} if given.get("calibrate") or scoring == "labels" else {"calibrate": False}
-            )
-        return values
+        if not (values := super().on_another_model(given)):
+            return None
+        values["constrain"] = given.get("constrain", self._stays_constrained(values["model"], given))
+        if values["scoring"] != "generate":
+            return values
+        scored_labels = self.scoring == "labels" and not (self.is_embedded() or self.constrain)
+        scoring = given.get("scoring", "labels" if values["constrain"] or scored_labels else "generate")
+        wants_labels = scoring == "labels" or given.get("calibrate")
+        return values | ({"scoring": "labels"} if wants_labels else {"calibrate": False})
+
+    def _stays_constrained(self, model: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
+        """Whether the other model is at a vLLM too, which can hold its replies to the labels."""
+        is_same_server = bool(self.model.base_url) and model.get("base_url") == self.model.base_url
+        is_vllm = model.get("serve") == "vllm" or is_same_server
+        return bool(self.constrain) and is_vllm and given.get("scoring") != "generate"
 
     def _choices(self) -> dict[str, Model]:
         return {f"models.{place}": model for place, model in enumerate(self.models)}

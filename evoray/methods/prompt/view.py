@@ -50,7 +50,7 @@ class PromptView(InstructionView):
         if price and len(self.result.front) > 1 and best.validation:
             lines[-1] += " The cost of a point is what 0.01 more costs over the next cheaper member, on validation."
         if needs := ["label words"] * bool(best.label_words) + ["offsets"] * bool(best.label_bias):
-            lines.append(f"It needs its {' and '.join(needs)}, which `evoray export` writes beside it with their rule.")
+            lines.append(f"{best.id} needs its {' and '.join(needs)}, which `evoray export` writes with their rule.")
         if best.unmatched:
             shown = tally({repr(answer): count for answer, count in best.unmatched.items()})
             lines.append(f"Its commonest answers that matched nothing: {shown}.")

@@ -62,7 +62,9 @@ def _headline(result: Result, start: Member) -> str:
     change = f"{gain.mean:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f})"
     offsets = ""
     if (calibrated := result.baselines.get("calibrated")) and calibrated.test:
-        offsets = f" Offsets for the labels alone give {calibrated.test[gain.metric] - start.test[gain.metric]:+.3f}."
+        share = calibrated.test[gain.metric] - start.test[gain.metric]
+        is_all = calibrated.id == result.recommended
+        offsets = f" Offsets for the labels alone give {'all of that' if is_all else f'{share:+.3f}'}."
     return f"Test {metric} changes by {change}: {outcome(gain)}.{offsets}"
 
 
