@@ -14,7 +14,8 @@ model:                               # without a name, the paper's encoder of 9.
 #   - {path: runs/wiki, count: 5}
 #   - {path: runs/lm1b, count: 5}
 
-beta: 1.2                            # the paper gives none
+beta: 0.5                            # the paper gives none
 mutation:
   probability: 0.2
-  share: 1.0e-4                      # of the weights get a draw from [-1, 1]; the paper gives none
+  reach: embeddings                  # or all; the paper does not say
+  share: 4.0e-3                      # of those weights get a draw from [-1, 1]; the paper gives none

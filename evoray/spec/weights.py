@@ -135,7 +135,7 @@ class Steps(Section):
 
 class Merging(Section):
     groups: PositiveInt = 4
-    """The groups of layers. Each founder has a weight in each."""
+    """The groups of layers. In each, a founder has a weight for the attention and one for the rest."""
 
 
 class StrategySpec(WeightSearchSpec):

@@ -10,7 +10,12 @@ DOUBTFUL = ("unanswered: ", "answered with no", "cut off", "not rated", "HTTP 5"
 
 
 def upgraded_spec(values: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 wrote OPENAI_API_KEY down for any URL, and gave the operator and the judge the task's `extra_body`."""
+    """Format 1 wrote OPENAI_API_KEY down for any URL, and gave the operator and the judge the task's `extra_body`.
+
+    Its `mutation.share` was a share of all weights.
+    """
+    if isinstance(mutation := values.get("mutation"), dict) and "share" in mutation:
+        values = values | {"mutation": {"reach": "all"} | mutation}
     roles = {role: dict(values[role]) for role in ROLES if "extra_body" in values.get(role, ())}
     for role, model in roles.items():
         if model.get("api_key_env") == OPENAI_KEY:

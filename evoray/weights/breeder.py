@@ -61,13 +61,15 @@ class Breeder:
         return self._judged(split)
 
     def _judged(self, split: str) -> Score:
-        return self.judge.score(self.network, split, self.spec.fitness_rows if split == "train" else None)
+        if split != "train":
+            return self.judge.score(self.network, split)
+        return self.judge.score(self.network, split, self.spec.fitness_rows, self.spec.strategy == "merge")
 
     def _breed(self, plan: Plan, parents: Sequence[Weights], rng: Generator) -> None:
         self.breed(self.network.genes, parents[0], parents[1], rng)
         self.network.genes.recall(parents[0])
         if self.spec.adam_steps:
-            self._descend(plan.rate or 1, rng)
+            self._descend(plan, rng)
 
     def _found(self, plan: Plan, checkpoints: Sequence[Weights], rng: Generator) -> None:
         model, genes = self.network.model, self.network.genes
@@ -86,14 +88,15 @@ class Breeder:
         elif plan.new_head:
             heads.draw(output_layer(model), rng)
 
-    def _descend(self, factor: float, rng: Generator) -> None:
-        """Adam goes on with the moments of the nearer parent, at a `factor` of the spec's learning rate."""
-        training, genes = self.spec.training, self.network.genes
-        rate = factor * (training.learning_rate or adam.default_rate(self.network))
+    def _descend(self, plan: Plan, rng: Generator) -> None:
+        """Adam goes on with the nearer parent's moments. Without any, a plan's rate warms up over half the steps."""
+        training, model, genes = self.spec.training, self.network.model, self.network.genes
+        rate = (plan.rate or 1) * (1 - plan.decay) * (training.learning_rate or adam.default_rate(self.network))
+        warm_up = self.spec.adam_steps / 2 if plan.rate and not genes.memory else 1
         steps = islice(adam.label_losses(self.network, training.batch_size, rng), self.spec.adam_steps)
         seed, state = int(rng.integers(2**63)), defaultdict[Tensor, dict[str, Tensor]](dict)
         for key, value in genes.memory.items():
             name, _, kind = key.partition("/")
             state[genes.tensors[name]][kind] = value
-        list(descend(self.network.model, steps, lambda step: rate, training.weight_decay, seed, state))
+        list(descend(model, steps, lambda n: rate * min(1, n / warm_up), training.weight_decay, seed, state))
         genes.memory = {f"{name}/{k}": v for name, tensor in genes.tensors.items() for k, v in state[tensor].items()}

@@ -60,8 +60,8 @@ def output_layer(model: nn.Module) -> nn.Linear:
 class Genes:
     """A model's evolving parameters by layer. The others are frozen."""
 
-    def __init__(self, model: nn.Module, names: Iterable[str]) -> None:
-        model.requires_grad_(False)
+    def __init__(self, model: PreTrainedModel, names: Iterable[str]) -> None:
+        self.model = model.requires_grad_(False)
         self.tensors = {name: model.get_parameter(name).requires_grad_() for name in names}
         layers: dict[str, dict[str, Tensor]] = {}
         for name, tensor in self.tensors.items():

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -17,7 +17,7 @@ from evoray.search.evidence import of_strata, worst
 from evoray.search.interfaces import Score
 from evoray.spec.functions import tried
 from evoray.weights.network import Network
-from evoray.weights.problem import BUILT_IN, FIRST_HALF, PICKING, half, quality_name
+from evoray.weights.problem import BUILT_IN, FIRST_HALF, PICKING, ROW_LOSSES, half, quality_name
 
 OVERFLOW = "overflowed"
 Outputs = Mapping[str, tuple[Tensor, NDArray[np.int64]]]
@@ -36,7 +36,7 @@ class Judge:
     """The metrics that are objectives. Accuracy and loss are measured in any case."""
     functions: Mapping[str, Callable[..., float]]
 
-    def score(self, network: Network, split: str, count: int | None = None) -> Score:
+    def score(self, network: Network, split: str, count: int | None = None, with_losses: bool = False) -> Score:
         """With several sets, a set's name stands for its objective, and plain names for the mean over the sets.
 
         The first half of validation picks a challenger, and the second half is the split `confirmation`.
@@ -49,9 +49,13 @@ class Judge:
                 return Score(error=OVERFLOW)
             outputs[name] = (logits, network.rows[part].targets[:count])
         try:
-            return self._confirmation(_half(outputs, 1)) if split == "confirmation" else self._score(outputs, split)
+            score = self._confirmation(_half(outputs, 1)) if split == "confirmation" else self._score(outputs, split)
         except Undefined as undefined:
             return Score(error=str(undefined))
+        if not with_losses:
+            return score
+        losses = np.concatenate([_losses(*each) for each in outputs.values()])
+        return replace(score, details={ROW_LOSSES: losses.round(6).tolist()})
 
     def _score(self, outputs: Outputs, split: str) -> Score:
         values = self._values(outputs)
@@ -125,12 +129,15 @@ def _half(outputs: Outputs, which: int) -> Outputs:
     }
 
 
+def _losses(logits: Tensor, targets: NDArray[np.int64]) -> NDArray[np.float64]:
+    return torch.nn.functional.cross_entropy(logits.double(), torch.tensor(targets), reduction="none").numpy()
+
+
 def _columns(outputs: Outputs) -> dict[str, Any]:
     """Each metric's value for each row. Several sets weigh the same, whatever their sizes."""
     sets = []
     for logits, targets in outputs.values():
-        losses = torch.nn.functional.cross_entropy(logits.double(), torch.tensor(targets), reduction="none")
-        sets.append(label_columns(targets, logits.argmax(dim=1).numpy()) | {"loss": losses.numpy()})
+        sets.append(label_columns(targets, logits.argmax(dim=1).numpy()) | {"loss": _losses(logits, targets)})
     return {"columns": {metric: of_strata([each[metric] for each in sets]).tolist() for metric in sets[0]}}
 
 

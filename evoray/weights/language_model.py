@@ -15,14 +15,13 @@ from evoray.models.fast import is_known
 from evoray.models.fast.kernels import speed_up
 from evoray.models.fast.t5 import T5Decoding
 from evoray.models.tokens import Pass, Prompt, Tokens
+from evoray.weights.es.choices import TOP_TOKENS, Choices
 from evoray.weights.es.probe import Probe
 from evoray.weights.es.sites import AdapterSite, Site
 from evoray.weights.genome import Genes, view
 
 ENCODED_BYTES = 2**30
 """The room for the frozen encoder's outputs. Rows beyond that are encoded whenever they come up."""
-TOP_TOKENS = 20
-"""The likeliest first tokens, whose logits show how much a perturbation has moved a reply."""
 
 
 class EvolvingModel(EmbeddedModel):
@@ -36,13 +35,14 @@ class EvolvingModel(EmbeddedModel):
             float(each.float().square().sum(dim=1).cpu().numpy().sum()) for each in weights.values()
         )
         shapes = {path: weights.pop(path).shape for path in paths}
+        self.unembedding = self.model.get_output_embeddings().weight.detach()
         if fast and rank:
             speed_up(self.model, self.has_own_pass)
         self.adapters = {p: Adapted(self.model.get_submodule(p), shapes[p], rank, self.model.device) for p in paths}
         for path, adapter in self.adapters.items():
             self.model.set_submodule(path, adapter)
         self.genes = Genes(self.model, evolving)
-        self._probe: Probe | None = None
+        self._probe: Probe | Choices | None = None
         self.sites: list[Site] = [AdapterSite(f"{path}.{UP}", adapter) for path, adapter in self.adapters.items()]
         self._kind: Any = T5Decoding if self.has_own_pass else EncoderDecoder
         self._has_frozen_encoder = self.codec.seq2seq and all(each.startswith("decoder.") for each in evolving)
@@ -70,7 +70,7 @@ class EvolvingModel(EmbeddedModel):
         return (sum(each.squared_change() for each in self.adapters.values()) / self._squared_size) ** 0.5
 
     @contextmanager
-    def probed(self, probe: Probe, prompts: Sequence[Prompt]) -> Iterator[list[Prompt]]:
+    def probed(self, probe: Probe | Choices, prompts: Sequence[Prompt]) -> Iterator[list[Prompt]]:
         """Gives a probe's passes over these prompts. Whatever the model makes of those meanwhile is perturbed."""
         self._probe, self._firsts = probe, dict[int, Tensor]()
         self._prefix_layers.cache_clear()
@@ -102,6 +102,8 @@ class EvolvingModel(EmbeddedModel):
             read.keep(list(map(distinct.index, plain)))
             decoding = Perturbed(read, self._probe, passes)
             decoding.first = decoding.feed(torch.tensor([each.rest[-1:] for each in plain], device=passes.device))[:, 0]
+        if isinstance(self._probe, Choices):
+            return Sampled(decoding, self._probe)
         self._firsts.update(zip(passes.tolist(), decoding.first, strict=True))
         return decoding
 
@@ -122,7 +124,7 @@ class EvolvingModel(EmbeddedModel):
 class Perturbed:
     """A decoding whose rows are some of a probe's passes."""
 
-    def __init__(self, decoding: Decoding, probe: Probe, passes: Tensor) -> None:
+    def __init__(self, decoding: Decoding, probe: Probe | Choices, passes: Tensor) -> None:
         self.decoding, self.probe, self.passes, self.first = decoding, probe, passes, decoding.first
 
     def feed(self, tokens: Tensor) -> Tensor:
@@ -135,3 +137,22 @@ class Perturbed:
     def keep(self, rows: Sequence[int]) -> None:
         self.decoding.keep(rows)
         self.passes = self.passes[indices(rows, self.passes.device)]
+
+
+class Sampled:
+    """A decoding whose highest logits are those of the tokens that a step has chosen. It is fed one at a time."""
+
+    def __init__(self, decoding: Perturbed, choices: Choices) -> None:
+        self.decoding, self.choices, self.place = decoding, choices, 0
+        self.first = choices.perturbed(decoding.first, decoding.passes, 0)
+
+    def feed(self, tokens: Tensor) -> Tensor:
+        self.place += 1
+        return self.choices.perturbed(self.decoding.feed(tokens)[:, 0], self.decoding.passes, self.place)[:, None]
+
+    def rewind(self, tokens: int) -> None:
+        self.place -= tokens
+        self.decoding.rewind(tokens)
+
+    def keep(self, rows: Sequence[int]) -> None:
+        self.decoding.keep(rows)

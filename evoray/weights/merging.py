@@ -1,5 +1,6 @@
 """From a merge's few numbers and its founders to weights, one layer at a time."""
 
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from evoray.weights.genome import Layer, view
 from evoray.weights.problem import Merge
 
 Combine = Callable[[str, Sequence[Tensor]], Tensor]
+ATTENTION = re.compile("attention|attn", re.IGNORECASE)
+"""The tensors of attention have such a name."""
 SAMPLE = 20_011
 """About how many entries of a tensor decide what counts as a large change."""
 
@@ -68,7 +71,8 @@ def _on_device(array: NDArray[np.float32]) -> Tensor:
 
 def _combined(merge: Merge, depth: float, name: str, changes: Sequence[Tensor]) -> Tensor:
     """Task arithmetic, with the trimming and the election of TIES and the lots of DARE. `depth` runs from 0 to 1."""
-    parts = []
+    parts, groups = [], len(merge.weights[0]) // 2
+    place = 2 * int(depth * groups) + (not ATTENTION.search(name))
     for founder, (change, weights, density) in enumerate(zip(changes, merge.weights, merge.densities, strict=True)):
         if density < 1:
             sample = change.flatten()[:: change.numel() // SAMPLE | 1].abs()
@@ -77,7 +81,7 @@ def _combined(merge: Merge, depth: float, name: str, changes: Sequence[Tensor]) 
             # The lots are the same in every child and on every device, so that an export repeats them.
             lots = default_rng([founder, zlib.crc32(name.encode())]).random(change.shape, "f")
             change = change * torch.from_numpy(lots < merge.kept).to(change.device) / merge.kept
-        parts.append(weights[int(depth * len(weights))] * change)
+        parts.append(weights[place] * change)
     total = sum(parts[1:], parts[0])
     if not merge.election:
         return total

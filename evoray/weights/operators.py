@@ -36,11 +36,11 @@ def average(genes: Genes, parents: Sequence[Weights]) -> None:
 
 
 @torch.no_grad()
-def add_uniform(genes: Genes, share: float, rng: Generator) -> None:
+def add_uniform(tensors: Sequence[Tensor], share: float, rng: Generator) -> None:
     """EGA, section 3.1: a draw from [-1, 1] for each of some randomly chosen weights."""
-    sizes = np.array([tensor.numel() for tensor in genes.tensors.values()])
+    sizes = np.array([tensor.numel() for tensor in tensors])
     counts = rng.multivariate_hypergeometric(sizes, max(1, round(share * sizes.sum())))
-    for tensor, count in zip(genes.tensors.values(), counts, strict=True):
+    for tensor, count in zip(tensors, counts, strict=True):
         places = torch.from_numpy(rng.choice(tensor.numel(), count, replace=False)).to(tensor.device)
         tensor.view(-1)[places] += torch.from_numpy(rng.uniform(-1, 1, count)).to(tensor)
 

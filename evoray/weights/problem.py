@@ -18,6 +18,8 @@ PICKING = "quality on the first half"
 """The detail of a validation score by which a challenger is picked."""
 FIRST_HALF = "values on the first half"
 """The detail of a validation score that a search may go by, since no challenger is confirmed on those rows."""
+ROW_LOSSES = "row losses"
+"""The detail of a merge's fitness that has its loss on each row."""
 ORIGIN = "origin"
 """The key of the weights that the founders of a merge were fine-tuned from."""
 COSTS = (DRIFT, "cost", "tokens")
@@ -70,6 +72,8 @@ class Plan:
     new_head: bool = False
     rate: float = 0
     """The size of its steps, as a factor of the usual one."""
+    decay: float = 0
+    """Its gradient steps use `rate` times (1 - `decay`). The hybrid raises this from 0 towards 1 over a search."""
     line: int = 0
     aim: Mapping[str, float] = field(default_factory=dict)
     """Under `strategy=es`: the number of its line of descent, and that line's weight for each objective."""
@@ -78,9 +82,8 @@ class Plan:
 
     def genome(self) -> dict[str, Any]:
         """The fields that only some strategies use are left out where they are not."""
-        return {
-            key: value for key, value in asdict(self).items() if value or key not in ("rate", "line", "aim", "soup")
-        }
+        optional = ("rate", "decay", "line", "aim", "soup")
+        return {key: value for key, value in asdict(self).items() if value or key not in optional}
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class Merge:
     groups: Sequence[str]
     """The founders' keys, and their names in an ancestry."""
     weights: Sequence[Sequence[float]]
-    """For each founder, a factor for each group of layers."""
+    """For each founder, two factors for each group of layers: one for its attention, and then one for the rest."""
     densities: Sequence[float]
     """For each founder, the share of its changes that stay, the largest first (TIES)."""
     election: float = 0

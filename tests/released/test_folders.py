@@ -45,6 +45,7 @@ def test_a_folder_of_each_method_shows_exports_and_resumes(released, endpoint, c
         moved = request.getfixturevalue("shared_ray") or {"actors": 1}
     after = evoray.resume(folder, moved | {"generations": 3})
     assert (after.status, after.generations) == ("finished", 3) and after.usage.candidates > before.usage.candidates
+    assert method != "ega" or "reach: all" in (folder / "spec.yaml").read_text()
     assert after.baseline.test == pytest.approx(before.baseline.test) and after.best.test
     assert cli("export", folder, "--to", tmp_path / "after").exit_code == 0
 

@@ -124,7 +124,9 @@ def test_an_ega_report_shows_both_curves_and_the_founders_shares(tmp_path):
     founder = saved(tiny(labels=None), tmp_path / "wiki", read_tokenizer(None, "The vocabulary"))
     spec = {"data.path": "recipe:tickets", "founders": [founder], "population": 6, "generations": 8, "actors": 1}
     result = evoray.run("ega", spec | {"model.max_length": 32}, out=tmp_path / "run")
+    assert result.best.ancestry and result.best.ancestry.keys() <= {"wiki", "random"}
     with opened(tmp_path / "run") as page:
         expect(page.locator("#progress .legendtext")).to_contain_text(["train, best", "validation, best"])
-        expect(page.locator("#ancestry")).to_contain_text("wiki")
+        for group in result.best.ancestry:
+            expect(page.locator("#ancestry")).to_contain_text(group)
         expect(page.locator("#mistakes")).to_contain_text(result.mistakes[0].inputs["ticket"])

@@ -99,16 +99,33 @@ def test_steps_raise_the_true_labels_probability_through_the_adapter_alone(bases
     assert loss(child_of(host, blank)) < before - 0.02 and loss(blank) == before
 
 
+@pytest.mark.parametrize(("kind", "fast"), [("t5", True), ("t5", False), ("llama", True), ("llama", False)])
+def test_steps_raise_a_reward_of_the_written_text_through_the_last_block_alone(bases, kind, fast):
+    settings = {"model.max_tokens": 4, "es.steps": 16, "es.batch_size": 16}
+    host = host_of(bases[kind], scoring="generate", fast_paths=fast, **settings)
+    blank = list(host.model.genes.read())
+
+    def lengths(answered):
+        return np.array([len(each.text) for each in answered.replies])
+
+    for sign in (1, -1):
+        child = child_of(host, blank, lambda asked: sign * np.sign(np.subtract(*lengths(asked).reshape(2, -1))))  # noqa: B023
+        before, after = (lengths(host.answer(each, "test", {"": range(8)})[0][0]).mean() for each in (blank, child))
+        assert sign * (after - before) > 2
+    assert [bool(each.lora_B.any()) for each in host.model.adapters.values()][-2:] == [False, True]
+
+
+@pytest.mark.parametrize("reward", [{"scoring": "generate", "model.max_tokens": 3}, {"objectives": ["operator:ne"]}])
 @pytest.mark.parametrize("kind", CONFIGS)
-def test_steps_that_break_off_are_taken_again_to_the_same_child(bases, kind):
-    host, asked = host_of(bases[kind], scoring="generate", **{"model.max_tokens": 3}), []
+def test_steps_that_break_off_are_taken_again_to_the_same_child(bases, kind, reward):
+    host, asked = host_of(bases[kind], **reward), []
     blank = list(host.model.genes.read())
 
     def leads(question, breaks=False):
         asked.append(question)
         if breaks and len(asked) % 4 == 0:
             host._paused = None
-        return np.sign(np.subtract(*np.reshape([len(each.text) for each in question.replies], (2, -1)))).tolist()
+        return np.sign(0.5 + np.subtract(*np.reshape([len(each.text) for each in question.replies], (2, -1)))).tolist()
 
     whole, broken = child_of(host, blank, leads), child_of(host, blank, lambda question: leads(question, breaks=True))
     assert asked[:6] == asked[6:] and np.array_equal(flat(whole), flat(broken))

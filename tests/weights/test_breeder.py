@@ -33,7 +33,7 @@ def test_the_two_children_are_those_of_the_papers_equations(rows, parents, beta)
 
 
 def test_a_fifth_of_egas_children_get_draws_from_minus_one_to_one_on_random_weights():
-    model, spec = tiny(vocab_size=50), spec_of("ega", **{"mutation.share": 0.01})
+    model, spec = tiny(vocab_size=50), spec_of("ega", **{"mutation.share": 0.01, "mutation.reach": "all"})
     genes = Genes(model, choose(model, ["all"]))
     parent, changes = list(genes.read()), []
     for seed in range(300):
@@ -44,6 +44,16 @@ def test_a_fifth_of_egas_children_get_draws_from_minus_one_to_one_on_random_weig
     assert set(np.count_nonzero(mutated, axis=1)) == {round(0.01 * mutated.shape[1])}
     assert -1 <= mutated.min() < -0.99 and 0.99 < mutated.max() <= 1
     assert mutated.any(axis=0).mean() > 0.3
+
+
+@pytest.mark.parametrize(("evolve", "mutated"), [("all", "bert.embeddings.word_embeddings"), ("head", "classifier")])
+def test_ega_mutates_the_token_embeddings_unless_they_are_frozen(evolve, mutated):
+    model, spec = tiny(vocab_size=50), spec_of("ega", **{"mutation.probability": 1, "mutation.share": 0.5})
+    genes = Genes(model, choose(model, [evolve]))
+    parent, before = list(genes.read()), {name: each.clone() for name, each in model.named_parameters()}
+    breed(spec, genes, parent, parent, np.random.default_rng(0))
+    changed = {name.rpartition(".")[0] for name, each in model.named_parameters() if not each.equal(before[name])}
+    assert changed == {mutated}
 
 
 @pytest.mark.parametrize(("per", "spread_within"), [("layer", False), ("weight", True)])
@@ -101,6 +111,17 @@ def test_gradient_steps_lower_the_loss_and_touch_only_what_evolves(rows):
     score = hybrid.make(Plan(["a", "a"], 0), [parent, parent], True)[0]
     assert score.values["loss"] < hybrid.score(parent, "train").values["loss"] - 0.1
     assert all(map(torch.equal, hybrid.network.model.parameters(), tiny().parameters()))
+
+
+def test_a_childs_rate_warms_up_only_without_moments_and_decays_as_planned(rows, monkeypatch):
+    rates, step = [], torch.optim.AdamW.step
+    monkeypatch.setattr(
+        torch.optim.AdamW, "step", lambda self, *_: rates.append(self.param_groups[0]["lr"]) or step(self)
+    )
+    hybrid = breeder(rows, "weights", ["head"], adam_steps=4, **{"training.learning_rate": 0.01})
+    child = hybrid.make(Plan(["a", "a"], 0, rate=2), [weights_of(0, ["head"])] * 2, False)[1:]
+    hybrid.make(Plan(["b", "b"], 0, rate=2, decay=0.75), [child, child], False)
+    assert rates == pytest.approx([0.01, 0.02, 0.02, 0.02, *[0.005] * 4])
 
 
 def test_founders_are_random_encoders_or_the_mean_of_their_checkpoints(rows, parents):

@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from numpy.random import default_rng
 from torch import nn
 
 from evoray.methods.weights.lines import NEAR_THE_BASE, SPREAD, Lines, aims_of
+from evoray.methods.weights.spec import WeightsSpec
+from evoray.methods.weights.strategies import sizes_of
 from evoray.models.adapters import Adapted
 from evoray.search.interfaces import Birth, Candidate, Generation, Objective, Score
 from evoray.weights.es.probe import Probe
@@ -92,7 +95,7 @@ def test_a_reward_that_only_counts_is_climbed_from_the_leads_of_mirrored_rows():
     walk = Walk([Site("w", layer)], {}, 1.0, default_rng(0))
     before = int((layer(inputs) > 0).sum())
     for _ in range(150):
-        with (probe := walk.probe("", 16, writes=True)).watching(torch.arange(32)):
+        with (probe := walk.probe("", 16, graded=True)).watching(torch.arange(32)):
             outputs = layer(inputs.repeat(2, 1))
         gaps = torch.sub(*(outputs > 0).sum(dim=1).float().chunk(2))
         walk.follow_rewards("", probe, outputs, gaps / gaps.square().mean().sqrt().clamp(min=1e-9))
@@ -160,3 +163,12 @@ def test_lines_mate_within_their_aim_and_those_for_a_low_drift_keep_to_short_ste
     aims = {each.id: each.genome["aim"] for each in before.children}
     assert all(len(set(c.parents)) == 2 and all(aims[p] == c.genome["aim"] for p in c.parents) for c in last.children)
     assert last.state["rates"][0] > 2 and last.state["rates"][1] == NEAR_THE_BASE
+
+
+@pytest.mark.parametrize(
+    ("train", "writes", "generations"), [(100, False, 8), (3072, False, 9), (10**5, False, 20), (1024, True, 12)]
+)
+def test_by_default_a_line_passes_over_the_train_rows_about_six_times(train, writes, generations):
+    spec = WeightsSpec.model_validate({"strategy": "es", "data": {"path": "rows.csv"}})
+    sets = dict.fromkeys("ab", SimpleNamespace(splits={"train": [{}] * (train // 2)}))
+    assert sizes_of(spec, [ACCURACY], sets, writes)["generations"] == generations

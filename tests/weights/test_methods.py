@@ -150,3 +150,25 @@ def test_the_soup_takes_in_a_member_unless_that_makes_it_worse():
     method = Hybrid(spec_of("weights", generations=1), None, Store())
     soup, *_ = asyncio.run(method.adapt(Generation(1, (), tuple(members), {}), None)).population
     assert (soup.operator, soup.parents) == ("soup", ("a", "b", "d"))
+
+
+def test_the_hybrids_rates_begin_far_apart_stay_with_their_lines_and_decay():
+    method, rng = Hybrid(spec_of("weights", population=4, generations=4), None, None), default_rng(0)
+    first = genomes(method.propose([member("founder")], rng))
+    assert [each["rate"] for each in first] == pytest.approx([1, 2, 4, 8]) and "decay" not in first[0]
+    lines = [Candidate(str(place), 3, "crossover", (), genome, Score()) for place, genome in enumerate(first)]
+    last = genomes(method.propose(lines, rng))
+    assert [each["parents"][0] for each in last] == list(map(key_of, first))
+    assert all(
+        0.5 < new["rate"] / old["rate"] < 2 and new["rate"] != old["rate"] for new, old in zip(last, first, strict=True)
+    )
+    assert {each["decay"] for each in last} == {0.75}
+
+
+def test_the_hybrid_drops_only_its_worst_children_and_only_if_they_fall_behind_every_parent():
+    select = partial(Hybrid(spec_of("weights", population=4), None, None).select, rng=default_rng(0))
+    parents = [member("good", accuracy=0.9, loss=0.1), member("poor", loss=0.4)]
+    children = [member(f"c{n}", 1, accuracy=0.8 - n / 10, loss=0.3 + n / 10) for n in range(4)]
+    assert ids(select(parents, children[::-1])) == ["c0", "c1", "c2"]
+    assert ids(select([member("start", loss=0.7)], children)) == ids(select([], children)) == ids(children)
+    assert ids(select(parents, children[-1:])) == ["c3"] and select(parents, []) == parents

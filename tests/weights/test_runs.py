@@ -109,7 +109,7 @@ def test_a_search_over_merges_keeps_only_its_founders_and_exports_any_member(tmp
             patched.setattr(WeightStore, "keep_only", lambda *_: 1 / (recorded(tmp_path / "run", "generations") - 2))
             evoray.run("weights", settings | {"generations": 3}, out=tmp_path / "run")
         assert outcome(evoray.resume(tmp_path / "run")) == outcome(result)
-    assert len(list((tmp_path / "run/weights").iterdir())) == 4 and len(result.best.genome["weights"][0]) == 4
+    assert len(list((tmp_path / "run/weights").iterdir())) == 4 and len(result.best.genome["weights"][0]) == 8
     assert result.baselines["g0-1"].test["accuracy"] == plain_accuracy(founders[1], tickets(**LIMIT))
     for name in ("ties", "task arithmetic"):
         model = evoray.export(tmp_path / "run", to=tmp_path / name, member=name)

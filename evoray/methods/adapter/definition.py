@@ -50,7 +50,8 @@ def resolve(spec: AdapterSpec, sets: Sets, progress: Progress) -> AdapterSpec:
     spec = task.with_prompts(spec, tasks := task.tasks_of(spec, sets))
     for each in tasks.values():
         functions_of(each.metrics, each.data)
-    spec = spec.model_copy(update=strategies.sizes_of(spec, task.objectives_of(spec)))
+    writes = not all(each.is_smooth for each in tasks.values())
+    spec = spec.model_copy(update=strategies.sizes_of(spec, task.objectives_of(spec), sets, writes))
     progress.say(f"Start: {tally(Counter(each.group for each in checkpoints)) if checkpoints else spec.model.name}.")
     progress.say(f"Search: strategy={spec.strategy}, for {', '.join(spec.objectives)}, with no gradients.")
     return recorded_spec(spec.model_dump())

@@ -24,7 +24,7 @@ from evoray.search.evidence import of_strata
 from evoray.search.interfaces import Score
 from evoray.spec.weights import DRIFT
 from evoray.weights.merging import Merged
-from evoray.weights.problem import FIRST_HALF, PICKING, Plan, half, quality_name, shares_of
+from evoray.weights.problem import FIRST_HALF, PICKING, ROW_LOSSES, Plan, half, quality_name, shares_of
 
 
 class AdapterStore(WeightStore):
@@ -56,6 +56,8 @@ class AdapterStore(WeightStore):
         details = {
             key: value for key, value in score.details.items() if key != "columns" or split in ("test", "confirmation")
         }
+        if split == "train" and self.spec.strategy == "merge" and "loss" in score.values and not score.unanswered:
+            details[ROW_LOSSES] = [round(each.values["loss"], 6) for own in outcomes.values() for each in own]
         first = self._score({name: each[half(len(each), 0)] for name, each in outcomes.items()})
         if split == "validation" and first.values:
             details |= {FIRST_HALF: first.values, PICKING: first.values[quality_name(self.spec.metrics)]}

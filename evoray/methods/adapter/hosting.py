@@ -17,6 +17,7 @@ from evoray.methods.adapter.task import Task
 from evoray.models.tokens import Prompt, Tokens, share_prefix
 from evoray.prompts.likelihoods import likeliest
 from evoray.prompts.prompter import Prompter
+from evoray.weights.es.choices import Choices
 from evoray.weights.es.utilities import SAMPLE, needs_sample, utilities
 from evoray.weights.es.walk import Walk
 from evoray.weights.genome import Layer, Weights
@@ -86,21 +87,46 @@ class LanguageModelHost:
         walk = Walk(model.sites, model.genes.memory, plan.rate, rng)
         smooth = {name: self._label_scoring(name, plan) for name, task in self.tasks.items() if task.is_smooth}
         sizes = {n: (len(t.data.splits["train"]), settings.rows_for(n not in smooth)) for n, t in self.tasks.items()}
+        written = [name for name, task in self.tasks.items() if task.spec.scoring != "labels"]
+        for name in written:
+            self._gauge(walk, name, min(sizes[name]))
         for name, places in islice(walk.batches(sizes, plan.aim), settings.steps):
-            probe = walk.probe(name, len(places), writes=name not in smooth)
-            with model.probed(probe, self._prompts(name, places.tolist())) as passes:
-                if name in smooth:
-                    beginnings, endings, worth = smooth[name]
-                    logits = torch.tensor(model.likelihoods(passes, beginnings)) + endings
-                else:
-                    replies = self._replies(name, passes)
             if name in smooth:
-                own = worth[self._targets(name, places.tolist())]
-                walk.follow_logits(name, probe, logits.to(model.model.device), own.to(model.model.device))
+                self._smooth_step(walk, name, places.tolist(), *smooth[name])
             else:
-                leads = yield Replies(name, "train", 2 * places.tolist(), replies)
-                walk.follow_rewards(name, probe, model.first_logits(), torch.tensor(leads))
+                yield from (self._written_step if name in written else self._graded_step)(walk, name, places.tolist())
         yield None
+
+    def _smooth_step(
+        self, walk: Walk, name: str, places: list[int], beginnings: list[Tokens], endings: Tensor, worth: Tensor
+    ) -> None:
+        model, probe = self.model, walk.probe(name, len(places))
+        with model.probed(probe, self._prompts(name, places)) as passes:
+            logits = torch.tensor(model.likelihoods(passes, beginnings)) + endings
+        own = worth[self._targets(name, places)]
+        walk.follow_logits(name, probe, logits.to(model.model.device), own.to(model.model.device))
+
+    def _graded_step(self, walk: Walk, name: str, places: list[int]) -> Steps:
+        task, probe = self.tasks[name], walk.probe(name, len(places), graded=True)
+        with self.model.probed(probe, self._prompts(name, places)) as passes:
+            replies = self.prompters[name].chosen(self.model, passes, task.words)
+        leads = yield Replies(name, "train", 2 * places, [likeliest(each, task.bias) for each in replies])
+        walk.follow_rewards(name, probe, self.model.first_logits(), torch.tensor(leads))
+
+    def _written_step(self, walk: Walk, name: str, places: list[int]) -> Steps:
+        model, length = self.model, self.prompters[name].max_tokens
+        choices = Choices(model.sites[-1], model.unembedding, len(places), length, walk.rng)
+        with model.probed(choices, self._prompts(name, places)) as passes:
+            replies = model.generate(passes, [Request((), length)] * len(passes))
+        leads = yield Replies(name, "train", 2 * places, replies)
+        walk.follow_choices(name, choices, torch.tensor(leads))
+
+    def _gauge(self, walk: Walk, name: str, rows: int) -> None:
+        """Find how far the last site moves the logits, from the first tokens of some replies."""
+        probe = walk.probe(name, rows, site=self.model.sites[-1])
+        with self.model.probed(probe, self._prompts(name, range(rows))) as passes:
+            self.model.generate(passes, [Request((), 1)] * len(passes))
+        walk.responses(name, probe, self.model.first_logits())
 
     def _label_scoring(self, name: str, plan: Plan) -> tuple[list[Tokens], Tensor, Tensor]:
         """The labels' first tokens that tell them apart, what the rest of each adds on average, and the utilities.
@@ -115,12 +141,6 @@ class LanguageModelHost:
         whole += torch.tensor([task.bias.get(label, 0.0) for label in task.data.labels])
         worth = utilities(judge, plan.aim, whole, self._targets(name, places)) if needs_sample(judge) else None
         return beginnings, (whole - begun).mean(dim=0), torch.eye(len(answers)) if worth is None else worth
-
-    def _replies(self, name: str, passes: Sequence[Prompt]) -> list[Reply]:
-        task, prompter = self.tasks[name], self.prompters[name]
-        if task.spec.scoring == "labels":
-            return [likeliest(each, task.bias) for each in prompter.chosen(self.model, passes, task.words)]
-        return self.model.generate(passes, [Request((), prompter.max_tokens)] * len(passes))
 
     def _prompts(self, name: str, places: Sequence[int]) -> list[Prompt]:
         task = self.tasks[name]

@@ -47,7 +47,7 @@ class AdapterSpec(Spec):
     population: Annotated[int, Field(ge=2)] | None = None  # type: ignore[assignment]
     """By default 12 for `merge`, and for `es` two lines of descent for each aim."""
     generations: NonNegativeInt | None = None  # type: ignore[assignment]
-    """By default 12 for `merge` and 20 for `es`."""
+    """By default 8 for `merge`, and for `es` 8 to 20, for about six passes over the train rows."""
     data: Tasks
     model: Base = Base()
     founders: FounderList = []

@@ -11,14 +11,16 @@ from evoray.spec.weights import Probability, WeightSearchSpec
 class UniformMutation(Section):
     probability: Probability = 0.2
     """The chance that a child is mutated."""
-    share: Annotated[float, Field(gt=0, le=1)] = 1e-4
-    """The share of the evolving weights that then get a draw from -1 to 1 added, and at least one weight."""
+    reach: Literal["embeddings", "all"] = "embeddings"
+    """The weights that may mutate. If the token embeddings do not evolve, any evolving weight may."""
+    share: Annotated[float, Field(gt=0, le=1)] = 4e-3
+    """The share of the weights in `reach` to which a mutation adds a draw from -1 to 1, and at least one weight."""
 
 
 class EgaSpec(WeightSearchSpec):
     strategy: ClassVar[str] = "ga"  # type: ignore[misc]
     method: Literal["ega"] = "ega"
-    beta: Annotated[float, Field(ge=0)] = 1.2
+    beta: Annotated[float, Field(ge=0)] = 0.5
     """The β of the crossover: child = ((1 + β) near + (1 - β) far) / 2."""
     mutation: UniformMutation = UniformMutation()
 

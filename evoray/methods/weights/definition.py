@@ -42,7 +42,7 @@ S = TypeVar("S", bound=WeightSearchSpec)
 def resolve(spec: WeightsSpec, sets: Sets, progress: Progress) -> WeightsSpec:
     names = [each.name for each in checkpoints_of(spec)]
     spec = spec.model_copy(update={"strategy": spec.strategy or _strategy_for(spec, names)})
-    inferred: dict[str, Any] = strategies.sizes_of(spec, objectives_of(spec))
+    inferred: dict[str, Any] = strategies.sizes_of(spec, objectives_of(spec), sets)
     if spec.strategy == "ga":
         chance = spec.mutation.probability
         mutation = spec.mutation.model_copy(

@@ -5,14 +5,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from numpy.random import Generator
 
-from evoray.methods.weights.method import SOUP, Weights
+from evoray.methods.weights.method import SOUP, Weights, crossover_birth, mate_for
 from evoray.methods.weights.weight_store import WeightStore
-from evoray.search.interfaces import Candidate, Generation, Genome
+from evoray.search.interfaces import Birth, Candidate, Generation, Genome
 from evoray.weights.problem import PICKING, Plan, key_of
 
-RATE_SPREAD = 0.35
+FIRST_RATES = (1, 8)
+"""The range of the first children's learning rates, as factors of the spec's."""
+RATE_SPREAD = 0.2
 """The deviation of the logarithm of a child's rate around that of its nearer parent."""
 
 
@@ -20,8 +23,22 @@ RATE_SPREAD = 0.35
 class Hybrid(Weights):
     store: WeightStore
 
-    def rate_for(self, near: Candidate, rng: Generator) -> float:
-        return (Plan(**near.genome).rate or 1) * math.exp(rng.normal(0, RATE_SPREAD))
+    def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
+        """Every survivor is a nearer parent. A tournament would favour low rates, which lead only in the short run."""
+        assert self.spec.generations
+        decay, births = max(each.generation for each in population) / self.spec.generations, []
+        for child, first_rate in enumerate(np.geomspace(*FIRST_RATES, self.spec.population).tolist()):
+            near = population[place := child % len(population)]
+            rate = Plan(**near.genome).rate * math.exp(rng.normal(0, RATE_SPREAD)) or first_rate
+            births.append(crossover_birth(near, mate_for(place, population, rng), rng, rate, decay))
+        return births
+
+    def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
+        """Children replace the parents. A child in the worst quarter is dropped if its loss is above every parent's."""
+        ranked = super().select([], children, rng) if children else list(parents)
+        safe = len(ranked) - math.ceil(len(ranked) / 4) or 1
+        worst_loss = max((each.score.values["loss"] for each in parents), default=math.inf)
+        return ranked[:safe] + [each for each in ranked[safe:] if each.score.values["loss"] <= worst_loss]
 
     async def adapt(self, generation: Generation, rng: Generator) -> Generation:
         if not generation.number or generation.number != self.spec.generations:

@@ -1,4 +1,4 @@
-"""`strategy=merge`: CMA-ES over the few numbers of a merge, from the best of the usual recipes."""
+"""`strategy=merge`: CMA-ES over the few numbers of a merge, from the best plain sum, with a surrogate's help."""
 
 import math
 from collections.abc import Sequence
@@ -9,21 +9,22 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from evoray.methods.weights.method import AVERAGE, TASK_ARITHMETIC, TIES
+from evoray.methods.weights.surrogate import promising_steps
 from evoray.search.interfaces import GIVEN, Birth, Candidate, Generation, Method, Objective
-from evoray.weights.problem import CheckpointSet, Merge, merit, qualities_of
+from evoray.weights.problem import ROW_LOSSES, CheckpointSet, Merge, merit, qualities_of
 
 Vector = NDArray[np.float64]
 SCALES = {TASK_ARITHMETIC: (0.2, 0.3, 0.45, 0.7, 1.0), TIES: (0.7, 1.0, 1.4, 2.0)}
 TIES_DENSITY = 0.2
 SIGMA = 0.2
-TOGETHER = 0.6
-"""The correlation with which a founder's weights in different groups begin to vary."""
+STRETCH = 3
+"""The search sees the numbers of TIES and DARE so many times larger, so that it changes them less than the weights."""
 LEAST_DENSITY = 0.05
 LEANINGS = (0.3, 0.6)
 """How far the last generation leans from the best merge towards each founder, to fill the front."""
 FAILED = 1e9
 """The cost of a merge that has no score."""
-SAMPLED, LEANING = "cma-es", "leaning"
+SAMPLED, MODELLED, LEANING = "cma-es", "surrogate", "leaning"
 
 
 class Merges(Method):
@@ -40,9 +41,10 @@ class Merges(Method):
         """The optimizer follows from the `past`."""
         self.objectives, self.has_base, self.number = objectives, has_base, 0
         self.population, self.generations = population, generations
-        self.shape = (count := len(founders.checkpoints), min(groups, founders.layers))
+        self.shape = (count := len(founders.checkpoints), 2 * min(groups, founders.layers))
         keys, names = zip(*((each.key, each.group) for each in founders.checkpoints), strict=True)
         self.plain = Merge(list(keys), list(names), [], [1.0] * count)
+        self.with_losses: list[Candidate] = []
         for generation in past:
             self._learn(generation)
 
@@ -64,7 +66,9 @@ class Merges(Method):
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
         best = population[0]
         self.optimizer.reseed_rng(int(rng.integers(2**32)))
-        births = [Birth.of(asdict(self._merge(self.optimizer.ask())), SAMPLED, (best,)) for _ in range(self.population)]
+        vectors = [(MODELLED, each) for each in self._modelled()[: self.population // 4]]
+        vectors += [(SAMPLED, self.optimizer.ask()) for _ in range(self.population - len(vectors))]
+        births = [Birth.of(asdict(self._merge(vector)), operator, (best,)) for operator, vector in vectors]
         if self.number + 1 == self.generations and len(self.objectives) > 1:
             centre = self._vector(best)
             alone = (self._flat(self._weighed(self.plain, each)) for each in np.eye(self.shape[0]))
@@ -84,19 +88,25 @@ class Merges(Method):
         self._learn(generation)
         return generation
 
+    def _modelled(self) -> list[Vector]:
+        """The genomes that the surrogate proposes. There are none for rewards that give the rows no loss."""
+        if not (known := sorted(self.with_losses, key=self._cost)):
+            return []
+        vectors = np.array(list(map(self._vector, known)))
+        losses = np.array([each.score.details[ROW_LOSSES] for each in known])
+        return [vectors[0] + step for step in promising_steps(vectors - vectors[0], losses, SIGMA)]
+
     def _learn(self, generation: Generation) -> None:
+        """Show a generation to CMA-ES and the surrogate, without TIES, around which small changes are erratic."""
         from cmaes import CMA
 
-        self.number, ranked = generation.number, sorted(generation.children, key=self._cost)
+        self.number = generation.number
+        ranked = sorted((each for each in generation.children if each.operator != TIES), key=self._cost)
+        self.with_losses += [each for each in ranked if ROW_LOSSES in each.score.details]
         if not generation.number:
             start = self._vector(next((each for each in ranked if each.operator != GIVEN), ranked[0]))
-            count, groups = self.shape
-            covariance = np.eye(len(start))
-            covariance[: count * groups, : count * groups] = np.kron(
-                np.eye(count), TOGETHER + (1 - TOGETHER) * np.eye(groups)
-            )
-            self.optimizer = CMA(start, SIGMA, population_size=max(4, self.population), cov=covariance)
-        elif told := [(self._vector(each), self._cost(each)) for each in ranked if each.operator == SAMPLED]:
+            self.optimizer = CMA(start, SIGMA, population_size=max(4, self.population))
+        elif told := [(self._vector(each), self._cost(each)) for each in ranked if each.operator != LEANING]:
             self.optimizer.tell(told + told[-1:] * (self.optimizer.population_size - len(told)))
 
     def _cost(self, member: Candidate) -> float:
@@ -109,10 +119,11 @@ class Merges(Method):
         return self._flat(Merge(**member.genome))
 
     def _flat(self, merge: Merge) -> Vector:
-        return np.array([*np.ravel(merge.weights), *merge.densities, merge.election, merge.kept])
+        return np.append(merge.weights, STRETCH * np.array([*merge.densities, merge.election, merge.kept]))
 
     def _merge(self, vector: Vector) -> Merge:
-        weights, densities, (election, kept) = np.split(vector.round(3), [math.prod(self.shape), -2])
+        weights, sparsity = np.split(vector, [math.prod(self.shape)])
+        densities, (election, kept) = np.split(sparsity / STRETCH, [-2])
         numbers = {"weights": weights.reshape(self.shape), "densities": densities.clip(LEAST_DENSITY, 1)}
         numbers |= {"election": election.clip(0, 1), "kept": kept.clip(LEAST_DENSITY, 1)}
-        return replace(self.plain, **{name: each.tolist() for name, each in numbers.items()})
+        return replace(self.plain, **{name: each.round(3).tolist() for name, each in numbers.items()})

@@ -26,16 +26,8 @@ class Weights(Method):
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
         """The nearer parent is the better of two drawn at random, and the other is any other member."""
-        births = []
-        for _ in range(self.spec.population):
-            near = min(rng.integers(len(population), size=2))
-            far = (near + rng.integers(1, max(2, len(population)))) % len(population)
-            births.append(crossover_birth(population[near], population[far], rng, self.rate_for(population[near], rng)))
-        return births
-
-    def rate_for(self, near: Candidate, rng: Generator) -> float:
-        """The factor on the learning rate of a child that takes gradient steps."""
-        return 0
+        nearer = (int(min(rng.integers(len(population), size=2))) for _ in range(self.spec.population))
+        return [crossover_birth(population[near], mate_for(near, population, rng), rng) for near in nearer]
 
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
         """NSGA-II. Metrics move in steps, so of equals the one with the lower loss comes first."""
@@ -65,8 +57,13 @@ def checkpoint_births(founders: CheckpointSet, population: int, rng: Generator) 
     return births
 
 
-def crossover_birth(near: Candidate, far: Candidate, rng: Generator, rate: float = 0) -> Birth:
-    plan = Plan([key_of(near.genome), key_of(far.genome)], new_seed(rng), rate=rate)
+def mate_for(near: int, population: Sequence[Candidate], rng: Generator) -> Candidate:
+    """Any member but the one at the place `near`, unless that is the only one."""
+    return population[(near + int(rng.integers(1, max(2, len(population))))) % len(population)]
+
+
+def crossover_birth(near: Candidate, far: Candidate, rng: Generator, rate: float = 0, decay: float = 0) -> Birth:
+    plan = Plan([key_of(near.genome), key_of(far.genome)], new_seed(rng), rate=rate, decay=decay)
     return Birth.of(plan.genome(), "crossover", (near, far))
 
 

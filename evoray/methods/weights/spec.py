@@ -27,7 +27,7 @@ class WeightsSpec(StrategySpec):
     population: Annotated[int, Field(ge=2)] | None = None  # type: ignore[assignment]
     """By default 20 for `ga`, 12 for `merge`, and for `es` two lines of descent for each aim."""
     generations: NonNegativeInt | None = None  # type: ignore[assignment]
-    """By default 100 for `ga`, 12 for `merge` and 20 for `es`."""
+    """By default 100 for `ga`, 8 for `merge`, and for `es` 8 to 20, for about six passes over the train rows."""
     beta: Annotated[list[float], Range, Pair] | None = None
     """For `ga`: the range of the crossover's β. By default 0 to 1.5, or 0 to 0.5 with `adam_steps`."""
     beta_per: Annotated[list[Literal["layer", "weight"]], OneOrMore, Field(min_length=1)] = ["layer", "weight"]

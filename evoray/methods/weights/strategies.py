@@ -1,9 +1,10 @@
 """What the strategies `es` and `merge` are made of, for classifiers and for language models alike."""
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from evoray.engine import Context
+from evoray.engine import Context, Sets
 from evoray.methods.weights.archive import WeightArchive
 from evoray.methods.weights.lines import Lines, aims_of
 from evoray.methods.weights.merges import Merges
@@ -16,11 +17,15 @@ if TYPE_CHECKING:
 
 FRONT = 20
 """The members that a front has room for, however small the population is."""
+PASSES, FEWEST, MOST = 6, 8, 20
+"""By default, `es` has the generations in which a line meets each train row so many times, within these limits."""
 
 
-def sizes_of(spec: Any, objectives: list[Objective]) -> dict[str, int | None]:
+def sizes_of(spec: Any, objectives: list[Objective], sets: Sets, writes: bool = False) -> dict[str, int | None]:
     """The population, the generations and the fitness rows of a spec's strategy, where it gives none."""
-    usual = {"ga": (20, 100, None), "es": (2 * len(aims_of(objectives)), 20, None), "merge": (12, 12, 256)}
+    rows = PASSES * sum(len(data.splits["train"]) for data in sets.values())
+    generations = min(max(math.ceil(rows / spec.es.steps / spec.es.rows_for(writes)), FEWEST), MOST)
+    usual = {"ga": (20, 100, None), "es": (2 * len(aims_of(objectives)), generations, None), "merge": (12, 8, 256)}
     sizes = zip(("population", "generations", "fitness_rows"), usual[spec.strategy], strict=True)
     return {key: size for key, size in sizes if getattr(spec, key) is None}
 
