@@ -23,8 +23,9 @@ if [[ $$ != 1 ]]; then
   python - "$private" <<'PYTHON'
 import sys, huggingface_hub
 for name in ("google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct", "sentence-transformers/all-MiniLM-L6-v2"):
-    files = ["model.safetensors", "config.json", "generation_config.json", "tokenizer*"]
-    huggingface_hub.snapshot_download(name, allow_patterns=files, local_dir=f"{sys.argv[1]}/{name.split('/')[1]}")
+    files = ["model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json"]
+    for file in files + ["generation_config.json"] * ("MiniLM" not in name):
+        huggingface_hub.hf_hub_download(name, file, local_dir=f"{sys.argv[1]}/{name.split('/')[1]}")
 PYTHON
   exec unshare --net --mount --pid --fork --kill-child --mount-proc bash "$0" "$scratch"
 fi
@@ -88,12 +89,13 @@ ray submit "$cluster" clusters/submit.py -- "${prompt[@]}" --out private/submitt
 job() { RAY_AUTH_MODE=token ray job submit --address http://127.0.0.1:8265 --working-dir clusters -- python submit.py "$@"; }
 job "${weights[@]}" --out private/job-weights
 job "${prompt[@]}" --out private/job-prompt
+job "${weights[@]}" strategy=es es.steps=4 --out private/job-es
 
 mkdir "$scratch/fetched"
-for run in {submitted,job}-{weights,prompt}; do
+for run in {submitted,job}-{weights,prompt} job-es; do
   ray rsync-down "$cluster" "~/private/$run" "$scratch/fetched/" >/dev/null
   evoray show "$scratch/fetched/$run" | grep 'Status: finished'
 done
 ls -d /run/hub/assets/evoray/copies/*/model
 if grep -rlF -f <(echo "$key") /run "$scratch"/{fetched,laptop} "$head"/{*.yaml,.bashrc} -D skip; then exit 1; fi
-echo "All four runs finished, and no file holds the key."
+echo "All five runs finished, and no file holds the key."
