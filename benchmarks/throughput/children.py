@@ -55,7 +55,8 @@ class Children(Workload):
             return {"scores": [[score.values["accuracy"], score.values["loss"]] for score, _ in made]}
 
         run = asyncio.new_event_loop().run_until_complete
-        run(evaluate(self.plans[:1] * len(actors.actors)))
+        actors.wait_until_ready()
+        self.warm_up = lambda: run(evaluate(self.plans[:1] * len(actors.actors)))
         return lambda: run(evaluate(self.plans))
 
     def plain(self, tuned: Outcome) -> Work:
@@ -76,8 +77,7 @@ class Children(Workload):
                 scores.append([right.double().mean().item(), loss.item()])
             return {"scores": scores}
 
-        with torch.no_grad():
-            model(**batches[0])
+        self.warm_up = torch.no_grad()(lambda: model(**batches[0]))
         return evaluate
 
     def evotorch(self) -> Work:

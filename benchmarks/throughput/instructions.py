@@ -4,7 +4,6 @@ import asyncio
 from functools import cached_property, partial
 from itertools import cycle, islice, product
 
-import torch
 from plain import Generator
 from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
 
@@ -64,7 +63,8 @@ class Instructions(Workload):
             return {"scores": [[score.values["accuracy"]] for score in await asyncio.gather(*calls)]}
 
         run = asyncio.new_event_loop().run_until_complete
-        run(evaluate([self.warming] * len(actors.actors)))
+        actors.wait_until_ready()
+        self.warm_up = lambda: run(evaluate([self.warming] * len(actors.actors)))
         return lambda: run(evaluate(self.instructions))
 
     def plain(self, tuned: Outcome) -> Work:
@@ -75,7 +75,7 @@ class Instructions(Workload):
             answers = [text for batch in in_batches(self._chats(instruction)) for text in write(batch)]
             return self._accuracy([text.strip(" .").casefold() for text in answers])
 
-        write(self._chats(self.warming)[:2])
+        self.warm_up = partial(write, self._chats(self.warming)[:2])
         return lambda: {"scores": list(map(accuracy, self.instructions))}
 
     def reference(self, fast: Outcome, plain: Outcome) -> list[list[float]]:
@@ -101,8 +101,8 @@ class Instructions(Workload):
     def _label_scores(self) -> list[list[float]]:
         scores, labels = [], self.data.labels
         for instruction in self.instructions:
-            chances = [self._model.log_probabilities(chat, labels) for chat in self._chats(instruction)]
-            scores.append(self._accuracy([labels[choice] for choice in torch.stack(chances).argmax(dim=1)]))
+            chances = self._model.log_probabilities(self._chats(instruction), labels)
+            scores.append(self._accuracy([labels[choice] for choice in chances.argmax(dim=1)]))
         return scores
 
     def _chats(self, instruction: Instruction) -> list[list[dict[str, str]]]:

@@ -20,7 +20,7 @@ from evoray.runtime.cluster import connected
 @dataclass(frozen=True)
 class Measurement:
     startup: float
-    """Seconds from the start of the process to the end of the warm-up."""
+    """Seconds from the start of the process until its models are loaded."""
     seconds: float
     memory: float
     """Peak GiB of all processes. Pages that they share count once."""
@@ -72,9 +72,11 @@ def _timed(
             work = workload.evotorch()
         else:
             work = workload.ours(OnRay(workload.spec, stack) if way == "ray" else Host())
+        loaded = time.time()
+        workload.warm_up()
         began = time.time()
         outcome = work()
-        return began - born, time.time() - began, outcome
+        return loaded - born, time.time() - began, outcome
 
 
 def _memory() -> float:

@@ -1,6 +1,7 @@
 """Models as transformers gives them, in fp32."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import torch
 import transformers
@@ -38,18 +39,20 @@ class Generator:
         return self.tokenizer.batch_decode(tokens, skip_special_tokens=True)
 
     @torch.no_grad()
-    def log_probabilities(self, chat: Chat, labels: Sequence[str]) -> torch.Tensor:
-        """Of each label with its end token, from a whole pass without padding or cache."""
-        prompt, found = torch.tensor([self.prompt(chat)], device=self.model.device), []
-        for label in labels:
-            answer = prompt.new_tensor([self.answer(label)])
+    def log_probabilities(self, chats: Sequence[Chat], labels: Sequence[str]) -> torch.Tensor:
+        """Of each label with its end token, from whole passes without a cache. A batch is of one length, unpadded."""
+        prompts, found = list(map(self.prompt, chats)), torch.empty(len(chats), len(labels))
+        for length, (place, label) in product(set(map(len, prompts)), enumerate(labels)):
+            rows = [row for row, each in enumerate(prompts) if len(each) == length]
+            prompt = torch.tensor([prompts[row] for row in rows], device=self.model.device)
+            answer = prompt.new_tensor([self.answer(label)] * len(rows))
             if self.seq2seq:
                 logits = self.model(input_ids=prompt, labels=answer).logits
             else:
                 whole = torch.cat([prompt, answer[:, :-1]], dim=1)
                 logits = self.model(input_ids=whole, logits_to_keep=answer.shape[1]).logits
-            found.append(logits.log_softmax(dim=-1).gather(2, answer[..., None]).sum())
-        return torch.stack(found)
+            found[rows, place] = logits.log_softmax(dim=-1).gather(2, answer[..., None]).sum(dim=(1, 2)).cpu()
+        return found
 
 
 class Encoder:

@@ -26,7 +26,7 @@ from evoray.search.pareto import best_first
 from evoray.weights import models
 
 MODEL, OPERATOR = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-360M-Instruct"
-POPULATION, BETA, MUTATION, SHARE = 20, 1.2, 0.2, 1e-4
+POPULATION, BETA, MUTATION, SHARE = 20, 0.5, 0.2, 4e-3
 Leaders = Iterator[Callable[[str], float]]
 
 
@@ -89,12 +89,13 @@ def ega(data: Dataset, seed: int) -> Leaders:
         return right / len(data.splits[split])
 
     def child_of(near: torch.nn.Module, far: torch.nn.Module) -> torch.nn.Module:
-        child, mutates = deepcopy(far), torch.rand(1, generator=generator) < MUTATION
+        child = deepcopy(far)
         for own, theirs in zip(child.parameters(), near.parameters(), strict=True):
             own.lerp_(theirs, (1 + BETA) / 2)
-            if mutates:
-                chosen, draws = torch.rand(2, *own.shape, generator=generator).to(own.device)
-                own += (chosen < SHARE) * (2 * draws - 1)
+        if torch.rand(1, generator=generator) < MUTATION:
+            own = child.get_input_embeddings().weight
+            chosen, draws = torch.rand(2, *own.shape, generator=generator).to(own.device)
+            own += (chosen < SHARE) * (2 * draws - 1)
         return child
 
     born = (models.load(None, data.labels, seed=POPULATION * seed + n).to(hub.device()) for n in range(POPULATION))

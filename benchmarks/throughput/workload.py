@@ -103,6 +103,8 @@ class Workload(ABC):
     title: str
     size: str
     spec: Spec
+    warm_up: Callable[[], object] = object
+    """What `ours` or `plain` leaves to be run once beforehand. It counts neither as start-up nor as work."""
 
     @abstractmethod
     def prepare(self) -> None:
@@ -110,7 +112,7 @@ class Workload(ABC):
 
     @abstractmethod
     def ours(self, host: Host) -> Work:
-        """Load and warm up, and return what is timed."""
+        """Load the models, and return what is timed."""
 
     @abstractmethod
     def plain(self, tuned: Outcome) -> Work:
