@@ -1,4 +1,4 @@
-"""LoRA adapters of T5 that peft and Adam train: the baseline of evolution strategies, and the experts of a merge."""
+"""LoRA adapters that peft and Adam train: the baseline of evolution strategies, and the experts of a merge."""
 
 import time
 from collections.abc import Iterator
@@ -22,11 +22,17 @@ from evoray.prompts.prompter import Prompter
 from evoray.report.progress import Progress
 from evoray.weights.rows import shuffled
 
-RANK, BATCH, RATE = 8, 16, 2e-3
+RANK, BATCH = 8, 16
 
 
-def train(settings: dict[str, Any], out: Path, modules: str, epochs: int) -> float:
-    """Train on the prompt that a search with these settings has, and give the seconds. The encoder stays frozen."""
+def load(name: str) -> transformers.PreTrainedModel:
+    is_seq2seq = transformers.AutoConfig.from_pretrained(name).is_encoder_decoder
+    kind = transformers.AutoModelForSeq2SeqLM if is_seq2seq else transformers.AutoModelForCausalLM
+    return kind.from_pretrained(name, dtype=torch.float32)
+
+
+def train(settings: dict[str, Any], out: Path, modules: str, epochs: int, rate: float) -> float:
+    """Train on the prompt that a search with these settings has, and give the seconds. An encoder stays frozen."""
     if (record := out / "seconds.txt").exists():
         return float(record.read_text())
     began, (spec, sets) = time.monotonic(), resolve(read_spec("weights", settings), Progress(quiet=True))
@@ -37,7 +43,7 @@ def train(settings: dict[str, Any], out: Path, modules: str, epochs: int) -> flo
         [prompter.codec.answer(r[task.data.target]) for r in rows],
     )
     torch.manual_seed(spec.seed)
-    base = transformers.AutoModelForSeq2SeqLM.from_pretrained(spec.model.name)
+    base = load(spec.model.name)
     model = peft.get_peft_model(base, peft.LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules=modules))
 
     @cache
@@ -47,13 +53,19 @@ def train(settings: dict[str, Any], out: Path, modules: str, epochs: int) -> flo
 
     def loss(batch: list[int]) -> Iterator[torch.Tensor]:
         labels, real = padded([answers[row] for row in batch], base.device)
-        inputs = {"encoder_outputs": (pad_sequence(list(map(encoded, batch)), batch_first=True),)}
-        inputs["attention_mask"] = padded([prompts[row] for row in batch], base.device)[1]
-        yield model(**inputs, labels=labels.masked_fill(real == 0, -100), use_cache=False).loss
+        labels = labels.masked_fill(real == 0, -100)
+        if base.config.is_encoder_decoder:
+            inputs = {"encoder_outputs": (pad_sequence(list(map(encoded, batch)), batch_first=True),)}
+            inputs["attention_mask"] = padded([prompts[row] for row in batch], base.device)[1]
+        else:
+            ids, mask = padded([prompts[row] + answers[row] for row in batch], base.device)
+            asked = torch.arange(ids.shape[1]) < torch.tensor([len(prompts[row]) for row in batch])[:, None]
+            inputs, labels = {"input_ids": ids, "attention_mask": mask}, ids.masked_fill(asked | (mask == 0), -100)
+        yield model(**inputs, labels=labels, use_cache=False).loss
 
     steps = epochs * len(rows) // BATCH
     batches = islice(shuffled(len(rows), BATCH, default_rng(spec.seed)), steps)
-    list(descend(model, (loss(each.tolist()) for each in batches), warm_then_decay(RATE, steps), 0, spec.seed))
+    list(descend(model, (loss(each.tolist()) for each in batches), warm_then_decay(rate, steps), 0, spec.seed))
     model.save_pretrained(out)
     record.write_text(f"{time.monotonic() - began:.1f}")
     return float(record.read_text())
@@ -63,7 +75,6 @@ def merged(adapter: Path) -> Path:
     """The adapter added into its base, as a whole model beside it."""
     if not (out := adapter.with_name(f"{adapter.name}-merged")).exists():
         name = peft.PeftConfig.from_pretrained(adapter).base_model_name_or_path
-        base = transformers.AutoModelForSeq2SeqLM.from_pretrained(name)
-        peft.PeftModel.from_pretrained(base, adapter).merge_and_unload().save_pretrained(out)
+        peft.PeftModel.from_pretrained(load(name), adapter).merge_and_unload().save_pretrained(out)
         transformers.AutoTokenizer.from_pretrained(name).save_pretrained(out)
     return out

@@ -1,6 +1,7 @@
-"""How soon EvoTorch's searchers reach the EGA paper's accuracy with its encoder: `pip install evotorch==0.6.1`.
+"""How soon `es` and EvoTorch's searchers reach the EGA paper's accuracy with its encoder.
 
-They get the loss as their fitness, batches of rows of like length, and a choice of the weights to evolve.
+It needs `pip install evotorch==0.6.1`. Those searchers get the loss as their fitness, batches of rows of like length,
+and a choice of the weights to evolve.
 """
 
 import time
@@ -14,10 +15,14 @@ from numpy.random import default_rng
 from torch.nn.functional import cross_entropy, softplus
 
 from evoray.data.splits import read_dataset
+from evoray.engine.specs import read_spec
 from evoray.spec.common import Data
 from evoray.weights import models
+from evoray.weights.es.walker import Walker
 from evoray.weights.genome import choose
+from evoray.weights.judging import judge_for
 from evoray.weights.network import Network
+from evoray.weights.problem import Plan
 from evoray.weights.rows import encode, shuffled
 
 GOAL, POPULATION, ROWS = 0.592, 32, 128
@@ -96,3 +101,20 @@ def race(path: Path, tensors: str, name: str, sigma: float, seed: int, limit: fl
         if (reached := problem.accuracy(now := searcher.status["center"].clone(), "validation")) > best:
             best, centre = reached, now
     return best, problem.accuracy(centre, "test"), seconds
+
+
+def race_of_es(path: Path, run: Path, seed: int, limit: float) -> tuple[float, float, float]:
+    """As `race`, for one line of `es` in this process, which is looked at after every 4 steps. `run` has its base."""
+    spec, base = read_spec(run / "spec.yaml", {"es.steps": 4}), str(run.absolute() / "weights/base")
+    data, rng = read_dataset(Data(path=str(path)), seed), default_rng(seed)
+    rows = encode({"": data}, models.read_tokenizer(base, "The base"), data.labels)
+    evolving, judge = choose(models.load(base), spec.evolve), judge_for(spec.metrics, data.labels)
+    walker = Walker(spec, base, evolving, rows, judge, None, False)
+    _, *layers = walker.make(Plan([], seed, ["random"], new_head=True), [], scored=False)
+    reached = seconds = 0.0
+    while seconds < limit and reached < GOAL:
+        plan, began = Plan(["", ""], int(rng.integers(2**53)), rate=1, aim={"accuracy": 1}), time.perf_counter()
+        _, *layers = walker.make(plan, [layers, layers], scored=False)
+        seconds += time.perf_counter() - began
+        reached = walker.score(layers, "validation").values["accuracy"]
+    return reached, walker.score(layers, "test").values["accuracy"], seconds

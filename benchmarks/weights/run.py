@@ -1,7 +1,7 @@
 """The searches for weights, each beside Adam or its usual recipes. Started again, they continue.
 
     THP_MEM_ALLOC_ENABLE=1 python benchmarks/weights/run.py DATA OUT \\
-        sst2 trec agnews reach pretrained labels brief rouge merge hybrid
+        sst2 trec agnews reach pretrained labels headlines merge hybrid
 
 That variable gives Adam the huge pages that actors have.
 DATA has a folder for each data set: sst2, agnews, trec, isear, gigaword and snli. The times count only on idle cores.
@@ -28,6 +28,8 @@ from evoray.prompts.metrics import text_metrics
 MINILM, T5 = "sentence-transformers/all-MiniLM-L6-v2", "google/flan-t5-small"
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TRIAL_SECONDS, RACE_SECONDS = 20, 200
+SCRATCH_RATE, MINILM_RATE, T5_RATE = 1e-3, 3e-4, 0.04
+"""Adam's rates that were best on validation in trials, which docs/results/weights.md lists."""
 Lines = Iterator[tuple[str, float, float]]
 """What was run, its score on test, and its seconds."""
 
@@ -65,7 +67,7 @@ def scratch(name: str, data: Path, seed: int) -> Lines:
     settings = {"data.path": data / name, "seed": seed}
     yield from scores(name, search(f"scratch-{name}", settings | {"strategy": "es"}))
     same = settings | {"evolve": ["*.word_embeddings", "head"], "training.epochs": 6}
-    yield f"{name}, Adam on the same tensors", *adam(f"same-{name}", same, [3e-3])
+    yield f"{name}, Adam on the same tensors", *adam(f"same-{name}", same, [SCRATCH_RATE])
     yield f"{name}, evoray train", *adam(f"all-{name}", settings, [5e-5])
 
 
@@ -74,11 +76,11 @@ def reach(data: Path, seed: int) -> Lines:
     import rivals
 
     settings = {"data.path": data / "sst2", "strategy": "es", "seed": seed}
-    yield "es, a whole run with no generation", 0, search("reach-0", settings | {"generations": 0}).usage.seconds
-    runs = (search(f"reach-{count}", settings | {"generations": count}) for count in range(1, 10))
-    result = next(each for each in runs if each.front[0].validation["accuracy"] >= rivals.GOAL)
-    yield "es, a whole run, on validation", result.front[0].validation["accuracy"], result.usage.seconds
-    yield "es, a whole run", result.front[0].test["accuracy"], result.usage.seconds
+    whole = search("reach", settings | {"generations": 1})
+    yield "es, a whole run of one generation", whole.best.test["accuracy"], whole.usage.seconds
+    validation, test, seconds = rivals.race_of_es(data / "sst2", Path(f"reach-{seed}"), seed, RACE_SECONDS)
+    yield "es, on validation", validation, seconds
+    yield "es", test, seconds
     for tensors in rivals.TENSORS:
         if not (path := Path(f"rival {tensors}.json")).exists():
             choices = product(rivals.SEARCHERS, (0.003, 0.03) if "same" in tensors else (0.03, 0.3))
@@ -95,7 +97,7 @@ def pretrained(data: Path, seed: int) -> Lines:
     yield from scores("MiniLM", search("pretrained", settings | {"strategy": "es", "generations": 10}))
     same = settings | {"model.name": start_of("pretrained", seed)}
     same |= {"evolve": ["*.word_embeddings", "*[0-9].output.dense.weight", "head"]}
-    yield "MiniLM, Adam on the same tensors", *adam("minilm", same, [1e-4, 3e-4])
+    yield "MiniLM, Adam on the same tensors", *adam("minilm", same, [MINILM_RATE])
 
 
 def labels(data: Path, seed: int) -> Lines:
@@ -103,7 +105,7 @@ def labels(data: Path, seed: int) -> Lines:
     yield from scores("Flan-T5-small", search("labels", settings))
     calibrated = search("calibrated", settings | {"generations": 0, "data.limit.test": None}, "prompt")
     yield "Flan-T5-small, the calibrated start", calibrated.baselines["calibrated"].test["accuracy"], 0
-    seconds = lora.train(settings, folder := Path(f"lora-isear-{seed}"), r".*decoder.*\.wo", epochs=2)
+    seconds = lora.train(settings, folder := Path(f"lora-isear-{seed}"), r".*decoder.*\.wo", epochs=2, rate=T5_RATE)
     tuned = search("tuned", settings | {"model.name": lora.merged(folder), "generations": 0})
     yield "Flan-T5-small, Adam on the same tensors", tuned.baseline.test["accuracy"], seconds
 
@@ -113,11 +115,16 @@ def brief(answer: str, row: dict[str, str]) -> float:
     return text_metrics([row["summary"]], answer)["rougeL"] * min(1, 50 / max(1, len(answer))) ** 2
 
 
-def text(metric: str, data: Path, seed: int) -> Lines:
+def headlines(data: Path, seed: int) -> Lines:
+    """The reward has no gradient, so Adam learns the reference headlines in its place."""
     settings = {"data.path": data / "gigaword", "model": {"name": CHAT, "max_tokens": 20}, "seed": seed}
-    settings |= {"instructions": "Write a short headline for this news.", "objectives": [metric], "generations": 3}
-    result = search(f"text-{metric[-5:]}", settings | {"data.limit": {"validation": 200, "test": 400}})
-    yield from scores(f"SmolLM2-135M, {metric}", result, metric)
+    settings |= {"instructions": "Write a short headline for this news.", "objectives": [metric := "run:brief"]}
+    settings |= {"generations": 2, "data.limit": {"validation": 200, "test": 400}}
+    yield from scores("SmolLM2-135M", search("headlines", settings), metric)
+    folder, fewer = Path(f"lora-gigaword-{seed}"), {"data.limit": settings["data.limit"] | {"train": 512}}
+    seconds = lora.train(settings | fewer, folder, r".*\.down_proj", epochs=1, rate=2e-3)
+    tuned = search("taught", settings | {"model.name": lora.merged(folder), "generations": 0})
+    yield "SmolLM2-135M, Adam on the same tensors", tuned.baseline.test[metric], seconds
 
 
 def merge(data: Path, seed: int) -> Lines:
@@ -125,7 +132,7 @@ def merge(data: Path, seed: int) -> Lines:
     sets = {name: data / name for name in ("isear", "trec", "agnews", "snli")}
     for name, path in sets.items():
         own = {"data.path": path, "model.name": T5, "data.limit.train": 1500}
-        lora.train(own, Path("experts", name), r".*decoder.*\.(q|o|wi_0|wi_1|wo)", epochs=2)
+        lora.train(own, Path("experts", name), r".*decoder.*\.(q|o|wi_0|wi_1|wo)", epochs=2, rate=2e-3)
     settings = {"data.sets": sets, "data.limit.validation": 200, "founders": "experts", "fitness_rows": 128}
     result = search("merge", settings | {"seed": seed})
     for name in ("average", "task arithmetic", "ties"):
@@ -134,18 +141,17 @@ def merge(data: Path, seed: int) -> Lines:
 
 
 def hybrid(data: Path, seed: int) -> Lines:
-    """Four lines of 150 steps, beside four trainings of 150 steps."""
+    """Four lines of 150 steps, beside four trainings of 150 steps at the rates that the lines begin with."""
     settings = {"data.path": data / "sst2", "model.name": MINILM, "evolve": "all", "seed": seed}
     size = {"population": 4, "generations": 6, "adam_steps": 25, "fitness_rows": 512}
     yield from scores("hybrid", search("hybrid", settings | size))
     same = settings | {"model.name": start_of("hybrid", seed), "training.steps": 150}
-    accuracy, seconds = adam("sweep", same, rates := [2.5e-5, 5e-5, 1e-4, 2e-4])
+    accuracy, seconds = adam("sweep", same, rates := [5e-5, 1e-4, 2e-4, 4e-4])
     yield "hybrid, the best of a sweep", accuracy, len(rates) * seconds
 
 
 EXPERIMENTS = {name: partial(scratch, name) for name in ("sst2", "trec", "agnews")}
-EXPERIMENTS |= {each.__name__: each for each in (reach, pretrained, labels, merge, hybrid)}
-EXPERIMENTS |= {"brief": partial(text, "run:brief"), "rouge": partial(text, "rougeL")}
+EXPERIMENTS |= {each.__name__: each for each in (reach, pretrained, labels, headlines, merge, hybrid)}
 
 
 def recorded() -> list[dict]:
