@@ -50,6 +50,7 @@ def connected(address: str | None) -> Iterator[bool]:
         stack.enter_context(internals.environment(RAY_IGNORE_UNHANDLED_ERRORS="1"))
         if address == "local":
             stack.enter_context(private_settings())
+            stack.enter_context(internals.without_cluster_services())
         # Ray would count the cores that Slurm or taskset keep this process from, too.
         cores = joblib.cpu_count() if address == "local" else None
         stack.callback(ray.shutdown)

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from ray._private import ray_constants, utils
+from ray._private.node import Node
 from ray._private.state import available_resources_per_node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
@@ -46,6 +47,15 @@ def on_loopback_with_a_new_token() -> Iterator[None]:
             yield
         finally:
             AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def without_cluster_services() -> Iterator[None]:
+    """Start a head without the autoscaler, the dashboard and the relay of logs, which a private Ray has no use for."""
+    with ExitStack() as stack:
+        for start in ("start_monitor", "start_api_server", "start_log_monitor"):
+            stack.enter_context(_replaced(Node, start, lambda *_, **__: None))
+        yield
 
 
 @contextmanager
