@@ -89,7 +89,7 @@ def test_four_rows_tell_which_shift_of_the_labels_is_better():
     assert forecasts == sorted(forecasts, reverse=True) and forecasts[1] > 0.5 > forecasts[2]
 
 
-def test_the_calibrated_start_is_shown_apart_and_costs_only_its_train_rows(run, endpoint, capsys):
+def test_the_calibrated_start_is_shown_apart_and_costs_only_its_train_rows(run, endpoint, capsys, tmp_path):
     result = run(generations=0)
     calibrated = result.baselines["calibrated"]
     assert result.baseline.test["accuracy"] < 0.4 < 0.7 < calibrated.test["accuracy"]
@@ -98,6 +98,7 @@ def test_the_calibrated_start_is_shown_apart_and_costs_only_its_train_rows(run, 
     assert len({last_turn(body) for body in endpoint.calls}) == len(endpoint.calls) <= 40 + 80 + 40
     evoray.show(result)
     assert "the calibrated start" in capsys.readouterr().out
+    assert "Offsets for the labels alone give all of that." in (tmp_path / "run" / "report.html").read_text()
 
 
 def test_the_offsets_do_not_depend_on_validation_or_test(run, tmp_path):
