@@ -3,7 +3,7 @@
     python benchmarks/throughput/whole.py DATA OUT
 
 DATA has the folders isear and sst2. A search ends when it has the goal on validation, and is then scored on test.
-evoray begins with no generation, and is resumed for twice as many each time, so its seconds hold several start-ups.
+evoray begins with its shortest run, and is resumed for twice the generations each time, each with another start-up.
 Its precision is `auto`, and a plain script's fp32. A search that has not reached the goal stops after `--minutes`.
 Started again, the benchmark continues.
 """
@@ -29,12 +29,14 @@ class Race:
     goal: float
     paper: str
     ours: dict[str, list[str]]
+    shortest: int
+    """The fewest generations in which evoray learns anything. Calibration needs none."""
 
 
 PROMPT = {"evoray": ["prompt"], "evoray without calibration": ["prompt", "calibrate=false"]}
 RACES = {
-    "instructions": Race("isear", {"train": 1000, "validation": 200, "test": 200}, 0.55, "instoptima", PROMPT),
-    "weights": Race("sst2", {"train": 3072}, 0.592, "ega", {"evoray": ["weights", "strategy=es"]}),
+    "instructions": Race("isear", {"train": 1000, "validation": 200, "test": 200}, 0.55, "instoptima", PROMPT, 0),
+    "weights": Race("sst2", {"train": 3072}, 0.592, "ega", {"evoray": ["weights", "strategy=es"]}, 1),
 }
 
 
@@ -62,8 +64,8 @@ def time_ours(words: list[str], name: str, data: Path, seed: int, minutes: float
     race, began = RACES[name], time.time()
     settings = [*words, f"data.path={data / race.data}", f"data.limit={json.dumps(race.limit)}", f"seed={seed}"]
     with TemporaryDirectory() as folder:
-        for size in (2**power // 2 for power in count()):
-            command = ["resume", folder] if size else ["run", *settings, "--out", folder]
+        for size in (2**power // 2 for power in count(race.shortest)):
+            command = ["resume", folder] if size > race.shortest else ["run", *settings, "--out", folder]
             subprocess.check_output([sys.executable, "-m", "evoray", *command, f"generations={size}"])
             seconds, best = time.time() - began, evoray.load(folder).best
             if best.validation["accuracy"] >= race.goal or seconds > 60 * minutes:
