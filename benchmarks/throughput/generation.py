@@ -23,7 +23,6 @@ from evoray.methods.mopo.fitness import Text, is_echo, score_of
 from evoray.methods.mopo.method import Mopo
 from evoray.methods.mopo.operators import Operators
 from evoray.methods.mopo.problem import MopoProblem, text_tokens
-from evoray.models.embedded import EmbeddedModel
 from evoray.report.progress import Progress
 from evoray.search.budget import Budget
 from evoray.search.interfaces import GIVEN, Candidate, Score
@@ -57,17 +56,12 @@ class Generation(Workload):
     def ours(self, host: Host) -> Work:
         """Wired as in a run. The parents are the recipe's starts, with made-up ranks. A generation needs no warm-up."""
         spec, journal = self.spec, Journal(Path(":memory:"))
-        writer = host.pool(partial(EmbeddedModel, spec.operator.name, spec.precision, few_rows=True), operator=True)
         critics = host.pool(partial(critic.Critic, spec, json.loads(self.sources.read_text())))
-        writer.wait_until_ready()
         critics.wait_until_ready()
         trace: Outcome = {"operator": [], "model": [], "fills": [], "written": 0}
 
         async def complete(role: str, requests: list[Request]) -> list[Reply]:
-            if role == "operator":
-                replies = await writer.call(EmbeddedModel.complete, requests)
-            else:
-                replies = await critics.call(critic.Critic.complete, name, requests)
+            replies = await critics.call(critic.Critic.complete, name, requests)
             trace[role] += map(asdict, requests)
             trace["written"] += sum(reply.output_tokens for reply in replies)
             return replies
@@ -78,7 +72,7 @@ class Generation(Workload):
 
         gateway, name = Gateway(journal, Progress().say, Budget({}, journal)), spec.model.name
         asks = {"model": gateway.embedded("model", spec.model, partial(complete, "model"), WRITTEN_TOGETHER)}
-        operator = gateway.embedded("operator", spec.operator, partial(complete, "operator"))
+        operator = gateway.embedded("operator", spec.operator, partial(complete, "operator"), WRITTEN_TOGETHER)
         method = Mopo(spec, Operators(spec, operator, fill), None, None)
         problem = MopoProblem(spec, asks, partial(critics.call, critic.Critic.classify), journal.once)
         search = Search(problem, method, 0, Progress(True), overlap=False)

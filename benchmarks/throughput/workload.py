@@ -69,7 +69,7 @@ class InProcess:
 class Host:
     """This process."""
 
-    def pool(self, build: Callable[[], object], operator: bool = False) -> Any:
+    def pool(self, build: Callable[[], object]) -> Any:
         return InProcess(build)
 
     def store(self, values: Iterable[object]) -> Sequence[object]:
@@ -87,10 +87,10 @@ class OnRay(Host):
         demand = demand_of(spec, definition_of(spec.method).memory(spec))
         self.placement = stack.enter_context(placed(demand, spec.ray, Progress().say))
 
-    def pool(self, build: Callable[[], object], operator: bool = False) -> Any:
+    def pool(self, build: Callable[[], object]) -> Any:
         from evoray.runtime.actors import pool
 
-        count, share = (1, self.placement.operator) if operator else (self.placement.actors, self.placement.individual)
+        count, share = self.placement.actors, self.placement.individual
         return self.stack.enter_context(pool(build, count, share, self.settings, Progress().say))
 
     def store(self, values: Iterable[object]) -> Sequence[object]:

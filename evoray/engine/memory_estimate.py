@@ -8,6 +8,8 @@ from evoray.spec.language_model import Model
 
 ACTIVATIONS = 0.3 * GIB
 """A rough allowance for one batch, beside the part that grows with the model."""
+LARGE_MODEL = 0.15 * GIB
+"""From this size on, a language model answers as fast in one actor with two cores as in two actors, in half the RAM."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ def demand_of(spec: Spec, individual: MemoryNeed) -> Demand:
         servers,
         guessed=is_guess,
         steady=spec.takes_steps,
+        cores=2 if spec.task_models() and individual.models >= LARGE_MODEL else 1,
     )
 
 
@@ -53,8 +56,7 @@ def served_models(spec: Spec) -> dict[str, tuple[str, Model]]:
 
 
 def operator_memory(spec: Spec) -> MemoryNeed:
-    operator = spec.roles().get("operator")
-    if not (operator and operator.embedded):
+    if not (operator := spec.separate_operator()):
         return MemoryNeed()
     from evoray.models import hub
     from evoray.models.embedded import writing_cache

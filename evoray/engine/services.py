@@ -59,8 +59,7 @@ def services(
         asks = {role: loop.run(gateway.endpoint(role, model)) for role, model in roles.items() if model.base_url}
         for role, model in served_models(spec).values():
             executable(model, role)
-        operator = roles["operator"] if "operator" in roles and roles["operator"].embedded else None
-        if operator:
+        if operator := spec.separate_operator():
             from evoray.models import hub
             from evoray.models.embedded import EmbeddedModel
 

@@ -13,7 +13,7 @@ from evoray.models import hub
 from evoray.models.cache import closing_gaps, indices, release_freed_memory
 from evoray.models.decoding import DecoderOnly, Decoding, EncoderDecoder, Recurrent, is_recurrent, padded, read_prefix
 from evoray.models.fast import is_known
-from evoray.models.fast.kernels import speed_up
+from evoray.models.fast.kernels import HAS_AVX512, PackedLinear, speed_up
 from evoray.models.fast.llama import LlamaDecoding
 from evoray.models.fast.t5 import T5Decoding
 from evoray.models.sampling import Sampler
@@ -35,6 +35,13 @@ def load(name: str, dtype: torch.dtype) -> transformers.PreTrainedModel:
     hub.silence()
     loader = hub.generator_class(transformers.AutoConfig.from_pretrained(name := located(name)))
     return loader.from_pretrained(name, dtype=dtype).to(hub.device()).eval()
+
+
+def _release_checkpoint(model: transformers.PreTrainedModel) -> None:
+    """Copy the few weights that are not packed, since one of them would keep the whole mapped file in memory."""
+    for parameter in model.parameters():
+        parameter.data = parameter.data.clone()
+    release_freed_memory()
 
 
 def cache_room(config: transformers.PretrainedConfig, dtype: torch.dtype) -> int:
@@ -60,7 +67,9 @@ class EmbeddedModel:
         self.model = load(name, hub.dtype(precision))
         self.has_own_pass = fast and is_known(self.model)
         if fast:
-            speed_up(self.model, few_rows or self.has_own_pass)
+            speed_up(self.model, few_rows or (self.has_own_pass and HAS_AVX512))
+        if any(isinstance(each, PackedLinear) for each in self.model.modules()):
+            _release_checkpoint(self.model)
         self.codec, self.cache_room = Codec(name), cache_room(self.model.config, self.model.dtype)
         self._prefix_layers = lru_cache(maxsize=8)(partial(read_prefix, self.model))
         ends = self.model.generation_config.eos_token_id

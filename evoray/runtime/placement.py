@@ -53,6 +53,8 @@ class Demand:
     """`individual` is a guess, so a given number of actors needs only the RAM of bare processes."""
     steady: bool = False
     """An actor's threads must not depend on the number of actors, since other threads round sums in another way."""
+    cores: int = 1
+    """The cores that an actor can keep busy where there is no GPU."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,9 @@ def place(demand: Demand, nodes: Sequence[Node]) -> Placement:
             f"Ray has GPUs on {counted(len(faults), 'node')} where torch cannot use them. {faults[0]}\n"
             "To run on the CPU, start Ray or evoray with CUDA_VISIBLE_DEVICES set to nothing, and without ray.gpus."
         )
-    on_gpu, cores = bool(nodes[0].gpus), sum(node.cores for node in nodes)
-    wanted = min(demand.population, max(1, (_useful_on_gpus(demand, nodes) if on_gpu else cores) // demand.runs))
+    on_gpu = bool(nodes[0].gpus)
+    useful = (_useful_on_gpus if on_gpu else _useful_on_cores)(demand, nodes)
+    wanted = min(demand.population, max(1, useful // demand.runs))
     counts = range(wanted, 0, -1) if demand.actors == "auto" else [demand.actors]
     for count in counts if demand.individual else [0]:
         if placement := (_on_gpus if on_gpu else _on_cores)(count, demand, nodes):
@@ -117,6 +120,10 @@ def _useful_on_gpus(demand: Demand, nodes: Sequence[Node]) -> int:
     if demand.guessed or not _gpu_memory(nodes):
         return demand.population * demand.runs
     return sum(node.gpus * max(1, min(ACTORS_A_GPU, node.cores // node.gpus)) for node in nodes)
+
+
+def _useful_on_cores(demand: Demand, nodes: Sequence[Node]) -> int:
+    return sum(node.cores // min(demand.cores, _fewest_cores(nodes)) for node in nodes)
 
 
 def _on_gpus(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | None:
@@ -179,7 +186,8 @@ def _on_cores(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | 
     threads = max(fitting, default=1)
     if any(_ram(min(total, crowd * node.cores // threads), demand, False) > node.ram for node in nodes):
         return None
-    limit = "no GPU is free, so one a core" if total + demand.runs > cores else "as many as fit in RAM"
+    is_full = total + demand.runs > _useful_on_cores(demand, nodes)
+    limit = "no GPU is free, so they share the cores" if is_full else "as many as fit in RAM"
     reason = _reason(count, f"{threads if crowd == 1 else f'1/{crowd}'} of {counted(cores, 'core')}", demand, limit)
     return _taking_turns(count, Share(threads, cpus=threads * (STEP // crowd) / STEP), reason, demand, nodes)
 

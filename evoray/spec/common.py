@@ -96,7 +96,7 @@ class Spec(Section):
     generations: NonNegativeInt = 10
     """How many generations follow the founders."""
     actors: Literal["auto"] | PositiveInt = "auto"
-    """How many actors score. `auto` starts one a core or four a GPU, limited by memory and the population."""
+    """How many actors score. `auto` starts up to four a GPU, or else up to one a core."""
     precision: Precision = "auto"
     """The arithmetic of embedded models. `auto` is bf16 where the hardware has it, and else fp32."""
     fast_paths: bool = True
@@ -122,6 +122,11 @@ class Spec(Section):
     def task_models(self) -> dict[str, Model]:
         """The roles whose models answer the rows, as against those that write or judge."""
         return {role: model for role, model in self.roles().items() if role.startswith("model")}
+
+    def separate_operator(self) -> Model | None:
+        """The operator model, if it is embedded in an actor of its own."""
+        operator = self.roles().get("operator")
+        return operator if operator and operator.embedded else None
 
     def on_another_model(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
         """The values of a spec that `evaluate` can use, where these dotted keys name another task model."""

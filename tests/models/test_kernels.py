@@ -1,8 +1,14 @@
+import shutil
+from pathlib import Path
+
+import psutil
 import pytest
 import torch
+from transformers.activations import ACT2FN
+from transformers.utils import cached_file
 
-from evoray.models.embedded import load
-from evoray.models.fast.kernels import PackedLinear, attention, can_pack, spare_rows, speed_up
+from evoray.models.embedded import EmbeddedModel, load
+from evoray.models.fast.kernels import FUSED, PackedLinear, attention, can_pack, spare_rows, speed_up
 from evoray.models.fast.ragged import Ragged
 from tests.support import CHAT, T5
 
@@ -17,6 +23,25 @@ def test_the_faster_layers_give_the_same_logits(name):
     assert layers != [type(module) for module in model.modules()] or not torch.backends.mkl.is_available()
     with torch.inference_mode():
         torch.testing.assert_close(model(input_ids=ids, labels=ids).logits, plain, atol=1e-3, rtol=1e-4)
+
+
+needs_packing = pytest.mark.skipif(not can_pack(torch.zeros(1)), reason="Weights are packed only on x86.")
+
+
+@needs_packing
+@pytest.mark.parametrize("activation", FUSED)
+def test_a_fused_activation_is_that_of_transformers(activation):
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(8, 5), torch.randn(37, 8)
+    with torch.inference_mode():
+        torch.testing.assert_close(PackedLinear(layer)(inputs, *FUSED[activation]), ACT2FN[activation](layer(inputs)))
+
+
+@needs_packing
+def test_a_packed_model_keeps_no_hold_on_its_file(tmp_path):
+    shutil.copytree(Path(cached_file(T5, "config.json")).parent, tmp_path / "t5")
+    model = EmbeddedModel(str(tmp_path / "t5"), "fp32", few_rows=True)
+    assert model and not any(str(tmp_path) in each.path for each in psutil.Process().memory_maps())
 
 
 def test_attention_in_bf16_is_that_of_torch():

@@ -7,7 +7,7 @@ from evoray.engine.memory_estimate import demand_of
 from evoray.engine.specs import definition_of, read_spec
 from evoray.errors import InputError
 from evoray.runtime.placement import CUDA_CONTEXT, GIB, Demand, Node, Share, place, shares_on
-from tests.support import CHAT
+from tests.support import CHAT, ROBERTA, T5
 
 RTX_3090 = Node(cores=16, ram=64 * GIB, gpus=1, gpu_memory=23.5 * GIB)
 LAPTOP = Node(cores=8, ram=16 * GIB)
@@ -82,11 +82,25 @@ def test_the_embedded_operator_gets_the_memory_it_needs():
         (demand(20, actors=3), 3, Share(2, cpus=2)),
         (demand(20, actors=12), 12, Share(1, cpus=0.5)),
         (demand(20, individual=7), 2, Share(4, cpus=4)),
+        (replace(demand(20), cores=2), 4, Share(2, cpus=2)),
+        (replace(demand(20, actors=8), cores=2), 8, Share(1, cpus=1)),
     ],
 )
 def test_without_a_gpu_the_cores_are_shared_out(asked, actors, share):
     placement = place(asked, [LAPTOP])
     assert (placement.actors, placement.individual) == (actors, share)
+
+
+def test_a_node_of_one_core_leaves_no_core_of_the_others_idle():
+    assert place(replace(demand(20), cores=2), [LAPTOP, replace(LAPTOP, cores=1, here=False)]).actors == 9
+
+
+@pytest.mark.parametrize(("operator", "is_separate"), [(CHAT, False), (T5, True)])
+def test_mopo_holds_one_copy_of_a_model_that_is_generator_and_operator(operator, is_separate):
+    spec = read_spec("mopo", {"model.name": CHAT, "operator.name": operator, "classifiers": {"posts": ROBERTA}})
+    asked = demand_of(spec, definition_of("mopo").memory(spec))
+    assert (bool(asked.operator), "operator" not in spec.hosted_roles()) == (is_separate, is_separate)
+    assert place(asked, [replace(LAPTOP, ram=64 * GIB)]).individual.threads == 2
 
 
 def test_an_operator_on_the_cpu_takes_turns_with_all_cores():

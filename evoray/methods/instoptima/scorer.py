@@ -55,7 +55,7 @@ class Scorer:
         return self.masked_model(text)
 
     def _load(self, name: str) -> EmbeddedModel:
-        return EmbeddedModel(name, self.spec.precision, fast=self.spec.fast_paths)
+        return EmbeddedModel(name, self.spec.precision, self.spec.scoring != "labels", self.spec.fast_paths)
 
 
 async def answer_by_actors(

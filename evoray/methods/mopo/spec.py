@@ -99,12 +99,16 @@ class MopoSpec(TextSpec):
         return {role: getattr(self, role) for role in needed if needed[role]}
 
     def hosted_roles(self) -> dict[str, Model]:
-        """The embedded generator and judge, which each individual's actor hosts."""
-        return {role: model for role, model in self.roles().items() if role != "operator" and model.embedded}
+        """The roles that each individual's actor hosts. The operator is among them if it is one of the same models."""
+        return {role: model for role, model in self.roles().items() if model.embedded and model.name in self.writers()}
 
     def writers(self) -> dict[str, str]:
-        """The distinct models among the hosted roles, each with the key that names it."""
-        return {model.name: f"{role}.name" for role, model in self.hosted_roles().items()}
+        """The distinct models among the embedded generator and judge, each with the key that names it."""
+        roles = self.roles().items()
+        return {model.name: f"{role}.name" for role, model in roles if role != "operator" and model.embedded}
+
+    def separate_operator(self) -> Model | None:
+        return None if "operator" in self.hosted_roles() else super().separate_operator()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -14,8 +14,9 @@ from evoray.prompts.prompter import Prompter
 class TaskModels:
     def __init__(self, spec: PromptSpec, data: Dataset) -> None:
         embedded = {role: model for role, model in spec.task_models().items() if model.embedded}
+        writes = spec.scoring != "labels"
         self.models = {
-            role: EmbeddedModel(m.name, spec.precision, fast=spec.fast_paths) for role, m in embedded.items()
+            role: EmbeddedModel(model.name, spec.precision, writes, spec.fast_paths) for role, model in embedded.items()
         }
         roles = () if spec.pipeline else embedded
         self.prompters = {role: Prompter(spec.in_role(role), data, spec.scores_every_label(data)) for role in roles}

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from evoray.models.fast.kernels import activated, speed_up
+from evoray.models.fast.kernels import HAS_AVX512, activated, speed_up
 from evoray.models.fast.ragged import Ragged
 
 
@@ -17,7 +17,7 @@ class Snapshot:
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
         self.model, self.config, self.dtype = model, model.config, dtype
         self.blocks = [deepcopy(block).to(dtype) for block in model.bert.encoder.layer]
-        speed_up(nn.ModuleList(self.blocks), fp32_too=True)
+        speed_up(nn.ModuleList(self.blocks), fp32_too=HAS_AVX512)
 
     def logits(self, inputs: Mapping[str, Tensor]) -> Tensor:
         rows, heads = Ragged(inputs["attention_mask"].bool(), self.dtype), self.config.num_attention_heads

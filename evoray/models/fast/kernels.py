@@ -9,6 +9,8 @@ from transformers.activations import ACT2FN, NewGELUActivation
 
 FUSED = {"relu": ("relu", ""), "gelu": ("gelu", "none"), "gelu_new": ("gelu", "tanh"), "silu": ("swish", "")}
 """From transformers' name for an activation to oneDNN's name and algorithm."""
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+"""With only AVX2, oneDNN multiplies many rows a little slower than MKL, and a third slower with a fused activation."""
 MOST_SCORES = 2**24
 """How many of attention's scores may be in memory at once."""
 
@@ -43,7 +45,7 @@ def can_pack(weight: Tensor) -> bool:
 
 
 def activated(layer: nn.Module, inputs: Tensor, activation: str) -> Tensor:
-    if isinstance(layer, PackedLinear) and activation in FUSED:
+    if HAS_AVX512 and isinstance(layer, PackedLinear) and activation in FUSED:
         return layer(inputs, *FUSED[activation])
     return ACT2FN[activation](layer(inputs))
 
@@ -64,7 +66,7 @@ def normed(norm: Any, hidden: Tensor) -> Tensor:
 
 
 def speed_up(model: nn.Module, fp32_too: bool) -> None:
-    """Packing always gains in bf16. In fp32 it does with few rows a call, as in writing, or with `activated`."""
+    """Packing always gains in bf16. In fp32 it does with few rows a call, as in writing, or where `activated` fuses."""
     weight = next(model.parameters())
     pack = can_pack(weight) and (fp32_too or weight.dtype != torch.float32)
     for path, parent in [each for each in model.named_modules() if next(each[1].children(), None) is not None]:
