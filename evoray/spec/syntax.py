@@ -27,7 +27,7 @@ CURES = {
 class _Loader(yaml.SafeLoader):
     """Keeps `yes`, `007`, `1:30` and dates as text, since they may be labels. A key's own type converts them later."""
 
-    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
