@@ -9,7 +9,7 @@ from evoray.spec.language_model import Model
 ACTIVATIONS = 0.3 * GIB
 """A rough allowance for one batch, beside the part that grows with the model."""
 LARGE_MODEL = 0.15 * GIB
-"""From this size on, a language model answers as fast in one actor with two cores as in two actors, in half the RAM."""
+"""On a CPU, an actor whose task models have so many bytes gets two cores, which halves the copies of them in RAM."""
 
 
 @dataclass(frozen=True)

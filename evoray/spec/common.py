@@ -96,7 +96,7 @@ class Spec(Section):
     generations: NonNegativeInt = 10
     """How many generations follow the founders."""
     actors: Literal["auto"] | PositiveInt = "auto"
-    """How many actors score. `auto` starts up to four a GPU, or else up to one a core."""
+    """How many actors score. `auto` starts up to four a GPU or one a core, as memory and the population allow."""
     precision: Precision = "auto"
     """The arithmetic of embedded models. `auto` is bf16 where the hardware has it, and else fp32."""
     fast_paths: bool = True

@@ -66,7 +66,10 @@ def normed(norm: Any, hidden: Tensor) -> Tensor:
 
 
 def speed_up(model: nn.Module, fp32_too: bool) -> None:
-    """Packing always gains in bf16. In fp32 it does with few rows a call, as in writing, or where `activated` fuses."""
+    """Give a model faster layers, in place. Linear layers are packed in bf16, and with `fp32_too` in fp32 as well.
+
+    In fp32, packing gains only with few rows a call, as in writing, or where `activated` fuses the activation.
+    """
     weight = next(model.parameters())
     pack = can_pack(weight) and (fp32_too or weight.dtype != torch.float32)
     for path, parent in [each for each in model.named_modules() if next(each[1].children(), None) is not None]:
