@@ -6,12 +6,12 @@ import math
 import os
 import re
 from collections.abc import Awaitable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 import openai
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
 from evoray.endpoints.chat import (
     LIMIT_REFUSED,
@@ -69,9 +69,40 @@ class _Part(BaseModel):
     text: str = ""
 
 
+class _Function(BaseModel):
+    name: str
+    arguments: Any = Field(None, validation_alias=AliasChoices("arguments", "input"))
+    """JSON in a string, though some servers send the object itself. A custom tool has free text as its `input`."""
+
+    def parsed(self) -> dict[str, Any]:
+        """Arguments that are not valid JSON stay the text that the model wrote."""
+        arguments = self.arguments or {}
+        if isinstance(arguments, str):
+            with suppress(ValueError, RecursionError):
+                arguments = json.loads(arguments)
+        return {"name": self.name, "arguments": arguments}
+
+
+class _ToolCall(BaseModel):
+    function: _Function = Field(validation_alias=AliasChoices("function", "custom"))
+
+
 class _Message(BaseModel):
     content: str | list[_Part] | None = None
     refusal: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+    function_call: _Function | None = None
+    """The older form of a single tool call."""
+
+    def text(self, cut_off: bool) -> str | None:
+        """A message that only calls tools reads as the JSON list of those calls, unless they were cut off."""
+        text = "".join(part.text for part in self.content) if isinstance(self.content, list) else self.content
+        functions = [call.function for call in self.tool_calls or ()]
+        if not functions and self.function_call:
+            functions = [self.function_call]
+        if not functions or (text and text.strip()):
+            return text
+        return "" if cut_off else json.dumps([each.parsed() for each in functions], ensure_ascii=False)
 
 
 class _Token(BaseModel):
@@ -229,10 +260,8 @@ def _without_openai_account() -> dict[str, Any]:
 
 def _reply(completion: _Completion, request: Request) -> Reply:
     choice, usage = completion.choices[0], completion.usage or _Usage()
-    text, cut_off = choice.message.content, choice.finish_reason == "length"
-    if isinstance(text, list):
-        text = "".join(part.text for part in text)
-    failure = None
+    cut_off = choice.finish_reason == "length"
+    text, failure = choice.message.text(cut_off), None
     if choice.message.refusal or choice.finish_reason == "content_filter":
         failure = "refusal"
     elif cut_off and not text:

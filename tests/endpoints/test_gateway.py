@@ -1,6 +1,7 @@
 """The gateway against a local mock, for the faults that a real server does not show on demand."""
 
 import asyncio
+import json
 import time
 
 import pytest
@@ -155,6 +156,43 @@ def test_a_model_that_takes_no_temperature_is_asked_without(ask, endpoint, capsy
 def test_odd_but_real_replies_become_text(ask, endpoint, content, text):
     endpoint.answer = lambda body: completion(content)
     assert ask("a")[0].text == text
+
+
+def calling(message, finish="tool_calls"):
+    status, body = completion(None, finish)
+    body["choices"][0]["message"] |= message
+    return status, body
+
+
+def tool_call(arguments, name="refund"):
+    return {"id": "call_1", "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+@pytest.mark.parametrize(
+    ("message", "arguments"),
+    [
+        ({"tool_calls": [tool_call('{"item": "café"}'), tool_call("")]}, [{"item": "café"}, {}]),
+        ({"content": "\n", "tool_calls": [tool_call({"item": "lamp"})]}, [{"item": "lamp"}]),
+        ({"tool_calls": [tool_call('{"item": lamp')]}, ['{"item": lamp']),
+        ({"tool_calls": [{"type": "custom", "custom": {"name": "refund", "input": "the lamp"}}]}, ["the lamp"]),
+        ({"function_call": {"name": "refund", "arguments": '{"item": "lamp"}'}}, [{"item": "lamp"}]),
+    ],
+)
+def test_a_reply_that_only_calls_tools_is_an_answer(ask, endpoint, message, arguments):
+    endpoint.answer = lambda body: calling(message)
+    [reply] = ask("a")
+    assert json.loads(reply.text) == [{"name": "refund", "arguments": each} for each in arguments]
+    assert reply.failure is None and len(endpoint.calls) == 1
+
+
+def test_a_tool_call_that_is_cut_off_gets_more_room(ask, endpoint):
+    def answer(body):
+        if body["max_completion_tokens"] < 100:
+            return calling({"tool_calls": [tool_call('{"it')]}, "length")
+        return calling({"tool_calls": [tool_call('{"item": "lamp"}')]})
+
+    endpoint.answer = answer
+    assert ask("a")[0].text == '[{"name": "refund", "arguments": {"item": "lamp"}}]'
 
 
 def test_a_model_that_is_not_served_is_refused_with_those_that_are(ask, endpoint):
