@@ -12,8 +12,8 @@ NO_ROOM = "cut off before any answer (raise max_tokens)"
 LIMIT_REFUSED = "max_tokens is too high for the model"
 MIN_P = 0.1
 """Embedded sampling ignores tokens below this share of the likeliest one's probability. The tail is nonsense."""
-LOGPROBS = {"logprobs": True, "top_logprobs": 20}
-"""The parameters that ask for as many likely tokens as OpenAI and vLLM allow."""
+TOP_LOGPROBS = 20
+"""As many likely tokens as OpenAI and vLLM list. A server that allows fewer is asked for fewer."""
 IN_TURN = ("user", "assistant")
 Chat = Sequence[tuple[str, str]]
 """The role and the text of each message."""

@@ -4,11 +4,14 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
-from evoray.endpoints.chat import Reply, Request
-from evoray.endpoints.client import OPTIONAL, Client, Fault
+from evoray.endpoints.chat import TOO_LONG, TOP_LOGPROBS, Reply, Request
+from evoray.endpoints.client import OPTIONAL, Client
+from evoray.endpoints.faults import Fault
 from evoray.endpoints.limits import ReplyLimit
 from evoray.endpoints.meter import Meter
+from evoray.endpoints.truncation import TruncationCheck
 from evoray.errors import InputError, RunError
 from evoray.formatting import Say
 
@@ -25,6 +28,7 @@ class Endpoint:
         self.client, self.slots, self.meter, self.say, self.check_alive = client, slots, meter, say, check_alive
         self.patience = client.model.patience
         self.limit = ReplyLimit(client.role, meter.budget.record, lambda each: meter.is_affordable([each]), say)
+        self._truncation = TruncationCheck(self._despite_faults, PROBE)
         self._answered = 0.0
         self._probing = asyncio.Lock()
         self._opening, self._opened = asyncio.Lock(), False
@@ -65,8 +69,16 @@ class Endpoint:
         model = self.client.model
         async with self.slots:
             if model.max_tokens or model.limit_in_body:
-                return await self._despite_faults(request)
-            return await self.limit.reply(self._despite_faults, request)
+                reply = await self._despite_faults(request)
+            else:
+                reply = await self.limit.reply(self._despite_faults, request)
+            if model.is_openai or not await self._truncation.is_truncated(request, reply):
+                return reply
+        self._say_once(
+            f"{self.client.url} truncates long prompts, so those count as {TOO_LONG}. "
+            "Raise the server's context length, which is OLLAMA_CONTEXT_LENGTH in Ollama."
+        )
+        return replace(reply, text="", cut_off=False, failure=TOO_LONG, logprobs={})
 
     async def _despite_faults(self, request: Request) -> Reply:
         began, pauses, failures = time.monotonic(), self._pauses(), 0
@@ -120,7 +132,6 @@ class Endpoint:
         await asyncio.sleep(max(pause, fault.retry_after))
 
     async def _send(self, request: Request) -> Reply:
-        record, unsent = self.meter.budget.record, f"unsent to {self.client.role}"
         while True:
             async with self.meter.calls([request]) as bill:
                 try:
@@ -135,12 +146,20 @@ class Endpoint:
                         raise
                     continue
                 bill([reply])
-            if new := self.client.dropped.difference(record.fact(unsent, ())):
-                record.set_fact(unsent, sorted(new.union(record.fact(unsent, ()))))
-            for name in sorted(self.client.dropped.intersection(OPTIONAL)):
-                self._say_once(f"{self.client.model.name} takes no {name}, so none is sent.")
+            self._record_adaptations()
             self._answered = time.monotonic()
             return reply
+
+    def _record_adaptations(self) -> None:
+        """Record what the server has refused, so that an export does not ask for it."""
+        client, record = self.client, self.meter.budget.record
+        unsent, listed = f"unsent to {client.role}", f"top_logprobs of {client.role}"
+        if new := client.dropped.difference(record.fact(unsent, ())):
+            record.set_fact(unsent, sorted(new.union(record.fact(unsent, ()))))
+        for name in sorted(client.dropped.intersection(OPTIONAL)):
+            self._say_once(f"{client.model.name} takes no {name}, so none is sent.")
+        if client.top_logprobs < TOP_LOGPROBS and client.top_logprobs != record.fact(listed, TOP_LOGPROBS):
+            record.set_fact(listed, client.top_logprobs)
 
     def _pauses(self) -> Iterator[float]:
         """Doubling up to a tenth of the patience: from 0.5 s to 30 s by default."""

@@ -4,10 +4,10 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from evoray.endpoints.batching import batched
-from evoray.endpoints.chat import Ask, Reply, Request
+from evoray.endpoints.chat import TOP_LOGPROBS, Ask, Reply, Request
 from evoray.endpoints.limits import EMBEDDED_MOST, is_unfinished, step_above
 from evoray.endpoints.meter import Limiter, Meter
 from evoray.search.budget import Budget, Facts
@@ -105,6 +105,10 @@ class Gateway:
     def unsent(self, role: str) -> set[str]:
         """The parameters that a role's endpoint has refused, in this process or an earlier one."""
         return set(self.record.fact(f"unsent to {role}", ()))
+
+    def logprobs(self, role: str) -> dict[str, Any]:
+        """The parameters that ask a role's endpoint for as many likely tokens as it allows."""
+        return {"logprobs": True, "top_logprobs": self.record.fact(f"top_logprobs of {role}", TOP_LOGPROBS)}
 
     async def close(self) -> None:
         for endpoint in self._endpoints.values():

@@ -131,14 +131,65 @@ def test_a_server_that_refuses_everything_ends_the_run_in_its_own_words(ask, end
     ("response", "failure"),
     [
         (error(400, "This model's maximum context length is 9 tokens", code=400), TOO_LONG),
+        (error(400, "the request exceeds the available context size, try increasing it"), TOO_LONG),
+        (error(400, "prompt is too long: 208310 tokens > 200000 maximum"), TOO_LONG),
+        (error(400, "The input token count (1200293) exceeds the maximum number of tokens allowed"), TOO_LONG),
+        (error(400, "Input is too long for requested model."), TOO_LONG),
+        (error(429, "Request too large for gpt-4o: Limit 30000, Requested 31538."), TOO_LONG),
         (error(400, "Flagged"), "HTTP 400: Flagged"),
         (completion(None, "content_filter"), "refusal"),
+        (completion(None, "content_filter: PROHIBITED_CONTENT"), "refusal"),
+        (completion("Half an ans", "RECITATION"), "refusal"),
+        ((200, {"choices": [{"message": None, "finish_reason": "SAFETY"}]}), "refusal"),
     ],
 )
 def test_a_request_that_can_never_work_is_not_repeated(ask, endpoint, response, failure):
     endpoint.answer = lambda body: completion("OK") if is_probe(body) else response
-    assert ask("a")[0].failure == failure
+    assert ask("a")[0].failure == ask("a")[0].failure == failure
     assert sum(not is_probe(body) for body in endpoint.calls) == 1
+
+
+def test_a_rate_limit_that_speaks_of_tokens_is_still_waited_out(ask, endpoint):
+    limited = error(429, "Too many tokens, please wait before trying again. Limit 30000, Used 29000, Requested 2000.")
+    endpoint.answer = lambda body: limited if len(endpoint.calls) < 3 else completion("yes")
+    assert ask("a")[0].text == "yes"
+
+
+@pytest.mark.parametrize("finish", ["MAX_TOKENS", "model_length"])
+def test_other_names_for_a_reply_that_ran_out_of_room(ask, endpoint, finish):
+    endpoint.answer = lambda body: completion("The answer is", finish)
+    assert ask("a", max_tokens=5)[0].cut_off
+
+
+@pytest.mark.parametrize(
+    ("refusal", "allowed"),
+    [
+        ("Invalid value for 'top_logprobs': must be less than or equal to 5.", 5),
+        ("Requested sample logprobs of 20, which is greater than max allowed: 8", 8),
+        ("top_logprobs is out of range for gpt-4.1", 5),
+    ],
+)
+def test_a_server_is_asked_for_as_many_logprobs_as_it_allows(endpoint, journal, refusal, allowed):
+    def answer(body):
+        if body["top_logprobs"] > allowed:
+            return error(400, refusal)
+        status, reply = completion("yes")
+        token = {"token": "yes", "logprob": -0.5}
+        reply["choices"][0]["logprobs"] = {"content": [token | {"top_logprobs": [token]}]}
+        return status, reply
+
+    async def session():
+        gateway = gateway_of(journal)
+        try:
+            one = await gateway.endpoint("model", Model(name="mock", base_url=endpoint.url, concurrency=2))
+            return await asyncio.gather(*(one(Request((text,), 5, logprobs=True)) for text in "abcd"))
+        finally:
+            await gateway.close()
+
+    endpoint.answer = answer
+    assert [reply.logprobs for reply in asyncio.run(session())] == [{"yes": -0.5}] * 4
+    assert sorted(body["top_logprobs"] for body in endpoint.calls) == [allowed] * 4 + [20] * 2
+    assert gateway_of(journal).logprobs("model") == {"logprobs": True, "top_logprobs": allowed}
 
 
 def test_a_model_that_takes_no_temperature_is_asked_without(ask, endpoint, capsys):
