@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from evoray.data.dataset import Dataset
-from evoray.endpoints.chat import LOGPROBS, MIN_P, Reply, limit_name, one_of, rough_tokens
+from evoray.endpoints.chat import MIN_P, Reply, limit_name, one_of, rough_tokens
 from evoray.endpoints.gateway import Gateway
 from evoray.endpoints.limits import record_limit, recorded_limit
 from evoray.endpoints.meter import cost
@@ -60,7 +60,7 @@ def task_decoding(spec: TaskSpec, data: Dataset, gateway: Gateway, role: str = "
     limit = gateway.record.fact(limit_fact(role)) or answer_tokens(spec, data)
     asked = decoding(spec.model, gateway, limit, role, temperature=0.0, seed=spec.seed)
     if spec.scoring == "labels":
-        asked["request"] = LOGPROBS | one_of(spec.choices(data.labels)) | asked["request"]
+        asked["request"] = gateway.logprobs(role) | one_of(spec.choices(data.labels)) | asked["request"]
     return asked | rules
 
 
