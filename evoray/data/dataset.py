@@ -1,5 +1,7 @@
 """The rows of a run, as every later step sees them."""
 
+import hashlib
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -41,6 +43,19 @@ class Dataset:
     """The columns from which the target's JSON objects were made, where `data.target` names several."""
     fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Where the target holds JSON objects, each key with its labels, if it has any."""
+    earlier: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The questions of the runs that this one starts from, by the role that they had there."""
+
+    def question(self, row: Row) -> str:
+        """A short name for what a row asks. Rows whose inputs differ only in case or spacing are the same row."""
+        texts = (unicodedata.normalize("NFKC", row[column]).casefold().replace("\u200b", "") for column in self.inputs)
+        bare = "\n".join("".join(text.split()) for text in texts)
+        return hashlib.blake2s(bare.encode(), digest_size=6).hexdigest()
+
+    @cached_property
+    def has_shaped_prompts(self) -> set[str]:
+        """The questions that an earlier run learnt from or picked its prompts on, and which so cannot confirm them."""
+        return {*self.earlier.get("lessons", ()), *self.earlier.get("validation", ())}
 
     @property
     def named_target(self) -> str | list[str]:

@@ -1,12 +1,12 @@
 """From stored tables to three checked splits."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from numpy.random import Generator, default_rng
 
-from evoray.data import fields, targets
+from evoray.data import fields, roles, targets
 from evoray.data import labels as naming
 from evoray.data.cells import Table, answer_in, folded
 from evoray.data.columns import choose_columns, columns_of, holds_labels, shared_instruction
@@ -16,12 +16,20 @@ from evoray.errors import InputError
 from evoray.formatting import counted, listed
 from evoray.spec.common import Data
 
-CUT_SHARE = 0.25
-"""A missing split takes this share of train."""
 
+def read_dataset(
+    spec: Data,
+    seed: int,
+    match: str | None = None,
+    placeholders: Sequence[str] = (),
+    earlier: Mapping[str, Sequence[str]] | None = None,
+    outside_train: bool = False,
+) -> Dataset:
+    """Reads and splits the data. `match` says what a list of answers means: `unused` if the user's code scores it.
 
-def read_dataset(spec: Data, seed: int, match: str | None = None, placeholders: Sequence[str] = ()) -> Dataset:
-    """Reads and splits the data. `match` says what a list of answers means: `unused` if the user's code scores it."""
+    Rows keep the roles that they had `earlier`. With `outside_train`, nothing is scored on a train file that has
+    another split beside it.
+    """
     source = Source(spec, seed)
     tables, notes = source.tables, source.notes
     inputs, columns = choose_columns(tables["train"], spec, placeholders)
@@ -47,30 +55,30 @@ def read_dataset(spec: Data, seed: int, match: str | None = None, placeholders: 
     options, first_option = targets.options_among(everything, inputs, target)
     keys = {} if classify else fields.fields_of([row[target] for row in everything], inputs)
     data = Dataset(inputs, target, labels, {}, notes, source.rows_read, lists, set_labels, options, first_option)
-    data = replace(data, titles=source.titles, joined=joined, fields=keys)
-
-    def shuffled(name: str, purpose: int) -> Table:
-        return _stratified(splits[name], data, default_rng([seed, SPLITS.index(name), purpose]))
-
-    def question(row: Row) -> tuple[str, ...]:
-        return tuple(row[column] for column in inputs)
-
-    if conflicts := len({(question(row), row[target]) for row in everything}) - len(set(map(question, everything))):
+    data = replace(data, titles=source.titles, joined=joined, fields=keys, splits=splits, earlier=earlier or {})
+    questions = list(map(data.question, everything))
+    if conflicts := len(set(zip(questions, (row[target] for row in everything), strict=True))) - len(set(questions)):
         notes.append(f"{counted(conflicts, 'row')} with another's inputs and a different {target}. All are kept")
-    if missing := [name for name in SPLITS if not splits.get(name)]:
-        # Rows with equal inputs stay in one split, so that the search sees no test question.
-        rows = shuffled("train", 0)
-        questions = list(dict.fromkeys(map(question, rows)))
-        size = int(len(questions) * CUT_SHARE)
-        if not size:
-            raise InputError(f"{len(questions)} different rows are too few to cut into train, validation and test.")
-        split_of = dict(zip(questions, (name for name in missing for _ in range(size)), strict=False))
-        for name in ["train", *missing]:
-            splits[name] = [row for row in rows if split_of.get(question(row), "train") == name]
-        notes.append(f"{' and '.join(missing)} cut from train")
-    limited = {name: shuffled(name, 1)[: getattr(spec.limit, name)] for name in SPLITS}
-    _note_overlap(data := replace(data, splits=limited, system=f"{source.system}\n{instruction}".strip()), notes)
-    return data
+    return _split(replace(data, system=f"{source.system}\n{instruction}".strip()), spec, seed, outside_train)
+
+
+def _split(data: Dataset, spec: Data, seed: int, outside_train: bool) -> Dataset:
+    """The data in three splits that share no question, each in a random order and within its limit."""
+
+    def shuffled(data: Dataset, names: Sequence[str], purpose: int) -> Dataset:
+        rngs = {name: default_rng([seed, SPLITS.index(name), purpose]) for name in names}
+        own = {name: _stratified(data.splits[name], data, rng) for name, rng in rngs.items()}
+        return replace(data, splits={name: own.get(name, data.splits[name]) for name in SPLITS})
+
+    data = roles.without_leaks(data)
+    given = [name for name in ("validation", "test") if data.splits[name]]
+    source = given[0] if given and outside_train else "train"
+    data = roles.with_all_splits(shuffled(data, [source] if len(given) < 2 else [], 0), source)
+    data = shuffled(data, SPLITS, 1)
+    if source != "train":
+        data = roles.with_confirmation_outside_train(data, spec.limit.validation)
+    limited = {name: data.splits[name][: getattr(spec.limit, name)] for name in SPLITS}
+    return replace(data, splits={**data.splits, **limited})
 
 
 def _one_target(
@@ -140,16 +148,20 @@ def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
                 f"The run has no label {listed(sorted(unknown))}, as in {counted(unknown.total(), 'new row')}. "
                 f"It has {listed(data.labels)}. {naming.REMEDY}."
             )
-    rows = _stratified(rows, data, default_rng(seed))[: spec.limit.test]
-    _note_overlap(renewed := replace(data, splits={**data.splits, "test": rows}), notes)
-    return replace(renewed, notes=notes, rows_read=source.rows_read)
+    test = _stratified(_unseen(rows, data, notes), data, default_rng(seed))[: spec.limit.test]
+    return replace(data, splits={**data.splits, "test": test}, notes=notes, rows_read=source.rows_read)
 
 
-def _note_overlap(data: Dataset, notes: list[str]) -> None:
-    train, validation, test = ([tuple(map(row.get, data.inputs)) for row in data.splits[name]] for name in SPLITS)
-    searched = {*train, *validation}
-    if shared := sum(question in searched for question in test):
-        notes.append(f"{counted(shared, 'test row')} also in train or validation, which flatters the test scores")
+def _unseen(rows: Table, data: Dataset, notes: list[str]) -> Table:
+    """The new rows without those that helped to make or to choose the run's members."""
+    searched = {data.question(row) for name, split in data.splits.items() if name != "test" for row in split}
+    searched.update(*(questions for role, questions in data.earlier.items() if role != "test"))
+    unseen = [row for row in rows if data.question(row) not in searched]
+    if len(unseen) < 2:
+        raise InputError("These rows are in the run's train or validation split, so they cannot test it. Give others.")
+    if len(unseen) < len(rows):
+        notes.append(f"{counted(len(rows) - len(unseen), 'row')} left out, for being in the run's train or validation")
+    return unseen
 
 
 def _usable_rows(table: Table, split: str, inputs: Sequence[str], target: str, notes: list[str]) -> Table:
@@ -172,9 +184,9 @@ def _usable_rows(table: Table, split: str, inputs: Sequence[str], target: str, n
     return rows
 
 
-def _stratified(rows: Table, data: Dataset, rng: Generator) -> Table:
+def _stratified(rows: Sequence[Row], data: Dataset, rng: Generator) -> list[Row]:
     """A random order in which every stretch has the labels in their overall shares, however rare one is."""
-    groups: dict[str, Table] = defaultdict(list)
+    groups: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         groups[data.stratum(row)].append(row)
     placed = [

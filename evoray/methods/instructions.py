@@ -55,7 +55,8 @@ class InstructionArchive(Archive):
         self.data = data
 
     def has_seen(self, member: Candidate) -> Collection[int]:
-        return [place for place, row in enumerate(self.data.splits["confirmation"]) if row in member.genome["examples"]]
+        shown = set(map(self.data.question, member.genome["examples"]))
+        return [place for place, row in enumerate(self.data.splits["confirmation"]) if self.data.question(row) in shown]
 
     def describe(self, member: Candidate) -> dict[str, Any]:
         chat, slots = template_of(prompt := chat_prompt_of(member.genome), self.data)

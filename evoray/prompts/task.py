@@ -1,12 +1,11 @@
-"""What the searches for an instruction infer from the spec and the rows, and which rows serve which purpose."""
+"""What the searches for an instruction infer from the spec and the rows."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 from evoray.data.cells import folded, structure_in
-from evoray.data.dataset import Dataset, Row
+from evoray.data.dataset import Dataset
 from evoray.errors import InputError
 from evoray.formatting import listed
 from evoray.prompts.matching.numbers import is_number
@@ -18,8 +17,6 @@ MANY_LABELS = 12
 """The most labels that a sentence lists."""
 WORKING_TOKENS = 512
 """The tokens that a model gets for the steps that lead to a number."""
-LEAST_CONFIRMATION = 100
-"""A challenger is confirmed on as many train rows as validation has, but on this many if validation has fewer."""
 
 
 def resolve_task(spec: Spec, data: Dataset) -> Spec:
@@ -89,39 +86,9 @@ def written_start(data: Dataset, match: str | None, scoring: str | None) -> str:
     return f"{data.system}\n{task}".lstrip()
 
 
-def without_leaks(data: Dataset) -> Dataset:
-    """Remove the train rows that validation or test also ask, since those must never enter a prompt."""
-    held_out = {question_of(row, data) for split in ("validation", "test") for row in data.splits[split]}
-    train = [row for row in data.splits["train"] if question_of(row, data) not in held_out]
-    return replace(data, splits={**data.splits, "train": train})
-
-
-def with_confirmation(data: Dataset, share: float, spare: int = 1) -> Dataset:
-    """With up to `share` of train as the split `confirmation`, and the rest of it as `lessons`.
-
-    Only the rest may be learnt from by its outcomes, in a reflection or a training, so that the confirmation rows
-    have no part in making or picking a challenger. They are `spare` times as many as a confirmation needs.
-    """
-    train = without_leaks(data).splits["train"]
-    size = min(int(share * len(train)), spare * _needed(data))
-    lessons, rest = train[: len(train) - size], train[len(train) - size :]
-    taught = {question_of(row, data) for row in lessons}
-    confirmation = [row for row in rest if question_of(row, data) not in taught]
-    return replace(data, splits={**data.splits, "lessons": lessons, "confirmation": confirmation})
-
-
-def confirmation_rows(data: Dataset) -> int:
-    """How many rows a challenger is confirmed on, unless a budget has more to spare."""
-    return min(len(data.splits["confirmation"]), _needed(data))
-
-
 def confirmed(spec: TaskSpec) -> int:
     """How many prompts the confirmation scores: the start and the best, and with a tolerance two cheaper ones."""
     return 4 if spec.tolerance else 2
-
-
-def _needed(data: Dataset) -> int:
-    return max(LEAST_CONFIRMATION, len(data.splits["validation"]))
 
 
 def _inferred_match(data: Dataset) -> str:
@@ -135,8 +102,3 @@ def _inferred_match(data: Dataset) -> str:
 
 def _json_form(data: Dataset) -> str:
     return f"a JSON object of {', '.join(data.fields)}" if data.fields else "JSON"
-
-
-def question_of(row: Row, data: Dataset) -> tuple[str, ...]:
-    """A row's inputs, in a form in which two rows that ask the same are equal."""
-    return tuple(" ".join(row[column].casefold().split()) for column in data.inputs)

@@ -51,10 +51,10 @@ def test_a_repeated_text_lands_in_one_split(read):
     assert sum(map(len, texts)) == 200
 
 
-def test_skipped_rows_and_test_rows_that_the_search_sees_are_reported(read):
+def test_skipped_rows_and_rows_in_two_splits_are_reported(read):
     notes = read([*SORTED, {"text": " ", "label": "rare"}, {"text": "x"}], test=SORTED[:3]).notes
     assert notes[0].startswith("2 of the 202 rows read for train skipped")
-    assert notes[-1].startswith("3 test rows also in train or validation")
+    assert notes[1] == "3 train rows left out, for being in validation or test too"
 
 
 @pytest.mark.parametrize(

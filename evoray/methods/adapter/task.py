@@ -7,6 +7,7 @@ from typing import Any
 
 from evoray.data.dataset import Dataset, Sets
 from evoray.data.metrics import LABEL_METRICS
+from evoray.data.roles import without_leaks
 from evoray.engine import Progress
 from evoray.engine.specs import recorded_spec
 from evoray.errors import InputError
@@ -18,7 +19,7 @@ from evoray.methods.prompt.earlier import read_earlier
 from evoray.methods.prompt.messages import Inherited
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.prompts.genome import ChatPrompt, chat_prompt_of, words_of
-from evoray.prompts.task import MANY_LABELS, without_leaks
+from evoray.prompts.task import MANY_LABELS
 from evoray.search.interfaces import Objective
 from evoray.spec.common import ONLY_SET
 from evoray.spec.fields import local_path

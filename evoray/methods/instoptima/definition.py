@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from evoray.data.roles import confirmation_rows
 from evoray.engine import Context, Definition, Host, MemoryNeed, Progress, Sets, Workload, model_memory, read_sets
 from evoray.methods.instoptima import problem
 from evoray.methods.instoptima.archive import InstOptimaArchive
@@ -11,7 +12,7 @@ from evoray.methods.instoptima.spec import InstOptimaSpec
 from evoray.methods.instoptima.view import InstOptimaView
 from evoray.methods.instructions import GROWTH, OPERATOR_CURE, first_prompt, say_starts
 from evoray.prompts.decoding import birth_estimate, row_estimate
-from evoray.prompts.task import confirmation_rows, confirmed
+from evoray.prompts.task import confirmed
 from evoray.spec.common import ONLY_SET
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from evoray.data.dataset import Dataset, Row
+from evoray.data.roles import with_confirmation, without_leaks
 from evoray.endpoints.chat import Reply
 from evoray.errors import InputError
 from evoray.formatting import listed
@@ -14,7 +15,7 @@ from evoray.prompts.grading import Grader, Unscorable
 from evoray.prompts.instruction import Instruction
 from evoray.prompts.metrics import ROUGES, TEXT_METRICS, answer_metrics
 from evoray.prompts.outcomes import Outcome, score_of
-from evoray.prompts.task import match_of, resolve_task, with_confirmation
+from evoray.prompts.task import match_of, resolve_task
 from evoray.search.interfaces import Genome, Objective, Once, Score, digest
 from evoray.search.racing import BLOCK_ROWS
 
@@ -45,7 +46,7 @@ def resolve(spec: InstOptimaSpec, data: Dataset) -> InstOptimaSpec:
 
 def rows_of(spec: InstOptimaSpec, data: Dataset) -> Dataset:
     """The search learns nothing from the outcomes of train rows, unless it fine-tunes on them."""
-    return with_confirmation(data, 1 if spec.finetune == "none" else 1 / 2)
+    return with_confirmation(without_leaks(data), 1 if spec.finetune == "none" else 1 / 2)
 
 
 def objectives_of(spec: InstOptimaSpec) -> list[Objective]:
@@ -95,7 +96,7 @@ class InstOptimaProblem:
         if split == "validation":
             return await self.score(genome)
         tune_on = None if self.spec.finetune == "none" else "train" if split == "test" else "lessons"
-        key = digest(genome, split, bool(keep))
+        key = digest(genome, split, bool(keep), *self._rows_of(split))
         return await self.once(key, lambda: self._metrics(Instruction.of(genome), split, tune_on, keep))
 
     async def trained(self, genome: Genome) -> Score:
@@ -106,6 +107,10 @@ class InstOptimaProblem:
     async def first_outcomes(self, genome: Genome) -> list[Outcome]:
         rows = self.data.splits["validation"][:BLOCK_ROWS]
         return await self.grader.grade((await self.answer(Instruction.of(genome), rows, None, False)).replies, rows)
+
+    def _rows_of(self, split: str) -> Sequence[Row]:
+        """The rows that a score's key has to name, since they are derived from train and not recorded."""
+        return self.data.splits[split] if split == "confirmation" else ()
 
     async def _metrics(self, instruction: Instruction, split: str, tune_on: str | None, keep: Keep | None) -> Score:
         if not (rows := self.data.splits[split]):

@@ -10,8 +10,9 @@ from evoray.methods.prompt.brief import Attempt
 from evoray.methods.prompt.earlier import task_of
 from evoray.methods.prompt.lessons import shortened
 from evoray.methods.prompt.pipeline import given_texts
+from evoray.methods.prompt.rows import rows_of
 from evoray.methods.prompt.spec import PromptSpec
-from evoray.methods.prompt.task import cost_name, rows_of
+from evoray.methods.prompt.task import cost_name
 from evoray.prompts.decoding import rating_estimate, task_decoding
 from evoray.prompts.genome import model_of, prompt_of, texts_of
 from evoray.prompts.outcomes import Outcome, mark
@@ -54,6 +55,7 @@ class PromptArchive(InstructionArchive):
         self.failed: list[Attempt] = []
         self.changes: Changes | None = None
         self._born: dict[str, Candidate] = {}
+        self._task = task_of(self.spec.model_dump(include={"data", "frozen", "keep"}), self.data)
 
     def admit(self, children: Sequence[Candidate], generation: Generation) -> None:
         known = children[0].score.values if children else self.spec.constraints
@@ -166,6 +168,5 @@ class PromptArchive(InstructionArchive):
     def findings(self) -> dict[str, Any]:
         spec = self.spec
         unit = ("usd" if spec.is_priced() else "tokens") if spec.task_models() else None
-        own = {"unit": unit, "operators": self.state or {}, "changes": self.changes}
-        own |= {"task": task_of(spec.model_dump(include={"data", "frozen", "keep"}))}
+        own = {"unit": unit, "operators": self.state or {}, "changes": self.changes, "task": self._task}
         return super().findings() | own | ({"scoring": "pipeline"} if spec.gateway else {})

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from functools import partial
 
+from evoray.data.roles import confirmation_rows
 from evoray.data.splits import read_dataset
 from evoray.endpoints.meter import cost
 from evoray.engine import (
@@ -27,13 +28,14 @@ from evoray.methods.prompt.evolution import PromptEvolution
 from evoray.methods.prompt.method import founders_of
 from evoray.methods.prompt.pipeline import Pipeline
 from evoray.methods.prompt.race import FINALISTS, rows_a_child, rungs_of, whole_rows
+from evoray.methods.prompt.rows import rows_of
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.structure import free_stretches
 from evoray.methods.prompt.view import PromptView
 from evoray.prompts.decoding import birth_estimate, limit_fact, row_estimate
 from evoray.prompts.genome import evolving, texts_of
 from evoray.prompts.grading import functions_of
-from evoray.prompts.task import confirmation_rows, confirmed, without_leaks
+from evoray.prompts.task import confirmed
 from evoray.search.budget import Spend
 from evoray.spec.common import ONLY_SET
 
@@ -48,8 +50,11 @@ def read_data(spec: PromptSpec, progress: Progress) -> Sets:
     columns = {key: getattr(spec.data, key) or earlier.task.get(key) for key in ("inputs", "target")}
     reading = spec.data.model_copy(update={key: value for key, value in columns.items() if value})
     slots = [slot.strip() for message in spec.messages for slot in re.findall(r"\{([^{}\n]+)\}", message.content)]
-    data = read_dataset(reading, spec.seed, spec.match or ("unused" if own_code else None), slots)
+    match = spec.match or ("unused" if own_code else None)
+    data = read_dataset(reading, spec.seed, match, slots, earlier.roles, outside_train=bool(spec.pipeline))
     progress.data(data := without_examples(data, earlier), ONLY_SET)
+    if spec.start_from and not earlier.roles:
+        progress.say("Note: this export does not say which rows chose its prompt. Give the run folder, or new rows.")
     return {ONLY_SET: data}
 
 
@@ -71,8 +76,6 @@ def resolve(spec: PromptSpec, sets: Sets, progress: Progress) -> PromptSpec:
         functions_of(spec.measured(), data)
     if len(spec.models) > 1 and not spec.is_priced():
         progress.say("Note: no model has a price, so the cost is in tokens, whichever model reads them.")
-    if leaks := len(data.splits["train"]) - len(without_leaks(data).splits["train"]):
-        progress.say(f"Note: {counted(leaks, 'train row')} also in validation or test, and so in no prompt.")
     matched = f" Answers are matched by {spec.match}." if spec.match and "accuracy" in spec.measured() else ""
     progress.say(f"Objectives: {', '.join(spec.objectives)}.{matched}")
     return spec
@@ -80,7 +83,7 @@ def resolve(spec: PromptSpec, sets: Sets, progress: Progress) -> PromptSpec:
 
 def workload(spec: PromptSpec, sets: Sets) -> Workload:
     """A row is estimated on the first model, and for a pipeline as one call for each part."""
-    data = task.rows_of(sets[ONLY_SET])
+    data = rows_of(sets[ONLY_SET])
     whole, rungs, row = whole_rows(spec, data), rungs_of(spec, data), row_estimate(spec, data)
     row = replace(row, calls=len(texts_of(spec.starts()[0]))) if spec.gateway else row
     briefing = (
@@ -109,7 +112,7 @@ def memory(spec: PromptSpec) -> MemoryNeed:
 
 
 def host(context: Context[PromptSpec]) -> Host | None:
-    spec, data = context.spec, task.rows_of(context.data)
+    spec, data = context.spec, rows_of(context.data)
     if not spec.task_models():
         from evoray.runtime.code import carry_code
 

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from evoray.data.dataset import Dataset
+from evoray.data.roles import roles_of
 from evoray.errors import InputError
 from evoray.formatting import counted, listed
 from evoray.methods.prompt.messages import Inherited
 from evoray.methods.prompt.placing import with_rule
+from evoray.methods.prompt.rows import rows_of
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.structure import Stretch
 from evoray.prompts.genome import form_of, model_of, texts_of, with_text
-from evoray.prompts.task import question_of
 from evoray.search.interfaces import Genome
+from evoray.spec.common import ONLY_SET
 from evoray.spec.fields import local_path
 from evoray.storage import folder as folders
 from evoray.storage.export import PROMPT
@@ -26,21 +28,32 @@ class Earlier:
     genomes: list[Genome]
     """The recommended or the exported one comes first."""
     task: dict[str, Any]
-    """Its `inputs`, `target`, `frozen` and `keep`, as far as they are known."""
+    """Its `inputs`, `target`, `frozen`, `keep` and `rows`, as far as they are known."""
+
+    @property
+    def roles(self) -> dict[str, list[str]]:
+        """The questions by the role that they had in the earlier run. An old export has none."""
+        return {role: questions.split() for role, questions in self.task.get("rows", {}).items()}
 
 
-def task_of(spec: dict[str, Any]) -> dict[str, Any]:
-    """What a later run takes over from a resolved spec."""
-    return {key: spec["data"][key] for key in ("inputs", "target")} | {key: spec.get(key) for key in ("frozen", "keep")}
+def task_of(spec: dict[str, Any], data: Dataset) -> dict[str, Any]:
+    """What a later run takes over from a resolved spec, and from the rows as the search used them."""
+    task = {key: spec["data"][key] for key in ("inputs", "target")} | {key: spec.get(key) for key in ("frozen", "keep")}
+    return task | {"rows": {role: " ".join(questions) for role, questions in roles_of(data).items()}}
 
 
 def read_earlier(spec: PromptSpec) -> Earlier:
-    """Read the members that `start_from` names, unless the spec has them written down already."""
-    if spec.inherited or not spec.start_from:
-        return Earlier([each.genome() for each in spec.inherited], {})
-    path = local_path(spec.start_from)
+    """Read what `start_from` names. Members that the spec has written down already are taken from there."""
+    inherited = [each.genome() for each in spec.inherited]
+    if not spec.start_from or (inherited and not local_path(spec.start_from).exists()):
+        return Earlier(inherited, {})
+    earlier = _read(local_path(spec.start_from), spec.population)
+    return Earlier(inherited, {"rows": earlier.task.get("rows", {})}) if inherited else earlier
+
+
+def _read(path: Path, most: int) -> Earlier:
     if (path / folders.RESULT).is_file():
-        return _of_a_run(path, spec.population)
+        return _of_a_run(path, most)
     file = path / PROMPT if path.is_dir() else path
     try:
         return _of_an_export(json.loads(file.read_text(encoding="utf-8-sig")))
@@ -58,10 +71,8 @@ def without_examples(data: Dataset, earlier: Earlier) -> Dataset:
         raise InputError(f"start_from: its examples have the columns {listed(list(odd[0]))}, and the data {columns}.")
     if odd_labels := sorted({each[data.target] for each in examples if data.labels}.difference(data.labels)):
         raise InputError(f"start_from: its examples have the label {listed(odd_labels)}, which this data has not.")
-    shown = {question_of(example, data) for example in examples}
-    kept = {
-        name: [r for r in data.splits[name] if question_of(r, data) not in shown] for name in ("validation", "test")
-    }
+    shown = set(map(data.question, examples))
+    kept = {name: [r for r in data.splits[name] if data.question(r) not in shown] for name in ("validation", "test")}
     dropped = sum(len(data.splits[name]) - len(rows) for name, rows in kept.items())
     note = f"{counted(dropped, 'row')} of validation and test left out, for being examples in start_from"
     return replace(data, splits={**data.splits, **kept}, notes=[*data.notes, *[note] * bool(dropped)])
@@ -125,10 +136,11 @@ def _of_a_run(path: Path, most: int) -> Earlier:
         raise InputError(f"start_from: that run is {result.status}, and has no member yet.")
     with closing(folders.read_journal(path)) as journal:
         spec, born = journal.spec(), {each.id: each.genome for past in journal.generations() for each in past.children}
+        sets = journal.sets()
     if "examples" not in born[result.best.id]:
         raise InputError(f"start_from: a run of {result.method} has no prompts for a table of rows.")
     names = list(dict.fromkeys(member.id for member in (result.best, *result.front)))
-    return Earlier([born[name] for name in names[:most]], task_of(spec))
+    return Earlier([born[name] for name in names[:most]], task_of(spec, rows_of(sets[ONLY_SET])))
 
 
 def _of_an_export(saved: dict[str, Any]) -> Earlier:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from evoray.data.roles import confirmation_rows
 from evoray.engine import Context, Evolution, Forecast, Services
 from evoray.methods.prompt.answers import Grading
 from evoray.methods.prompt.archive import PromptArchive
@@ -12,7 +13,7 @@ from evoray.methods.prompt.spec import PromptSpec
 from evoray.prompts.grading import Unscorable
 from evoray.prompts.operators import Operators
 from evoray.prompts.start import check_starts
-from evoray.prompts.task import confirmation_rows, confirmed
+from evoray.prompts.task import confirmed
 from evoray.search.budget import Exhausted
 from evoray.search.interfaces import Candidate, Method, Score
 from evoray.search.racing import BLOCK_ROWS

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evoray.data.dataset import Dataset, Row
+from evoray.data.dataset import SPLITS, Dataset, Row
 from evoray.errors import first_of
 from evoray.methods.prompt.answers import Grading
 from evoray.methods.prompt.spec import PromptSpec
@@ -120,7 +120,8 @@ class Scorer:
     async def word_table(self, genome: Genome, words: Sequence[str]) -> tuple[Table, list[int]]:
         """The words' log-probabilities on the train rows that calibration uses, and the number of each row's label."""
         prompt = {name: each for name, each in genome.items() if name not in ("calibrated", "words")}
-        rows, key = [self.data.splits["lessons"][place] for place in calibration_rows(self.data)], digest(prompt, words)
+        rows = [self.data.splits["lessons"][place] for place in calibration_rows(self.data)]
+        key = digest(prompt, words, rows)
 
         async def compute() -> Score:
             return Score(rows=len(rows), details={"logprobs": await self.grading.logprobs(prompt, rows, words)})
@@ -136,12 +137,15 @@ class Scorer:
     async def _block(self, genome: Genome, split: str, block: Sequence[int]) -> Score:
         """Offsets change no call, so a prompt shares its blocks with its calibrated self."""
         genome = {name: each for name, each in genome.items() if name != "calibrated"}
-        key = digest(genome, split, block.start if isinstance(block, range) else list(block))
+        rows = [self.data.splits[split][place] for place in block]
+        places = block.start if isinstance(block, range) else list(block)
+        # The journal has the rows of validation and test. The other splits are derived, so their keys name the rows.
+        key = digest(genome, split, places if split in SPLITS else rows)
 
         async def compute() -> Score:
             async with self._turns:
                 try:
-                    outcomes = await self.grading.grade(genome, [self.data.splits[split][place] for place in block])
+                    outcomes = await self.grading.grade(genome, rows)
                 except Unscorable as unscorable:
                     return Score(error=str(unscorable))
             length = {"length": len(prompt_of(genome).text(self.data))}

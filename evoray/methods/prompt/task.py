@@ -22,18 +22,12 @@ from evoray.search.interfaces import Objective
 from evoray.spec.functions import imported
 
 COSTS = ("cost", "tokens", "length")
-CONFIRMATION_SHARE = 2 / 3
-"""The most of train that is kept from the reflections. They need few rows, and a confirmation needs many."""
-SPARE = 4
-"""A confirmation takes up to so many times its usual rows, where the search has left some of its budget."""
 
 
 def resolve(spec: PromptSpec, data: Dataset) -> PromptSpec:
     """Check the spec against its data, and write down what was left to be inferred."""
     if min(len(data.splits["validation"]), len(data.splits["test"])) < 2:
         raise InputError("The validation and test splits need two rows each at the least, and a hundred to tell much.")
-    if not task.without_leaks(data).splits["train"]:
-        raise InputError("Every train row is also in validation or test, so none is left for examples and reflection.")
     is_users = bool(spec.starts())
     resolved = _for_a_pipeline(spec, data) if spec.pipeline else _for_a_model(spec, data)
     rules = [rule for start in resolved.starts() for rule in rules_in(start, data)] if is_users else []
@@ -119,11 +113,6 @@ def _check_row(messages: Mapping[str, str], data: Dataset) -> None:
         )
     if not list(messages)[-1].startswith("user"):
         raise InputError("messages: the last one has to be the user's, since the model answers it.")
-
-
-def rows_of(data: Dataset) -> Dataset:
-    """The rows as the search uses them."""
-    return task.with_confirmation(task.without_leaks(data), CONFIRMATION_SHARE, SPARE)
 
 
 def measured(spec: PromptSpec) -> list[str]:

@@ -9,11 +9,11 @@ from numpy.random import default_rng
 from scipy.special import log_softmax
 
 import evoray
+from evoray.data.roles import with_confirmation
 from evoray.endpoints.chat import Reply
 from evoray.methods.prompt.prediction import Anchor
 from evoray.prompts.likelihoods import begin_alike, by_label, calibration_rows, offsets
 from evoray.prompts.outcomes import Outcome
-from evoray.prompts.task import with_confirmation
 from tests.methods.prompt.support import TRUTH, asked_ticket, billed, chance, spec_of, world
 from tests.support import TEAMS, arguments, is_operator, last_turn, tickets
 

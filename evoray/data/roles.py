@@ -1,0 +1,135 @@
+"""Which rows serve which purpose. Rows that ask the same question always serve the same one."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from evoray.data.dataset import SPLITS, Dataset, Row
+from evoray.errors import InputError
+from evoray.formatting import counted
+
+Splits = Mapping[str, Sequence[Row]]
+
+CUT_SHARE = 0.25
+"""A missing split takes this share of train."""
+LEAST_CONFIRMATION = 100
+"""A challenger is confirmed on as many rows as validation has, but on this many if validation has fewer."""
+SPARE = 4
+"""A confirmation takes up to so many times its usual rows, where the search has left some of its budget."""
+MOST_LESSONS = 64
+"""The most rows that a pipeline's validation split gives up for reflection."""
+EARLIER_SPLITS = {"lessons": "train", "confirmation": "train", "validation": "validation", "test": "test"}
+"""The split that a row stays in, by the role that it had in an earlier run."""
+
+
+def without_leaks(data: Dataset) -> Dataset:
+    """The data with each question in one split only. Test keeps its rows, and validation those that test lacks."""
+    splits, taken, notes = dict(data.splits), set[str](), list(data.notes)
+    for name, others in (("test", ""), ("validation", "test"), ("train", "validation or test")):
+        rows = splits.get(name, ())
+        splits[name] = [row for row in rows if data.question(row) not in taken]
+        taken |= _questions(rows, data)
+        if dropped := len(rows) - len(splits[name]):
+            notes.append(f"{counted(dropped, f'{name} row')} left out, for being in {others} too")
+    if data.splits["train"] and not splits["train"]:
+        raise InputError("Every train row is also in validation or test, so none is left to learn from.")
+    return replace(data, splits=splits, notes=notes)
+
+
+def with_all_splits(data: Dataset, source: str = "train") -> Dataset:
+    """The data with each empty split cut from `source`, whose rows come in a random order.
+
+    A row that had a role in an earlier run keeps it. Where its file puts it elsewhere, it cannot judge a prompt.
+    """
+    earlier = {question: EARLIER_SPLITS[role] for role, each in data.earlier.items() for question in each}
+    splits, notes = dict(data.splits), list(data.notes)
+    if missing := [name for name in SPLITS if not splits[name]]:
+        rows, questions = splits[source], list(dict.fromkeys(map(data.question, splits[source])))
+        if not (size := int(len(questions) * (CUT_SHARE if source == "train" else 1 / 2))):
+            raise InputError(f"{len(questions)} different rows are too few to cut into train, validation and test.")
+        split_of = {each: earlier[each] for each in questions if earlier.get(each) in missing}
+        unused = [each for each in questions if each not in earlier]
+        for name in missing:
+            wanted = max(0, size - sum(each == name for each in split_of.values()))
+            split_of |= dict.fromkeys(unused[:wanted], name)
+            unused = unused[wanted:]
+        for name in (source, *missing):
+            splits[name] = [row for row in rows if split_of.get(data.question(row), source) == name]
+        notes.append(f"{' and '.join(missing)} cut from {source}")
+    for name in ("validation", "test") if earlier else ():
+        kept = [row for row in splits[name] if earlier.get(data.question(row), name) in (name, "test")]
+        if len(kept) < 2:
+            raise InputError(f"start_from: too few {name} rows are left that did not shape its prompts. Add new rows.")
+        if dropped := len(splits[name]) - len(kept):
+            notes.append(f"{counted(dropped, f'{name} row')} left out, for having shaped the prompts of start_from")
+        splits[name] = kept
+    return replace(data, splits=splits, notes=notes)
+
+
+def with_confirmation(data: Dataset, share: float, spare: int = 1) -> Dataset:
+    """The data with up to `share` of train as the split `confirmation`, and the rest of it as `lessons`.
+
+    Only the lessons may be learnt from by their outcomes, in a reflection or a training, so that the confirmation rows
+    have no part in making or picking a challenger. They are `spare` times as many as a confirmation needs.
+    """
+    if "confirmation" in data.splits:
+        return data
+    train = data.splits["train"]
+    questions = _used_first(train, data)
+    size = min(int(share * len(questions)), spare * _needed(len(data.splits["validation"])))
+    taught = set(questions[: len(questions) - size])
+    lessons, confirmation = [row for row in train if data.question(row) in taught], _fresh(train, taught, data)
+    return replace(data, splits={**data.splits, "lessons": lessons, "confirmation": confirmation})
+
+
+def with_confirmation_outside_train(data: Dataset, limit: int | None) -> Dataset:
+    """The data with its validation rows divided into `lessons`, `confirmation` and up to `limit` that stay.
+
+    A program may look its answers up in the train file, and would then get every train row right.
+    """
+    rows = data.splits["validation"]
+    questions = list(dict.fromkeys(map(data.question, rows)))
+    if len(questions) < 5:
+        raise InputError(
+            f"A pipeline is scored on rows outside train, and {len(questions)} for validation are too few."
+        )
+    questions.sort(key=lambda each: each not in data.has_shaped_prompts)
+    first = min(MOST_LESSONS, len(questions) // 5)
+    last = first + min(limit or len(questions), (len(questions) - first + 1) // 2)
+    taught, picking = set(questions[:first]), set(questions[first:last])
+    own = {
+        "lessons": [row for row in rows if data.question(row) in taught],
+        "validation": [row for row in rows if data.question(row) in picking][:limit],
+        "confirmation": _fresh(rows, taught | picking, data)[: SPARE * _needed(len(picking))],
+    }
+    sizes = f"{len(own['lessons'])} for reflection and {len(own['confirmation'])} for the confirmation"
+    note = f"the pipeline may read the train file, so other validation rows serve in its place: {sizes}"
+    return replace(data, splits={**data.splits, **own}, notes=[*data.notes, note])
+
+
+def confirmation_rows(data: Dataset) -> int:
+    """How many rows a challenger is confirmed on, unless a budget has more to spare."""
+    return min(len(data.splits["confirmation"]), _needed(len(data.splits["validation"])))
+
+
+def roles_of(data: Dataset) -> dict[str, list[str]]:
+    """The questions by their role in this run, or else in an earlier one, for a run that starts from this one."""
+    roles = {question: role for role, questions in data.earlier.items() for question in questions}
+    for split in ("test", "train", "confirmation", "validation", "lessons"):
+        for question in map(data.question, data.splits[split]):
+            if question not in data.has_shaped_prompts:
+                roles[question] = "confirmation" if split == "train" else split
+    return {role: sorted(question for question in roles if roles[question] == role) for role in EARLIER_SPLITS}
+
+
+def _fresh(rows: Iterable[Row], taken: Collection[str], data: Dataset) -> list[Row]:
+    """One row for each question that nothing has learnt from. A repeated row would narrow an interval for nothing."""
+    by_question = {data.question(row): row for row in rows}
+    return [row for each, row in by_question.items() if each not in taken and each not in data.has_shaped_prompts]
+
+
+def _questions(rows: Iterable[Row], data: Dataset) -> set[str]:
+    return set(map(data.question, rows))
+
+
+def _needed(validation_rows: int) -> int:
+    return max(LEAST_CONFIRMATION, validation_rows)
