@@ -87,12 +87,8 @@ def with_confirmation_outside_train(data: Dataset, limit: int | None) -> Dataset
     A program may look its answers up in the train file, and would then get every train row right.
     """
     rows = data.splits["validation"]
-    questions = list(dict.fromkeys(map(data.question, rows)))
-    if len(questions) < 5:
-        raise InputError(
-            f"A pipeline is scored on rows outside train, and {len(questions)} for validation are too few."
-        )
-    questions.sort(key=lambda each: each not in data.has_shaped_prompts)
+    if len(questions := _used_first(rows, data)) < 5:
+        raise InputError(f"A pipeline is scored on rows outside train, and {len(questions)} are too few for that.")
     first = min(MOST_LESSONS, len(questions) // 5)
     last = first + min(limit or len(questions), (len(questions) - first + 1) // 2)
     taught, picking = set(questions[:first]), set(questions[first:last])
@@ -119,6 +115,11 @@ def roles_of(data: Dataset) -> dict[str, list[str]]:
             if question not in data.has_shaped_prompts:
                 roles[question] = "confirmation" if split == "train" else split
     return {role: sorted(question for question in roles if roles[question] == role) for role in EARLIER_SPLITS}
+
+
+def _used_first(rows: Iterable[Row], data: Dataset) -> list[str]:
+    """The rows' questions, with those first that can no longer confirm a prompt."""
+    return sorted(dict.fromkeys(map(data.question, rows)), key=lambda each: each not in data.has_shaped_prompts)
 
 
 def _fresh(rows: Iterable[Row], taken: Collection[str], data: Dataset) -> list[Row]:

@@ -1,6 +1,7 @@
 """`start_from`: the members of an earlier run or an export, made fit to found a new population."""
 
 import json
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,7 +26,7 @@ from evoray.storage.export import PROMPT
 
 @dataclass(frozen=True)
 class Earlier:
-    genomes: list[Genome]
+    genomes: Sequence[Genome]
     """The recommended or the exported one comes first."""
     task: dict[str, Any]
     """Its `inputs`, `target`, `frozen`, `keep` and `rows`, as far as they are known."""
