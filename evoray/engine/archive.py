@@ -9,6 +9,7 @@ from evoray.engine.context import Context
 from evoray.engine.evidence import commonest_label, confirmation_of, gain_of, intervals_of, mistakes_of
 from evoray.search.adaptive import front_of
 from evoray.search.budget import Spend
+from evoray.search.evidence import lead
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Score
 from evoray.search.recommendation import Challenge, Compare, Recommendation, recommend
 from evoray.storage.result import Member
@@ -24,6 +25,7 @@ class Archive:
         """A challenger is confirmed by `metric`. Without one, scores have no noise, and the best is recommended."""
         self.context, self.objectives, self.metric, self.tolerance = context, context.objectives, metric, tolerance
         self.start: Candidate | None = None
+        self.born: dict[str, Candidate] = {}
         self.front: list[Candidate] = []
         self.baselines: dict[str, Candidate] = {}
         self.scores: dict[str, dict[str, Score]] = {"train": {}, "validation": {}, "test": {}}
@@ -34,6 +36,7 @@ class Archive:
 
     def add(self, generation: Generation) -> None:
         self.state = generation.state
+        self.born |= {child.id: child for child in generation.children}
         self.rejected.update(generation.rejections)
         self.rejected.update(child.score.error for child in generation.children if child.score.error)
         self.scores[self.fitness_split] |= {child.id: child.score for child in generation.children}
@@ -103,15 +106,28 @@ class Archive:
         return None
 
     async def confirm(self, compare: Compare) -> None:
-        """Settle the recommendation. Should a cap interrupt that, the incumbent stays and the challenge is open."""
-        incumbent, members = self.incumbent(), self.challengers()
+        """Settle the recommendation. Should a cap interrupt that, the best baseline stays and the challenge is open."""
+        incumbent, members, calibrated = self.incumbent(), self.challengers(), self.calibrated_start()
         assert incumbent
-        unsettled = [Challenge(members[0].id, incumbent.id, None)] * (members[0].id != incumbent.id)
-        self.recommendation = Recommendation(incumbent, unsettled)
+        baseline, challenges = incumbent, []
+        if calibrated:
+            # Nothing picked the calibrated start, so the validation rows that it has been scored on can confirm it.
+            gap = lead(calibrated.score, incumbent.score, str(self.metric))
+            challenges.append(Challenge(calibrated.id, incumbent.id, gap))
+            baseline = calibrated if challenges[0].passed else incumbent
+        if members[0].id not in (incumbent.id, calibrated and calibrated.id):
+            challenges.append(Challenge(members[0].id, baseline.id, None))
+        self.recommendation = Recommendation(baseline, challenges)
         # The scores are recorded, so a second pass costs only its cheaper members, and a cap there loses only those.
         for tolerance in dict.fromkeys((0, self.tolerance)):
-            choosing = self.quality, compare, self.price, tolerance, self.calibrated_start()
+            choosing = self.quality, compare, self.price, tolerance, calibrated, self.confirmed_earlier()
             self.recommendation = await recommend(incumbent, members, *choosing)
+
+    def confirmed_earlier(self) -> Candidate | None:
+        """The member that was recommended before this resume. A luckier challenger that fails must not displace it."""
+        name = str(self.context.earlier and self.context.earlier.recommended)
+        score = self.scores["validation"].get(name)
+        return replace(self.born[name], score=score) if score and score.values and name in self.born else None
 
     def recommended(self) -> Candidate | None:
         return self.recommendation.member if self.recommendation else self.incumbent()

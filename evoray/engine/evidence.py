@@ -39,7 +39,7 @@ def confirmation_of(recommendation: Recommendation | None, metric: str) -> list[
         return None
     checks = []
     for each in recommendation.challenges:
-        rest: Any = {"metric": metric, "tolerance": each.margin, "needs_proof": each.needs_proof}
+        rest: Any = {"metric": metric, "tolerance": each.margin}
         rest |= asdict(each.lead) if each.lead else {}
         checks.append(Confirmation(member=each.member, rival=each.rival, passed=each.passed, **rest))
     return checks

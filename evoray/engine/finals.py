@@ -5,8 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from evoray.engine.archive import Archive
-from evoray.search.evidence import Difference, lead, pooled
+from evoray.search.evidence import Difference, confidence_at, lead, pooled
 from evoray.search.interfaces import Candidate, Score
+
+LOOKS = "looks at the confirmation rows"
 
 
 @dataclass(frozen=True)
@@ -21,14 +23,34 @@ class Finals:
             scores |= await self._all(again, split)
         return scores
 
-    async def compare(self, first: Candidate, second: Candidate) -> Difference | None:
+    async def compare(self, first: Candidate, second: Candidate, margin: float) -> Difference | None:
         splits = [await self.scores([first, second], split) for split in self.archive.fresh_splits(first)]
         if any(score.error for scores in splits for score in scores.values()):
             return None
         metric = str(self.archive.metric)
         ours, theirs = (pooled([scores[each.id] for scores in splits], metric) for each in (first, second))
         seen = {*self.archive.has_seen(first), *self.archive.has_seen(second)}
-        return lead(ours, theirs, metric, seen)
+        gap = lead(ours, theirs, metric, seen)
+        return gap and lead(ours, theirs, metric, seen, confidence_at(self._look(first, gap.rows, margin)))
+
+    def _look(self, member: Candidate, rows: int, margin: float) -> int:
+        """The number of this look at the confirmation rows, over all resumes. The same look again keeps its number.
+
+        Better members, cheaper members and the calibrated start make different claims, which are counted apart.
+        """
+        context, calibrated = self.archive.context, self.archive.calibrated_start()
+
+        def claim(name: str, margin: float) -> str:
+            return "cheaper" if margin else "calibrated" if calibrated and name == calibrated.id else "better"
+
+        looks = context.journal.fact(LOOKS, [])
+        # The result has the latest looks too, and they are all that a folder of an earlier release has.
+        latest = [(e.member, e.rows, e.tolerance) for e in (context.earlier and context.earlier.confirmation) or ()]
+        for name, count, tolerance in [*latest, (member.id, rows, margin)]:
+            if count and (look := [claim(name, tolerance), name, count]) not in looks:
+                looks.append(look)
+        context.journal.set_fact(LOOKS, looks)
+        return sum(each[0] == look[0] for each in looks[: looks.index(look) + 1])
 
     async def _all(self, members: Sequence[Candidate], split: str) -> dict[str, Score]:
         async def one(member: Candidate) -> Score:

@@ -68,7 +68,7 @@ def _challenge(check: Confirmation, names: Mapping[str, str], rows: str) -> str:
         result = f"That may be beyond the tolerance of {check.tolerance:g}" if check.tolerance else "That is no proof"
     return (
         f"{claim}. On {check.rows} other {rows}, its lead in {check.metric.rpartition(':')[2]} is "
-        f"{check.mean:+.3f} (95% interval {check.low:+.3f} to {check.high:+.3f}). {result}."
+        f"{check.mean:+.3f} ({100 * check.confidence:.4g}% interval {check.low:+.3f} to {check.high:+.3f}). {result}."
     )
 
 

@@ -6,12 +6,13 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from evoray.search.interfaces import Score
 
-Z = 1.959964
-"""The normal quantile for an interval of 95%, which all intervals are."""
+CONFIDENCE = 0.95
+"""The confidence of all intervals, except those of a later look at the confirmation rows."""
+Z = float(ndtri((1 + CONFIDENCE) / 2))
 MISTAKES = 20
 
 
@@ -23,6 +24,15 @@ class Difference:
     rows: int = 0
     unanswered: int = 0
     """The rows that lack an answer on either side. The bounds hold whatever those answers would be."""
+    confidence: float = CONFIDENCE
+
+
+def confidence_at(look: int) -> float:
+    """The confidence that a challenger needs at this look at the same rows, counted from 1.
+
+    A challenger with no true lead passes look k with a chance of 5% / (k (k + 1)), and those chances sum to 5%.
+    """
+    return round(1 - 2 * (1 - CONFIDENCE) / (look * (look + 1)), 12)
 
 
 def interval(values: ArrayLike) -> tuple[float, float]:
@@ -35,20 +45,22 @@ def interval(values: ArrayLike) -> tuple[float, float]:
     return float(max(0, centre - half)), float(min(1, centre + half))
 
 
-def difference(first: ArrayLike, second: ArrayLike) -> Difference:
+def difference(first: ArrayLike, second: ArrayLike, confidence: float = CONFIDENCE) -> Difference:
     """The mean of the first less the second, paired by row, with its interval."""
     one, other = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
     gaps = one - other
     if not (_right_or_wrong(one) and _right_or_wrong(other)):
-        return Difference(float(gaps.mean()), *_student(gaps), len(gaps))
+        return Difference(float(gaps.mean()), *_student(gaps, confidence), len(gaps), 0, confidence)
     # Agresti and Min (2005): half a row more in each of the four cells, so that a few disagreements prove little.
     count = len(gaps) + 2
     centre = gaps.sum() / count
-    half = Z * np.sqrt((np.abs(gaps).sum() + 1) / count - centre**2) / np.sqrt(count)
-    return Difference(float(gaps.mean()), float(centre - half), float(centre + half), len(gaps))
+    half = ndtri((1 + confidence) / 2) * np.sqrt((np.abs(gaps).sum() + 1) / count - centre**2) / np.sqrt(count)
+    return Difference(float(gaps.mean()), float(centre - half), float(centre + half), len(gaps), 0, confidence)
 
 
-def lead(first: Score, second: Score, metric: str, skipped: Collection[int] = ()) -> Difference | None:
+def lead(
+    first: Score, second: Score, metric: str, skipped: Collection[int] = (), confidence: float = CONFIDENCE
+) -> Difference | None:
     """First less second on the rows that are not `skipped`, or None where fewer than two are answered for both.
 
     The mean is that of the rows which both have an answer for. For the lower bound, each missing answer of the first
@@ -62,9 +74,11 @@ def lead(first: Score, second: Score, metric: str, skipped: Collection[int] = ()
     if (both := ~missing.any(axis=0)).sum() < 2:
         return None
     least, most = min(0, values[~missing].min()), max(1, values[~missing].max())
-    extremes = [difference(*np.where(missing, [[a], [b]], values)) for a, b in product((least, most), repeat=2)]
+    filled = (np.where(missing, [[a], [b]], values) for a, b in product((least, most), repeat=2))
+    extremes = [difference(ours, theirs, confidence) for ours, theirs in filled]
     low, high = min(each.low for each in extremes), max(each.high for each in extremes)
-    return Difference(float(np.subtract(*values[:, both]).mean()), low, high, values.shape[1], int((~both).sum()))
+    mean = float(np.subtract(*values[:, both]).mean())
+    return Difference(mean, low, high, values.shape[1], int((~both).sum()), confidence)
 
 
 def pooled(scores: Sequence[Score], metric: str) -> Score:
@@ -90,8 +104,8 @@ def worst(marks: ArrayLike) -> list[int]:
     return [place for place in rows.argsort(kind="stable")[:MISTAKES].tolist() if rows[place] < max(1, rows.max())]
 
 
-def _student(rows: NDArray[np.float64]) -> tuple[float, float]:
-    half = stdtrit(len(rows) - 1, 0.975) * rows.std(ddof=1) / np.sqrt(len(rows))
+def _student(rows: NDArray[np.float64], confidence: float = CONFIDENCE) -> tuple[float, float]:
+    half = stdtrit(len(rows) - 1, (1 + confidence) / 2) * rows.std(ddof=1) / np.sqrt(len(rows))
     return float(rows.mean() - half), float(rows.mean() + half)
 
 

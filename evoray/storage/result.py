@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from evoray.search.evidence import CONFIDENCE
 from evoray.search.interfaces import Objective
 
 FORMAT = 1
@@ -42,7 +43,7 @@ class Gain(Frozen):
 
 
 class Confirmation(Frozen):
-    """A challenger's lead over its rival on rows that did not pick it, with a 95% interval."""
+    """A challenger's lead over its rival on rows that did not pick it, with an interval."""
 
     member: str
     rival: str
@@ -51,7 +52,9 @@ class Confirmation(Frozen):
     """How far it may be behind, for being cheaper."""
     passed: bool
     needs_proof: bool = Field(default=True, exclude_if=bool)
-    """It is false where both are better than the start, and any lead will do."""
+    """It is false only in a folder of format 2, where any lead over the calibrated start would do."""
+    confidence: float = Field(default=CONFIDENCE, exclude_if=lambda value: value == CONFIDENCE)
+    """That of the interval. It rises with each further challenger that the same rows judge."""
     rows: int = 0
     unanswered: int = 0
     mean: float | None = None

@@ -64,7 +64,7 @@ def test_rows_keep_their_roles_through_a_chain_of_runs_on_a_growing_file(folder)
         assert numbers(before, "train", "validation").isdisjoint(numbers(after, "test"))
         assert numbers(before, "lessons", "validation").isdisjoint(numbers(after, "confirmation"))
         assert numbers(before, "train").isdisjoint(numbers(after, "validation"))
-    assert [len(runs[-1].splits[name]) for name in ("validation", "test", "confirmation")] == [150, 150, 200]
+    assert [len(runs[-1].splits[name]) for name in ("validation", "test", "confirmation")] == [150, 150, 150]
 
 
 def test_a_given_test_file_loses_the_rows_that_shaped_the_inherited_prompts(folder):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.random import default_rng
 
-from evoray.search.evidence import lead
+from evoray.search.evidence import confidence_at, lead
 from evoray.search.interfaces import Candidate, Score
 from evoray.search.recommendation import recommend
 
@@ -24,7 +24,7 @@ def recommended(members, confirmation, tolerance=0):
     def value(name):
         return lambda member: member.score.values[name]
 
-    async def compare(first, second):
+    async def compare(first, second, margin):
         return lead(score(confirmation[first.id]), score(confirmation[second.id]), "accuracy")
 
     best_first = sorted(candidates, key=value("accuracy"), reverse=True)
@@ -54,7 +54,13 @@ def test_accuracy_is_traded_for_cost_only_within_the_tolerance(tolerance, member
 
 @pytest.mark.parametrize(
     ("calibrated", "reworded", "member"),
-    [(0.7, 0.75, "reworded"), (0.7, 0.7, "calibrated"), (0.7, 0.5, "calibrated"), (0.5, 0.5, "start")],
+    [
+        (0.7, 0.8, "reworded"),
+        (0.7, 0.72, "calibrated"),
+        (0.7, 0.7, "calibrated"),
+        (0.7, 0.5, "calibrated"),
+        (0.5, 0.5, "start"),
+    ],
 )
 def test_new_words_get_no_credit_for_what_the_offsets_gain(calibrated, reworded, member):
     members = {"start": (0.5, 1), "calibrated": (0.7, 1), "reworded": (0.8, 1)}
@@ -69,3 +75,21 @@ def test_a_lead_allows_for_any_answer_to_the_unanswered_rows():
     assert (same.mean, same.unanswered) == (0, 40) and same.low < 0 < same.high
     clear = lead(score(rows), score(np.arange(100) < 20, unanswered=[98, 99]), "accuracy")
     assert clear.low > 0.2
+
+
+def test_the_chances_of_all_looks_sum_to_five_in_a_hundred():
+    assert confidence_at(1) == 0.95
+    assert 0.0499 < sum((1 - confidence_at(look)) / 2 for look in range(1, 1000)) < 0.05
+
+
+@pytest.mark.parametrize("spread", [lambda rows: rows < 0.7, lambda rows: rows])
+def test_twenty_equal_challengers_pass_in_few_searches_where_a_fixed_interval_lets_them_pass_in_many(spread):
+    def is_fooled(rng, confidence):
+        start, *others = (score(spread(rng.random(100))) for _ in range(21))
+        leads = (lead(each, start, "accuracy", (), confidence(look)) for look, each in enumerate(others, start=1))
+        return any(each.low > 0 for each in leads)
+
+    rising, fixed = (
+        sum(is_fooled(default_rng(n), each) for n in range(60)) for each in (confidence_at, lambda _: 0.95)
+    )
+    assert rising <= 3 and fixed >= 10

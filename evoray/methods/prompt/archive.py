@@ -54,7 +54,6 @@ class PromptArchive(InstructionArchive):
         """The front of each model, or else its prompt that is nearest to the constraints. Its children race these."""
         self.failed: list[Attempt] = []
         self.changes: Changes | None = None
-        self._born: dict[str, Candidate] = {}
         self._task = task_of(self.spec.model_dump(include={"data", "frozen", "keep"}), self.data)
 
     def admit(self, children: Sequence[Candidate], generation: Generation) -> None:
@@ -75,9 +74,8 @@ class PromptArchive(InstructionArchive):
     def add(self, generation: Generation) -> None:
         super().add(generation)
         self.population = list(generation.population)
-        self._born |= {child.id: child for child in generation.children}
         for child in (each for each in generation.children if each.reason and not each.score.error):
-            parent, child = presumed(self._born[child.parents[0]]), presumed(child)
+            parent, child = presumed(self.born[child.parents[0]]), presumed(child)
             lead = None if child.score.dropped else self.quality(child) - self.quality(parent)
             if lead is None or (lead <= 0 and self.price(child) >= self.price(parent)):
                 result = f"dropped after {child.score.rows} rows" if lead is None else f"{lead:+.3f}"
@@ -119,13 +117,17 @@ class PromptArchive(InstructionArchive):
         calibrated = self.baselines.get("calibrated")
         return calibrated if calibrated and self.incumbent() == self.start and not self._excess(calibrated) else None
 
+    def confirmed_earlier(self) -> Candidate | None:
+        member = super().confirmed_earlier()
+        return member if member and not self._excess(member) else None
+
     def hopefuls(self) -> list[Candidate]:
         leaders = self.non_dominated([presumed(each) for each in self.population])
         return [each for each in leaders if "forecast" in each.score.details]
 
     def worded(self) -> set[str]:
         """The ids of the prompts that have had a child with label words."""
-        return {each.parents[0] for each in self._born.values() if each.operator == LABEL_WORDS}
+        return {each.parents[0] for each in self.born.values() if each.operator == LABEL_WORDS}
 
     def has_challenger(self) -> bool:
         """Whether a member is better on validation than the incumbent and the calibrated start."""
