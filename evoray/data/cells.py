@@ -8,7 +8,19 @@ from typing import Any
 
 Table = list[dict[str, str]]
 LARGEST_CELL = 1_000_000  # characters
-THOUGHT = r"(?:think|thinking|reasoning)"
+THOUGHT = r"(?:think|thinking|thought|reasoning|seed:think)"
+THOUGHT_MARKS = {
+    "<think>": (
+        *("[THINK]", "\u25c1think\u25b7", "<|begin_of_thought|>", "<|START_THINKING|>", "<|channel>thought"),
+        *("<|start|>assistant<|channel|>analysis<|message|>", "<|channel|>analysis<|message|>"),
+    ),
+    "</think>": (
+        *("[/THINK]", "\u25c1/think\u25b7", "<|end_of_thought|>", "<|END_THINKING|>", "<channel|>"),
+        *("<|channel|>final<|message|>", "assistantfinal"),
+    ),
+    "": ("<|begin_of_solution|>", "<|end_of_solution|>", "<|START_RESPONSE|>", "<|END_RESPONSE|>", "<|return|>"),
+}
+"""What other families of models write for each tag, and the marks around their answers."""
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 
 
@@ -32,9 +44,19 @@ def folded(name: str) -> str:
     return re.sub(r"^(-?\d+)\.0$", r"\1", name.removesuffix("."))
 
 
+def with_think_tags(text: str) -> str:
+    """The text with `<think>` tags for any other marks of thought."""
+    for tag, marks in THOUGHT_MARKS.items():
+        for mark in marks:
+            text = text.replace(mark, tag)
+    # A server that drops special tokens leaves the name of the channel, with the first word joined to it.
+    is_thought = text.startswith("analysis") and text[8:9].isupper() and " " in text
+    return f"<think>{text}" if is_thought else text
+
+
 def without_thoughts(text: str) -> str:
     """The text outside a model's thoughts. A thought may lack its closing tag, or its opening tag at the start."""
-    parts = re.split(rf"(?i)<(/?){THOUGHT}>", text)
+    parts = re.split(rf"(?i)<(/?){THOUGHT}>", with_think_tags(text))
     between = zip(["/", *parts[1::2]], parts[::2], [*parts[1::2], ""], strict=True)
     return "\n".join(part.strip() for before, part, after in between if before == "/" != after).strip()
 

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import product
-from statistics import fmean
+from statistics import fmean, median
 
 from evoray.data.cells import Table, folded, structure_in
 from evoray.data.nested import paths_in
@@ -19,8 +19,14 @@ ANSWER_NAMES = re.compile(r"(?i)expected|solution|response|reference|gold|truth|
 INPUT_NAMES = ("input", "context", "passage", "choices", "options")
 """Columns of these names are inputs even where they are constant or mostly empty."""
 ROW_NUMBER = re.compile(r"(?:.*[_ ])?(?:id|idx|index)", re.IGNORECASE)
-MOST_LABELS = 200
+CLASS_NAMES = re.compile(r"(?i)label|class|categor|intent|topic|tag|code|type")
+RATING_NAMES = re.compile(r"(?i)score|rating|similarity|relatedness|relevance|stars")
+RESULT_NAMES = re.compile(r"(?i)answer|result|solution|total|sum|amount|price")
+MANY_LABELS = 200
+"""More values than this are labels only if they are short, and their column is so named or they repeat often."""
 MANY_NUMBERS = 20
+MANY_GRADES = 11
+"""A scale with more steps than 0 to 10 has is no set of classes."""
 
 
 def columns_of(table: Table) -> list[str]:
@@ -53,17 +59,41 @@ def shared_instruction(table: Table, unused: Sequence[str]) -> str:
 
 def holds_labels(table: Table, column: str) -> bool:
     values = [row[column] for row in table if row.get(column)]
-    return are_labels(values) and not all(structure_in(value) is not None for value in values)
+    return are_labels(values, column) and not all(structure_in(value) is not None for value in values)
 
 
-def are_labels(texts: Sequence[str]) -> bool:
-    """Whether values are few and occur twice on average. Many scattered numbers that often occur once are amounts."""
-    values = list(map(str.casefold, texts))
-    if len(set(values)) > MANY_NUMBERS and all(re.fullmatch(r"-?\d{1,15}(\.\d+)?", value) for value in values):
-        numbers, once = list(map(float, values)), [value for value, count in Counter(values).items() if count == 1]
-        if max(numbers) - min(numbers) > 2 * len(set(values)) and len(once) > len(set(values)) / 4:
+def are_labels(texts: Sequence[str], column: str = "") -> bool:
+    """Whether values occur twice on average. Many scattered numbers that often occur once are amounts."""
+    counts = Counter(map(str.casefold, texts))
+    if len(counts) > MANY_NUMBERS and (numbers := _numbers(counts)):
+        once = sum(count == 1 for count in counts.values())
+        if max(numbers) - min(numbers) > 2 * len(counts) and once > len(counts) / 4:
             return False
-    return 0 < len(set(values)) <= min(MOST_LABELS, len(values) / 2)
+    if len(counts) > MANY_LABELS:
+        repeat_often = column and len(texts) >= 5 * len(counts) and not ANSWER_NAMES.search(column)
+        if not (CLASS_NAMES.search(column) or repeat_often) or median(map(word_count, counts)) > 8:
+            return False
+    return 0 < len(counts) <= len(texts) / 2
+
+
+def rating_scale(values: Sequence[str], column: str, are_amounts: bool = False) -> list[float]:
+    """The lowest and highest value where numbers are ratings: their column is so named, or they are small decimals.
+
+    Ratings with few steps are labels, unless the user has said that they `are_amounts`.
+    """
+    numbers = set(_numbers(set(values)))
+    if len(numbers) <= (1 if are_amounts else MANY_GRADES):
+        return []
+    are_means = not all(map(float.is_integer, numbers)) and max(map(abs, numbers)) <= 10
+    is_other = RESULT_NAMES.search(column) or (CLASS_NAMES.search(column) and "label" not in folded(column))
+    return [min(numbers), max(numbers)] if RATING_NAMES.search(column) or (are_means and not is_other) else []
+
+
+def _numbers(values: Collection[str]) -> list[float]:
+    """The values as numbers, or none unless all are. A decimal may have a comma, unless that could group thousands."""
+    if not all(re.fullmatch(r"-?\d{1,15}(\.\d+|,\d\d?)?", value) for value in values):
+        return []
+    return [float(value.replace(",", ".")) for value in values]
 
 
 def _inferred_target(table: Table, inputs: Sequence[str], spec: Data) -> str:
@@ -73,7 +103,9 @@ def _inferred_target(table: Table, inputs: Sequence[str], spec: Data) -> str:
     usual = [column for column in named if folded(column) in TARGET_NAMES]
     varying = [column for column in others if _varies(table, column)]
     repeating = [column for column in varying if are_labels([row.get(column, "") for row in table])]
-    labelled = [column for column in varying if holds_labels(table, column)]  # A `class_id` counts too.
+    labelled = [column for column in varying if _holds_few_labels(table, column)]  # A `class_id` counts too.
+    if not labelled and not usual:
+        labelled = [column for column in varying if _holds_many_labels_or_scores(table, column)]
     # A ticket's `summary` may be no answer where the table also has its `team`.
     if usual and spec.task in (None, "classification") and set(usual).isdisjoint((*labelled, *repeating)):
         usual += [column for column in labelled if column in named]
@@ -97,7 +129,7 @@ def _inferred_inputs(table: Table, targets: Sequence[str]) -> list[str]:
         if folded(column) in INPUT_NAMES or (filled > len(table) / 2 and _varies(table, column))
     ]
     # A second column of labels may well be the answer under another name.
-    is_pair = len(inputs) == 2 and not any(holds_labels(table, column) for column in inputs)
+    is_pair = len(inputs) == 2 and not any(_holds_few_labels(table, column) for column in inputs)
     if len(inputs) != 1 and not is_pair:
         raise _unclear("data.inputs", "the model should read", table, "[NAME, ...]")
     if is_pair and (leaks := [pair for pair in product(inputs, targets) if _gives_away(table, *pair)]):
@@ -112,7 +144,7 @@ def _inferred_inputs(table: Table, targets: Sequence[str]) -> list[str]:
 
 def _gives_away(table: Table, column: str, target: str) -> bool:
     """Whether a column names its own row's label far more often than another label, unlike a list of all options."""
-    if not holds_labels(table, target):
+    if not _holds_few_labels(table, target):
         return False
     rows = [row for row in table[:: 1 + len(table) // 1000] if row.get(column) and row.get(target)]
     labels = {row[target]: f" {' '.join(words_of(row[target]))} " for row in rows}
@@ -123,6 +155,18 @@ def _gives_away(table: Table, column: str, target: str) -> bool:
         return (labels[row[target]] in text) - fmean(others or [0])
 
     return bool(rows) and fmean(map(margin, rows)) > 0.5
+
+
+def _holds_few_labels(table: Table, column: str) -> bool:
+    """Whether a column holds labels by its values alone. A passage that several questions share is no label."""
+    is_few = len({row.get(column) for row in table}) <= MANY_LABELS
+    return is_few and folded(column) not in INPUT_NAMES and holds_labels(table, column)
+
+
+def _holds_many_labels_or_scores(table: Table, column: str) -> bool:
+    if RATING_NAMES.search(column) and rating_scale([row[column] for row in table if row.get(column)], column):
+        return True
+    return folded(column) not in INPUT_NAMES and not ROW_NUMBER.fullmatch(column) and holds_labels(table, column)
 
 
 def _varies(table: Table, column: str) -> bool:

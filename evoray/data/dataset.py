@@ -1,6 +1,7 @@
 """The rows of a run, as every later step sees them."""
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from typing import Literal
 from evoray.data.cells import folded, items_in, structure_in
 
 SPLITS = ("train", "validation", "test")
+OPTION_NAME = re.compile(r"\A[(\[]?([A-Za-z]|\d{1,2}) ?(?:[)\]] *|[.:] +|(?<=[A-Z])[.:])")
+"""The `A)`, `(A)` or `1.` with which an option may begin."""
 
 Row = Mapping[str, str]
 ListMeaning = Literal["any", "all"]
@@ -43,6 +46,10 @@ class Dataset:
     """The columns from which the target's JSON objects were made, where `data.target` names several."""
     fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Where the target holds JSON objects, each key with its labels, if it has any."""
+    scale: Sequence[float] = ()
+    """The lowest and the highest rating of train, where the target holds ratings."""
+    named_options: bool = False
+    """Whether each option begins with its own letter or number."""
     earlier: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The questions of the runs that this one starts from, by the role that they had there."""
 
@@ -74,6 +81,12 @@ class Dataset:
         """The labels of the target, of its sets and of its fields."""
         return [*self.labels, *self.set_labels, *(label for labels in self.fields.values() for label in labels)]
 
+    @cached_property
+    def decimal_comma(self) -> bool:
+        """Whether the true answers write decimals with a comma, so that their 1.250 is a whole number."""
+        answers = (row[self.target] for row in self.splits.get("train", ()))
+        return any(re.fullmatch(r"-?[\d.]+,\d\d?|-?\d{1,3}(\.\d{3}){2,}", answer) for answer in answers)
+
     def is_label(self, word: str) -> bool:
         return bool(word) and folded(word) in map(folded, self.all_labels)
 
@@ -93,6 +106,8 @@ class Dataset:
     def options_of(self, row: Row) -> dict[str, str]:
         """A row's options by their letter or number."""
         texts = (self.options and items_in(row[self.options])) or []
+        if self.named_options:
+            texts = [OPTION_NAME.sub("", text) for text in texts]
         first = self.first_option
         names = map(str, count(int(first))) if first.isdigit() else map(chr, count(ord(first)))
         return dict(zip(names, texts, strict=False))

@@ -16,6 +16,7 @@ from clevercsv.escape import is_potential_escapechar
 
 from evoray.data.cells import LARGEST_CELL, cell, folded
 from evoray.data.header import Line, records
+from evoray.data.layouts import as_records
 from evoray.formatting import listed
 from evoray.spec.common import Reading
 
@@ -203,7 +204,7 @@ def _json_lines(path: Path, spec: Reading, notes: list[str]) -> Stored:
             except json.JSONDecodeError as error:
                 raise ValueError(f"line {number} is not JSON ({error.msg}). Expected one object a line") from error
 
-    return {"train": parsed()}
+    return {"train": as_records(parsed(), spec.columns)}
 
 
 def _json(path: Path, spec: Reading, notes: list[str]) -> Stored:
@@ -214,11 +215,14 @@ def _json(path: Path, spec: Reading, notes: list[str]) -> Stored:
         return _json_lines(path, spec, [])
     named = value if isinstance(value, dict) else {"train": value}
     lists = {name: each for name, each in named.items() if isinstance(each, list)}
+    # pandas names the items of its rows with orient="split".
+    columns = [str(name) for name in lists.pop("columns")] if lists.keys() >= {"columns", "data"} else []
+    lists = {"train": lists["data"]} if columns else lists
     if "train" in map(folded, lists):
-        return lists
+        return {name: as_records(rows, spec.columns or columns) for name, rows in lists.items()}
     if len(lists) != 1:
         raise ValueError('expected a list of objects, as pandas writes with orient="records"')
-    return {"train": lists.popitem()[1]}
+    return {"train": as_records(lists.popitem()[1], spec.columns)}
 
 
 def _parquet(path: Path, spec: Reading, notes: list[str]) -> Stored:

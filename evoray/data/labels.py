@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from evoray.data.cells import Table, folded
-from evoray.data.columns import MOST_LABELS
 from evoray.errors import InputError
 from evoray.formatting import counted, listed
 
+MOST_LABELS = 10_000
 NO_LABEL = "-1"
 NUMBER = re.compile(r"-?[\d.]+")
 REMEDY = "data.labels maps a label to another, and data.skip_labels skips its rows"
@@ -51,7 +51,10 @@ def checked_labels(splits: Mapping[str, Table], target: str, notes: list[str]) -
     counts = Counter(row[target] for rows in splits.values() for row in rows)
     labels = sorted(counts)
     if not 2 <= len(labels) <= MOST_LABELS:
-        raise InputError(f"Expected 2 to {MOST_LABELS} labels in {target!r}, found {len(labels)}: {listed(labels)}.")
+        raise InputError(
+            f"Expected 2 to {MOST_LABELS:,} labels in {target!r}, found {len(labels):,}: {listed(labels)}. "
+            "If it holds free text, set data.task=text."
+        )
     if unseen := sorted(set(labels) - {row[target] for row in splits["train"]}):
         raise InputError(f"The train split lacks the label {listed(unseen)}, which another split has. {REMEDY}.")
     if rare := [label for label in labels if counts[label] < RARE]:

@@ -1,6 +1,7 @@
-"""How well predicted labels match the true ones."""
+"""How well predicted labels, sets and ratings match the true ones."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,14 @@ def set_metrics(said: Set[Any] | None, true: Set[Any]) -> dict[str, float]:
     shared, count = len(true & (said or set())), len(said or ())
     shares = {"f1": (2 * shared, count + len(true)), "precision": (shared, count), "recall": (shared, len(true))}
     return {name: 1.0 if said == true else part / (whole or 1) for name, (part, whole) in shares.items()}
+
+
+def closeness(said: Fraction | None, true: Fraction | int, scale: Sequence[float]) -> dict[str, float]:
+    """For a rating, 1 less its error as a share of the scale. A reply without a number gets 0."""
+    if not scale:
+        return {}
+    width = Fraction(scale[1] - scale[0])
+    return {"closeness": 0.0 if said is None else 1 - float(min(abs(said - true), width) / width)}
 
 
 def label_columns(truth: NDArray[Any], answers: NDArray[Any]) -> dict[str, NDArray[np.float64]]:

@@ -12,9 +12,11 @@ from typing import Any
 
 from evoray import recipes
 from evoray.data.cells import Table, cell, folded
+from evoray.data.chats import unfold_chats
 from evoray.data.columns import TARGET_NAMES, columns_of
 from evoray.data.formats import READERS, SPLIT_NAMES, Stored, check_size
-from evoray.data.nested import add_paths, unfold_chats
+from evoray.data.layouts import without_offsets
+from evoray.data.nested import add_paths
 from evoray.errors import InputError
 from evoray.formatting import listed
 from evoray.spec.common import Data
@@ -119,7 +121,7 @@ class Source:
         number, record = numbered
         if not isinstance(record, Mapping):
             raise ValueError(f"expected an object for each row, but row {number} is a {type(record).__name__}")
-        row = {self._spelled(column): cell(_without_offsets(value)) for column, value in record.items()}
+        row = {self._spelled(column): cell(without_offsets(value)) for column, value in record.items()}
         if len(row) < len(record):
             raise ValueError(f"row {number} has two columns whose names differ only in case or spaces")
         return row
@@ -129,11 +131,6 @@ class Source:
         if column not in self._spellings:
             self._spellings[column] = self._spellings.setdefault(folded(column), " ".join(column.split()))
         return self._spellings[column]
-
-
-def _without_offsets(value: object) -> object:
-    """The accepted answers of a cell in SQuAD's layout, without their offsets. Any other value stays as it is."""
-    return value["text"] or None if isinstance(value, dict) and value.keys() == {"text", "answer_start"} else value
 
 
 def _files_in(folder: Path) -> dict[str, Path]:

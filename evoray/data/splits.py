@@ -9,7 +9,7 @@ from numpy.random import Generator, default_rng
 from evoray.data import fields, roles, targets
 from evoray.data import labels as naming
 from evoray.data.cells import Table, answer_in, folded
-from evoray.data.columns import choose_columns, columns_of, holds_labels, shared_instruction
+from evoray.data.columns import choose_columns, columns_of, holds_labels, rating_scale, shared_instruction
 from evoray.data.dataset import SPLITS, Dataset, ListMeaning, Row
 from evoray.data.sources import Source
 from evoray.errors import InputError
@@ -40,6 +40,7 @@ def read_dataset(
         notes.append(f"{counted(len(unused), 'column')} not used: {listed(unused)}")
     if instruction := shared_instruction(tables["train"], unused):
         notes.append("all rows have the same instruction, which is taken for their system message")
+    targets.fill_empty_lists(tables, target, match, notes)
     splits = {name: _usable_rows(table, name, inputs, target, notes) for name, table in tables.items()}
     splits = {name: naming.without_skipped(rows, target, spec.skip_labels, notes) for name, rows in splits.items()}
     if not splits["train"]:
@@ -56,6 +57,9 @@ def read_dataset(
     keys = {} if classify else fields.fields_of([row[target] for row in everything], inputs)
     data = Dataset(inputs, target, labels, {}, notes, source.rows_read, lists, set_labels, options, first_option)
     data = replace(data, titles=source.titles, joined=joined, fields=keys, splits=splits, earlier=earlier or {})
+    data = replace(data, named_options=targets.are_named(everything, options, first_option))
+    if not classify and not options:
+        data = replace(data, scale=rating_scale([row[target] for row in splits["train"]], target, match == "number"))
     questions = list(map(data.question, everything))
     if conflicts := len(set(zip(questions, (row[target] for row in everything), strict=True))) - len(set(questions)):
         notes.append(f"{counted(conflicts, 'row')} with another's inputs and a different {target}. All are kept")
@@ -111,7 +115,7 @@ def _kind_of_target(
     if spec.task or lists == "all" or ((lists or match in ("json", "unused")) and not targets.are_single(values)):
         return False, lists
     single = [{target: targets.as_one_label(row[target])} for row in train]
-    if spec.labels or not holds_labels(single, target):
+    if spec.labels or not holds_labels(single, target) or rating_scale([row[target] for row in train], target):
         return bool(spec.labels), None if spec.labels else lists
     counts = targets.are_counts([row[target] for row in single], target)
     return (False, lists) if counts and not targets.options_among(everything, inputs, target)[0] else (True, None)
@@ -132,6 +136,8 @@ def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
         if len(new) != len(old):
             raise InputError(f"data.{key}: expected a column for each of {listed(old)}.")
     target, _ = _one_target(source, inputs, columns, list(data.fields))
+    if not data.labels:
+        targets.fill_empty_lists({"test": table}, target, "set" if data.lists == "all" else None, notes)
     names = dict(zip([*data.inputs, data.target], [*inputs, target], strict=True))
     rows = [{name: row[names[name]] for name in names} for row in _usable_rows(table, "test", inputs, target, notes)]
     rows = naming.without_skipped(rows, data.target, spec.skip_labels, notes)

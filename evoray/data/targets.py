@@ -6,14 +6,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from evoray.data.cells import Table, folded, items_in, members_in
-from evoray.data.columns import are_labels
-from evoray.data.dataset import ListMeaning
+from evoray.data.cells import Table, folded, items_in, members_in, structure_in
+from evoray.data.chats import is_calls
+from evoray.data.columns import CLASS_NAMES, are_labels
+from evoray.data.dataset import OPTION_NAME, ListMeaning
 from evoray.data.scripts import words_of
 from evoray.errors import InputError
+from evoray.formatting import counted
 
 ACCEPTED_NAMES = re.compile(r"answers\b|ideal|alias|accept|reference")
 SET_NAMES = re.compile(r"labels|tags|categories|topics|intents|classes|entities|keywords")
+SPAN_NAMES = re.compile(r"entities|spans|mentions|keywords|keyphrases|aspects|tags")
 COUNT_NAMES = ("answer", "count", "total", "sum", "result")
 
 
@@ -22,8 +25,10 @@ def list_meaning(values: Sequence[str], column: str, match: str | None) -> ListM
     if match in ("set", "json", "unused"):
         return "all" if match == "set" else None
     lists, name = [list(map(folded, items)) for items in map(items_in, values) if items is not None], folded(column)
-    if not lists or (len(lists) < len(values) / 2 and not ACCEPTED_NAMES.search(name)):
+    if not any(lists) or (len(lists) < len(values) / 2 and not ACCEPTED_NAMES.search(name)):
         return "all" if not match and _are_joined_labels(values, column) else None
+    if not match and SPAN_NAMES.search(name) and not all(lists) and len(lists) == len(values) and are_single(values):
+        return "all"
     if match or ACCEPTED_NAMES.search(name) or are_single(values):
         return "any"
     # A multi-hot vector or a tag for each token repeats its items, and a ranking has the same ones in every row.
@@ -37,6 +42,31 @@ def list_meaning(values: Sequence[str], column: str, match: str | None) -> ListM
         f"{column!r} holds lists, such as {max(values[:20], key=len)[:80]}. Set match=exact if any one item is right, "
         "match=set if all are needed, or match=json if their order counts too."
     )
+
+
+def fill_empty_lists(tables: Mapping[str, Table], target: str, match: str | None, notes: list[str]) -> None:
+    """Where the target lists what a row has, such as its entities, give an empty list to the rows that have no cell.
+
+    A file that writes out its empty lists means something else by a missing one, and so does a split without any list.
+    """
+    labelled = [table for table in tables.values() if any(row.get(target) for row in table)]
+    empty = [row for table in labelled for row in table if not row.get(target)]
+    values = [row[target] for table in labelled for row in table if row.get(target)]
+    if empty and "[]" not in values and _lists_findings(values, target, match):
+        for row in empty:
+            row[target] = "[]"
+        notes.append(f"{counted(len(empty), 'row')} without {target} taken to have none")
+
+
+def are_named(rows: Table, options: str | None, first: str) -> bool:
+    """Whether every option begins with the letter or number by which the target names it."""
+
+    def has_names(row: dict[str, str]) -> bool:
+        names = [OPTION_NAME.match(text) for text in items_in(row[str(options)]) or ()]
+        wanted = [str(int(first) + n) if first.isdigit() else chr(ord(first) + n) for n in range(len(names))]
+        return [name and name[1].upper() for name in names] == wanted
+
+    return options is not None and all(map(has_names, rows))
 
 
 def as_one_label(text: str) -> str:
@@ -59,7 +89,9 @@ def name_members(rows: Table, target: str, words: Mapping[str, str]) -> list[str
         renamed = [named.get(folded(each), each) for each in members_in(row[target])]
         row[target] = json.dumps(renamed, ensure_ascii=False)
     members = [member for row in rows for member in members_in(row[target])]
-    return sorted({folded(each): each for each in reversed(members)}.values()) if are_labels(members) else []
+    if not are_labels(members, target if CLASS_NAMES.search(target) else ""):
+        return []
+    return sorted({folded(each): each for each in reversed(members)}.values())
 
 
 def are_counts(values: Sequence[str], column: str) -> bool:
@@ -88,6 +120,19 @@ def options_among(rows: Table, inputs: Sequence[str], target: str) -> tuple[str 
         if firsts:
             return column, firsts[0]
     return None, "A"
+
+
+def _lists_findings(values: Sequence[str], column: str, match: str | None) -> bool:
+    """Whether the cells are lists of objects, of entities or of labels that all apply, and not of accepted answers."""
+    if match in ("label", "exact") or ACCEPTED_NAMES.search(folded(column)) or is_calls(structure_in(values[0])):
+        return False
+    are_lists = all(isinstance(structure_in(value), list) or items_in(value) for value in values)
+    if are_lists and (SPAN_NAMES.search(folded(column)) or all(items_in(value) is None for value in values)):
+        return True
+    try:
+        return list_meaning(values, column, "set" if match == "set" else None) == "all"
+    except InputError:
+        return False
 
 
 def _are_sets_of_labels(lists: Sequence[Sequence[str]]) -> bool:

@@ -33,8 +33,9 @@ def test_a_fine_tuning_file_gives_its_last_reply_as_the_answer_and_its_system_me
     data = read(lambda n: {"messages": chat("system", "Route it.", "user", f"Case {n}", "assistant", TEAMS[n % 2])})
     assert (data.labels, data.system) == (TEAMS, "Route it.")
     assert {"messages": "Case 3", "answer": "delivery"} in rows_of(data)
+    read(lambda n: {"messages": chat("system", "Route it.", "user", f"New {n}", "assistant", TEAMS[n % 2])})
     again = with_new_test(data, Data(path=str(tmp_path / "a.jsonl"), inputs=data.inputs, target=data.target), 0)
-    assert {"messages": "Case 3", "answer": "delivery"} in again.splits["test"]
+    assert {"messages": "New 3", "answer": "delivery"} in again.splits["test"]
 
 
 def test_earlier_turns_and_a_system_message_that_varies_are_part_of_the_input(read):
