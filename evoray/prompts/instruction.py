@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from evoray.data.cells import items_in
 from evoray.data.dataset import Dataset, Row
 from evoray.endpoints.chat import Chat
 from evoray.search.interfaces import Genome
@@ -53,6 +54,8 @@ def heading(column: str, data: Dataset) -> str:
 
 def shown(row: Row, column: str, data: Dataset) -> str:
     """A cell as a prompt has it: options a line each, and of several accepted answers the first."""
+    if column == data.options and data.named_options:
+        return "".join(f"\n{text}" for text in items_in(row[column]) or ())
     if column == data.options and (options := data.options_of(row)):
         return "".join(f"\n{name}. {text}" for name, text in options.items())
     return data.accepted(row)[0] if column == data.target else row[column]
@@ -90,7 +93,8 @@ def filling_rules(data: Dataset, omits_lines: bool = True) -> dict[str, object]:
     if omits_lines and (optional := [column for column in data.inputs if not all(row[column] for row in rows)]):
         rules["omit_line_if_empty"] = {column: f"{heading(column, data)}: " for column in optional}
     if data.options:
-        rules["options"] = {"column": data.options, "each": "\n{name}. {text}", "first_name": data.first_option}
+        each = "\n{text}" if data.named_options else "\n{name}. {text}"
+        rules["options"] = {"column": data.options, "each": each, "first_name": data.first_option}
     return rules
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from evoray.data.cells import THOUGHT, without_thoughts
+from evoray.data.cells import THOUGHT, with_think_tags, without_thoughts
 from evoray.data.dataset import Dataset, Row
 from evoray.data.scripts import word_count, words_of
 from evoray.endpoints.chat import NO_ROOM, Reply
@@ -85,7 +85,8 @@ def after_thoughts(reply: Reply) -> str:
     """A whole reply's text after its opening thoughts. Such tags further on are words of the prompt that it writes."""
     if reply.failure or reply.cut_off:
         raise Rejected(reply.failure or "cut off")
-    text = re.sub(OPENING_THOUGHTS, "", reply.text.replace("\r\n", "\n"), count=1, flags=re.I).strip()
+    text = with_think_tags(reply.text.replace("\r\n", "\n"))
+    text = re.sub(OPENING_THOUGHTS, "", text, count=1, flags=re.I).strip()
     if re.match(rf"(?i)<{THOUGHT}>", text):
         raise Rejected("reasoning")
     return text
