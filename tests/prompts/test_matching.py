@@ -9,10 +9,12 @@ import pytest
 
 from evoray.data.cells import without_thoughts
 from evoray.data.dataset import Dataset
+from evoray.endpoints.chat import Reply
 from evoray.prompts.matching import Matcher
 from evoray.prompts.matching.labels import match_label
 from evoray.prompts.matching.numbers import is_number, number_in
 from evoray.prompts.matching.texts import plain
+from evoray.prompts.replies import after_thoughts
 
 TEAMS = ["billing", "delivery", "tech support"]
 
@@ -374,6 +376,62 @@ def test_an_exact_answer_may_stand_in_prose_but_not_be_continued(truth, answer, 
     assert matched("exact", truth, answer).right == right
 
 
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ("<thought>", "</thought>\n"),
+        ("[THINK]", "[/THINK]"),
+        ("◁think▷", "◁/think▷"),
+        ("<|channel>thought\n", "<channel|>"),
+        ("<|begin_of_thought|>", "<|end_of_thought|><|begin_of_solution|>"),
+        ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+        ("analysis", "assistantfinal"),
+    ],
+)
+def test_other_marks_of_thought_are_known(opening, closing):
+    assert without_thoughts(f"{opening}The answer is delivery? No.{closing}billing") == "billing"
+    assert without_thoughts(f"{opening}The answer is delivery? No") == ""
+    assert after_thoughts(Reply(f"{opening}I shorten it.{closing}Route it.")) == "Route it."
+
+
+@pytest.mark.parametrize("text", ["analysis", "analysis shows billing", "analysisResult", "Analysis: It is billing"])
+def test_the_word_analysis_opens_no_thought(text):
+    assert without_thoughts(text) == text
+
+
+@pytest.mark.parametrize(
+    ("kind", "truth", "answer"),
+    [
+        ("number", "14", "2 * 7 = 14\n#### 14\n\nQuestion: A cat has 2 toys and finds 3.\nAnswer: 5\n#### 5"),
+        ("number", "14", "It costs 14 coins.\n\nQ: And a cat?\nA: The answer is 5."),
+        ("number", "14", "Here are the 2 steps:\nProblem: two of them\nAnswer: 14"),
+        ("number", "14", "Step 1\nQuestion: What do two kettles cost?\nAnswer: 14"),
+        ("label", "billing", "Answer: billing\n\nQuestion: It is late.\nFinal answer: delivery"),
+        ("json", '{"a": 1}', '{"a": 1}\n\nQuestion: And a cat?\n{"a": 2}'),
+        ("exact", "Cats\nQuestion: Why do they purr?", "Cats\nQuestion: Why do they purr?"),
+    ],
+)
+def test_a_question_that_the_model_makes_up_after_its_answer_does_not_count(kind, truth, answer):
+    assert matched(kind, truth, answer, "What do two kettles cost?", labels=TEAMS).right
+
+
+def test_a_leading_article_does_not_count():
+    assert matched("exact", "kettle guild", "The kettle guild.").right and matched("exact", "the guild", "Guild").right
+    assert not matched("exact", "+ b", "a + b").right and not matched("exact", "A", "The").right
+
+
+CALL = {"name": "refund", "arguments": {"item": "kettle"}}
+
+
+@pytest.mark.parametrize(("kind", "truth"), [("json", CALL), ("json", [CALL]), ("exact", [CALL])])
+def test_a_tool_call_counts_alone_or_in_a_list(kind, truth):
+    def right(calls):
+        return matched(kind, json.dumps(truth), json.dumps(calls)).right
+
+    assert right(CALL) and right([CALL])
+    assert not right([CALL, CALL | {"name": "track"}]) and not right([CALL | {"arguments": {"item": "lamp"}}])
+
+
 def test_thoughts_are_no_answer_even_without_their_opening_tag():
     assert without_thoughts("It may be delivery.\n</think>\n\nbilling") == "billing"
     assert without_thoughts("<think>It may be delivery") == ""
@@ -434,12 +492,16 @@ def test_a_reply_that_is_cut_off_while_it_works_towards_its_answer_has_none(kind
         "```\n",
         "(",
         "answer:\n",
+        "\\boxed{",
+        "2^",
+        "1 000,",
     ],
 )
 def test_a_huge_reply_is_matched(piece):
     """A matcher whose time grew with the square of the length would not come back from these."""
     answer = piece * (200_000 // len(piece)) + "\nx"
     truths = {"label": "delivery", "number": "7", "exact": "Oslo", "json": '{"b": 1}', "set": '["delivery"]'}
+    truths |= {"math": "$y + 9$", "sql": "SELECT a FROM t"}
     for (kind, truth), cut_off in product(truths.items(), (False, True)):
         assert not matched(kind, truth, answer, cut_off=cut_off, labels=TEAMS, set_labels=TEAMS).right
 

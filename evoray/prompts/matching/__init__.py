@@ -2,15 +2,18 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 
 from evoray.data.cells import folded, members_in, structure_in, without_thoughts
+from evoray.data.chats import is_calls
 from evoray.data.dataset import Dataset, Row
-from evoray.data.metrics import set_metrics
-from evoray.prompts.matching.fields import JsonAnswer
+from evoray.data.metrics import closeness, set_metrics
+from evoray.prompts.matching import maths, queries
+from evoray.prompts.matching.fields import JsonAnswer, value_in
 from evoray.prompts.matching.labels import bare, match_label
-from evoray.prompts.matching.numbers import number_in
+from evoray.prompts.matching.latex import last_box
 from evoray.prompts.matching.structures import set_in
-from evoray.prompts.matching.texts import holds_words, json_in, phrasings, plain
+from evoray.prompts.matching.texts import before_next_question, holds_words, phrasings, plain
 
 OPTION = re.compile(r"(?m)(?:^|(?<=\s))\(?([A-Z])[).:] +(.{1,500}?)(?= {1,9}\(?[A-Z][).:] |$)")
 """An option that a question lists as `(A) ...` or `A. ...`."""
@@ -23,7 +26,7 @@ class Match:
     """Whether the reply has an answer of the expected kind at all."""
     label: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
-    """The further metrics of an answer that is a set or JSON."""
+    """The further metrics of an answer that is a set, JSON or a rating."""
     fields: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The true and the answered label of each field of a JSON object that has labels."""
     feedback: str = ""
@@ -37,31 +40,69 @@ class Matcher:
 
     def __call__(self, answer: str, row: Row, cut_off: bool = False) -> Match:
         """Match a reply. If it was cut off, only an answer that it had committed to counts."""
-        accepted = self.data.accepted(row)
-        if self.kind == "label":
-            options = self._options(row)
-            label = match_label(answer, list(dict.fromkeys([*self.data.labels, *options])), options, cut_off)
-            return Match(label == accepted[0], label is not None, label or "")
-        if self.kind == "number":
-            number = number_in(answer, cut_off)
-            return Match(number is not None and number in map(number_in, accepted), number is not None)
-        if self.kind == "set":
-            return self._set(answer, accepted[0], cut_off)
-        if self.kind == "json":
-            return self._json(answer, structure_in(accepted[0]), cut_off)
-        return self._text(answer, accepted, row, cut_off)
+        headings = [self.data.title(column) for column in self.data.inputs]
+        cut = partial(before_next_question, question=self._question(row), headings=headings)
+        truth = row[self.data.target]
+        # Where the task is to write questions, the true answer has them too.
+        if (first := cut(answer)) != answer and cut(truth) == truth and (match := self._match(first, row, False)).found:
+            return match
+        return self._match(answer, row, cut_off)
 
     def has_answer(self, row: Row, text: str) -> bool:
         """Whether a reply that was cut off has given its answer already."""
         return self(without_thoughts(text), row, cut_off=True).found
 
+    def _question(self, row: Row) -> str:
+        return "\n".join(row[column] for column in self.data.inputs)
+
+    def _match(self, answer: str, row: Row, cut_off: bool) -> Match:
+        accepted = self.data.accepted(row)
+        if self.kind == "label":
+            options = self._options(row)
+            label = match_label(answer, list(dict.fromkeys([*self.data.labels, *options])), options, cut_off)
+            return Match(label == accepted[0], label is not None, label or "")
+        if self.kind in ("number", "math"):
+            matches = (self._math(answer, truth, row, cut_off) for truth in accepted)
+            return max(matches, key=lambda match: (match.right, match.found))
+        if self.kind == "sql":
+            return self._query(answer, accepted, row, cut_off)
+        if self.kind == "set":
+            return self._set(answer, accepted[0], cut_off)
+        if self.kind == "json":
+            return self._json(answer, structure_in(accepted[0]), cut_off)
+        if is_calls(truth := structure_in(accepted[0])):
+            return Match(self._json(answer, truth, cut_off).right, found=not cut_off)
+        return self._text(answer, accepted, row, cut_off)
+
     def _options(self, row: Row) -> dict[str, str]:
         """Each option's other name in this row: its text where the labels are letters or numbers, else its letter."""
-        labels, listed = {bare(label): label for label in self.data.labels}, self.data.options_of(row)
+        labels, listed = _by_bare_name(tuple(self.data.labels)), self.data.options_of(row)
         if not self.data.first_option.isdigit() and not all(re.fullmatch("[a-z]", name) for name in labels):
             return {labels.get(bare(text), text): letter for letter, text in listed.items() if text}
         texts = listed or dict(OPTION.findall("\n".join(f"{each}: {row[each]}" for each in self.data.inputs)))
         return {labels[bare(name)]: text for name, text in texts.items() if bare(name) in labels}
+
+    def _math(self, answer: str, truth: str, row: Row, cut_off: bool) -> Match:
+        """Match a row as its own true answer asks: as a number, as a formula, or as text."""
+        question = self._question(row)
+        if true := maths.quantity_of(truth, self.data.decimal_comma):
+            said = maths.number_said(answer, true, question, cut_off, self.data.decimal_comma)
+            right = said is not None and maths.is_equal(said, true.value) and not maths.has_another_unit(answer, true)
+            found = said is not None or (self.kind == "math" and last_box(answer) is not None)
+            return Match(right, found, metrics=closeness(said, true.value, self.data.scale))
+        if maths.is_formula(truth) and maths.gives_formula(answer, truth, question, cut_off):
+            return Match(right=True)
+        match = self._text(answer, [maths.final_answer(truth)], row, cut_off)
+        found = match.found or last_box(answer) is not None
+        return Match(match.right, found, metrics=closeness(None, 0, self.data.scale))
+
+    def _query(self, answer: str, accepted: list[str], row: Row, cut_off: bool) -> Match:
+        said = queries.query_in_reply(answer, cut_off)
+        if said and any(queries.are_same(said, truth) or said.split() == truth.split() for truth in accepted):
+            return Match(right=True)
+        if any(map(queries.STATEMENT.match, accepted)):
+            return Match(found=said is not None)
+        return self._text(answer, accepted, row, cut_off)
 
     def _set(self, answer: str, truth: str, cut_off: bool) -> Match:
         true = set(map(bare, members_in(truth)))
@@ -69,7 +110,7 @@ class Matcher:
         return Match(said == true, said is not None, metrics=set_metrics(said, true))
 
     def _json(self, answer: str, truth: object, cut_off: bool) -> Match:
-        found = JsonAnswer(answer, json_in(answer, type(truth), cut_off), truth, self.data)
+        found = JsonAnswer(answer, value_in(answer, truth, cut_off), truth, self.data)
         try:
             return Match(found.is_right, found.said is not None, "", found.metrics(), found.labels(), found.feedback())
         except RecursionError:
@@ -83,3 +124,8 @@ class Matcher:
             name = match_label(answer, list(options), options, cut_off)
             return Match(folded(accepted[0]) in (folded(name), folded(options[name]))) if name else Match(found=False)
         return Match(found=not cut_off and not any(holds_words(answer, each) for each in accepted))
+
+
+@lru_cache(maxsize=16)
+def _by_bare_name(labels: tuple[str, ...]) -> dict[str, str]:
+    return {bare(label): label for label in labels}

@@ -7,12 +7,21 @@ from functools import cached_property
 from typing import Any
 
 from evoray.data.cells import cell, folded
+from evoray.data.chats import is_calls
 from evoray.data.dataset import Dataset
 from evoray.data.fields import label_of
 from evoray.data.metrics import set_metrics
 from evoray.formatting import listed
+from evoray.prompts.matching.texts import json_in
 
 SHOWN_CHARACTERS = 200
+
+
+def value_in(reply: str, truth: Any, cut_off: bool = False) -> Any:
+    """The JSON value of a reply that is of the true one's kind. A tool call may stand alone, or in a list."""
+    if not is_calls(truth):
+        return json_in(reply, type(truth), cut_off)
+    return _like(json_in(reply, dict | list, cut_off), truth)
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,8 @@ class JsonAnswer:
                 if self.said is None
                 else "The reply has a fence or words around its JSON."
             )
+        if is_calls(self.truth):
+            value = _like(value, self.truth)
         if not isinstance(value, type(self.truth)):
             return f"The reply has to be a JSON {'list' if isinstance(self.truth, list) else 'object'}."
         if missing := [name for name in self.data.fields if name in self.truth and name not in value]:
@@ -127,6 +138,15 @@ class JsonAnswer:
         if isinstance(value, list):
             return frozenset(map(self._key, value)) if as_set else ("list", *map(self._key, value))
         return folded(cell(value)) if self.data.joined else (isinstance(value, bool), value)
+
+
+def _like(calls: Any, truth: Any) -> Any:
+    """Tool calls as one object or as a list, whichever the true answer is, or None if they cannot be."""
+    if isinstance(truth, list) and isinstance(calls, dict):
+        return [calls]
+    if isinstance(truth, dict) and isinstance(calls, list) and len(calls) == 1:
+        calls = calls[0]
+    return calls if isinstance(calls, type(truth)) else None
 
 
 def _is_set(value: Any) -> bool:

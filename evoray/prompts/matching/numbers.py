@@ -5,10 +5,14 @@ from collections.abc import Iterable
 from decimal import Decimal
 from fractions import Fraction
 
+from evoray.prompts.matching.formulas import number_of, values_of
+from evoray.prompts.matching.latex import last_box
+from evoray.prompts.matching.numerals import DIGITS, WORD, in_digits, without_spelling
 from evoray.prompts.matching.texts import LIST_START, marked, unwrapped
 
-WHOLE = r"\d{1,3}(?:,\d{3}){1,15}(?!\d)|\d{1,50}|(?<![\w.])(?=\.\d)"
-NUMBER = rf"(?>(?:(?<![\dA-Za-z)])-)?[$\u20ac\u00a3]?(?:{WHOLE})(?:\.\d{{1,50}}|/[1-9]\d{{0,50}})?)"
+WHOLE = rf"\d{{1,{DIGITS}}}"
+NUMBER = rf"(?>(?:(?<![\dA-Za-z)])-)?[$\u20ac\u00a3]?(?:{WHOLE}|(?<![\w.])(?=\.\d))(?:[./]{WHOLE})?)"
+"""A number as `in_digits` writes it."""
 CANDIDATE = re.compile(rf"[*$\\( ]{{0,9}}?(?:between ({NUMBER}) and |({NUMBER}),? or )?({NUMBER})")
 """A number, or two between which the reply does not decide."""
 UNIT = r"[*%]{0,3}(?: ?[^\W\d]{1,20})?\**"
@@ -27,52 +31,81 @@ ASIDE = re.compile(
 )
 """Numbers that are no answer: a rating's scale, a unit's exponent, a step, a confidence, and one that is denied."""
 ITEM = re.compile(r"(?m)^[#* ]{0,9}(\d{1,2})[.)]\** +(?=\S)")
-SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-LARGE = "seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand million"
-WORDS = dict(zip(f"{SMALL} {LARGE}".split(), [*range(20), *range(20, 101, 10), 10**3, 10**6], strict=True))
-WORD = rf"(?:{'|'.join(WORDS)})\b"
-SPELLED = re.compile(rf"(?i)(?<![\w-]){WORD}(?:(?:[ -]|(?<=dred|sand) and ){WORD}){{0,12}}(?!-)")
-BEFORE_ONE = re.compile(r"(?i)(?:\A|: |\b(?:is|has|have|only|just|exactly) )\**\Z")
+CLAUSE_END = re.compile(r"[.!?,;:]\s|[\n\u3002=]")
 
 
 def is_number(truth: str) -> bool:
-    """Whether a true answer is a number alone, or a worked solution that ends in `#### number`."""
-    return bool(re.fullmatch(rf"{NUMBER}\s*%?", truth.rpartition("####")[2].strip()))
+    """Whether a text is a number alone, or a worked solution that ends in `#### number`."""
+    answer = truth.rpartition("####")[2].strip()
+    return not re.search(r"[^\W\d]", answer) and bool(re.fullmatch(rf"{NUMBER}\s*%?", in_digits(answer)))
 
 
-def number_in(reply: str, cut_off: bool = False, take_last: bool = True) -> Fraction | None:
+def number_in(
+    reply: str,
+    cut_off: bool = False,
+    take_last: bool = True,
+    question: str = "",
+    decimal_comma: bool = False,
+    scaled: bool = True,
+) -> Fraction | None:
     """The number that a reply marks, opens with before a reason, or sets in bold in its last line.
 
-    Failing that it is the last, as in a worked solution. Without `take_last` it has to be the only one.
+    Failing that it is the last, as in a worked solution, unless that only repeats a number of the `question`. Without
+    `take_last` it has to be the only one. `in_digits` explains the other arguments.
     """
-    text = re.sub(r"\{,}|,?\\[!,]", ",", reply.replace("\u2212", "-").replace("\\$", "$"))
-    text, cut_off = unwrapped(re.sub(r"\\d?frac{(\d{1,50})}{(\d{1,50})}", r"\1/\2", text), cut_off)
+    if reply.isdecimal() and len(reply) <= DIGITS and not cut_off:
+        return Fraction(int(reply))
+    text, cut_off = unwrapped(reply, cut_off)
+    text = in_digits(text, decimal_comma, scaled)
+    if last_box(reply) and _is_formula(result := text.rpartition("=")[2].strip("$ ")):
+        return number_of(result)
     is_spelled = not re.search(r"\d", ASIDE.sub("", text)) or re.match(rf"(?i){WORD}[.\n]", text)
-    text = ASIDE.sub("", SPELLED.sub(_digits, text) if is_spelled else text)
-    text = (ITEM.sub("- ", text) if {"1", "2"} <= set(ITEM.findall(text)) else text) + "\n" * (not cut_off)
-    for passage in marked(text, cut_off) + [text] * (not re.match(LIST_START, text)):
+    text = ASIDE.sub("", without_spelling(text) if is_spelled else text)
+    text = ITEM.sub("- ", text) if {"1", "2"} <= set(ITEM.findall(text)) else text
+    text = text if cut_off else f"{text}\n"
+    for passage in [*marked(text, cut_off), *([] if re.match(LIST_START, text) else [text])]:
         found, needs_reason = CANDIDATE.match(passage), cut_off or passage is text
         if found and not CALCULATION.match(rest := passage[found.end() :]) and (REASON.match(rest) or not needs_reason):
             return _agreed(found.groups())
     text = re.sub(rf"(?<=\d){UNIT}{BECAUSE}(?:[^,.\n]|[,.]\d)*", "", text).strip()
-    if cut_off or not (candidates := CANDIDATE.findall(text)):
+    if cut_off or not (candidates := list(CANDIDATE.finditer(text))):
         return None
-    bold = re.findall(rf"\*\*({NUMBER})[^\d*\n:]{{0,20}}\*\*", text.rpartition("\n")[2])
-    return _agreed(bold[-1:] or (candidates[-1] if take_last else [each for found in candidates for each in found]))
+    if bold := re.findall(rf"\*\*({NUMBER})[^\d*\n:]{{0,20}}\*\*", text.rpartition("\n")[2]):
+        return value_of(bold[-1])
+    if take_last:
+        return _agreed(_last(candidates, question).groups())
+    return _agreed(each for found in candidates for each in found.groups())
 
 
-def _digits(words: re.Match[str]) -> str:
-    """A spelled number in digits. "One" is left as a pronoun, as in "no one", unless it plainly counts something."""
-    if words[0].lower() == "one" and not BEFORE_ONE.search(words.string, max(0, words.start() - 12), words.start()):
-        return words[0]
-    total = 0
-    for value in (WORDS.get(word, 0) for word in re.split("[ -]", words[0].casefold())):
-        total += value if value < 100 else (total % value or 1) * value - total % value
-    return str(total)
+def value_of(number: str) -> Fraction | None:
+    """The value of a `NUMBER`, which it has unless it divides by zero."""
+    top, _, bottom = re.sub(r"[^\d./-]", "", number).partition("/")
+    return Fraction(Decimal(top)) / divisor if (divisor := int(bottom or 1)) else None
+
+
+def _is_formula(box: str) -> bool:
+    """Whether a box holds a formula, and not a number that may have a unit, or words."""
+    if re.fullmatch(rf"{NUMBER}[ %\u00b0]*(?:[a-zA-Z][a-zA-Z /]*(?:\^{{?\d}}?)?)?", box):
+        return False
+    return bool(re.search(r"\d", box)) and ("\\" in box or values_of(box) is not None)
+
+
+def _last(candidates: list[re.Match[str]], question: str) -> re.Match[str]:
+    """The last number, or the one before it in its clause if that is new, as in "It takes 14 minutes to pack 2"."""
+    last, asked = candidates[-1], None
+    for earlier in reversed(candidates[-4:-1]):
+        between = last.string[earlier.end() : last.start(3)]
+        if CLAUSE_END.search(between) or re.search(rf"{OPERATOR}|\b(?:are|was|be|has|have)\b", between):
+            break
+        asked = asked or set(map(value_of, re.findall(NUMBER, in_digits(question))))
+        if value_of(last[3]) not in asked:
+            break
+        if value_of(earlier[3]) not in asked:
+            return earlier
+    return last
 
 
 def _agreed(numbers: Iterable[str | None]) -> Fraction | None:
     """The value of the written numbers, if they all have the same."""
-    parts = (re.sub(r"[^\d./-]", "", each).partition("/") for each in numbers if each)
-    values = {Fraction(Decimal(top)) / int(bottom or 1) for top, _, bottom in parts}
+    values = {value_of(each) for each in numbers if each}
     return values.pop() if len(values) == 1 else None

@@ -5,10 +5,12 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from types import UnionType
 from typing import Any
 
 from evoray.data.cells import without_thoughts as without_thoughts
 from evoray.data.scripts import words_of
+from evoray.prompts.matching.latex import last_box
 
 FALSE_STARTS = 50
 """How many brackets that open no JSON are tried. Each try may read the whole reply."""
@@ -21,7 +23,9 @@ MARKS = (
     re.compile(rf"{FIELD}score[* ]{{0,3}}:|\b(?:rate|(?:i|i'd|would) give) it(?: an?)?\b"),
 )
 """The phrases that announce an answer, the surest first: "final answer", "the answer is", "Label:" and "Score:"."""
-TAGGED = re.compile(r"<answer>([^<]{1,2000})</answer>|\\boxed{(?:\\(?:text|textbf|mathbf){)?([^{}]{1,200})}")
+TAGGED = re.compile(r"<answer>([^<]{1,2000})</answer>")
+HEADINGS = ("question", "q", "problem")
+ARTICLES = ("the", "a", "an")
 RETRACTION = re.compile(r"(?i)[.!?,\n\u2014]\s{0,9}(?:no\W{1,3}wait|(?:wait|actually)\W{1,3}no(?! \w)|scratch that)\b")
 LIST_START = r"[#* ]{0,9}1[.)]\**\s{1,9}\S"
 BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
@@ -35,14 +39,38 @@ EXPLANATION = re.compile(
 """The start of prose after an answer. More of a formula, a query or a list would be part of the answer."""
 
 
+def before_next_question(reply: str, question: str, headings: Sequence[str] = ()) -> str:
+    """A reply up to where it runs on from its answer into a question of its own, as base models do after examples.
+
+    Such a question has a usual heading or one of `headings`, and is not the `question` that was asked.
+    """
+    if "\n" not in reply:
+        return reply
+    names = "|".join(map(re.escape, (*HEADINGS, *headings)))
+    found = re.search(rf"(?im)^[#*\[ ]{{0,9}}(?:{names})[*\]]{{0,2}}:[* ]*+\n?(.*)", reply)
+    if not found or holds_words(question, " ".join(words_of(found[1])[:6])):
+        return reply
+    first = reply[: found.start()].strip()
+    has_answered = marked(first) or TAGGED.search(first) or json_in(first, dict | list) or _is_bare(first)
+    return first if first and has_answered else reply
+
+
+def _is_bare(text: str) -> bool:
+    """Whether a text is too short to be anything but an answer."""
+    return len(words_of(text)) <= 4 and not text.endswith(":")
+
+
 def unwrapped(reply: str, cut_off: bool = False) -> tuple[str, bool]:
     """The part of a reply that holds its answer, and whether that part is cut off.
 
     It is the last `<answer>` element or `\\boxed{}`, a JSON object's answer, or else all that the reply has not
     retracted. An object without an evident answer is written with a `key: value` line for each field.
     """
-    if tagged := TAGGED.findall(reply):
-        return "".join(tagged[-1]).strip(), False
+    tagged, box = [*TAGGED.finditer(reply)][-1:], last_box(reply)
+    if box and not (tagged and tagged[0].start() > box[0]):
+        return box[1], False
+    if tagged:
+        return tagged[0][1].strip(), False
     if re.search(r"\A\s*{|}\s*(?:```|\Z)", reply) and (fields := json_in(reply, dict, cut_off)):
         answers = [str(fields[key]) for key in fields if re.fullmatch(r"(?i)(?:final[ _]?)?answer|result", key)]
         return answers[-1] if answers else "\n".join(["{", *(f"{key}: {fields[key]}" for key in fields), "}"]), False
@@ -59,7 +87,7 @@ def marked(reply: str, cut_off: bool = False, marks: Sequence[re.Pattern[str]] =
     return [each.lstrip(" *:\n") for each in passages if not re.match(rf"[ *:]*\n\s*{LIST_START}", each)]
 
 
-def json_in(reply: str, kind: type, cut_off: bool = False) -> Any:
+def json_in(reply: str, kind: type | UnionType, cut_off: bool = False) -> Any:
     """The last object or list of that `kind`, preferring one that begins a line, and then one that is not empty."""
     text, place, failures = unicodedata.normalize("NFC", reply), 0, 0
     found: dict[tuple[bool, bool], Any] = {(False, False): None}
@@ -76,9 +104,11 @@ def json_in(reply: str, kind: type, cut_off: bool = False) -> Any:
 
 
 def plain(answer: str) -> str:
-    """A text without letter case, extra spaces, a leading "Answer:", and the quotes and stops around it."""
+    """A text without letter case, extra spaces, a leading "Answer:" or article, and the quotes and stops around it."""
     text = LEAD_IN.sub("", unicodedata.normalize("NFKC", answer))
-    return " ".join(text.casefold().split()).strip(EDGES) or answer.strip()
+    text = " ".join(text.casefold().split()).strip(EDGES)
+    article, _, rest = text.partition(" ")
+    return rest if article in ARTICLES and rest[:2].isalnum() and len(rest) > 1 else text or answer.strip()
 
 
 def phrasings(reply: str, cut_off: bool = False) -> Iterator[str]:
