@@ -1,5 +1,6 @@
 """A batch of prompts that a model has read, ready for answer tokens. Model families differ only here."""
 
+import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any, Protocol
@@ -52,10 +53,7 @@ class DecoderOnly:
     def __init__(
         self, model: transformers.PreTrainedModel, prompts: Sequence[Prompt], prefix_layers: Callable[[Tokens], Layers]
     ) -> None:
-        # A sliding window would count the padding between the two parts as distance.
-        window = getattr(model.config.get_text_config(), "sliding_window", None)
-        may_slide = window and 2 * max(len(prompt.tokens) for prompt in prompts) > window
-        if may_slide or not all(prompt.prefix for prompt in prompts):
+        if not all(prompt.prefix for prompt in prompts):
             prompts = [Prompt((), prompt.tokens) for prompt in prompts]
         self.model, self.cache = model, RoomyCache()
         self.mask = padded([prompt.prefix for prompt in prompts], model.device, "left")[1]
@@ -85,7 +83,46 @@ class DecoderOnly:
 
     def _forward(self, tokens: Tensor, positions: Tensor, logits: int) -> Tensor:
         inputs = {"input_ids": tokens, "attention_mask": self.mask, "position_ids": positions}
-        return self.model(**inputs, past_key_values=self.cache, use_cache=True, logits_to_keep=logits).logits
+        outputs = self.model(**inputs, past_key_values=self.cache, use_cache=True, logits_to_keep=logits)
+        return outputs.logits[:, -logits:]
+
+
+class SwitchingRope(DecoderOnly):
+    """For LongRoPE, which encodes all positions in another way once a row passes the original context.
+
+    The cache is then out of date, so the row is read anew. Only a row that is alone in its batch may pass that length.
+    """
+
+    def __init__(
+        self, model: transformers.PreTrainedModel, prompts: Sequence[Prompt], prefix_layers: Callable[[Tokens], Layers]
+    ) -> None:
+        super().__init__(model, prompts, prefix_layers)
+        self.tokens = padded([prompt.tokens for prompt in prompts], model.device, "left")[0]
+        self.switch = rope_switch(model.config)
+        self.is_long = self.tokens.shape[1] > self.switch
+
+    def feed(self, tokens: Tensor) -> Tensor:
+        self.tokens = torch.cat([self.tokens, tokens], dim=1)
+        if self.is_long == (self.tokens.shape[1] > self.switch):
+            return super().feed(tokens)
+        self.is_long, self.cache, self.mask = not self.is_long, RoomyCache(), self.mask[:, :0]
+        return self._read(self.tokens, torch.ones_like(self.tokens), logits=tokens.shape[1])
+
+    def rewind(self, tokens: int) -> None:
+        super().rewind(tokens)
+        self.tokens = self.tokens[:, :-tokens]
+
+    def keep(self, rows: Sequence[int]) -> None:
+        super().keep(rows)
+        self.tokens = self.tokens[indices(rows, self.tokens.device)]
+
+
+def rope_switch(config: transformers.PretrainedConfig) -> float:
+    """The length beyond which LongRoPE takes its other frequencies. It is infinite for all other models."""
+    rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
+    # A model with several kinds of layer has parameters for each kind.
+    kinds = [each for each in (rope, *rope.values()) if isinstance(each, dict) and each.get("rope_type") == "longrope"]
+    return min((each["original_max_position_embeddings"] for each in kinds), default=math.inf)
 
 
 class Recurrent:
@@ -128,6 +165,15 @@ class Recurrent:
 def is_recurrent(config: transformers.PretrainedConfig) -> bool:
     kinds = getattr(config.get_text_config(), "layer_types", None) or ()
     return not set(kinds) <= {"full_attention", "sliding_attention", "chunked_attention"}
+
+
+def stock_decoding(
+    model: transformers.PreTrainedModel, prompts: Sequence[Prompt], prefix_layers: Callable[[Tokens], Layers]
+) -> Decoding:
+    """Read prompts with transformers' own forward pass of a decoder-only model."""
+    if is_recurrent(model.config):
+        return Recurrent(model, prompts)
+    return (DecoderOnly if rope_switch(model.config) == math.inf else SwitchingRope)(model, prompts, prefix_layers)
 
 
 def encode_all(

@@ -1,6 +1,6 @@
 """A transformers model in this process: it writes text, or picks the likeliest of given answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -11,12 +11,13 @@ from evoray.endpoints.chat import TOO_LONG, Reply, Request
 from evoray.errors import InputError
 from evoray.models import hub
 from evoray.models.cache import closing_gaps, indices, release_freed_memory
-from evoray.models.decoding import DecoderOnly, Decoding, EncoderDecoder, Recurrent, is_recurrent, padded, read_prefix
-from evoray.models.fast import is_known
+from evoray.models.decoding import Decoding, EncoderDecoder, is_recurrent, padded, read_prefix, stock_decoding
 from evoray.models.fast.kernels import HAS_AVX512, PackedLinear, speed_up
 from evoray.models.fast.llama import LlamaDecoding
 from evoray.models.fast.t5 import T5Decoding
+from evoray.models.fast.trust import trusts_generator
 from evoray.models.sampling import Sampler
+from evoray.models.shortcuts import Shortcuts
 from evoray.models.tokens import Codec, Prompt, Tokens, batches, share_prefix
 from evoray.runtime.batch_size import BATCH_TOKENS, allowed
 from evoray.runtime.location import located
@@ -34,7 +35,7 @@ CACHE_BYTES = 1.5 * 2**30
 def load(name: str, dtype: torch.dtype) -> transformers.PreTrainedModel:
     hub.silence()
     loader = hub.generator_class(transformers.AutoConfig.from_pretrained(name := located(name)))
-    return loader.from_pretrained(name, dtype=dtype).to(hub.device()).eval()
+    return hub.pretrained(loader, name, dtype=dtype).to(hub.device()).eval()
 
 
 def _release_checkpoint(model: transformers.PreTrainedModel) -> None:
@@ -55,25 +56,38 @@ def writing_cache(config: transformers.PretrainedConfig, itemsize: int) -> float
 
 
 def _values_a_token(config: transformers.PretrainedConfig) -> float:
-    if not hasattr(sizes := config.get_text_config(), "num_attention_heads"):
+    if not hasattr((layers := hub.layer_configs(config))[0], "num_attention_heads"):
         raise InputError(f"A {config.model_type} model has no attention, and cannot be embedded. Serve it instead.")
-    shared = (getattr(sizes, "num_key_value_heads", None) or sizes.num_attention_heads) / sizes.num_attention_heads
-    return 2 * sizes.num_hidden_layers * sizes.hidden_size * shared
+    return sum(map(_values_a_layer, layers))
+
+
+def _values_a_layer(sizes: transformers.PretrainedConfig) -> float:
+    heads = getattr(sizes, "num_key_value_heads", None) or sizes.num_attention_heads
+    width = getattr(sizes, "head_dim", None) or sizes.hidden_size / sizes.num_attention_heads
+    # DeepSeek's keys and values differ in width, and its `head_dim` is neither.
+    keys, values = (getattr(sizes, name, None) or width for name in ("qk_head_dim", "v_head_dim"))
+    return heads * (keys + values)
 
 
 class EmbeddedModel:
     def __init__(self, name: str, precision: str, few_rows: bool = False, fast: bool = True) -> None:
         """`few_rows` says that it mostly writes, a token a row at a time. Without `fast`, transformers computes all."""
         self.model = load(name, hub.dtype(precision))
-        self.has_own_pass = fast and is_known(self.model)
+        self.codec, self.cache_room = Codec(name), cache_room(self.model.config, self.model.dtype)
+        self.choose_paths(fast)
         if fast:
             speed_up(self.model, few_rows or (self.has_own_pass and HAS_AVX512))
         if any(isinstance(each, PackedLinear) for each in self.model.modules()):
             _release_checkpoint(self.model)
-        self.codec, self.cache_room = Codec(name), cache_room(self.model.config, self.model.dtype)
         self._prefix_layers = lru_cache(maxsize=8)(partial(read_prefix, self.model))
         ends = self.model.generation_config.eos_token_id
         self._ends = {self.codec.end, *(ends if isinstance(ends, list) else [ends])}
+
+    def choose_paths(self, fast: bool) -> None:
+        """Decide which shortcuts to try. The model's layers still have to be those of transformers."""
+        self.has_own_pass = fast and trusts_generator(self.model)
+        start = partial(stock_decoding, self.model, prefix_layers=partial(read_prefix, self.model))
+        self._shortcuts = Shortcuts(self.model, start, self.codec.context, fast and not is_recurrent(self.model.config))
 
     def complete(self, requests: Sequence[Request]) -> list[Reply]:
         """Answer chat requests together. The turns before the last are computed once, and kept for later calls."""
@@ -94,8 +108,9 @@ class EmbeddedModel:
         """Continue each prompt with its request's limit, temperature and seed."""
         replies = [Reply()] * len(prompts)
         lengths = [len(prompt.tokens) + request.max_tokens for prompt, request in zip(prompts, requests, strict=True)]
-        for batch in batches(lengths, allowed(min(WRITING_TOKENS, self.cache_room))):
-            answers = self._write([prompts[row] for row in batch], [requests[row] for row in batch])
+        planned = batches(lengths, allowed(min(WRITING_TOKENS, self.cache_room)))
+        for batch in self._arranged(prompts, planned, [request.max_tokens for request in requests]):
+            answers = self._write(list(batch.values()), [requests[row] for row in batch])
             for row, answer in zip(batch, answers, strict=True):
                 ended = answer[-1] in self._ends
                 text = self.codec.text(answer[:-1] if ended else answer)
@@ -106,8 +121,8 @@ class EmbeddedModel:
     def likeliest(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> list[tuple[int, float]]:
         """For each prompt, the position of its likeliest answer and that answer's log-probability."""
         results = [(0, 0.0)] * len(prompts)
-        for batch in self._batches(prompts):
-            best = self._choose(self._start([prompts[row] for row in batch]), answers)
+        for batch in self._batches(prompts, answers):
+            best = self._choose(self._start(list(batch.values())), answers)
             for row, choice, value in zip(batch, best.indices.tolist(), best.values.tolist(), strict=True):
                 results[row] = (choice, value)
         return results
@@ -116,35 +131,45 @@ class EmbeddedModel:
     def likelihoods(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> list[list[float]]:
         """For each prompt, the log-probability of every answer. The prompt is read once, and each answer in turn."""
         table = torch.empty(len(prompts), len(answers))
-        for batch in self._batches(prompts):
-            decoding = self._start([prompts[row] for row in batch])
+        for batch in self._batches(prompts, answers):
+            decoding = self._start(list(batch.values()))
             sums = decoding.first.float().log_softmax(dim=-1)[:, [answer[0] for answer in answers]]
             for place, answer in (each for each in enumerate(answers) if len(each[1]) > 1):
                 tokens = torch.tensor(answer, device=sums.device).expand(len(batch), -1)
                 following = decoding.feed(tokens[:, :-1]).float().log_softmax(dim=-1)
                 sums[:, place] += following.gather(2, tokens[:, 1:, None]).sum(dim=(1, 2))
                 decoding.rewind(len(answer) - 1)
-            table[batch] = sums.cpu()
+            table[list(batch)] = sums.cpu()
         return table.tolist()
 
-    def _batches(self, prompts: Sequence[Prompt]) -> Iterator[list[int]]:
-        """The places of prompts that can be read together, where their answers are short."""
+    def _batches(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> Iterator[dict[int, Prompt]]:
+        """The prompts that can be read together, by their places, where their answers are short."""
         budget = BATCH_TOKENS[self.model.device.type]
         room = min(CACHE_TOKENS, self.cache_room)
         lengths = [
             max(SEQ2SEQ_ROW if self.codec.seq2seq else len(each.rest), len(each.tokens) * budget // room)
             for each in prompts
         ]
-        return batches(lengths, allowed(budget))
+        return self._arranged(prompts, batches(lengths, allowed(budget)), [max(map(len, answers))] * len(prompts))
+
+    def _arranged(
+        self, prompts: Sequence[Prompt], planned: Iterable[list[int]], answer_lengths: Sequence[int]
+    ) -> Iterator[dict[int, Prompt]]:
+        """The planned batches, without the shortcuts that this model gets wrong at their length."""
+        for batch in planned:
+            if self.has_own_pass or self.codec.seq2seq:
+                yield {row: prompts[row] for row in batch}
+                continue
+            longest = max(answer_lengths[row] for row in batch)
+            for group in self._shortcuts.arrange([prompts[row] for row in batch], longest):
+                yield {batch[place]: prompt for place, prompt in group.items()}
 
     def _start(self, prompts: Sequence[Prompt]) -> Decoding:
         if self.cache_room < CACHE_TOKENS:
             release_freed_memory()
         if self.codec.seq2seq:
             return (T5Decoding if self.has_own_pass else EncoderDecoder)(self.model, prompts)
-        if is_recurrent(self.model.config):
-            return Recurrent(self.model, prompts)
-        return (LlamaDecoding if self.has_own_pass else DecoderOnly)(self.model, prompts, self._prefix_layers)
+        return (LlamaDecoding if self.has_own_pass else stock_decoding)(self.model, prompts, self._prefix_layers)
 
     def _choose(self, decoding: Decoding, answers: Sequence[Tokens]) -> torch.return_types.max:
         """Branch and bound, which is exact because each further token can only lower an answer's probability.

@@ -31,8 +31,19 @@ def silence() -> None:
 
 
 def device() -> torch.device:
-    # Ray's GPUs may be logical ones, so torch decides.
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """The device for all models. Ray's GPUs may be logical ones, so torch decides.
+
+    On a GPU this turns cuDNN's attention off. It plans anew for each shape, and our batches come in many shapes.
+    """
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    return torch.device("cuda")
+
+
+def pretrained(loader: Any, name: str, **options: Any) -> Any:
+    """Load a model's weights. By default, transformers would download kernels from the hub and run them."""
+    return loader.from_pretrained(name, use_kernels=False, **options)
 
 
 def dtype(precision: str) -> torch.dtype:
@@ -61,7 +72,7 @@ def read_config(name: str, setting: str, hint: str = ENDPOINT_HINT) -> transform
 def load_masked(name: str, precision: str) -> tuple[Any, Any]:
     """A masked language model on its device, and its tokenizer."""
     silence()
-    model = transformers.AutoModelForMaskedLM.from_pretrained(name := located(name), dtype=dtype(precision))
+    model = pretrained(transformers.AutoModelForMaskedLM, name := located(name), dtype=dtype(precision))
     return model.to(device()).eval(), transformers.AutoTokenizer.from_pretrained(name)
 
 
@@ -69,6 +80,14 @@ def size(config: transformers.PretrainedConfig) -> int:
     """Count a model's parameters without its head, and without reading any weights."""
     with init_empty_weights():
         return transformers.AutoModel.from_config(config).num_parameters()
+
+
+def layer_configs(config: transformers.PretrainedConfig) -> list[transformers.PretrainedConfig]:
+    """The settings of each layer that reads text. In some models, such as Gemma 4, they differ from layer to layer."""
+    text = config.get_text_config()
+    if getattr(text, "is_heterogeneous", False):
+        return list(text.per_layer_config)
+    return [text] * getattr(text, "num_hidden_layers", 1)
 
 
 def writes_text(config: transformers.PretrainedConfig) -> bool:

@@ -68,7 +68,8 @@ class Codec:
         config = transformers.AutoConfig.from_pretrained(name)
         self.seq2seq = bool(config.is_encoder_decoder)
         self.chat = bool(self.tokenizer.chat_template) and not self.seq2seq
-        self.context = getattr(config.get_text_config(), "max_position_embeddings", self.tokenizer.model_max_length)
+        stated = (getattr(config.get_text_config(), key, None) for key in ("max_position_embeddings", "max_seq_len"))
+        self.context = next(filter(None, stated), self.tokenizer.model_max_length)
         self.end = self._end_of_answer()
 
     def prompt(self, request: Request) -> Tokens:
