@@ -11,7 +11,6 @@ from evoray.models.adapters import DOWN, UP, Adapted
 from evoray.models.cache import indices
 from evoray.models.decoding import Decoding, EncoderDecoder, padded
 from evoray.models.embedded import EmbeddedModel
-from evoray.models.fast import is_known
 from evoray.models.fast.kernels import speed_up
 from evoray.models.fast.t5 import T5Decoding
 from evoray.models.tokens import Pass, Prompt, Tokens
@@ -28,7 +27,7 @@ class EvolvingModel(EmbeddedModel):
     def __init__(self, name: str, precision: str, fast: bool, evolving: Sequence[str], rank: int) -> None:
         """With a `rank`, `evolving` names the factors of adapters. Whole tensors that change cannot be packed."""
         super().__init__(name, precision, fast=False)
-        self.has_own_pass = fast and is_known(self.model)
+        self.choose_paths(fast)
         paths = [each.removesuffix(f".{UP}") for each in evolving if rank and each.endswith(UP)]
         weights = {path: self.model.get_submodule(path).weight.detach() for path in paths}
         self._squared_size = sum(

@@ -70,8 +70,9 @@ def load(name: str | None, labels: Sequence[str] = (), mean: bool = True, seed: 
     if name is None:
         return (pooling.MeanPooled if mean else transformers.BertForSequenceClassification)(config).eval()
     pooled = new_head and mean and pooling.fits(config)
-    model, report = (pooling.MeanPooled if pooled else transformers.AutoModelForSequenceClassification).from_pretrained(
-        name, config=config, dtype=torch.float32, ignore_mismatched_sizes=True, output_loading_info=True
+    loader = pooling.MeanPooled if pooled else transformers.AutoModelForSequenceClassification
+    model, report = hub.pretrained(
+        loader, name, config=config, dtype=torch.float32, ignore_mismatched_sizes=True, output_loading_info=True
     )
     for key in sorted([*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]):
         if not new_head or (key.startswith(f"{model.base_model_prefix}.") and ".pooler." not in key):

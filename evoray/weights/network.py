@@ -11,8 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from evoray.models import hub
-from evoray.models.fast import is_known
 from evoray.models.fast.bert import Snapshot
+from evoray.models.fast.trust import trusts_classifier
 from evoray.runtime.batch_size import BATCH_TOKENS, allowed
 from evoray.weights.cut import Inputs, find_cut, input_of
 from evoray.weights.genome import Genes, output_layer, view
@@ -30,7 +30,7 @@ class Network:
         self.model, self.rows = model.to(hub.device()).eval(), rows
         self.genes = Genes(self.model, evolving)
         self.bf16 = hub.dtype(precision) == torch.bfloat16
-        self.has_own_pass = fast and isinstance(model, MeanPooled) and is_known(model.bert)
+        self.has_own_pass = fast and isinstance(model, MeanPooled) and trusts_classifier(model)
         self.batch_tokens = BATCH_TOKENS[self.model.device.type]
         first = next(iter(rows))
         by_length = np.argsort(rows[first].lengths, kind="stable")

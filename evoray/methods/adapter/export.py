@@ -83,7 +83,7 @@ def _save_model(base: str, tensors: Mapping[str, torch.Tensor], folder: Path) ->
     """It is saved in fp32, since bf16 would round a small change away."""
     loader = hub.generator_class(hub.read_config(base, "The run's model", hint=""))
     with hub.explained(base, "The run's model"):
-        model = loader.from_pretrained(base, dtype=torch.float32)
+        model = hub.pretrained(loader, base, dtype=torch.float32)
         transformers.AutoTokenizer.from_pretrained(base).save_pretrained(folder)
     for name, tensor in tensors.items():
         path, _, last = name.rpartition(".")

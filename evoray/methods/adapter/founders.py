@@ -118,7 +118,7 @@ def _adapter(name: str, model: PreTrainedModel, base: str) -> dict[str, Tensor]:
 def _load(name: str) -> PreTrainedModel:
     loader = hub.generator_class(hub.read_config(name, "founders", hint=""))
     with hub.explained(name, "founders"):
-        return loader.from_pretrained(name)
+        return hub.pretrained(loader, name)
 
 
 def _whole(name: str, shapes: Mapping[str, Sequence[int]], base: str) -> dict[str, Tensor]:

@@ -25,7 +25,7 @@ class TextClassifier:
 
     def __init__(self, spec: MopoSpec, name: str, source: str) -> None:
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(source)
-        model = transformers.AutoModelForSequenceClassification.from_pretrained(source, dtype=torch.float32)
+        model = hub.pretrained(transformers.AutoModelForSequenceClassification, source, dtype=torch.float32)
         self.model = model.to(hub.device()).eval()
         self.columns = columns_for(spec, name, own_labels(model.config) or ())
         self.independent = model.config.problem_type == "multi_label_classification" or model.config.num_labels == 1
