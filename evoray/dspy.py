@@ -56,6 +56,8 @@ def optimize(
             return [_scored(metric, example, candidate(**example.inputs())) for example in found]
 
     pipeline.__qualname__ = f"optimize<{digest(list(by_row))[:12]}>"
+    # A run's fingerprint reads a function's attributes, and so covers the fields and the demos of each predictor.
+    vars(pipeline)["predictors"] = [(each.signature.dump_state(), repr(each.demos)) for each in program.predictors()]
     if (spec := local_path(out) / SPEC).exists():
         if pipeline.__qualname__ not in spec.read_text(encoding="utf-8"):
             raise InputError(f"{out} holds a run on other examples. Choose another folder as `out`.")

@@ -17,8 +17,8 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {reason}" for reason, count in Counter(counts).most_common())
 
 
-def listed(names: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(repr(name[:40] + "..." * (len(name) > 40)) for name in names[:most])
+def listed(names: Sequence[str], most: int = 12, longest: int = 40) -> str:
+    shown = ", ".join(repr(name if len(name) <= longest else f"{name[:longest]}...") for name in names[:most])
     return shown + (f" and {len(names) - most} more" if len(names) > most else "")
 
 

@@ -1,7 +1,9 @@
 """Which rows serve which purpose. Rows that ask the same question always serve the same one."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from evoray.data.dataset import SPLITS, Dataset, Row
 from evoray.errors import InputError
@@ -17,8 +19,7 @@ SPARE = 4
 """A confirmation takes up to so many times its usual rows, where the search has left some of its budget."""
 MOST_LESSONS = 64
 """The most rows that a pipeline's validation split gives up for reflection."""
-EARLIER_SPLITS = {"lessons": "train", "confirmation": "train", "validation": "validation", "test": "test"}
-"""The split that a row stays in, by the role that it had in an earlier run."""
+ROLES = ("lessons", "confirmation", "validation", "test")
 
 
 def without_leaks(data: Dataset) -> Dataset:
@@ -40,18 +41,14 @@ def with_all_splits(data: Dataset, source: str = "train") -> Dataset:
 
     A row that had a role in an earlier run keeps it. Where its file puts it elsewhere, it cannot judge a prompt.
     """
-    earlier = {question: EARLIER_SPLITS[role] for role, each in data.earlier.items() for question in each}
+    home = "train" if source == "train" else "validation"
+    earlier = {question: role if role in SPLITS else home for question, role in _earlier_roles(data).items()}
     splits, notes = dict(data.splits), list(data.notes)
     if missing := [name for name in SPLITS if not splits[name]]:
         rows, questions = splits[source], list(dict.fromkeys(map(data.question, splits[source])))
         if not (size := int(len(questions) * (CUT_SHARE if source == "train" else 1 / 2))):
             raise InputError(f"{len(questions)} different rows are too few to cut into train, validation and test.")
-        split_of = {each: earlier[each] for each in questions if earlier.get(each) in missing}
-        unused = [each for each in questions if each not in earlier]
-        for name in missing:
-            wanted = max(0, size - sum(each == name for each in split_of.values()))
-            split_of |= dict.fromkeys(unused[:wanted], name)
-            unused = unused[wanted:]
+        split_of = _assigned(questions, dict.fromkeys(missing, size), earlier)
         for name in (source, *missing):
             splits[name] = [row for row in rows if split_of.get(data.question(row), source) == name]
         notes.append(f"{' and '.join(missing)} cut from {source}")
@@ -74,7 +71,7 @@ def with_confirmation(data: Dataset, share: float, spare: int = 1) -> Dataset:
     if "confirmation" in data.splits:
         return data
     train = data.splits["train"]
-    questions = _used_first(train, data)
+    questions = sorted(dict.fromkeys(map(data.question, train)), key=lambda each: each not in data.has_shaped_prompts)
     size = min(int(share * len(questions)), spare * _needed(len(data.splits["validation"])))
     taught = set(questions[: len(questions) - size])
     lessons, confirmation = [row for row in train if data.question(row) in taught], _fresh(train, taught, data)
@@ -87,18 +84,19 @@ def with_confirmation_outside_train(data: Dataset, limit: int | None) -> Dataset
     A program may look its answers up in the train file, and would then get every train row right.
     """
     rows = data.splits["validation"]
-    if len(questions := _used_first(rows, data)) < 5:
+    if len(questions := list(dict.fromkeys(map(data.question, rows)))) < 5:
         raise InputError(f"A pipeline is scored on rows outside train, and {len(questions)} are too few for that.")
-    first = min(MOST_LESSONS, len(questions) // 5)
-    last = first + min(limit or len(questions), (len(questions) - first + 1) // 2)
-    taught, picking = set(questions[:first]), set(questions[first:last])
+    lessons = min(MOST_LESSONS, len(questions) // 5)
+    sizes = {"lessons": lessons, "validation": min(limit or len(questions), (len(questions) - lessons + 1) // 2)}
+    role_of = _assigned(questions, sizes, {q: role for q, role in _earlier_roles(data).items() if role in sizes})
+    taught, picking = ({each for each in role_of if role_of[each] == role} for role in sizes)
     own = {
         "lessons": [row for row in rows if data.question(row) in taught],
         "validation": [row for row in rows if data.question(row) in picking][:limit],
         "confirmation": _fresh(rows, taught | picking, data)[: SPARE * _needed(len(picking))],
     }
-    sizes = f"{len(own['lessons'])} for reflection and {len(own['confirmation'])} for the confirmation"
-    note = f"the pipeline may read the train file, so other validation rows serve in its place: {sizes}"
+    uses = f"{len(own['lessons'])} for reflection and {len(own['confirmation'])} for the confirmation"
+    note = f"the pipeline may read the train file, so other validation rows serve in its place: {uses}"
     return replace(data, splits={**data.splits, **own}, notes=[*data.notes, note])
 
 
@@ -109,17 +107,25 @@ def confirmation_rows(data: Dataset) -> int:
 
 def roles_of(data: Dataset) -> dict[str, list[str]]:
     """The questions by their role in this run, or else in an earlier one, for a run that starts from this one."""
-    roles = {question: role for role, questions in data.earlier.items() for question in questions}
+    roles = _earlier_roles(data)
     for split in ("test", "train", "confirmation", "validation", "lessons"):
         for question in map(data.question, data.splits[split]):
             if question not in data.has_shaped_prompts:
                 roles[question] = "confirmation" if split == "train" else split
-    return {role: sorted(question for question in roles if roles[question] == role) for role in EARLIER_SPLITS}
+    return {role: sorted(question for question in roles if roles[question] == role) for role in ROLES}
 
 
-def _used_first(rows: Iterable[Row], data: Dataset) -> list[str]:
-    """The rows' questions, with those first that can no longer confirm a prompt."""
-    return sorted(dict.fromkeys(map(data.question, rows)), key=lambda each: each not in data.has_shaped_prompts)
+def _earlier_roles(data: Dataset) -> dict[str, str]:
+    return {question: role for role, questions in data.earlier.items() for question in questions}
+
+
+def _assigned(questions: Sequence[str], sizes: Mapping[str, int], earlier: Mapping[str, str]) -> dict[str, str]:
+    """A role for some of the questions: the `earlier` one, and else one that is still short of its size."""
+    roles = {each: earlier[each] for each in questions if earlier.get(each) in sizes}
+    unused, counts = (each for each in questions if each not in earlier), Counter(roles.values())
+    for name, size in sizes.items():
+        roles |= dict.fromkeys(islice(unused, max(0, size - counts[name])), name)
+    return roles
 
 
 def _fresh(rows: Iterable[Row], taken: Collection[str], data: Dataset) -> list[Row]:

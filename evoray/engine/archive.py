@@ -25,6 +25,7 @@ class Archive:
         """A challenger is confirmed by `metric`. Without one, scores have no noise, and the best is recommended."""
         self.context, self.objectives, self.metric, self.tolerance = context, context.objectives, metric, tolerance
         self.start: Candidate | None = None
+        self.generations = 0
         self.born: dict[str, Candidate] = {}
         self.front: list[Candidate] = []
         self.baselines: dict[str, Candidate] = {}
@@ -35,7 +36,7 @@ class Archive:
         """The method's own state after the latest generation."""
 
     def add(self, generation: Generation) -> None:
-        self.state = generation.state
+        self.state, self.generations = generation.state, generation.number
         self.born |= {child.id: child for child in generation.children}
         self.rejected.update(generation.rejections)
         self.rejected.update(child.score.error for child in generation.children if child.score.error)

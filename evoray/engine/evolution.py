@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from evoray.engine.forecast import Forecast
+from evoray.engine.pacing import Probe
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Method, Problem, Score
 from evoray.search.loop import Search
 
@@ -26,6 +27,14 @@ class Evolution(ABC):
         """Whether the operator model wrote this child."""
         return child.operator != GIVEN
 
+    def probe(self) -> Probe | None:
+        """The way to measure the speed, for a method whose splits may shrink to fit `budget.minutes`."""
+        return None
+
+    def extend_test(self, rows: float) -> int:
+        """Let the test cover up to so many more rows, and return how many that is. By default it covers all at once."""
+        return 0
+
     async def before_generation(self, number: int, forecast: Forecast) -> None:
         """Prepare for a generation. The `forecast` tells at any time what the budget has room for."""
 
@@ -43,7 +52,7 @@ class Evolution(ABC):
         """Make the next generation the last, in which no child is born and only those members are scored."""
 
     async def before_confirmation(self, spare_rows: int) -> None:
-        """Prepare for the confirmation, where the budget has room for `spare_rows` beyond it and the test."""
+        """Prepare for the confirmation, with `spare_rows` more than usual, or fewer where time is short."""
 
     async def before_test(self, search: Search) -> None:
         """Add to the archive whatever is tested beside the front."""

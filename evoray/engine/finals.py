@@ -9,6 +9,8 @@ from evoray.search.evidence import Difference, confidence_at, lead, pooled
 from evoray.search.interfaces import Candidate, Score
 
 LOOKS = "looks at the confirmation rows"
+MOVES = "moves"
+"""The journal's fact with the last generation that was tested before each move to another server."""
 
 
 @dataclass(frozen=True)
@@ -18,9 +20,13 @@ class Finals:
 
     async def scores(self, members: Sequence[Candidate], split: str) -> dict[str, Score]:
         """The members' scores by id. What a server left unanswered is asked once more, after all the rest."""
-        scores = await self._all(members, split)
-        if again := [each for each in members if scores[each.id].unanswered or scores[each.id].error]:
-            scores |= await self._all(again, split)
+        journal = self.archive.context.journal
+        # A challenger that was bred after a move to another server must not meet the start's answers from the old one.
+        moves = sum(split != "validation" and after < self.archive.generations for after in journal.fact(MOVES, []))
+        with journal.series(moves):
+            scores = await self._all(members, split)
+            if again := [each for each in members if scores[each.id].unanswered or scores[each.id].error]:
+                scores |= await self._all(again, split)
         return scores
 
     async def compare(self, first: Candidate, second: Candidate, margin: float) -> Difference | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from evoray.endpoints.meter import least_minutes
 from evoray.engine.archive import Archive
+from evoray.engine.finals import MOVES
 from evoray.errors import BudgetTooSmall
 from evoray.formatting import dollars
 from evoray.search.budget import UNITS, Budget, Spend
@@ -36,7 +37,9 @@ class Workload:
     final_rows: int = 0
     """All other rows that are scored after the search, such as those of the confirmation."""
     row: Spend = field(default_factory=Spend)
-    """The estimated calls, tokens and dollars for scoring one row with the start."""
+    """The estimated calls, tokens and dollars for scoring one row with the start, as a mean over its models."""
+    row_by_model: Sequence[Spend] = ()
+    """The same for each model, where a candidate has a choice."""
     birth: Spend = field(default_factory=Spend)
     """The estimated tokens and dollars for one call to the operator."""
     growth: float = 1
@@ -46,11 +49,17 @@ class Workload:
     usual_rows: float | None = None
     """The most rows that its children are scored on as an average, where most of them leave a race early."""
 
+    def row_range(self) -> tuple[Spend, Spend]:
+        """What a row costs on the cheapest model, and on the most expensive one."""
+        rows = sorted(self.row_by_model or [self.row], key=lambda each: (each.usd, each.tokens))
+        return rows[0], _most(rows)
+
 
 def estimate_in_words(work: Workload, spec: Spec) -> str:
     """The range of what a run will spend. It raises if the budget is too small for one generation and the test."""
     raced, breeds = work.raced_rows or work.usual_rows or work.fitness_rows, bool(spec.last_generation)
-    grown = replace(work.row * work.growth, calls=work.row.calls)
+    cheapest, costliest = work.row_range()
+    grown = replace(costliest * work.growth, calls=costliest.calls)
     start = work.row * (work.fitness_rows * work.founders + 2 * work.test_rows)
     child = work.row * raced + work.birth * 0.5
     slow = (grown * (work.usual_rows or work.fitness_rows) + work.birth * 2) * work.offspring
@@ -58,17 +67,19 @@ def estimate_in_words(work: Workload, spec: Spec) -> str:
     fewest = min(FEWEST_RACED, work.offspring) if work.raced_rows else work.offspring
     least = start + (child * fewest + work.row * ending) * breeds
     least += Spend(minutes=least_minutes(_task_model(spec), least))
-    for unit, cap in spec.budget.given().items():
+    for unit, cap in spec.caps().items():
         if (needed := getattr(least, unit)) > cap:
             amount = dollars(needed) if unit == "usd" else f"{math.ceil(needed):,} {unit}"
+            name = f"The default {_cap(unit, cap)}" if unit in spec.ceiling() else _cap(unit, cap)
             raise BudgetTooSmall(
-                f"budget.{unit}={cap:g} is too small: the start, one generation and the final test need about "
-                f"{amount}.\nRaise it, or lower population or the rows that are scored (data.limit)."
+                f"{name} is too small: the start, one generation and the final test need about {amount}.\n"
+                "Raise it, or lower population or the rows that are scored (data.limit)."
             )
     if spec.last_generation == math.inf:
         return f"The search goes on until it has used {_caps(spec)}. With generations=N, it stops after N."
     high = start + slow * spec.generations + grown * (work.final_rows + USUAL_FRONT * work.test_rows) * breeds
-    return spending_in_words(start + child * work.offspring * spec.generations, high, spec)
+    low = start + (cheapest * raced + work.birth * 0.5) * work.offspring * spec.generations
+    return spending_in_words(low, high, spec)
 
 
 def spending_in_words(low: Spend, high: Spend, spec: Spec) -> str:
@@ -79,12 +90,22 @@ def spending_in_words(low: Spend, high: Spend, spec: Spec) -> str:
     words += f", for {span('usd', dollars)}." if high.usd else "."
     if caps:
         return f"{words} The run keeps within {_caps(spec)}."
-    paid = any(model.base_url for model in spec.roles().values())
-    return words + " There is no cap: budget.calls, .tokens, .usd or .minutes sets one." * paid
+    if not spec.ceiling() and any(model.base_url for model in spec.roles().values()):
+        return f"{words} There is no cap: budget.calls, .tokens, .usd or .minutes sets one."
+    return words
+
+
+def ceiling_in_words(spec: Spec) -> str:
+    caps = " and ".join(_cap(*pair) for pair in spec.ceiling().items())
+    return f"Default cap: {caps}. Set your own budget.usd, .tokens or .calls in its place, now or with `evoray resume`."
 
 
 def _caps(spec: Spec) -> str:
-    return ", ".join(f"budget.{unit}={cap:g}" for unit, cap in spec.budget.given().items())
+    return ", ".join(_cap(*pair) for pair in spec.budget.given().items())
+
+
+def _cap(unit: str, cap: float) -> str:
+    return f"budget.{unit}={cap:.12g}"
 
 
 def _task_model(spec: Spec) -> Model | None:
@@ -94,6 +115,11 @@ def _task_model(spec: Spec) -> Model | None:
 def _most(spends: Sequence[Spend]) -> Spend:
     """The most of each unit, since the longest prompt need not be on the dearest model."""
     return Spend(*(max((getattr(each, unit) for each in spends), default=0) for unit in UNITS))
+
+
+def _timed(row: Spend, average: Spend) -> Spend:
+    """A row that costs nothing shares another member's replies, and takes no time either."""
+    return row if row == Spend() else replace(row, minutes=row.minutes or average.minutes)
 
 
 def _with_margin(spend: Spend) -> Spend:
@@ -109,7 +135,9 @@ class Forecast:
     def test(self, members: Sequence[Candidate], more_rows: int = 0) -> Spend:
         """The budget to reserve for testing the members, and for `more_rows` with the costliest reported member."""
         earlier, model = self.archive.context.earlier, _task_model(self.archive.context.spec)
-        paid = {each.id for each in (*earlier.front, earlier.baseline) if each and each.test} if earlier else set()
+        paid = set[str]()
+        if earlier and not self.archive.context.journal.fact(MOVES):
+            paid = {each.id for each in (*earlier.front, earlier.baseline) if each and each.test}
         due = sum(self._rows([each for each in members if each.id not in paid]), Spend()) * self.work.test_rows
         due += self._costliest_row() * more_rows
         if due == Spend():
@@ -141,11 +169,17 @@ class Forecast:
         return True
 
     def spare_rows(self) -> int:
-        """How many rows the caps have room for beyond all that is still due. Time is too uncertain to be shared out."""
-        row = self._confirmation_row(self.archive.challengers()[:1])
+        """How many rows the caps have room for beyond all that is still due.
+
+        Time is too uncertain to be shared out. Where it is short, the number is negative.
+        """
+        row = self._confirmation_row(challenger := self.archive.challengers()[:1])
+        if "minutes" in self.budget.caps:
+            left = self.budget.left("minutes") - self.test([*filter(None, [self.archive.start]), *challenger]).minutes
+            return min(0, int(left / max(row.minutes, 1e-9)) - self.work.final_rows)
         due = self.test(self.archive.to_test()) + row * self.work.final_rows
         rows = [(self.budget.left(u) - getattr(due, u)) / getattr(row, u) for u in self.budget.caps if getattr(row, u)]
-        return 0 if "minutes" in self.budget.caps else max(0, int(min(rows, default=0)))
+        return max(0, int(min(rows, default=0)))
 
     def room(self) -> dict[str, float]:
         """For each cap, how many more children it has room for if none loses a race."""
@@ -174,7 +208,7 @@ class Forecast:
     def _rows(self, members: Sequence[Candidate]) -> list[Spend]:
         """What scoring one row takes with each member."""
         average, costs = self.average_row(), map(self.archive.row_cost, members)
-        return [replace(own, minutes=own.minutes or average.minutes) if own else average for own in costs]
+        return [average if own is None else _timed(own, average) for own in costs]
 
     def _average(self, over: str) -> Spend:
         usage = self.archive.context.journal.usage()

@@ -1,18 +1,23 @@
 """Resolving a spec, beginning its run in a folder, and resuming one."""
 
 import math
+import sqlite3
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from evoray.data.dataset import Sets
+from evoray.engine import fingerprint
 from evoray.engine.changes import changes, check_comparable, is_among
-from evoray.engine.forecast import estimate_in_words
+from evoray.engine.finals import MOVES
+from evoray.engine.forecast import ceiling_in_words, estimate_in_words
 from evoray.engine.run import Run
 from evoray.engine.services import Allocation
 from evoray.engine.specs import definition_of, recorded_spec
 from evoray.errors import InputError, RunError
+from evoray.formatting import listed
 from evoray.report.page import write_report
 from evoray.report.progress import Progress
 from evoray.report.view import View
@@ -33,13 +38,17 @@ def resolve(spec: Spec, progress: Progress, sets: Sets | None = None) -> tuple[S
     resolved = definition.resolve(spec, sets, progress)
     if resolved.roles():
         progress.say(estimate_in_words(definition.workload(resolved, sets), resolved))
+    if resolved.ceiling():
+        progress.say(ceiling_in_words(resolved))
     return resolved, sets
 
 
 def begin(given: Spec, path: Path, progress: Progress, allocation: Allocation | None = None) -> Result:
+    code = fingerprint.fingerprint_of(given)
     spec, sets = resolve(given, progress)
     with folders.create(path) as folder:
         _record(folder, given, spec, sets)
+        fingerprint.record(folder.journal, code)
         run = Run(spec, sets, folder, progress, allocation)
         run.publish("running")
         return _drive_and_report(run)
@@ -56,6 +65,7 @@ def resume(
         check_comparable(recorded, spec, scored=done >= 0)
         if spec.last_generation < done:
             raise InputError(f"generations={spec.generations}, but {done} are finished already.")
+        _check_code(folder, spec, scored=done >= 0)
         changed = changes(recorded, spec)
         is_over = spec.last_generation == done or (spec.last_generation == math.inf and not changed)
         if is_over and changed.keys().isdisjoint(spec.DECIDING) and (path / folders.RESULT).exists():
@@ -72,12 +82,33 @@ def resume(
             _record(folder, given, recorded := (saved := spec), sets)
         run = Run(spec, sets, folder, progress, allocation)
         progress.say(f"Resuming at {f'generation {done + 1}' if done < spec.last_generation else 'the test split'}.")
+        if spec.ceiling():
+            progress.say(ceiling_in_words(spec))
+        earlier = run.context.earlier
+        if spec.servers() != recorded.servers() and earlier and earlier.front and earlier.best.test:
+            tested = done if earlier.has_ended else done - 1
+            folder.journal.set_fact(MOVES, [*folder.journal.fact(MOVES, []), tested])
         folder.write_spec(spec.model_dump())
         try:
             return _drive_and_report(run)
         except InputError:
             folder.write_spec(saved.model_dump(), recorded.model_dump())
             raise
+
+
+def _check_code(folder: RunFolder, spec: Spec, scored: bool) -> None:
+    """Refuse to mix the scores of edited code with earlier ones. Until the start is scored, those are forgotten."""
+    journal, code = folder.journal, fingerprint.fingerprint_of(spec)
+    if edits := fingerprint.edits_since(journal, code, spec.ignore_edits):
+        if scored:
+            raise InputError(
+                f"{listed(edits, most=5, longest=120)} changed after this run was scored, so new scores would not "
+                "match the recorded ones. Undo the change, or start a new run, for prompts with start_from. "
+                "If it changes no score, list it in ignore_edits."
+            )
+        journal.forget_scores()
+        journal.set_fact(fingerprint.FINGERPRINT, None)
+    fingerprint.record(journal, code)
 
 
 def _record(folder: RunFolder, given: Spec, spec: Spec, sets: Sets) -> None:
@@ -92,6 +123,9 @@ def _drive_and_report(run: Run) -> Result:
     try:
         return run.drive()
     finally:
+        # A full disk is for the run's own writes to report.
+        with suppress(sqlite3.Error):
+            fingerprint.record(run.journal, fingerprint.fingerprint_of(run.spec))
         if not isinstance(sys.exception(), InputError):
             try:
                 write_report(run.folder.path, view_of)

@@ -5,12 +5,13 @@ import math
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from evoray.data.dataset import SPLITS, Sets
 from evoray.endpoints.gateway import Gateway
+from evoray.engine import pacing
 from evoray.engine.archive import Archive
 from evoray.engine.context import Context
 from evoray.engine.event_loop import EventLoop
@@ -18,14 +19,14 @@ from evoray.engine.evolution import Evolution
 from evoray.engine.finals import Finals
 from evoray.engine.forecast import Forecast
 from evoray.engine.operator_watch import SHORT_TRIAL, OperatorGaveOut, OperatorWatch
-from evoray.engine.services import Allocation, services
+from evoray.engine.services import Allocation, Services, services
 from evoray.engine.specs import definition_of
 from evoray.errors import InputError, Lost, RunError, first_of
 from evoray.report.progress import Progress
 from evoray.search.budget import Budget, Exhausted, Spend
 from evoray.search.interfaces import Candidate, Crashed, Generation, NoValidOffspring, Stalled
 from evoray.search.loop import Search
-from evoray.spec.common import Spec
+from evoray.spec.common import ONLY_SET, Spec
 from evoray.storage.folder import RESULT, RunFolder, read_result
 from evoray.storage.result import Result, Status, Usage
 
@@ -33,6 +34,7 @@ CLOSING_MINUTES = 0.05
 """The time that is kept for stopping Ray and writing the result."""
 STARTS = 5
 """How often the actors may start anew, where a lost machine had values that all of them need."""
+PACE = "minutes a row"
 PATIENCE = 50
 """The generations without a gain after which a search ends that has only its budget to stop it."""
 
@@ -63,7 +65,7 @@ class Run:
     ) -> None:
         self.spec, self.folder, self.journal, self.progress = spec, folder, folder.journal, progress
         self.definition, self.allocation, self.retest = definition_of(spec.method), allocation, retest
-        self.past, self.budget = self.journal.generations(), Budget(spec.budget.given(), self.journal)
+        self.past, self.budget = self.journal.generations(), Budget(spec.caps(), self.journal)
         path, gateway = retest.path if retest else folder.path, Gateway(self.journal, progress.say, self.budget)
         earlier = read_result(path) if (self.past or retest) and (path / RESULT).exists() else None
         objectives = self.definition.objectives(spec)
@@ -123,6 +125,8 @@ class Run:
             try:
                 with services(self.context, self.definition.host, loop, self.allocation, starts > 1) as running:
                     self.publish("running")
+                    if "minutes" in self.budget.caps and not (self.past or self.retest or self.journal.fact(PACE)):
+                        loop.run(self._fit_rows(running))
                     work = self.definition.workload(self.spec, self.context.sets)
                     start_up = Spend(minutes=self.budget.spent.minutes - before)
                     evolution = self.definition.evolution(self.context, self.archive, running)
@@ -133,6 +137,28 @@ class Run:
                 if starts == STARTS:
                     raise
                 self.progress.say("A machine was lost with values that all actors need. The actors start anew.")
+
+    async def _fit_rows(self, running: Services) -> None:
+        """Shrink the splits, if the start could not otherwise be scored, challenged and tested in time."""
+        if not (probe := self.definition.evolution(self.context, self.archive, running).probe()):
+            return
+        pace = None
+        async with self._capped():
+            pace = await pacing.minutes_a_row(probe, self._minutes_left())
+        if not pace:
+            return
+        work = self.definition.workload(self.spec, self.context.sets)
+        if (data := pacing.within(probe.data, work, self._minutes_left() / pace)) != probe.data:
+            self.journal.forget_scores()
+            self.journal.set_fact("data", {ONLY_SET: asdict(data)})
+            self.context = replace(self.context, sets={ONLY_SET: data})
+            self.archive = self.definition.archive(self.context)
+            validation, test = (len(data.splits[name]) for name in ("validation", "test"))
+            self.progress.say(
+                f"A row takes {60 * pace:.2g} s here. To end within budget.minutes, the run uses {validation} "
+                f"validation rows and {test} test rows."
+            )
+        self.journal.set_fact(PACE, pace)
 
     async def _work(self, evolution: Evolution, forecast: Forecast, overlap: bool) -> None:
         finals = Finals(evolution.score_on, self.archive)
@@ -227,6 +253,7 @@ class Run:
                 self.progress.say("Scoring the front and the start on the test split.")
             first, affordable = [archive.recommended() or start, start], list[Candidate]()
             others = [each for each in archive.to_test() if each.id not in {first[0].id, start.id}]
+            await self._test_in_time(evolution, forecast, finals, first)
             # Without a cap all go at once, which keeps every actor busy.
             await self._test(finals, first + others * (not self.budget.caps), needed={each.id for each in first})
             for member in others if self.budget.caps else ():
@@ -240,6 +267,18 @@ class Run:
                 archive.drop(untested)
             self.publish("running")
             evolution.after_publish()
+
+    async def _test_in_time(
+        self, evolution: Evolution, forecast: Forecast, finals: Finals, members: Sequence[Candidate]
+    ) -> None:
+        """Test on as many rows as half of the time has room for, again and again, so that a slowdown loses few."""
+        pace = forecast.test(members).minutes / max(1, forecast.work.test_rows)
+        while rows := evolution.extend_test(self._minutes_left() / 2 / max(pace, 1e-9)):
+            began = self.budget.spent.minutes
+            await self._test(finals, members, needed={each.id for each in members})
+            pace = (self.budget.spent.minutes - began) / rows
+        if (score := self.archive.scores["test"].get(members[0].id)) and score.rows < forecast.work.test_rows:
+            self.cap = "minutes"
 
     async def _test(self, finals: Finals, members: Sequence[Candidate], needed: Collection[str]) -> None:
         """A member that cannot be scored ends the run if its id is among those that are `needed`."""
@@ -270,8 +309,11 @@ class Run:
                 task.cancel()
             self.budget.keep(Spend())
 
+    def _minutes_left(self) -> float:
+        return self.budget.left("minutes") - min(CLOSING_MINUTES, self.budget.caps.get("minutes", 0) / 20)
+
     def _deadline(self) -> float | None:
-        minutes = self.budget.left("minutes") - min(CLOSING_MINUTES, self.budget.caps.get("minutes", 0) / 20)
+        minutes = self._minutes_left()
         return asyncio.get_running_loop().time() + 60 * minutes if minutes < math.inf else None
 
     def _seconds(self) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from evoray.data.dataset import Dataset, Sets
-from evoray.engine import Archive, Context, Progress, View
+from evoray.engine import Archive, Context, Progress, Services, View
 from evoray.formatting import number
 from evoray.prompts.decoding import task_decoding
 from evoray.prompts.genome import chat_prompt_of, prompt_of, template_of, texts_of, transcript
@@ -46,6 +46,12 @@ def first_prompt(spec: TaskSpec, sets: Sets) -> str:
         return ""
     chat = chat_prompt_of(spec.starts()[0]).chat(sets[ONLY_SET].splits["train"][0], sets[ONLY_SET])
     return f"A prompt:\n\n{transcript(chat) if len(chat) > 1 else chat[0][1]}"
+
+
+def workers_of(spec: TaskSpec, services: Services) -> int:
+    """How many calls for the start's answers run at once."""
+    is_remote = spec.task_models() and not spec.model.embedded
+    return spec.model.concurrency if is_remote else len(services.actors.actors)
 
 
 class InstructionArchive(Archive):

@@ -75,6 +75,7 @@ class Grader:
         self.spec, self.data, self.judge = spec, data, judge
         self.matcher, self.functions = Matcher(match_of(spec, data), data), functions_of(measured, data)
         self.rubrics = {name: text for name, text in (rubrics or {}).items() if name in measured}
+        self.counts_calls = "calls" in measured
         self.with_rouge = not set(TEXT_METRICS).isdisjoint(measured)
         # An exact match that is not the first metric may well fail on every row, as that of a summary does.
         self.needs_a_match = measured[0] in (*answer_metrics(self.matcher.kind), *json_metrics(self.matcher.kind, data))
@@ -95,6 +96,8 @@ class Grader:
         # A call that failed was not billed, which must not make its prompt look cheap.
         costs = [costs_of(self.spec, [reply]) if reply.input_tokens else {} for reply in replies]
         defaults = {name: fmean([each[name] for each in costs if each] or [0]) for name in ("tokens", "cost")}
+        if self.counts_calls:
+            defaults["calls"] = 1
         for name in (*self.rubrics, *self.functions):
             if not (known := [each.values[name] for each in outcomes if name in each.values and not each.unanswered]):
                 raise Unscorable(mode(caveat for each in outcomes for caveat in each.caveats))

@@ -11,11 +11,12 @@ from rich.progress import BarColumn, MofNCompleteColumn, SpinnerColumn, TimeElap
 from rich.progress import Progress as Bar
 
 from evoray.data.dataset import SPLITS, Dataset
-from evoray.formatting import counted, dollars, duration, generation_title, tally
+from evoray.formatting import counted, dollars, duration, generation_title, listed, tally
 from evoray.report.terminal import console, printable
 from evoray.report.view import View
 from evoray.search.interfaces import Generation
 
+LISTED_LABELS = 12
 QUIET_SECONDS = 120
 """A log gets a line within a generation once it has been silent for this long."""
 
@@ -54,8 +55,14 @@ class Progress:
         self.say(
             f"{f'Data {title}'.strip()}: {' + '.join(data.inputs)} -> {' + '.join(data.joined) or data.target}; {rows}."
         )
-        for name, split in splits.items() if data.labels else ():
-            self.say(f"Labels in {name}: {tally(Counter(row[data.target] for row in split))}.")
+        counts = {name: Counter(row[data.target] for row in rows) for name, rows in splits.items() if data.labels}
+        if len(data.labels) > LISTED_LABELS:
+            name, first = next(iter(counts.items()))
+            sizes = " to ".join(map(str, sorted({min(first[label] for label in data.labels), max(first.values())})))
+            self.say(f"Labels: {len(data.labels):,}, such as {listed(data.labels[:3])}. Each has {sizes} {name} rows.")
+        else:
+            for name, each in counts.items():
+                self.say(f"Labels in {name}: {tally(each)}.")
         for note in data.notes:
             self.say(f"Note: {note}.")
 

@@ -9,7 +9,7 @@ def show(view: View) -> None:
     screen, result = console(), view.result
     lines = [f"Status: {result.status} after {counted(result.generations, 'generation')}."]
     if result.evaluated:
-        lines = [f"The test rows are the new ones of {result.evaluated}."]
+        lines = [f"The test rows are those of {result.evaluated}."]
         if model := result.evaluated_model:
             lines = [f"The test scores are those of {model} on {result.evaluated}. The search had another model."]
         lines += [f"budget.{result.cap} ended it. The same command goes on with a higher one."] * bool(result.cap)

@@ -74,11 +74,18 @@ class View:
         return []
 
     def members(self) -> list[tuple[str, Member]]:
-        """The start, the front and the baselines, under their labels in a table."""
+        """The start, the front and the baselines, each once, under their labels in a table."""
         result = self.result
-        front = [(f"* {each.id}" if each.id == result.recommended else each.id, each) for each in result.front]
-        others = sorted([*front, *result.baselines.items()], key=lambda pair: pair[0] != "calibrated")
-        return [("start", result.baseline), *others] if result.baseline and front else []
+        if not (result.baseline and result.front):
+            return []
+        calibrated = [pair for pair in result.baselines.items() if pair[0] == "calibrated"]
+        front = [(each.id, each) for each in result.front]
+        rows: dict[str, tuple[str, Member]] = {}
+        for label, member in [("start", result.baseline), *calibrated, *front, *result.baselines.items()]:
+            if member.id == result.recommended:
+                label = f"* {member.id}" if label == member.id else f"* {member.id} ({label})"
+            rows.setdefault(member.id, (label, member))
+        return list(rows.values())
 
     def table(self, members: list[tuple[str, Member]]) -> list[list[str]]:
         """The headings, and then a row for each member."""

@@ -11,6 +11,8 @@ from evoray.spec.language_model import Model
 Keys = tuple[str, ...]
 ONLY_SET = ""
 """The name of the data set of a run that has just one, which `data.path` gives."""
+DEFAULT_USD, DEFAULT_TOKENS = 10, 10_000_000
+"""The default caps: on dollars where a model has a price, and on tokens where one on another machine has none."""
 
 
 class Limit(Section):
@@ -80,7 +82,7 @@ class Caps(Section):
 
 
 class Spec(Section):
-    MAY_CHANGE: ClassVar[Keys] = ("generations", "actors", "ray", "budget")
+    MAY_CHANGE: ClassVar[Keys] = ("generations", "actors", "ray", "budget", "ignore_edits")
     """The keys that `resume` may change. Any other would make new scores incomparable with recorded ones."""
     UNTIL_SCORED: ClassVar[Keys] = ()
     """The keys that it may change only to repair a run that has not scored its start."""
@@ -103,6 +105,8 @@ class Spec(Section):
     """Use evoray's own forward passes for T5, Llama, Qwen2 and BERT. With `false`, transformers computes all."""
     budget: Caps = Caps()
     """A hard cap on the whole run, with its final test."""
+    ignore_edits: Annotated[list[Text], OneOrMore] = []
+    """Names in your own code, such as `metrics.API_KEY`, whose edits change no score, so that `resume` allows them."""
     ray: Ray = Ray()
 
     @property
@@ -114,6 +118,33 @@ class Spec(Section):
     def takes_steps(self) -> bool:
         """Whether each child takes many steps of evolution strategies, which would carry a rounding error far."""
         return getattr(self, "strategy", None) == "es"
+
+    def limits(self) -> dict[str, tuple[float, float]]:
+        """The least and the most that the user allows a value to be."""
+        return {}
+
+    def scoring_code(self) -> list[str]:
+        """The user's functions and classes that scores depend on, as `module:name`."""
+        return [name for name in getattr(self, "objectives", ()) if ":" in name]
+
+    def servers(self) -> dict[str, str]:
+        """The URL of each role whose replies decide scores."""
+        return {role: each.base_url for role, each in self.roles().items() if each.base_url and role != "operator"}
+
+    def ceiling(self) -> dict[str, float]:
+        """The default caps of a run that may cost money, where the user has set none that bounds the bill."""
+        if self.budget.given().keys() - {"minutes"}:
+            return {}
+        models, caps = self.roles().values(), dict[str, float]()
+        if any(model.price.paid for model in models):
+            caps["usd"] = DEFAULT_USD
+        if any(model.is_on_another_machine and model.price.input is None for model in models):
+            caps["tokens"] = DEFAULT_TOKENS
+        return caps
+
+    def caps(self) -> dict[str, float]:
+        """The caps that the run keeps within: the user's, and the default ones."""
+        return self.budget.given() | self.ceiling()
 
     def roles(self) -> dict[str, Model]:
         """The language models that this run asks, by their roles."""

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from inspect import iscode
+from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -58,3 +60,14 @@ def tried(name: str, trial: Callable[[Any], object], expected: str) -> Callable[
             f"objectives: {name} failed with {type(error).__name__}: {error}\nExpected a function from {expected}."
         ) from error
     return function
+
+
+def home_of(module: ModuleType) -> Path | None:
+    """The folder from which a module of the user's was imported. One that is installed has none."""
+    names = vars(module).get("__name__", "").split(".")
+    path = Path(vars(module).get("__file__") or ("notebook.py" if names == ["__main__"] else ""))
+    installed = names[0] in {*sys.stdlib_module_names, "evoray"} or {"site-packages", "dist-packages"} & {*path.parts}
+    if installed or path.suffix != ".py" or sys.modules.get(".".join(names)) is not module:
+        return None
+    parents = path.absolute().parents
+    return parents[min(len(names) - (path.stem != "__init__"), len(parents) - 1)]

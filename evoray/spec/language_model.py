@@ -1,5 +1,6 @@
 """The settings of a language model in one role: where it runs, its key, its limits and its price."""
 
+import ipaddress
 import os
 import re
 from typing import Annotated, Any, Literal, Self
@@ -101,6 +102,15 @@ class Model(Section):
     def place(self) -> str:
         """Where the model runs, in words."""
         return "embedded" if self.embedded else f"at {self.base_url or f'a {self.serve} server that evoray starts'}"
+
+    @property
+    def is_on_another_machine(self) -> bool:
+        host = urlsplit(self.base_url or "//localhost").hostname
+        try:
+            address = ipaddress.ip_address(str(host))
+        except ValueError:
+            return host != "localhost"
+        return not (address.is_loopback or address.is_unspecified)
 
     @property
     def is_openai(self) -> bool:

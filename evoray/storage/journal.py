@@ -36,6 +36,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         """A new file gets the tables. An existing one is not changed by being opened."""
         self.path = path
+        self._series = ""
         # The event loop has a thread of its own, but only one thread works at a time.
         self._db = sqlite3.connect(path, check_same_thread=False)
         if not self._db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
@@ -75,10 +76,22 @@ class Journal:
             return {name: Dataset(**fields) for name, fields in self.fact("data").items()}
 
     def facts_of_the_models(self) -> dict[str, Any]:
-        """What the run has found out about its models, such as the limit of a reply, which holds on new rows too."""
+        """What the run has found out about its models, such as the limit of a reply, which holds on new rows too.
+
+        A fact whose name begins with `task:` holds for another model as well.
+        """
         names = (name for (name,) in self._db.execute("SELECT name FROM facts").fetchall())
-        of_the_run = ("spec", "given spec", "data", "spent", "seconds")
-        return {name: self.fact(name) for name in names if name not in of_the_run}
+        of_the_run = ("spec", "given spec", "data", "spent", "seconds", "fingerprint", "moves", "test blocks")
+        return {name: self.fact(name) for name in names if not name.startswith(of_the_run)}
+
+    @contextmanager
+    def series(self, number: int) -> Iterator[None]:
+        """Within it, scores and replies are recorded apart from those of any other series. The usual one is 0."""
+        self._series = f"{number}:" if number else ""
+        try:
+            yield
+        finally:
+            self._series = ""
 
     @contextmanager
     def keeping_time(self, seconds: Callable[[], float]) -> Iterator[None]:
@@ -134,7 +147,7 @@ class Journal:
             self._db.execute("INSERT INTO generations VALUES (?, ?, ?, ?)", row)
 
     def score(self, key: str) -> Score | None:
-        row = self._db.execute("SELECT score FROM scores WHERE key = ?", [key]).fetchone()
+        row = self._db.execute("SELECT score FROM scores WHERE key = ?", [self._series + key]).fetchone()
         with self._reading():
             return Score(**json.loads(row[0])) if row else None
 
@@ -148,16 +161,17 @@ class Journal:
         score = await compute()
         if not score.error:
             with self._db:
-                self._db.execute("REPLACE INTO scores VALUES (?, ?, ?)", [key, score.rows, json.dumps(vars(score))])
+                row = [self._series + key, score.rows, json.dumps(vars(score))]
+                self._db.execute("REPLACE INTO scores VALUES (?, ?, ?)", row)
         return score
 
     def reply(self, key: str) -> Reply | None:
-        row = self._db.execute("SELECT reply FROM calls WHERE key = ?", [key]).fetchone()
+        row = self._db.execute("SELECT reply FROM calls WHERE key = ?", [self._series + key]).fetchone()
         with self._reading():
             return reply if row and not (reply := Reply(**json.loads(row[0]))).unanswered else None
 
     def add_calls(self, role: str, calls: Mapping[str, Reply]) -> None:
-        rows = [(key, role, json.dumps(vars(reply))) for key, reply in calls.items()]
+        rows = [(self._series + key, role, json.dumps(vars(reply))) for key, reply in calls.items()]
         with self._db:
             self._db.executemany("REPLACE INTO calls VALUES (?, ?, ?)", rows)
 

@@ -161,6 +161,8 @@ class Result(Frozen):
     """How many generations have finished after the founders."""
     rows: dict[str, int]
     objectives: list[Objective]
+    constraints: dict[str, dict[str, float]] | None = _if_given()
+    """The `min` and the `max` that the user has set for a value."""
     scoring: str | None = _if_given()
     finetune: str | None = _if_given()
     baseline: Member | None

@@ -94,7 +94,7 @@ def test_the_papers_recipes_keep_to_a_cap_too(endpoint, tmp_path):
 def test_the_estimate_comes_before_any_call_and_holds(cli, endpoint, tmp_path):
     words = ["run", "prompt", *arguments(spec_of(endpoint, **PRICED | {"generations": 3})), "--out", tmp_path]
     said = cli(*words, "--dry-run").stderr
-    assert not endpoint.calls and re.search(r"for \$0\.\d+ to \$0\.\d+\. There is no cap", said)
+    assert not endpoint.calls and re.search(r"for \$0\.\d+ to \$0\.\d+\.\nDefault cap", said)
     low, high = (int(each.replace(",", "")) for each in re.search(r"Estimate: (\S+) to (\S+) calls", said).groups())
     assert f"Estimate: {low:,}" in cli(*words).stderr and low <= len(endpoint.calls) <= high
 

@@ -17,9 +17,12 @@ from tests.support import KEY, is_operator
 ANSWERS = {"prompt": world, "instoptima": world, "mopo": writer}
 
 
+BOTH_FORMATS = pytest.mark.parametrize("released", [1, 2], indirect=True)
+
+
 @pytest.fixture
-def released(tmp_path):
-    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
+def released(tmp_path, request):
+    with tarfile.open(Path(__file__).with_name(f"format-{getattr(request, 'param', 1)}.tar.xz")) as archive:
         archive.extractall(tmp_path / "released", filter="data")
     return tmp_path / "released"
 
@@ -30,6 +33,7 @@ def shared_ray():
         yield
 
 
+@BOTH_FORMATS
 @pytest.mark.parametrize("method", ["prompt", "instoptima", "mopo", "ega", "weights", "custom"])
 def test_a_folder_of_each_method_shows_exports_and_resumes(released, endpoint, cli, tmp_path, request, method):
     folder = released / method
@@ -45,11 +49,13 @@ def test_a_folder_of_each_method_shows_exports_and_resumes(released, endpoint, c
         moved = request.getfixturevalue("shared_ray") or {"actors": 1}
     after = evoray.resume(folder, moved | {"generations": 3})
     assert (after.status, after.generations) == ("finished", 3) and after.usage.candidates > before.usage.candidates
-    assert method != "ega" or "reach: all" in (folder / "spec.yaml").read_text()
+    is_first_format = request.node.callspec.params["released"] == 1
+    assert not (method == "ega" and is_first_format) or "reach: all" in (folder / "spec.yaml").read_text()
     assert after.baseline.test == pytest.approx(before.baseline.test) and after.best.test
     assert cli("export", folder, "--to", tmp_path / "after").exit_code == 0
 
 
+@BOTH_FORMATS
 def test_an_unfinished_run_goes_on_without_the_key_or_the_tasks_stop_for_its_operator(released, endpoint):
     folder, endpoint.answer = released / "prompt-unfinished", world
     spec = folder / "spec.yaml"
@@ -66,16 +72,18 @@ def test_rows_that_were_counted_wrong_for_a_503_are_asked_again_and_no_other_tes
     assert len(endpoint.calls) <= 4 * (len(mended.front) + 1) + 2 * mended.confirmation[0].rows
 
 
-def test_an_evaluation_is_not_paid_for_again(released, endpoint):
+@BOTH_FORMATS
+def test_an_evaluation_opens_and_its_scores_are_not_taken_for_another_servers(released, endpoint):
     [folder] = (released / "prompt/evaluations").iterdir()
-    before = evoray.load(folder)
+    before, endpoint.answer = evoray.load(folder), world
     after = evoray.evaluate(
         released / "prompt", {"data.path": "recipe:tickets", "data.limit.test": 6, "model.base_url": endpoint.url}
     )
     fronts = [[each.model_dump(exclude={"confusions"}) for each in result.front] for result in (before, after)]
-    assert fronts[0] == fronts[1] and not endpoint.calls
+    assert fronts[0] == fronts[1] and len(endpoint.calls) >= 6 * len(after.front)
 
 
+@BOTH_FORMATS
 def test_a_sweep_shows_and_resumes(released, cli):
     shown, resumed = cli("show", released / "sweep"), cli("resume", released / "sweep")
     assert "recommended" in shown.stdout and shown.stdout == resumed.stdout and "0 of 2 trials" in resumed.stderr

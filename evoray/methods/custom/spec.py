@@ -16,6 +16,9 @@ class CustomSpec(Spec):
     variation: Annotated[list[Function], OneOrMore, Field(min_length=2)]
     """The operators: functions that make a genome from no, one or two parents and a random generator."""
 
+    def scoring_code(self) -> list[str]:
+        return [self.problem]
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         check_distinct(self, "variation")

@@ -7,10 +7,12 @@ from functools import partial
 
 from evoray.data.dataset import Row
 from evoray.engine import Context, Evolution, Forecast, Services
+from evoray.engine.pacing import Probe
 from evoray.methods.instoptima.archive import InstOptimaArchive
 from evoray.methods.instoptima.method import InstOptima
 from evoray.methods.instoptima.problem import Answered, InstOptimaProblem
 from evoray.methods.instoptima.spec import InstOptimaSpec
+from evoray.methods.instructions import workers_of
 from evoray.prompts.decoding import record_lengths
 from evoray.prompts.grading import replies_to, requests_for
 from evoray.prompts.instruction import Instruction
@@ -44,6 +46,13 @@ class InstOptimaEvolution(Evolution):
         folder = self.archive.model_folder(member) if split == "test" else None
         keep = partial(write_files, self.context.path / folder) if folder else None
         return await self.problem.on_split(member.genome, split, keep)
+
+    def probe(self) -> Probe | None:
+        """Fine-tuning takes most of the time where there is any, and fewer scored rows would not shorten it."""
+        if self.spec.finetune != "none":
+            return None
+        answer = partial(self._answer, Instruction.of(self.spec.starts()[0]), tune_on=None, keep=False)
+        return Probe(self.archive.data, answer, workers_of(self.spec, self.services))
 
     async def before_generation(self, number: int, forecast: Forecast) -> None:
         """A start needs no check where label scoring always gives a label, or fine-tuning teaches the answer's form."""

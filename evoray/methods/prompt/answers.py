@@ -18,6 +18,7 @@ from evoray.prompts.genome import chat_prompt_of, words_of
 from evoray.prompts.grading import Grader, Unscorable, replies_to, requests_for
 from evoray.prompts.likelihoods import begin_alike, by_label, likeliest
 from evoray.prompts.outcomes import Outcome
+from evoray.search.budget import Budget, Spend
 from evoray.search.interfaces import Genome
 from evoray.spec.functions import imported
 
@@ -40,7 +41,7 @@ class Grading:
         self._graders = {role: Grader(spec.in_role(role), data, measured(spec), spec.rubrics, judge) for role in roles}
         self._answers = {role: _by_model(context, role, data, services) for role in roles}
         self._callers = {role: _by_calls(context, role, data, services) for role in spec.task_models() if spec.pipeline}
-        self._by_pipeline = partial(_by_pipeline, services, data)
+        self._by_pipeline = partial(_by_pipeline, services, context.gateway.budget, data)
 
     async def grade(self, genome: Genome, rows: Sequence[Row]) -> list[Outcome]:
         if self.spec.pipeline:
@@ -67,14 +68,18 @@ class Grading:
         grader, mended = self._graders[self.spec.role_of(genome)], list(outcomes)
         graded = await grader.grade(list(replies.values()), [rows[place] for place in replies]) if replies else []
         for place, new in zip(replies, graded, strict=True):
-            costs = {name: outcomes[place].values[name] for name in COSTS}
+            costs = {name: outcomes[place].values[name] for name in COSTS if name in outcomes[place].values}
             caveats = list(dict.fromkeys((*outcomes[place].caveats, *new.caveats)))
             mended[place] = replace(new, values={**new.values, **costs}, caveats=caveats)
         return mended
 
 
-async def _by_pipeline(services: Services, data: Dataset, genome: Genome, rows: Sequence[Row]) -> list[Outcome]:
-    outcomes = await services.actors.call(Pipeline.grade, given_texts(genome, data), rows)
+async def _by_pipeline(
+    services: Services, budget: Budget, data: Dataset, genome: Genome, rows: Sequence[Row]
+) -> list[Outcome]:
+    """evoray cannot see the calls that a pipeline makes itself, so each row counts as one."""
+    async with budget.hold(Spend(calls=len(rows))):
+        outcomes = await services.actors.call(Pipeline.grade, given_texts(genome, data), rows)
     if isinstance(outcomes, str):
         raise Unscorable(outcomes)
     return outcomes

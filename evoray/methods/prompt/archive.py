@@ -1,8 +1,10 @@
 """The front of a `prompt` run: the members within the constraints that no other dominates."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from evoray.data.dataset import SPLITS
 from evoray.engine import Context
 from evoray.errors import InputError
 from evoray.methods.instructions import InstructionArchive
@@ -19,12 +21,14 @@ from evoray.prompts.outcomes import Outcome, mark
 from evoray.report.changes import edits_in_words
 from evoray.search.adaptive import by_niche, front_of
 from evoray.search.budget import Spend
-from evoray.search.interfaces import Candidate, Generation, Genome, Stalled
+from evoray.search.interfaces import GIVEN, Candidate, Generation, Genome, Score, Stalled
 from evoray.search.racing import excess, presumed
 from evoray.storage.result import ChangedRow, Changes
 
 CALIBRATION, LABEL_WORDS = "calibration", "label words"
 """The operators of a start with offsets for its labels, and of a child with other words for them."""
+OTHER_FORM = "other form"
+"""The name of the best prompt that is kept off the front only by the form of its replies, if it beats the front."""
 CHANGED_ROWS = 50
 """The most fixed rows, and the most broken ones, that a result holds."""
 
@@ -47,9 +51,11 @@ class PromptArchive(InstructionArchive):
     def __init__(self, context: Context[PromptSpec]) -> None:
         super().__init__(context, rows_of(context.data), context.objectives[0].name)
         self.spec = context.spec
+        self.limits = self.spec.limits()
+        """The user's constraints and, once the start is scored, its `validity` as the least. It changes in place."""
         self.nearest: Sequence[Candidate] = ()
         """For each model the prompt that comes nearest to the constraints, and of those that meet them the best."""
-        self.generations, self.population = 0, list[Candidate]()
+        self.population: list[Candidate] = []
         self.rivals: list[Candidate] = []
         """The front of each model, or else its prompt that is nearest to the constraints. Its children race these."""
         self.failed: list[Attempt] = []
@@ -61,15 +67,37 @@ class PromptArchive(InstructionArchive):
         if unknown := [name for name in self.spec.constraints if name not in known]:
             measured = ", ".join(known)
             raise InputError(f"constraints: this run has measured {measured}, and no {unknown[0]}. Name one of those.")
+        if not generation.number:
+            self._keep_form_of(
+                self.best_first([each for each in children if each.operator == GIVEN] or children)[0].score
+            )
         by_excess = sorted(self.best_first([*self.nearest, *children]), key=self._excess)
-        self.nearest, self.generations = [niche[0] for niche in by_niche(by_excess, model_of)], generation.number
+        self.nearest = [niche[0] for niche in by_niche(by_excess, model_of)]
         super().admit(children, generation)
         for each in children:
             if each.operator == CALIBRATION and self.start and each.genome == {**self.start.genome, "calibrated": True}:
                 self.baselines["calibrated"] = each
+        self._note_other_form(children)
         niches = by_niche([*self.rivals, *children], model_of)
         self.rivals = [member for niche in niches for member in self.best_first(self.non_dominated(niche))]
         self.rivals += [each for each in self.nearest if self._excess(each)]
+
+    def add_validation(self, members: Sequence[Candidate], scores: Mapping[str, Score]) -> None:
+        if self.start and self.start.id in scores:
+            self._keep_form_of(scores[self.start.id])
+        super().add_validation(members, scores)
+
+    def _keep_form_of(self, start: Score) -> None:
+        """The user's code reads the start's replies, so no member may give fewer that it can read."""
+        if "validity" in start.values and "validity" not in self.spec.constraints and not self.spec.pipeline:
+            self.limits["validity"] = (start.values["validity"], math.inf)
+
+    def _note_other_form(self, children: Sequence[Candidate]) -> None:
+        known = filter(None, [self.baselines.pop(OTHER_FORM, None)])
+        allowed = [each for each in (*known, *children) if not excess(each.score.values, self.spec.limits())]
+        for best in self.best_first(allowed)[:1]:
+            if self.front and self.quality(best) > self.quality(self.front[0]):
+                self.baselines[OTHER_FORM] = best
 
     def add(self, generation: Generation) -> None:
         super().add(generation)
@@ -102,7 +130,7 @@ class PromptArchive(InstructionArchive):
     def non_dominated(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """Of two with equal values, the one with fewer label words stays, since it is the plainer."""
         plain_first = sorted(candidates, key=lambda each: len(each.genome.get("words", ())))
-        return front_of(plain_first, self.objectives, self.spec.limits())
+        return front_of(plain_first, self.objectives, self.limits)
 
     def rank(self, member: Candidate) -> tuple[float, ...]:
         """Sort by the first metric. Ties go to the cheaper, then the shorter, then the older."""
@@ -136,7 +164,7 @@ class PromptArchive(InstructionArchive):
 
     def challengers(self) -> list[Candidate]:
         if not self.front:
-            values = ", ".join(f"{name} {self.nearest[0].score.values[name]:g}" for name in self.spec.constraints)
+            values = ", ".join(f"{name} {self.nearest[0].score.values[name]:g}" for name in self.limits)
             raise Stalled(f"No prompt meets the constraints. The nearest has {values}. Relax them, or add generations.")
         return self.front
 
@@ -145,7 +173,9 @@ class PromptArchive(InstructionArchive):
 
     def row_cost(self, member: Candidate) -> Spend:
         spec, values = self.spec, member.score.values
-        if not spec.task_models() or member == self.baselines.get("calibrated"):
+        if not spec.task_models():
+            return Spend(calls=1)
+        if member == self.baselines.get("calibrated"):
             return Spend()
         own = Spend(values.get("calls", 1), values["tokens"], values["cost"] * spec.is_priced())
         return own + ratings_of(spec, values["tokens"])
@@ -165,10 +195,15 @@ class PromptArchive(InstructionArchive):
         return task_decoding(self.spec.in_role(role), self.data, self.context.gateway, role)
 
     def _excess(self, member: Candidate) -> float:
-        return excess(member.score.values, self.spec.limits())
+        return excess(member.score.values, self.limits)
 
     def findings(self) -> dict[str, Any]:
         spec = self.spec
         unit = ("usd" if spec.is_priced() else "tokens") if spec.task_models() else None
         own = {"unit": unit, "operators": self.state or {}, "changes": self.changes, "task": self._task}
+        own["constraints"] = {
+            name: each.model_dump(exclude_none=True) for name, each in spec.constraints.items()
+        } or None
+        if self.start and (tested := self.scores["test"].get(self.start.id)):
+            own["rows"] = {name: len(self.context.data.splits[name]) for name in SPLITS} | {"test": tested.rows}
         return super().findings() | own | ({"scoring": "pipeline"} if spec.gateway else {})

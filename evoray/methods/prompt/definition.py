@@ -82,10 +82,13 @@ def resolve(spec: PromptSpec, sets: Sets, progress: Progress) -> PromptSpec:
 
 
 def workload(spec: PromptSpec, sets: Sets) -> Workload:
-    """A row is estimated on the first model, and for a pipeline as one call for each part."""
+    """A pipeline's row is estimated as one call for each part. If it makes its own calls, a row counts as one."""
     data = rows_of(sets[ONLY_SET])
-    whole, rungs, row = whole_rows(spec, data), rungs_of(spec, data), row_estimate(spec, data)
-    row = replace(row, calls=len(texts_of(spec.starts()[0]))) if spec.gateway else row
+    whole, rungs = whole_rows(spec, data), rungs_of(spec, data)
+    rows = [row_estimate(spec.in_role(role), data) for role in spec.task_models()]
+    if spec.gateway:
+        rows = [replace(row, calls=len(texts_of(spec.starts()[0]))) for row in rows]
+    rows = [row + ratings_of(spec, row.tokens) for row in rows] or [Spend(calls=1)]
     briefing = (
         cost(spec.operator, BRIEF_TOKENS, 60) if spec.has_full_brief() and "operator" in spec.roles() else Spend()
     )
@@ -97,7 +100,8 @@ def workload(spec: PromptSpec, sets: Sets) -> Workload:
         usual_rows=2 * rows_a_child(spec, data) + FINALISTS * whole / spec.population if rungs else None,
         test_rows=len(data.splits["test"]),
         final_rows=confirmed(spec) * confirmation_rows(data),
-        row=row + ratings_of(spec, row.tokens) if spec.task_models() else Spend(),
+        row=sum(rows, Spend()) * (1 / len(rows)),
+        row_by_model=rows,
         birth=birth_estimate(spec) + replace(briefing, calls=0),
         growth=GROWTH if spec.examples else 1,
     )

@@ -1,14 +1,18 @@
 """The search of a `prompt` run, wired to wherever its answers come from."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
+from evoray.data.dataset import Row
 from evoray.data.roles import confirmation_rows
 from evoray.engine import Context, Evolution, Forecast, Services
+from evoray.engine.pacing import FEWEST_ROWS, Probe
+from evoray.methods.instructions import workers_of
 from evoray.methods.prompt.answers import Grading
 from evoray.methods.prompt.archive import PromptArchive
 from evoray.methods.prompt.method import WRITTEN, method_of
 from evoray.methods.prompt.race import Race
-from evoray.methods.prompt.scoring import Scorer
+from evoray.methods.prompt.scoring import Scorer, in_blocks
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.prompts.grading import Unscorable
 from evoray.prompts.operators import Operators
@@ -18,6 +22,8 @@ from evoray.search.budget import Exhausted
 from evoray.search.interfaces import Candidate, Method, Score
 from evoray.search.racing import BLOCK_ROWS
 
+FORMS, TEST_BLOCKS = "task: forms of reply", "test blocks"
+
 
 class PromptEvolution(Evolution):
     problem: Race
@@ -25,7 +31,8 @@ class PromptEvolution(Evolution):
     def __init__(self, context: Context[PromptSpec], archive: PromptArchive, services: Services) -> None:
         self.spec, self.archive, self.services, self.journal = context.spec, archive, services, context.journal
         self.scorer = Scorer(self.spec, archive.data, Grading(context, archive.data, services), context.journal.once)
-        self.problem = Race(self.spec, archive.data, self.scorer)
+        self.scorer.forms = self.journal.fact(FORMS)
+        self.problem = Race(self.spec, archive.data, self.scorer, archive.limits)
         self.confirmation_rows = confirmation_rows(archive.data)
 
     def method(self) -> Method:
@@ -39,7 +46,26 @@ class PromptEvolution(Evolution):
             "validation": member.score.details.get("blocks"),
             "confirmation": [places[start : start + BLOCK_ROWS] for start in places[::BLOCK_ROWS]],
         }
+        blocks["test"] = self.journal.fact(TEST_BLOCKS)
         return await self.scorer.score(member.genome, split, blocks.get(split), member.score)
+
+    def probe(self) -> Probe:
+        async def answer(rows: Sequence[Row]) -> None:
+            # The start's own scoring says what is wrong.
+            with suppress(Unscorable):
+                await self.scorer.grading.grade(self.spec.starts()[0], rows)
+
+        return Probe(self.archive.data, answer, workers_of(self.spec, self.services))
+
+    def extend_test(self, rows: float) -> int:
+        """The test's rows are in a random order, so its first ones are a fair sample."""
+        blocks, size = self.journal.fact(TEST_BLOCKS, []), len(self.archive.data.splits["test"])
+        done = sum(map(len, blocks))
+        if (not blocks and rows >= size) or (blocks and rows < FEWEST_ROWS):
+            return 0
+        places = range(done, int(min(size, done + max(rows, FEWEST_ROWS))))
+        self.journal.set_fact(TEST_BLOCKS, blocks + in_blocks(places))
+        return len(places)
 
     def is_written(self, child: Candidate) -> bool:
         return child.operator in WRITTEN
@@ -48,6 +74,7 @@ class PromptEvolution(Evolution):
         await self.problem.prepare(number, self.archive.rivals, forecast)
         if not number and not self.spec.pipeline:
             await check_starts(self.spec, self.scorer.first_outcomes)
+            self.journal.set_fact(FORMS, await self.scorer.learn_forms())
 
     def has_put_off_scores(self) -> bool:
         return self.problem.has_put_off_finals
@@ -60,10 +87,10 @@ class PromptEvolution(Evolution):
         name, data = f"confirmation rows after generation {self.archive.generations}", self.archive.data
         if not self.journal.fact(name):
             # The calibrated start shares the start's calls, so without a challenger only one prompt needs any.
-            is_alone = spare_rows > 0 and not (self.spec.tolerance or self.archive.has_challenger())
+            is_alone = spare_rows != 0 and not (self.spec.tolerance or self.archive.has_challenger())
             total = confirmed(self.spec) * confirmation_rows(data) + spare_rows
             rows = total // (1 if is_alone else confirmed(self.spec))
-            self.journal.set_fact(name, min(rows, len(data.splits["confirmation"])))
+            self.journal.set_fact(name, min(max(2, rows), len(data.splits["confirmation"])))
         self.confirmation_rows = self.journal.fact(name)
 
     async def after_test(self) -> None:

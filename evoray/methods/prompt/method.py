@@ -49,7 +49,7 @@ def method_of(spec: PromptSpec, writer: Operators, race: Race, archive: PromptAr
     operators = [replace(each, make=partial(_if_affordable, each.make)) for each in operators]
 
     # Each model is a niche, or one that does badly with the start would never get a prompt that suits it.
-    settings = spec.population, race.offspring, archive.state or {}, spec.limits(), FOCUS, model_of
+    settings = spec.population, race.offspring, archive.state or {}, archive.limits, FOCUS, model_of
     return Raced(founders_of(spec), operators, objectives_of(spec), *settings, race=race, worded=archive.worded)
 
 

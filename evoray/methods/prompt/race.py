@@ -23,7 +23,7 @@ from evoray.prompts.outcomes import score_of
 from evoray.search import racing
 from evoray.search.adaptive import by_niche
 from evoray.search.budget import Exhausted
-from evoray.search.interfaces import Candidate, Genome, Score
+from evoray.search.interfaces import Candidate, Genome, Limits, Score
 from evoray.search.turns import interleaved
 
 FEW_ROWS, FIRST_ROWS = 4, 12
@@ -66,8 +66,8 @@ class Race:
     outlook: Forecast
     """What the budget has room for."""
 
-    def __init__(self, spec: PromptSpec, data: Dataset, scorer: Scorer) -> None:
-        self.spec, self.data, self.scorer = spec, data, scorer
+    def __init__(self, spec: PromptSpec, data: Dataset, scorer: Scorer, limits: Limits) -> None:
+        self.spec, self.data, self.scorer, self.limits = spec, data, scorer, limits
         self.number, self.rivals, self.steps = 0, list[Candidate](), list[Blocks]()
         self.anchors: dict[str | None, Anchor] = {}
         self.is_short = self.is_over = self.has_put_off_finals = False
@@ -97,7 +97,7 @@ class Race:
         if not self.anchors:
             return int(min(self.spec.population, max(room, 1)))
         children, least = self._spare_children(room), FEWEST_RACED if self.number == 1 else 1
-        usual = max(2, children / DEPTH) if self.spec.taper else children
+        usual = max(2, children / DEPTH) if self.spec.taper and self.spec.budget.given() else children
         return int(min(self.spec.population, max(least, min(children, usual))))
 
     async def lead_on(self, genome: Genome, wrong: Sequence[Mistake]) -> float:
@@ -149,7 +149,7 @@ class Race:
 
     def _promising(self, racers: Sequence[Candidate], rivals: Sequence[Candidate], share: float) -> list[Candidate]:
         """The racers that promise to add to the front of their model's `rivals`, up to a `share` of them."""
-        aims, niches = (objectives_of(self.spec), self.spec.limits()), []
+        aims, niches = (objectives_of(self.spec), self.limits), []
         for niche in by_niche([each for each in racers if "forecast" in each.score.details], model_of):
             own = [each for each in rivals if model_of(each.genome) == model_of(niche[0].genome)]
             niches.append(racing.promising(niche, own, *aims)[: math.ceil(share * len(niche))])

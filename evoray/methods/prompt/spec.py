@@ -101,6 +101,9 @@ class PromptSpec(TaskSpec):
     def measured(self) -> list[str]:
         return list(dict.fromkeys((*self.objectives, *self.constraints)))
 
+    def scoring_code(self) -> list[str]:
+        return [self.pipeline] if self.pipeline else [name for name in self.measured() if ":" in name]
+
     def protected(self) -> list[str]:
         """The texts that a child has to have wherever its parent has them."""
         return [*self.frozen, *(self.keep or ())]

@@ -21,7 +21,7 @@ from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, json_metrics
 from evoray.search.interfaces import Objective
 from evoray.spec.functions import imported
 
-COSTS = ("cost", "tokens", "length")
+COSTS = ("cost", "tokens", "length", "calls")
 
 
 def resolve(spec: PromptSpec, data: Dataset) -> PromptSpec:
@@ -52,6 +52,11 @@ def _for_a_pipeline(spec: PromptSpec, data: Dataset) -> PromptSpec:
         raise InputError("model.name is missing. The pipeline takes `ask`, which calls that model.")
     if spec.models and not gateway:
         raise InputError("models: a pipeline reaches them only through `ask`. Give it a parameter of that name.")
+    if not gateway and (unseen := spec.budget.given().keys() & {"tokens", "usd"}):
+        raise InputError(
+            f"budget.{min(unseen)}: evoray cannot see what a pipeline spends on its own calls. Let it call through "
+            "`ask`, or set budget.calls, which counts each row that it scores."
+        )
     start = spec.instructions if spec.starts() else [task.written_start(data, None, None)]
     objectives = spec.objectives or ["score", "cost" if gateway else "length"]
     inferred = {"instructions": start, "objectives": objectives, "gateway": gateway}
@@ -79,6 +84,8 @@ def _for_a_model(spec: PromptSpec, data: Dataset) -> PromptSpec:
     if "messages" in (start := resolved.starts()[0]):
         _check_row(start["messages"], data)
     built_in = (*answer_metrics(resolved.match), *json_metrics(resolved.match, data), *TEXT_METRICS, *COSTS)
+    if resolved.scoring == "generate" and "validity" not in built_in:
+        built_in += ("validity",)
     if taken := [name for name in spec.rubrics if name in built_in or ":" in name]:
         raise InputError(f"rubrics: {listed(taken)} cannot name a rubric: it is taken, or has a colon.")
     known = (*built_in, *spec.rubrics)

@@ -3,6 +3,7 @@
 from evoray.engine import Column
 from evoray.formatting import counted, dollars, listed, number, tally
 from evoray.methods.instructions import SCORING, InstructionView
+from evoray.methods.prompt.archive import OTHER_FORM
 from evoray.methods.prompt.task import COSTS
 from evoray.report.changes import sentence_changes, sentences_of
 from evoray.storage.result import Member
@@ -32,7 +33,7 @@ class PromptView(InstructionView):
     def columns(self) -> list[Column]:
         metric, *others = self.names
         tested = Column(f"{self.title(metric)} on test\n(95% interval)", self._with_interval)
-        if self.result.evaluated_model:
+        if not self.result.best.validation:
             return [tested, *(self.column(name, "test") for name in others)]
         columns = [self.column(metric, "validation", "valid."), tested, *(self.column(n, "validation") for n in others)]
         columns += [Column("model", lambda each: str(each.task_model).rpartition("/")[2])] * bool(
@@ -46,6 +47,7 @@ class PromptView(InstructionView):
             lines.append(f"Its {price} is {best.test[price] / start.test[price]:.0%} of the start's.")
         if start and best.id != start.id:
             lines += self._changes(best, start)
+        lines += self._violations() + self._other_form()
         lines.append(SCORING[self.result.scoring])
         if price and len(self.result.front) > 1 and best.validation:
             lines[-1] += " The cost of a point is what 0.01 more costs over the next cheaper member, on validation."
@@ -66,10 +68,40 @@ class PromptView(InstructionView):
         removed, _ = sentence_changes(str(start.text), str(best.text))
         if removed and len(sentences_of(str(start.text))) > 1:
             lines.append(f"It drops or rewords {counted(len(removed), 'sentence')} of the start: {listed(removed, 4)}.")
-        if "validity" in best.test and "validity" in start.test:
-            shares = f"{best.test['validity']:.0%} of its test replies, and in {start.test['validity']:.0%}"
-            lines.append(f"The JSON is valid as it stands in {shares} of the start's.")
+        if min(best.test.get("validity", 1), start.test.get("validity", 1)) < 1:
+            shares = f"{best.test.get('validity', 0):.0%} of its test replies, and {start.test.get('validity', 0):.0%}"
+            lines.append(f"A program can read {shares} of the start's as they are.")
         return lines
+
+    def _violations(self) -> list[str]:
+        """The constraints were met on validation, which does not promise that they are on other rows."""
+        best = self.result.best
+        if not (broken := self._broken_by(best)):
+            return []
+        others = [each.id for each in self.result.front if each.test and not self._broken_by(each)]
+        instead = (
+            f"The best on validation that meets them all there is {others[0]}." if others else "No member meets them."
+        )
+        return [f"On the test rows, {best.id} violates its constraints: {', '.join(broken)}. {instead}"]
+
+    def _broken_by(self, member: Member) -> list[str]:
+        broken = []
+        for name, bounds in (self.result.constraints or {}).items():
+            if (value := member.test.get(name)) is None:
+                continue
+            if value < bounds.get("min", value):
+                broken.append(f"{name} {value:.4g} is below {bounds['min']:g}")
+            if value > bounds.get("max", value):
+                broken.append(f"{name} {value:.4g} is above {bounds['max']:g}")
+        return broken
+
+    def _other_form(self) -> list[str]:
+        if not (other := self.result.baselines.get(OTHER_FORM)):
+            return []
+        return [
+            f"{other.id} scores higher on validation, but fewer of its replies have the form of the start's. "
+            "If your code can read them, resume with constraints.validity.min=0."
+        ]
 
     def _with_interval(self, member: Member) -> str:
         bounds = (member.intervals or {}).get(metric := self.names[0])

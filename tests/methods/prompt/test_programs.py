@@ -133,6 +133,8 @@ def test_a_dspy_program_comes_back_with_better_instructions_and_the_same_demos(e
     assert evoray.load(tmp_path).generations == 6
     with pytest.raises(evoray.InputError, match="on other examples"):
         optimize(router, examples[1:], arguments[2], settings_of(endpoint), out=tmp_path)
+    with pytest.raises(evoray.InputError, match="changed after this run was scored"):
+        optimize(router, examples, lambda example, prediction: 1, settings_of(endpoint, generations=6), out=tmp_path)
 
 
 @pytest.mark.long
@@ -143,3 +145,42 @@ def test_a_program_calls_an_embedded_model(endpoint, tmp_path):
     small = {"data.limit": {"train": 8, "validation": 8, "test": 8}, "operator": endpoint.spec()["model"]}
     result = run(endpoint, tmp_path, greeting, model={"name": CHAT}, generations=0, actors=1, **small)
     assert result.best.test["score"] == result.best.test["calls"] == 1 and result.usage.calls == 16
+
+
+def test_calls_is_an_objective_that_is_minimised(endpoint, tmp_path):
+    def retrying(parts, rows, ask):
+        tries = 1 if "carefully" in parts["read"] else 3
+        return [len({ask(f"{n} {row['ticket']}") for n in range(tries)}) > 0 for row in rows]
+
+    result = run(endpoint, tmp_path, retrying, objectives=["score", "calls"], instructions=None, generations=0)
+    assert [each.maximize for each in result.objectives] == [True, False] and result.best.test["calls"] == 3
+
+
+def test_a_program_that_retrieves_from_train_is_never_scored_on_a_train_row(endpoint, tmp_path):
+    seen = set()
+
+    def watching(parts, rows, ask):
+        seen.update(row["ticket"] for row in rows)
+        return program(parts, rows, ask)
+
+    result = run(endpoint, tmp_path, watching, generations=2)
+    assert result.confirmation[0].rows == 40 and seen.isdisjoint(row["ticket"] for row in tickets().splits["train"])
+
+
+@pytest.mark.parametrize("cap", ["tokens", "usd"])
+def test_a_cap_that_cannot_count_a_programs_own_calls_is_refused(endpoint, tmp_path, cap):
+    with pytest.raises(evoray.InputError, match=f"budget.{cap}: evoray cannot see"):
+        run(endpoint, tmp_path, lambda parts, rows: [1] * len(rows), budget={cap: 10**6})
+
+
+@pytest.mark.long
+def test_each_row_of_a_program_that_makes_its_own_calls_counts_as_a_call(endpoint, tmp_path):
+    def paying(parts, rows):
+        with (tmp_path / "paid").open("a") as paid:
+            paid.write("x" * len(rows))
+        return ["carefully" in parts["read"] or len(row["ticket"]) % 2 for row in rows]
+
+    keys = {"operator": endpoint.spec()["model"], "actors": 1, "generations": 50, "budget": {"calls": 500}}
+    result = run(endpoint, tmp_path / "run", paying, **keys)
+    assert 300 < len((tmp_path / "paid").read_text()) + len(endpoint.calls) == result.usage.calls <= 500
+    assert result.best.test

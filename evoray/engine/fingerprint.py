@@ -1,0 +1,171 @@
+"""What decides a run's scores beside its spec and its rows: the user's code, and the files of models in folders.
+
+Code is read from the live objects, so a notebook's counts too, and comments, layout and docstrings do not.
+"""
+
+import dis
+import hashlib
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from evoray.errors import InputError
+from evoray.search.interfaces import digest
+from evoray.spec.common import Spec
+from evoray.spec.functions import home_of, imported
+from evoray.storage.journal import Journal
+
+FINGERPRINT = f"fingerprint under {sys.implementation.cache_tag}"
+"""The name of the journal's fact. Another version of Python compiles the same code differently."""
+PLAIN = (type(None), bool, int, float, complex, str, bytes, range, re.Pattern, Path)
+SAMPLED_BYTES = 2**20
+"""So much is read from the middle of each of a model's files."""
+
+Fingerprint = Mapping[str, str]
+"""A digest for each function, class, value or model, by its name."""
+
+
+def fingerprint_of(spec: Spec) -> Fingerprint:
+    """Code that cannot be imported is left out, since whatever needs it says so."""
+    reader = _Reader()
+    for name in spec.scoring_code():
+        with suppress(InputError):
+            reader.read(imported(name, "objectives"), name)
+    return {name: digest(sorted(parts)) for name, parts in reader.found.items()} | model_folders(spec)
+
+
+def model_folders(spec: Spec) -> dict[str, str]:
+    """A digest of each model that decides scores from a folder, whose files may change under the same name."""
+    scorers = (model for role, model in spec.roles().items() if role != "operator" and not model.base_url)
+    return {each.name: digest(*_samples(Path(each.name))) for each in scorers if Path(each.name).is_dir()}
+
+
+def edits_since(journal: Journal, now: Fingerprint, ignored: Sequence[str]) -> list[str]:
+    """The names that have changed since the journal recorded its fingerprint."""
+    known = journal.fact(FINGERPRINT) or {}
+    return [name for name in known if name in now and now[name] not in known[name] and name not in ignored]
+
+
+def record(journal: Journal, now: Fingerprint) -> None:
+    """Record the first fingerprint. A later one adds the values that the run's own work has left, such as a count."""
+    known = journal.fact(FINGERPRINT) or {name: [] for name in now}
+    journal.set_fact(FINGERPRINT, {name: sorted({*known[name], now.get(name, "")} - {""}) for name in known})
+
+
+class _Reader:
+    """Follows a function to all that it names, as far as that is the user's own."""
+
+    def __init__(self) -> None:
+        self.found: dict[str, set[str]] = defaultdict(set)
+        self._seen: dict[int, object] = {}
+        self._modules: set[str] = set()
+
+    def read(self, root: Any, name: str) -> None:
+        """The module of a function that the spec names is the user's own, even if it is installed."""
+        self._modules.add(name.partition(":")[0])
+        self._note(name.replace(":", "."), root)
+
+    def _note(self, name: str, value: object) -> None:
+        """A container that is still empty is taken for a log or a cache, which fills up as the run goes on."""
+        if not (isinstance(value, list | dict | set) and not value):
+            self.found[name].add(digest(self._described(value)))
+
+    def _described(self, value: Any) -> object:
+        """A value as JSON. Code stands by its name, under which it is noted on its own."""
+        if isinstance(value, PLAIN):
+            return repr(value)
+        if isinstance(value, ModuleType):
+            return value.__name__
+        if isinstance(value, FunctionType | type):
+            name, is_new = f"{value.__module__}.{value.__qualname__}", self._is_new(value)
+            if is_new and isinstance(value, type):
+                self._read_class(value, name)
+            if is_new and isinstance(value, FunctionType):
+                self._read_function(value, name)
+            return name
+        if isinstance(value, list | dict) and not self._is_new(value):
+            return "seen before"
+        return [self._described(each) for each in self._members(value)]
+
+    def _members(self, value: Any) -> Sequence[object]:
+        if isinstance(value, list | tuple):
+            return value
+        if isinstance(value, dict):
+            return list(value.items())
+        if isinstance(value, set | frozenset):
+            return sorted(repr(each) for each in value if isinstance(each, PLAIN))
+        if isinstance(value, partial):
+            return value.func, value.args, value.keywords
+        if isinstance(value, MethodType):
+            return value.__func__, value.__self__
+        if isinstance(value, property):
+            return [value.fget]
+        if self._is_users(type(value)) and self._is_new(value):
+            for name, each in getattr(value, "__dict__", {}).items():
+                self._note(f"{type(value).__module__}.{type(value).__qualname__}.{name}", each)
+        if callable(value) or self._is_users(type(value)):
+            # A cached function has the one that it wraps.
+            return type(value), getattr(value, "__wrapped__", None)
+        return ()
+
+    def _read_class(self, kind: type, name: str) -> None:
+        if self._is_users(kind):
+            self._note(name, kind.__bases__)
+            for key, each in vars(kind).items():
+                if isinstance(each, FunctionType) or not key.startswith("__"):
+                    self._note(f"{name}.{key}", getattr(each, "__func__", each))
+
+    def _read_function(self, function: FunctionType, name: str) -> None:
+        """A library's function counts only for what it closes over, as a decorator does over the user's function."""
+        steps = list(_instructions(function.__code__))
+        changing = {each for step, each in steps if step in ("STORE_GLOBAL", "STORE_DEREF")}
+        for key, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):
+                if key not in changing and (self._is_users(function) or callable(cell.cell_contents)):
+                    self._note(f"{name}.{key}", cell.cell_contents)
+        for key, each in vars(function).items():
+            self._note(f"{name}.{key}", each)
+        if not self._is_users(function):
+            return
+        self._note(name, (tuple(steps), function.__defaults__, function.__kwdefaults__))
+        words = dict.fromkeys(each for step, each in steps if isinstance(each, str) and step != "LOAD_CONST")
+        scopes = [function.__globals__]
+        for scope in scopes:
+            for word in (each for each in words if each in scope and each not in changing):
+                self._note(f"{scope.get('__name__')}.{word}", value := scope[word])
+                if isinstance(value, ModuleType) and home_of(value) and all(vars(value) is not s for s in scopes):
+                    scopes.append(vars(value))
+
+    def _is_users(self, code: FunctionType | type) -> bool:
+        name = str(code.__module__)
+        if name.partition(".")[0] == "evoray":
+            return False
+        return name in self._modules or name not in sys.modules or bool(home_of(sys.modules[name]))
+
+    def _is_new(self, value: object) -> bool:
+        is_new = id(value) not in self._seen
+        self._seen[id(value)] = value
+        return is_new
+
+
+def _instructions(code: CodeType) -> Iterator[tuple[str, object]]:
+    """Each step with its argument, through all inner functions. Where a jump lands depends on the layout."""
+    for each in dis.get_instructions(code):
+        if isinstance(each.argval, CodeType):
+            yield from _instructions(each.argval)
+        elif each.opname not in ("NOP", "EXTENDED_ARG"):
+            yield each.opname, None if each.opcode in dis.hasjrel else each.argval
+
+
+def _samples(folder: Path) -> Iterator[tuple[str, int, str]]:
+    """The size and a sample of each file. A time of change would not survive a copy."""
+    for path in sorted(each for each in folder.iterdir() if each.suffix in (".json", ".jinja", ".safetensors", ".bin")):
+        with path.open("rb") as file:
+            file.seek(max(0, (size := path.stat().st_size) - SAMPLED_BYTES) // 2)
+            yield path.name, size, hashlib.sha256(file.read(SAMPLED_BYTES)).hexdigest()
