@@ -12,7 +12,7 @@ from evoray.endpoints.limits import record_limit, recorded_limit
 from evoray.endpoints.meter import cost
 from evoray.prompts.genome import prompt_of
 from evoray.prompts.instruction import filling_rules, solved
-from evoray.prompts.task import WORKING_TOKENS, answer_tokens
+from evoray.prompts.task import WORKED, WORKING_TOKENS, answer_tokens
 from evoray.search.budget import Spend
 from evoray.spec.language_model import NO_THINKING, Model
 from evoray.spec.text import TaskSpec, TextSpec
@@ -24,7 +24,7 @@ OPERATOR_TOKENS, JUDGE_TOKENS, CHAT_TOKENS = 250, 70, 8
 def row_estimate(spec: TaskSpec, data: Dataset) -> Spend:
     """The estimated tokens and dollars for scoring one row with the start."""
     rows, start = data.splits["validation"][:200], prompt_of(spec.starts()[0])
-    working = WORKING_TOKENS / 4 if spec.match == "number" else 0
+    working = WORKING_TOKENS / 4 if spec.match in WORKED else 0
     answer = max(fmean(rough_tokens(row[data.target]) for row in rows) + 1, working)
     read = rough_tokens(start.text(data)) + fmean(rough_tokens(solved(row, data)) for row in rows) + CHAT_TOKENS
     return cost(spec.model, read, min(answer, spec.model.max_tokens or math.inf))

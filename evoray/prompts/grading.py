@@ -16,7 +16,7 @@ from evoray.prompts.genome import ChatPrompt
 from evoray.prompts.instruction import fields
 from evoray.prompts.judge import rate
 from evoray.prompts.matching import Matcher
-from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, json_metrics, text_metrics
+from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, further_metrics, text_metrics
 from evoray.prompts.outcomes import Outcome
 from evoray.prompts.task import answer_tokens, match_of
 from evoray.search.budget import Spend
@@ -24,6 +24,7 @@ from evoray.spec.functions import tried
 from evoray.spec.text import TaskSpec
 
 EXPECTED = {"label": "label", "number": "number", "set": "list", "json": "JSON", "exact": "answer that stands alone"}
+EXPECTED |= {"math": "final answer", "sql": "SQL query"}
 
 
 class Unscorable(Exception):
@@ -78,7 +79,8 @@ class Grader:
         self.counts_calls = "calls" in measured
         self.with_rouge = not set(TEXT_METRICS).isdisjoint(measured)
         # An exact match that is not the first metric may well fail on every row, as that of a summary does.
-        self.needs_a_match = measured[0] in (*answer_metrics(self.matcher.kind), *json_metrics(self.matcher.kind, data))
+        kind = self.matcher.kind
+        self.needs_a_match = measured[0] in (*answer_metrics(kind), *further_metrics(kind, data))
         self._calling = asyncio.Lock()
 
     async def grade(self, replies: Sequence[Reply], rows: Sequence[Row], shortened: int = 0) -> list[Outcome]:

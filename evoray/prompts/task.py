@@ -6,9 +6,11 @@ from typing import TypeVar
 
 from evoray.data.cells import folded, structure_in
 from evoray.data.dataset import Dataset
+from evoray.data.layouts import NO_ANSWER
 from evoray.errors import InputError
 from evoray.formatting import listed
-from evoray.prompts.matching.numbers import is_number
+from evoray.prompts.matching.maths import final_answer, is_formula, quantity_of
+from evoray.prompts.matching.queries import is_query
 from evoray.spec.text import TaskSpec
 
 Spec = TypeVar("Spec", bound=TaskSpec)
@@ -17,6 +19,10 @@ MANY_LABELS = 12
 """The most labels that a sentence lists."""
 WORKING_TOKENS = 512
 """The tokens that a model gets for the steps that lead to a number."""
+WORKED = ("number", "math")
+"""The kinds of answer that a model works out in steps."""
+SAMPLE = 200
+"""How many true answers are parsed to tell formulas and queries from text."""
 
 
 def resolve_task(spec: Spec, data: Dataset) -> Spec:
@@ -26,8 +32,8 @@ def resolve_task(spec: Spec, data: Dataset) -> Spec:
     if not data.labels and (match == "label" or scoring == "labels"):
         raise InputError(f"Labels are expected, but {data.target!r} holds free text. Set data.task=classification.")
     answers = (answer for rows in data.splits.values() for row in rows for answer in data.accepted(row))
-    if match == "number" and (odd := [each for each in answers if not is_number(each)]):
-        raise InputError(f"Numbers are expected in {data.target!r}, which also has {listed(odd, 3)}. Set match=exact.")
+    if match == "number" and (odd := [each for each in answers if not quantity_of(each)]):
+        raise InputError(f"Numbers are expected in {data.target!r}, which also has {listed(odd, 3)}. Set match=math.")
     if match == "json" and (odd := [each for each in answers if structure_in(each) is None]):
         raise InputError(f"JSON is expected in {data.target!r}, which also has {listed(odd, 3)}. Set match=exact.")
     if data.joined and match != "json":
@@ -50,7 +56,7 @@ def match_of(spec: TaskSpec, data: Dataset) -> str:
 def answer_tokens(spec: TaskSpec, data: Dataset) -> int:
     """The limit that a reply begins with: room for about twice the longest known answer."""
     longest = max(len(row[data.target]) for row in data.splits["train"])
-    return WORKING_TOKENS if spec.match == "number" else 16 + longest // 2
+    return WORKING_TOKENS if spec.match in WORKED else 16 + longest // 2
 
 
 def with_single_braces(text: str, data: Dataset) -> str:
@@ -79,8 +85,14 @@ def written_start(data: Dataset, match: str | None, scoring: str | None) -> str:
         task = f"Classify the {read} as {', '.join(labels[:-1])} or {labels[-1]}. Reply with the label alone."
     else:
         forms = {"label": "the label", "number": "the number", "set": "a JSON list", "json": _json_form(data)}
+        forms |= {"math": "the final answer", "sql": "the SQL"}
         task = f"Write the {target} for the {read}. Reply with {forms.get(match or '', f'the {target}')} alone."
-        task += label_list(labels) * (bool(labels) and scoring != "labels")
+        if labels and scoring != "labels":
+            task += label_list(labels)
+        if data.scale:
+            task += f" It lies between {data.scale[0]:g} and {data.scale[1]:g}."
+        if data.lists == "any" and any(data.accepted(row) == [NO_ANSWER] for row in data.splits["train"]):
+            task += f" If there is none, reply {NO_ANSWER}."
         few = {name: each for name, each in data.fields.items() if match == "json" and 0 < len(each) <= MANY_LABELS}
         task += "".join(f" {name} is one of {', '.join(each)}." for name, each in few.items())
     return f"{data.system}\n{task}".lstrip()
@@ -95,9 +107,17 @@ def _inferred_match(data: Dataset) -> str:
     if data.labels or data.lists == "all":
         return "label" if data.labels else "set"
     answers = [answer for row in data.splits["train"] for answer in data.accepted(row)]
-    if not data.options and all(map(is_number, answers)):
-        return "number"
-    return "json" if all(structure_in(each) is not None for each in answers) else "exact"
+    if data.options:
+        return "exact"
+    if all(structure_in(each) is not None for each in answers):
+        return "json"
+    sample = answers[:: 1 + len(answers) // SAMPLE]
+    if sum(map(is_query, sample)) > len(sample) / 2:
+        return "sql"
+    if sum(bool(quantity_of(each)) or is_formula(each) for each in sample) <= len(sample) / 2:
+        return "exact"
+    everything = (answer for rows in data.splits.values() for row in rows for answer in data.accepted(row))
+    return "number" if all(quantity_of(each) and "\\" not in final_answer(each) for each in everything) else "math"
 
 
 def _json_form(data: Dataset) -> str:

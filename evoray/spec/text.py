@@ -108,7 +108,7 @@ class TaskSpec(TextSpec):
     data: Data
     scoring: Literal["labels", "generate"] | None = None
     """Take the likeliest label, or let the model write. The default is `labels` where an embedded model classifies."""
-    match: Literal["label", "number", "exact", "set", "json"] | None = None
+    match: Literal["label", "number", "math", "sql", "exact", "set", "json"] | None = None
     """When an answer counts as right. By default it is inferred from the true answers."""
     tolerance: NonNegativeFloat = 0.0
     """How much of the first metric you give up for a cheaper prompt, such as 0.02 for two points."""

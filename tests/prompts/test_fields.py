@@ -8,7 +8,7 @@ from evoray.data import fields
 from evoray.data.dataset import Dataset
 from evoray.data.splits import read_dataset, with_new_test
 from evoray.prompts.matching import Matcher
-from evoray.prompts.metrics import json_metrics
+from evoray.prompts.metrics import further_metrics
 from evoray.spec.common import Data
 
 TRUTH = {"mood": "glad", "people": [{"name": "Ada", "is": "cook"}, {"name": "Bo", "is": "guest"}], "box": [1, 2]}
@@ -19,7 +19,7 @@ def matched(truth, reply, **keys):
     keys["fields"] = {key: ["glad", "sad"] * (key == "mood") for key in truth} if isinstance(truth, dict) else {}
     data = Dataset(["q"], "a", [], {"train": [row]}, **keys)
     match = Matcher("json", data)(reply if isinstance(reply, str) else json.dumps(reply), row)
-    assert sorted(match.metrics) == sorted(json_metrics("json", data))
+    assert sorted(match.metrics) == sorted(further_metrics("json", data))
     return match
 
 
@@ -84,10 +84,10 @@ def test_a_price_keeps_its_digits_and_may_be_answered_as_a_number():
 def test_several_columns_become_one_typed_object_also_on_new_rows(tmp_path):
     lines = [f'Text {n},{n % 2 == 0},{n % 3},0{n},"{["a", "b"][: n % 3] or ""}"' for n in range(12)]
     (old := tmp_path / "old.csv").write_text("\n".join(["text,urgent,stars,zip,tags", *lines]))
-    (new := tmp_path / "new.csv").write_text("\n".join(["text,a,b,c,d", *lines]))
+    (new := tmp_path / "new.csv").write_text("\n".join(["text,a,b,c,d", *(f"New {line}" for line in lines)]))
     data = read_dataset(Data(path=str(old), target=["urgent", "stars", "zip", "tags"]), seed=0)
     answers = {row["text"]: json.loads(row["answer"]) for rows in data.splits.values() for row in rows}
     assert answers["Text 2"] == {"urgent": True, "stars": 2, "zip": "02", "tags": ["a", "b"]}
     assert data.fields == {"urgent": ["false", "true"], "stars": ["0", "1", "2"], "zip": [], "tags": []}
     renewed = with_new_test(data, Data(path=str(new), inputs="text", target=list("abcd")), seed=0)
-    assert {row["text"]: json.loads(row["answer"]) for row in renewed.splits["test"]} == answers
+    assert {row["text"][4:]: json.loads(row["answer"]) for row in renewed.splits["test"]} == answers

@@ -56,6 +56,8 @@ def objectives_of(spec: InstOptimaSpec) -> list[Objective]:
 def summed_metrics(spec: InstOptimaSpec, data: Dataset) -> tuple[str, ...]:
     """The metrics that `performance` combines: ROUGE for free text, and else those of matching the answer."""
     match = match_of(spec, data)
+    if data.scale and match == "number":
+        return ("closeness",)
     return ROUGES if match == "exact" and not data.options else answer_metrics(match)
 
 

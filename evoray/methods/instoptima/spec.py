@@ -22,7 +22,7 @@ class Perplexity(Section):
 class InstOptimaSpec(TaskSpec):
     method: Literal["instoptima"] = "instoptima"
     objectives: Annotated[list[Text], OneOrMore, Field(min_length=1)] = ["performance", "length", "perplexity"]
-    """These three, or `accuracy`, `f1`, `precision`, `recall`, `rouge1`, `rouge2` and `rougeL`."""
+    """These three, or `accuracy`, `f1`, `precision`, `recall`, `closeness`, `rouge1`, `rouge2` and `rougeL`."""
     examples: NonNegativeInt = 2
     """The most examples that an instruction may have. 0 turns the example operators off."""
     guidance: bool = True

@@ -23,6 +23,8 @@ OPENING = "You improve a prompt that another language model follows. Study it an
 MATCHES = {
     "label": "A reply is right if it gives the row's label.",
     "number": "A reply is right if its final number is the true one.",
+    "math": "A reply is right if its final answer has the value of the true one.",
+    "sql": "A reply is right if it is the true query, apart from its spelling, aliases and order of conditions.",
     "set": "A reply is right if it lists all true labels, and no others.",
     "json": "A reply is right if all fields of its JSON are. It is valid if it is that JSON and nothing else.",
     "exact": "A reply is right if it is the true answer, word for word.",

@@ -1,10 +1,8 @@
 """What the `prompt` recipe infers from the spec and the rows."""
 
 from collections.abc import Mapping
-from statistics import median
 
 from evoray.data.dataset import Dataset
-from evoray.data.scripts import word_count
 from evoray.engine.specs import recorded_spec
 from evoray.errors import InputError
 from evoray.formatting import listed
@@ -17,7 +15,7 @@ from evoray.prompts import task
 from evoray.prompts.genome import EXAMPLES, texts_of
 from evoray.prompts.instruction import fields, placeholders
 from evoray.prompts.likelihoods import begin_alike
-from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, json_metrics
+from evoray.prompts.metrics import TEXT_METRICS, answer_metrics, default_metric, further_metrics
 from evoray.search.interfaces import Objective
 from evoray.spec.functions import imported
 
@@ -74,16 +72,15 @@ def _for_a_model(spec: PromptSpec, data: Dataset) -> PromptSpec:
         )
     is_usual = resolved.scoring == "labels" and resolved.match == "label" and spec.is_embedded()
     calibrate = is_usual if spec.calibrate is None else spec.calibrate
-    is_text = not spec.match and resolved.match == "exact" and not data.options
-    prose = is_text and median(word_count(data.accepted(row)[0]) for row in data.splits["train"]) > 3
-    objectives = spec.objectives or [*(spec.rubrics or ["rougeL" if prose else "accuracy"]), "cost"]
+    metric = "accuracy" if spec.match else default_metric(resolved.match, data)
+    objectives = spec.objectives or [*(spec.rubrics or [metric]), "cost"]
     frozen = [task.with_single_braces(text, data) for text in spec.frozen]
     inferred: dict[str, object] = {"objectives": objectives, "frozen": frozen, "messages": _with_the_row(spec, data)}
     inferred |= {"calibrate": calibrate, "constrain": constrain}
     resolved = resolved.model_copy(update=inferred)
     if "messages" in (start := resolved.starts()[0]):
         _check_row(start["messages"], data)
-    built_in = (*answer_metrics(resolved.match), *json_metrics(resolved.match, data), *TEXT_METRICS, *COSTS)
+    built_in = (*answer_metrics(resolved.match), *further_metrics(resolved.match, data), *TEXT_METRICS, *COSTS)
     if resolved.scoring == "generate" and "validity" not in built_in:
         built_in += ("validity",)
     if taken := [name for name in spec.rubrics if name in built_in or ":" in name]:
