@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import product
 from statistics import fmean, median
 
@@ -65,7 +65,8 @@ def holds_labels(table: Table, column: str) -> bool:
 def are_labels(texts: Sequence[str], column: str = "") -> bool:
     """Whether values occur twice on average. Many scattered numbers that often occur once are amounts."""
     counts = Counter(map(str.casefold, texts))
-    if len(counts) > MANY_NUMBERS and (numbers := _numbers(counts)):
+    numbers = [number for number in map(plain_number, counts) if number is not None]
+    if len(numbers) == len(counts) > MANY_NUMBERS:
         once = sum(count == 1 for count in counts.values())
         if max(numbers) - min(numbers) > 2 * len(counts) and once > len(counts) / 4:
             return False
@@ -81,19 +82,23 @@ def rating_scale(values: Sequence[str], column: str, are_amounts: bool = False) 
 
     Ratings with few steps are labels, unless the user has said that they `are_amounts`.
     """
-    numbers = set(_numbers(set(values)))
-    if len(numbers) <= (1 if are_amounts else MANY_GRADES):
+    numbers = sorted(number for number in map(plain_number, values) if number is not None)
+    if len(numbers) < 0.9 * len(values) or len(set(numbers)) <= (1 if are_amounts else MANY_GRADES):
         return []
-    are_means = not all(map(float.is_integer, numbers)) and max(map(abs, numbers)) <= 10
+    # A row of totals, or a slip such as 45 for 4.5, would stretch the scale and make every answer look close.
+    trimmed = min(1 + len(numbers) // 100, (len(numbers) - 1) // 2)
+    low, high = numbers[trimmed], numbers[-1 - trimmed]
+    usual = [each for each in numbers if low == high or 2 * low - high <= each <= 2 * high - low]
+    are_means = not all(map(float.is_integer, usual)) and max(map(abs, usual)) <= 10
     is_other = RESULT_NAMES.search(column) or (CLASS_NAMES.search(column) and "label" not in folded(column))
-    return [min(numbers), max(numbers)] if RATING_NAMES.search(column) or (are_means and not is_other) else []
+    return [usual[0], usual[-1]] if RATING_NAMES.search(column) or (are_means and not is_other) else []
 
 
-def _numbers(values: Collection[str]) -> list[float]:
-    """The values as numbers, or none unless all are. A decimal may have a comma, unless that could group thousands."""
-    if not all(re.fullmatch(r"-?\d{1,15}(\.\d+|,\d\d?)?", value) for value in values):
-        return []
-    return [float(value.replace(",", ".")) for value in values]
+def plain_number(text: str) -> float | None:
+    """The number that a cell is. A decimal may have a comma, unless that could group thousands."""
+    written = folded(text).replace("\u2212", "-") if len(text) < 40 else ""
+    is_number = re.fullmatch(r"[-+]?(\d{1,15}(\.\d+|,\d\d?)?|\.\d+)(e[-+]?\d\d?)?", written)
+    return float(written.replace(",", ".")) if is_number else None
 
 
 def _inferred_target(table: Table, inputs: Sequence[str], spec: Data) -> str:

@@ -47,7 +47,7 @@ class Dataset:
     fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Where the target holds JSON objects, each key with its labels, if it has any."""
     scale: Sequence[float] = ()
-    """The lowest and the highest rating of train, where the target holds ratings."""
+    """The lowest and the highest rating, where the target holds ratings."""
     named_options: bool = False
     """Whether each option begins with its own letter or number."""
     earlier: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -59,7 +59,7 @@ def read_dataset(
     data = replace(data, titles=source.titles, joined=joined, fields=keys, splits=splits, earlier=earlier or {})
     data = replace(data, named_options=targets.are_named(everything, options, first_option))
     if not classify and not options:
-        data = replace(data, scale=rating_scale([row[target] for row in splits["train"]], target, match == "number"))
+        data = replace(data, scale=targets.checked_scale([row[target] for row in everything], target, match))
     questions = list(map(data.question, everything))
     if conflicts := len(set(zip(questions, (row[target] for row in everything), strict=True))) - len(set(questions)):
         notes.append(f"{counted(conflicts, 'row')} with another's inputs and a different {target}. All are kept")
@@ -115,7 +115,7 @@ def _kind_of_target(
     if spec.task or lists == "all" or ((lists or match in ("json", "unused")) and not targets.are_single(values)):
         return False, lists
     single = [{target: targets.as_one_label(row[target])} for row in train]
-    if spec.labels or not holds_labels(single, target) or rating_scale([row[target] for row in train], target):
+    if spec.labels or not holds_labels(single, target) or rating_scale(values, target):
         return bool(spec.labels), None if spec.labels else lists
     counts = targets.are_counts([row[target] for row in single], target)
     return (False, lists) if counts and not targets.options_among(everything, inputs, target)[0] else (True, None)

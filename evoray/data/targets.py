@@ -8,11 +8,11 @@ from statistics import fmean
 
 from evoray.data.cells import Table, folded, items_in, members_in, structure_in
 from evoray.data.chats import is_calls
-from evoray.data.columns import CLASS_NAMES, are_labels
+from evoray.data.columns import CLASS_NAMES, are_labels, plain_number, rating_scale
 from evoray.data.dataset import OPTION_NAME, ListMeaning
 from evoray.data.scripts import words_of
 from evoray.errors import InputError
-from evoray.formatting import counted
+from evoray.formatting import counted, listed
 
 ACCEPTED_NAMES = re.compile(r"answers\b|ideal|alias|accept|reference")
 SET_NAMES = re.compile(r"labels|tags|categories|topics|intents|classes|entities|keywords")
@@ -99,6 +99,17 @@ def are_counts(values: Sequence[str], column: str) -> bool:
     if not all(re.fullmatch(r"\d{1,6}", value) for value in values) or len(numbers := set(map(int, values))) <= 2:
         return False
     return folded(column) in COUNT_NAMES or (min(numbers) > 1 and max(numbers) - min(numbers) < 2 * len(numbers))
+
+
+def checked_scale(values: Sequence[str], column: str, match: str | None) -> list[float]:
+    """The scale of a target that holds ratings, each of which has to be a number."""
+    scale = rating_scale(values, column, match == "number") if match in (None, "number") else []
+    if scale and (odd := sorted({value for value in values if plain_number(value) is None})):
+        raise InputError(
+            f"{column!r} holds ratings, but also {listed(odd)}. Correct those cells, or skip their rows with "
+            "data.skip_labels. If they are answers too, set match=math."
+        )
+    return scale
 
 
 def options_among(rows: Table, inputs: Sequence[str], target: str) -> tuple[str | None, str]:

@@ -35,7 +35,7 @@ def default_metric(match: str | None, data: Dataset) -> str:
 def further_metrics(match: str | None, data: Dataset) -> list[str]:
     """The metrics that a rating or a JSON answer has beside `accuracy`."""
     if match != "json":
-        return ["closeness"] if data.scale and match in ("number", "math") else []
+        return ["closeness"] if data.scale and match == "number" else []
     if all(row[data.target].startswith("[") for rows in data.splits.values() for row in rows):
         return ["validity", *LABEL_METRICS[1:]]
     by_field = [*(f"{name}_accuracy" for name in data.fields), *(f"{name}_f1" for name in data.list_fields)]

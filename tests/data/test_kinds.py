@@ -68,6 +68,19 @@ def test_mean_ratings_are_amounts_that_are_scored_by_their_closeness(read, colum
     assert spec.instructions[0].endswith("It lies between 0 and 5.")
 
 
+@pytest.mark.parametrize("written", ["{:.1E}".format, lambda value: str(value).replace(".", ","), "\uff0b{}".format])
+def test_ratings_may_be_written_in_other_ways_and_a_total_does_not_stretch_their_scale(read, written):
+    data = read([*table("score", lambda n: written(n % 26 / 5), 104), {"question": "Total", "score": "260"}])
+    assert (data.scale, resolved(data).objectives[0]) == ([0, 5], "closeness")
+
+
+def test_a_word_among_ratings_is_refused_or_skipped(read):
+    rows = table("score", lambda n: n % 26 / 5 if n else "#DIV/0!", 104)
+    with pytest.raises(InputError, match="holds ratings, but also '#DIV/0!'"):
+        read(rows)
+    assert read(rows, skip_labels=["#DIV/0!"]).scale == [0, 5]
+
+
 def test_few_grades_and_codes_stay_labels_unless_the_user_asks_for_numbers(read):
     assert read(table("rating", lambda n: 1 + n % 5)).labels == list("12345")
     assert len(read(table("code", lambda n: f"{1 + n % 4}.{n % 5}", 200)).labels) == 20

@@ -64,6 +64,7 @@ def matched(truth, answer, question=ENGLISH, kind="math", cut_off=False, **keys)
         (r"\boxed{\sqrt[3]{-8}}", -2),
         (r"\boxed{35^{10}}", 35**10),
         (r"\boxed{9 \times 2}", 18),
+        (r"\boxed{5 \cdot 3 \text{ apples}}", 15),
         (r"\boxed{x = 5}", 5),
         (r"\boxed{18 \text{ dollars}}", 18),
         (r"\boxed{\$1,800}", 1800),
@@ -104,7 +105,9 @@ def test_a_formula_is_not_one_of_its_numbers(formula, form):
     assert not matched("14", form.format(formula), kind="number").right
 
 
-@pytest.mark.parametrize("formula", [r"k+14", r"14\alpha", r"(3, 14)", r"x > 14", r"\pm 14", r"\log 14", "14!", "3+14"])
+@pytest.mark.parametrize(
+    "formula", [r"k+14", r"14\alpha", r"(3, 14)", r"x > 14", r"\pm 14", r"\log 14", "14!", "3+14", "3:14"]
+)
 def test_all_of_a_box_is_the_answer(formula):
     assert not matched("14", rf"\boxed{{{formula}}}", kind="number").right
 
@@ -160,6 +163,8 @@ def test_a_file_with_decimal_commas_groups_its_thousands_with_points():
         ("5 May", "5 June", False),
         (r"So it costs $\boxed{14}$ coins for 2.", "14", True),
         (r"So it costs $\boxed{14}$ coins for 2.", "2", False),
+        ("(1,000.50)", "-1000.5", True),
+        ("14.5-", "14.5", False),
         ("$26$", "26", True),
         ("The sofa", "the sofa.", True),
         ("The sofa", "9", False),
@@ -314,6 +319,7 @@ def test_a_query_is_compared_by_its_syntax_tree(old, new, right, form):
         ),
         ("SELECT a FROM t WHERE (a OR b) AND c", "SELECT a FROM t WHERE a OR b AND c", False),
         ("SELECT a FROM t WHERE (a OR b) AND c", "SELECT a FROM t WHERE c AND (b OR a)", True),
+        ("SELECT a FROM t", "SELECT a FROM t" + " JOIN u" * 60, False),
         ("UPDATE t SET a = b", "UPDATE t SET b = a", False),
         ("SELECT a FROM t", "SELECT a FROM t\n\nWHERE b", False),
         ("SELECT a FROM t", "SELECT " + "(" * 500 + "a" + ")" * 500 + " FROM t", False),

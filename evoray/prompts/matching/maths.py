@@ -1,6 +1,7 @@
 """A reply beside a true answer that is a number, perhaps with a unit, or a formula."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, lru_cache
@@ -13,7 +14,9 @@ from evoray.prompts.matching.texts import phrasings
 
 TRUE_DIGITS, SAID_DIGITS = 3, 6
 """The significant digits from which a true answer, and a reply, counts as a longer number that was rounded."""
-NO_UNITS = ("am", "pm", "in", "to", "")
+NO_UNITS = ("am", "pm", "in", "to", "st", "")
+ACCOUNTED = re.compile(r"\((\$?\d+(?:\.\d+|(?:,\d{3})+\.\d+)?)\)|([\d.,]+)-")
+"""A negative amount as accounts write it. (1,250) is left alone, since it may be a point."""
 SPAN = re.compile(r"\$([^$]{1,300})\$|\\[(\[](.{1,300}?)\\[)\]]", re.DOTALL)
 """A formula that is set apart from the words around it."""
 
@@ -34,7 +37,9 @@ def final_answer(truth: str) -> str:
 @lru_cache(maxsize=65536)
 def quantity_of(truth: str, decimal_comma: bool = False) -> Quantity | None:
     """The number that a true answer is. It may have a unit: a known one, one in brackets, or a word in lower case."""
-    answer = final_answer(truth)
+    answer = unicodedata.normalize("NFKC", plain_math(final_answer(truth))).removeprefix("+")
+    if negative := ACCOUNTED.fullmatch(answer):
+        answer = f"-{negative[1] or negative[2]}"
     found = len(answer) <= 300 and re.fullmatch(rf"({NUMBER})( ?)(.*)", in_digits(answer, decimal_comma))
     if not found or (value := value_of(found[1])) is None:
         return None

@@ -31,6 +31,7 @@ ASIDE = re.compile(
 )
 """Numbers that are no answer: a rating's scale, a unit's exponent, a step, a confidence, and one that is denied."""
 ITEM = re.compile(r"(?m)^[#* ]{0,9}(\d{1,2})[.)]\** +(?=\S)")
+LAST_WORDS = re.compile(r"(?<=[\d)]) [a-zA-Z][a-zA-Z /]*(?:\^{?-?\d}?)?\Z")
 CLAUSE_END = re.compile(r"[.!?,;:]\s|[\n\u3002=]")
 
 
@@ -57,7 +58,7 @@ def number_in(
         return Fraction(int(reply))
     text, cut_off = unwrapped(reply, cut_off)
     text = in_digits(text, decimal_comma, scaled)
-    if last_box(reply) and _is_formula(result := text.rpartition("=")[2].strip("$ ")):
+    if last_box(reply) and _is_formula(result := LAST_WORDS.sub("", text.rpartition("=")[2].strip("$ "))):
         return number_of(result)
     is_spelled = not re.search(r"\d", ASIDE.sub("", text)) or re.match(rf"(?i){WORD}[.\n]", text)
     text = ASIDE.sub("", without_spelling(text) if is_spelled else text)
@@ -87,7 +88,7 @@ def _is_formula(box: str) -> bool:
     """Whether a box holds a formula, and not a number that may have a unit, or words."""
     if re.fullmatch(rf"{NUMBER}[ %\u00b0]*(?:[a-zA-Z][a-zA-Z /]*(?:\^{{?\d}}?)?)?", box):
         return False
-    return bool(re.search(r"\d", box)) and ("\\" in box or values_of(box) is not None)
+    return bool(re.search(r"\d", box)) and bool(re.search(r"\\|\d[: ]\d", box) or values_of(box))
 
 
 def _last(candidates: list[re.Match[str]], question: str) -> re.Match[str]:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +18,9 @@ OPENING = re.compile(rf"(?im)(?:^|: |\bis |(?=`)) {{0,40}}`?(?={STATEMENTS})")
 ENDING = re.compile(r";(?: *\n|\Z)|\n\n(?=[A-Z][a-z]+:? )")
 """A semicolon at the end of a line, or a paragraph of prose."""
 LONGEST, DEEPEST = 10_000, 12  # characters, and nested brackets
+OPTIONAL = ("AS", "ASC", "INNER", "OUTER")
+SPARE_KEYWORDS = 6
+"""A right query may have this many keywords more than the true one, since an alias may be spelled like one."""
 
 
 def is_query(text: str) -> bool:
@@ -39,6 +43,9 @@ def query_in_reply(reply: str, cut_off: bool = False) -> str | None:
 
 def are_same(said: str, true: str) -> bool:
     """Letter case, spacing, quotes, the aliases of tables, and the order of conditions and of their sides aside."""
+    # sqlglot's time doubles with each JOIN that lacks its ON, so a reply that repeats itself is not even parsed.
+    if (_keywords(said) - _keywords(true)).total() > SPARE_KEYWORDS:
+        return False
     return any((tree := _canonical(true, dialect)) and tree == _canonical(said, dialect) for dialect in DIALECTS)
 
 
@@ -63,10 +70,18 @@ def _canonical(query: str, dialect: str) -> str | None:
         return None
 
 
+def _keywords(query: str) -> Counter[str]:
+    """How often each word of SQL occurs, but for those that may be left out."""
+    from sqlglot import Tokenizer
+
+    words = re.findall(r"(?<![\w.])[A-Z]+(?![\w.])", query.upper())
+    return Counter(word for word in words if word in Tokenizer.KEYWORDS and word not in OPTIONAL)
+
+
 def _depth(query: str) -> int:
     depth = deepest = 0
-    for bracket in re.findall(r"[()\[\]]", query):
-        depth = depth + 1 if bracket in "([" else max(0, depth - 1)
+    for bracket in re.findall(r"[()\[\]{}]", query):
+        depth = depth + 1 if bracket in "([{" else max(0, depth - 1)
         deepest = max(deepest, depth)
     return deepest
 
