@@ -87,6 +87,7 @@ class Matcher:
         question = self._question(row)
         if true := maths.quantity_of(truth, self.data.decimal_comma):
             said = maths.number_said(answer, true, question, cut_off, self.data.decimal_comma)
+            said = true.value if answer == truth and not cut_off else said
             right = said is not None and maths.is_equal(said, true.value) and not maths.has_another_unit(answer, true)
             found = said is not None or (self.kind == "math" and last_box(answer) is not None)
             return Match(right, found, metrics=closeness(said, true.value, self.data.scale))
