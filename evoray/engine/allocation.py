@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,14 +12,20 @@ from evoray.formatting import Say
 from evoray.runtime.actors import Pool, pool
 from evoray.runtime.cluster import connected, has_gpus, nodes_for
 from evoray.runtime.placement import Demand, Placement, Share, place
+from evoray.runtime.reservations import NodeHold
 from evoray.spec.common import Ray
 from evoray.spec.language_model import Model
 
 
 @contextmanager
-def placed(demand: Demand, settings: Ray, say: Say, arranged: Placement | None = None) -> Iterator[Placement]:
-    with connected(settings.address) as private:
-        placement = arranged or place(demand, nodes_for(settings, private, say))
+def placed(
+    demand: Demand, settings: Ray, say: Say, arranged: Placement | None = None, hold: NodeHold | None = None
+) -> Iterator[Placement]:
+    """A caller whose actors do not start at once gives a `hold`, and closes it when they have."""
+    with connected(settings.address) as private, closing(hold or NodeHold()) as held:
+        placement = arranged or place(demand, nodes_for(settings, private, say, held))
+        if not hold:
+            held.close()
         say(f"Placement: {placement.reason}")
         yield placement
 

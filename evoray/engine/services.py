@@ -74,10 +74,12 @@ def services(
         from evoray.engine.allocation import placed, serving
         from evoray.runtime.actors import pool
         from evoray.runtime.cluster import newcomers
+        from evoray.runtime.reservations import NodeHold
 
         settings = spec.ray.model_copy(update={"gpus": 0, "cores": 0}) if is_restart else spec.ray
         demand = demand_of(spec, host.memory if host else MemoryNeed())
-        placement = stack.enter_context(placed(demand, settings, say, allocation.placement if allocation else None))
+        arranged, hold = allocation.placement if allocation else None, NodeHold()
+        placement = stack.enter_context(placed(demand, settings, say, arranged, hold))
         may_grow = placement.actors and spec.actors == "auto" and not allocation
         more = newcomers(demand, placement.individual, spec.ray) if may_grow else None
         starting = serving(served_models(spec), placement.servers, spec.ray, context.path, say)
@@ -95,6 +97,7 @@ def services(
         individuals = stack.enter_context(pool(hosted, placement.actors, placement.individual, spec.ray, say, more))
         writer.wait_until_ready()
         individuals.wait_until_ready()
+        hold.close()
         if operator:
             asks["operator"] = gateway.embedded("operator", operator, writer.bound(EmbeddedModel.complete))
         yield Services(asks, individuals, placement.overlap)

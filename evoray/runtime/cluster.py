@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 import joblib
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import GetTimeoutError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from evoray.errors import InputError, RunError
@@ -24,6 +24,7 @@ from evoray.formatting import counted
 from evoray.runtime import internals
 from evoray.runtime.gpu import usable_gpus
 from evoray.runtime.placement import GIB, Demand, Node, Share, shares_on
+from evoray.runtime.reservations import NodeHold, whole_gpus
 from evoray.spec.common import Ray
 
 PRIVATE = {
@@ -31,6 +32,8 @@ PRIVATE = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this keeps every listener on 127.0.0.1.
 }
+LOOK_SECONDS = 120
+"""How long a node may take to start a process and report on its GPUs."""
 
 
 @contextmanager
@@ -92,8 +95,12 @@ def _forks_deaf_to_ctrl_c() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def nodes_for(settings: Ray, private: bool, say: Callable[[str], None]) -> list[Node]:
-    """What is free, once that is what the run waits for. A private Ray will never have more."""
+def nodes_for(settings: Ray, private: bool, say: Callable[[str], None], hold: NodeHold) -> list[Node]:
+    """What is free, once that is what the run waits for. A private Ray will never have more.
+
+    The nodes stay in the cluster until the caller closes `hold`.
+    """
+    hold.extend()
     nodes = free_nodes(settings, say)
     gpus, cores = sum(node.gpus for node in nodes), sum(node.cores for node in nodes)
     if private or ((gpus or cores) and gpus >= settings.gpus and cores >= settings.cores):
@@ -112,6 +119,7 @@ def nodes_for(settings: Ray, private: bool, say: Callable[[str], None]) -> list[
                     f"The cluster did not have {words} free after {settings.patience:g} s. "
                     "Raise ray.patience, or lower ray.gpus or ray.cores."
                 )
+        hold.extend()
     finally:
         ray.util.remove_placement_group(group)
     return free_nodes(settings, say)
@@ -133,7 +141,7 @@ def newcomers(demand: Demand, like: Share, settings: Ray) -> Callable[[int], lis
         found = list[Share]()
         for name, free in internals.free_resources_by_node().items():
             # A node that leaves again while it is looked at is no fault of the run.
-            with suppress(RayError):
+            with suppress(RayError, RunError):
                 if free and name not in known and actors + len(found) < demand.population:
                     known.add(name)
                     found += shares_on(_node(name, free, settings, lambda _: None), like, demand)
@@ -147,7 +155,7 @@ def _node(name: str, free: Mapping[str, float], settings: Ray, say: Callable[[st
     is_kuberay = "KUBERNETES_SERVICE_HOST" in os.environ and (settings.address or "RAY_ADDRESS" in os.environ)
     ram = free.get("memory", 0) + (0 if is_kuberay else free.get("object_store_memory", 0))
     is_here = name == ray.get_runtime_context().get_node_id()
-    node = Node(int(free.get("CPU", 0)), ram, int(free.get("GPU", 0)), None, is_here, name)
+    node = Node(int(free.get("CPU", 0)), ram, whole_gpus(name, free.get("GPU", 0)), None, is_here, name)
     return _with_gpus(node, settings, say) if node.gpus else node
 
 
@@ -167,7 +175,15 @@ def _with_gpus(node: Node, settings: Ray, say: Callable[[str], None]) -> Node:
     """
     here = NodeAffinitySchedulingStrategy(str(node.name), soft=False)
     look = ray.remote(num_cpus=0, max_calls=1)(usable_gpus).options(num_gpus=node.gpus, scheduling_strategy=here)
-    if (gpus := ray.get(look.remote(), timeout=120)).free:
+    try:
+        gpus = ray.get(looking := look.remote(), timeout=LOOK_SECONDS)
+    except GetTimeoutError:
+        ray.cancel(looking)
+        raise RunError(
+            f"A node had {counted(node.gpus, 'GPU')} free, but could not start a process there in {LOOK_SECONDS} s. "
+            "Another job may have taken them. Try again."
+        ) from None
+    if gpus.free:
         return replace(node, gpu_memory=min(gpus.free))
     if not (fault := gpus.fault if gpus.is_installed or settings.gpus else None):
         say(f"Note: Ray counts {counted(node.gpus, 'GPU')} on a node that has none, so models run on its CPU.")

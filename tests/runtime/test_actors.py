@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 import ray
@@ -13,6 +14,7 @@ from evoray.errors import RunError
 from evoray.runtime.actors import pool
 from evoray.runtime.cluster import connected, free_nodes, private_settings
 from evoray.runtime.placement import GIB, Demand, Node, Share, place
+from evoray.runtime.reservations import whole_gpus
 from evoray.search.interfaces import Crashed
 from evoray.spec.common import Ray
 
@@ -68,6 +70,22 @@ def test_six_individuals_get_a_third_of_a_gpu_each_and_give_it_back():
         places = set(ask_all(actors, 12))
     assert Counter(place[1:] for place in places) == {("0", 0.3333, 1): 3, ("1", 0.3333, 1): 3}
     assert free_nodes(Ray())[0].gpus == 2
+
+
+def test_free_fractions_of_gpus_do_not_add_up_to_a_whole_one():
+    with pool(Probe, 1, Share(1, gpus=0.4), Ray(), print) as first, ExitStack() as stack:
+        first.wait_until_ready()
+        assert whole_gpus(ray.get_runtime_context().get_node_id(), 1.6) == 1
+        # Ray packs shares, so the first GPU has to be full while the second gets one.
+        with pool(Probe, 1, Share(1, gpus=0.6), Ray(), print) as filler:
+            filler.wait_until_ready()
+            stack.enter_context(pool(Probe, 1, Share(1, gpus=0.4), Ray(), print)).wait_until_ready()
+        assert free_nodes(Ray())[0].gpus == 0
+        # The look leaves Ray's own count as it was.
+        deadline = time.monotonic() + 10
+        while ray.available_resources()["GPU"] != pytest.approx(1.2):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
 
 
 def test_the_operator_fits_beside_the_individuals():

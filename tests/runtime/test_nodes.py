@@ -8,9 +8,11 @@ from threading import Barrier
 
 import pytest
 import ray
+from ray.autoscaler.v2.sdk import get_cluster_status
 from ray.cluster_utils import Cluster
 
 import evoray
+from evoray.engine import allocation
 from evoray.engine.run import Run
 from evoray.methods.weights.evolution import WeightEvolution
 from evoray.methods.weights.weight_store import WeightStore
@@ -92,6 +94,34 @@ def test_nodes_are_waited_for_within_a_limit_and_get_the_drivers_folders(cluster
     assert folders.from_node(worker, str(model)) == str(model)
     monkeypatch.setattr("huggingface_hub.cached_assets_path", lambda *_: model)
     assert Path(folders.copy(worker, str(model), folders._listing(str(model))), "weights").read_bytes() == content
+
+
+def test_a_worker_is_not_idle_while_servers_start_and_is_let_go_once_the_actors_run(cluster, tmp_path, monkeypatch):
+    def becomes_idle(seconds):
+        """Whether Ray tells its autoscaler that the worker is idle, within so many seconds."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            if worker in {node.node_id for node in get_cluster_status(cluster.gcs_address).idle_nodes}:
+                return True
+            time.sleep(0.1)
+        return False
+
+    def slowly_serving(*arguments):
+        time.sleep(2)
+        seen["idle while servers start"] = becomes_idle(3)
+        return serving(*arguments)
+
+    def watched_commit(run, generation):
+        seen["reservations in the search"] = {group["state"] for group in ray.util.placement_group_table().values()}
+        commit(run, generation)
+
+    worker, serving, commit, seen = cluster.add_node(**WORKER).node_id, allocation.serving, Run.commit, {}
+    monkeypatch.setattr(allocation, "serving", slowly_serving)
+    monkeypatch.setattr(Run, "commit", watched_commit)
+    assert becomes_idle(30)
+    evoray.run(spec_of(ray={"cores": 1}), out=tmp_path / "run")
+    assert seen == {"idle while servers start": False, "reservations in the search": {"REMOVED"}}
+    assert becomes_idle(30)
 
 
 def test_actors_that_reserve_no_core_go_to_the_preferred_node_while_it_lives(cluster):
