@@ -27,6 +27,7 @@ from evoray.report.progress import Progress
 from evoray.report.sweeps import show_sweep, summary_of
 from evoray.runtime.cluster import connected, nodes_for
 from evoray.runtime.placement import place
+from evoray.runtime.reservations import NodeHold
 from evoray.runtime.tune import Trial, check_on_head, run_trials
 from evoray.spec.common import Spec
 from evoray.spec.fields import local_path
@@ -132,15 +133,16 @@ def _run(sweep: Sweep, specs: Mapping[str, Spec], models: Values, path: Path, pr
         definition = definition_of(spec.method)
         demands[name] = replace(demand_of(spec, definition.memory(spec)), servers=memories, runs=runs)
         definition.before_sweep(spec, progress)
-    with connected(settings.address) as private:
+    with connected(settings.address) as private, closing(NodeHold()) as hold:
         check_on_head()
-        nodes = nodes_for(settings, private, progress.say)
+        nodes = nodes_for(settings, private, progress.say, hold)
         placements = {name: place(demand, nodes) for name, demand in demands.items()}
         first = next(iter(placements.values()))
         progress.say(f"Placement of the first: {first.reason}")
         with alone_in(path):
             sweep.write(path)
             with serving(models, first.servers, settings, path, progress.say) as servers:
+                hold.close()
                 trials = []
                 for name, spec in specs.items():
                     folder = path.absolute() / TRIALS / name
