@@ -10,6 +10,8 @@ from evoray.prompts.outcomes import Outcome
 BARE, CAPITALISED, JSON, FENCED, PROSE = "\0", "\1", "JSON", "fenced", "prose"
 """Other forms are the text around an answer, which stands in them as `BARE` or `CAPITALISED`."""
 NUMBER = r"[-+]?\d(?:[\d.,/]*\d)?"
+TEXTS = ("exact", "math", "sql")
+"""The kinds of answer that can only be found in a reply where they are right."""
 AROUND = 24
 """The characters on either side of an answer that are part of a form. A longer text counts by its nearest words."""
 USUAL, REGULAR = 0.1, 0.8
@@ -30,9 +32,9 @@ def form_of(outcome: Outcome, match: str, accepted: Sequence[str]) -> str:
     answers = outcome.labels[1:] if match == "label" else accepted
     pattern = NUMBER if match == "number" else "|".join(rf"(?<!\w){re.escape(each)}(?!\w)" for each in answers)
     if not (found := list(re.finditer(pattern, reply, re.IGNORECASE))):
-        return BARE if match == "exact" else PROSE
+        return BARE if match in TEXTS else PROSE
     last = found[-1]
-    if match == "exact" and not outcome.values["accuracy"]:
+    if match in TEXTS and not outcome.values["accuracy"]:
         return BARE
     before, after = reply[: last.start()], reply[last.end() :]
     before = before if len(before) <= AROUND else "... " + " ".join(before.splitlines()[-1].split()[-2:])

@@ -10,9 +10,11 @@ from fractions import Fraction
 import pytest
 
 from evoray.data.dataset import Dataset
+from evoray.prompts.forms import BARE, form_of
 from evoray.prompts.matching import Matcher
 from evoray.prompts.matching.formulas import values_of
 from evoray.prompts.matching.numbers import number_in
+from evoray.prompts.outcomes import Outcome
 
 GERMAN = "Ein Lager verkauft 13 Kisten zu je 1000 Euro. Wie hoch ist der Umsatz?"
 ENGLISH = "A depot sells some of its crates this week. How much does it take in all?"
@@ -333,6 +335,13 @@ def test_a_query_that_is_cut_off_counts_only_once_it_has_ended():
     assert matched("SELECT a FROM t", "SELECT a FROM t;\nThis reads", kind="sql", cut_off=True).right
     assert not matched("SELECT a FROM t", "SELECT a FROM t", kind="sql", cut_off=True).found
     assert not matched("SELECT a FROM t", "I cannot tell.", kind="sql").found
+
+
+@pytest.mark.parametrize(
+    ("kind", "truth", "wrong"), [("sql", "SELECT a FROM t", "SELECT b FROM t"), ("math", "x+1", "x")]
+)
+def test_a_wrong_query_or_formula_is_no_change_of_form(kind, truth, wrong):
+    assert form_of(Outcome(wrong, {"accuracy": 0}), kind, [truth]) == BARE
 
 
 def test_plain_labels_and_numbers_need_none_of_the_parsers():
