@@ -12,7 +12,9 @@ from evoray.endpoints.limits import record_limit, recorded_limit
 from evoray.endpoints.meter import cost
 from evoray.prompts.genome import prompt_of
 from evoray.prompts.instruction import filling_rules, solved
-from evoray.prompts.task import WORKED, WORKING_TOKENS, answer_tokens
+from evoray.prompts.matching.extraction import rules_of
+from evoray.prompts.metrics import answer_metrics, further_metrics
+from evoray.prompts.task import WORKED, WORKING_TOKENS, answer_tokens, match_of
 from evoray.search.budget import Spend
 from evoray.spec.language_model import NO_THINKING, Model
 from evoray.spec.text import TaskSpec, TextSpec
@@ -61,7 +63,15 @@ def task_decoding(spec: TaskSpec, data: Dataset, gateway: Gateway, role: str = "
     asked = decoding(spec.model, gateway, limit, role, temperature=0.0, seed=spec.seed)
     if spec.scoring == "labels":
         asked["request"] = gateway.logprobs(role) | one_of(spec.choices(data.labels)) | asked["request"]
-    return asked | rules
+    return asked | rules | {"answer": rules_of(_kind_of_answer(spec, data), data)}
+
+
+def _kind_of_answer(spec: TaskSpec, data: Dataset) -> str:
+    """The user's own metric, a judge and ROUGE score a reply's whole text, and not an answer that is found in it."""
+    match, objectives = match_of(spec, data), getattr(spec, "objectives", ())
+    known = (*answer_metrics(match), *further_metrics(match, data))
+    is_matched = any(name in known or (name == "performance" and match != "exact") for name in objectives)
+    return match if is_matched else "text"
 
 
 def decoding(model: Model, gateway: Gateway, limit: int, role: str = "model", **sampling: float) -> dict[str, Any]:

@@ -102,7 +102,7 @@ class Spec(Section):
     precision: Precision = "auto"
     """The arithmetic of embedded models. `auto` is bf16 where the hardware has it, and else fp32."""
     fast_paths: bool = True
-    """Use evoray's own forward passes for T5, Llama, Qwen2 and BERT. With `false`, transformers computes all."""
+    """Use shared prefixes, and evoray's own forward passes for T5, Llama, Qwen2 and BERT. `false` uses neither."""
     budget: Caps = Caps()
     """A hard cap on the whole run, with its final test."""
     ignore_edits: Annotated[list[Text], OneOrMore] = []

@@ -20,6 +20,9 @@ BY_FIRST_TOKEN = (
     "If no token begins any word, the answer is the reply's text."
 )
 SNIPPETS = Path(__file__).with_name("snippets")
+ANSWERS, EXTRACTION = "evoray_answers", "prompts.matching.extraction"
+ANSWERS_NEED = b"babel\nlark\nregex\n"
+OWN_IMPORT = re.compile(r"from evoray\.([\w.]+) import")
 
 
 def files_of(member: Member, result: Result) -> dict[str, bytes]:
@@ -45,9 +48,9 @@ def files_of(member: Member, result: Result) -> dict[str, bytes]:
     for number, (name, piece) in enumerate(pieces, start=1):
         files[f"{number}-{re.sub(r'[^A-Za-z0-9]+', '-', name)[:60]}.txt"] = piece.encode()
     # The scores of a fine-tuned model are not those of the model that prompt.json names.
-    return files | (
-        {"send.py": snippet(decoding)} if template and decoding and result.finetune in (None, "none") else {}
-    )
+    if template and decoding and result.finetune in (None, "none"):
+        files |= sending_code(decoding)
+    return files
 
 
 def label_rule(words: Mapping[str, str], bias: Mapping[str, float], decoding: Mapping[str, Any]) -> dict[str, object]:
@@ -64,12 +67,24 @@ def label_rule(words: Mapping[str, str], bias: Mapping[str, float], decoding: Ma
     }
 
 
-def snippet(decoding: Mapping[str, object]) -> bytes:
-    """The same few lines for every prompt: the user's text stays in prompt.json, where it is data."""
+def sending_code(decoding: Mapping[str, object]) -> dict[str, bytes]:
+    """`send.py` is the same few lines for every prompt: the user's text stays in prompt.json, where it is data."""
     kind = next(kind for kind in ("request", "generate", "likeliest_of") if kind in decoding)
-    answer = "first_token" if "likeliest_of" in decoding else "content"
-    pieces = ["fill", *([kind, answer] if kind == "request" else ["load", kind]), "main"]
-    return "\n\n".join((SNIPPETS / f"{name}.txt").read_text() for name in pieces).encode()
+    reading = "first_token" if "likeliest_of" in decoding else "content"
+    pieces = {"request": [kind, reading, "answer"], "generate": ["load", kind, "answer"]}.get(kind, ["load", kind])
+    script = "\n\n".join((SNIPPETS / f"{name}.txt").read_text() for name in ("fill", *pieces, "main"))
+    return {"send.py": script.encode()} | (_answer_package() if "answer" in decoding else {})
+
+
+def _answer_package() -> dict[str, bytes]:
+    """A copy of the modules that find the answer in a reply, so that the export and the search cannot disagree."""
+    files, due = {f"{ANSWERS}/__init__.py": b"", f"{ANSWERS}/requirements.txt": ANSWERS_NEED}, [EXTRACTION]
+    for module in due:
+        source = Path(__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py").read_text(encoding="utf-8")
+        due += [each for each in dict.fromkeys(OWN_IMPORT.findall(source)) if each not in due]
+        relative = OWN_IMPORT.sub(lambda found: f"from .{found[1].rpartition('.')[2]} import", source)
+        files[f"{ANSWERS}/{module.rpartition('.')[2]}.py"] = relative.encode()
+    return files
 
 
 def front_files(result: Result) -> dict[str, bytes]:

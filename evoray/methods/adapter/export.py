@@ -18,7 +18,7 @@ from evoray.prompts.decoding import greedy
 from evoray.prompts.genome import template_of
 from evoray.prompts.instruction import filling_rules
 from evoray.storage import weights as disk
-from evoray.storage.export import PROMPT, json_bytes, label_rule, snippet
+from evoray.storage.export import PROMPT, json_bytes, label_rule, sending_code
 from evoray.storage.files import write_files
 from evoray.storage.result import Member
 from evoray.weights.genome import tensors_in
@@ -61,7 +61,7 @@ def files_of(run: Path, member: Member, whole: bool) -> dict[str, bytes]:
         files[f"prompt-{place}.json" if name else PROMPT] = json_bytes(
             ({"set": name} if name else {}) | prompt | source | scores
         )
-        files |= {} if name else {"send.py": snippet(prompt)}
+        files |= {} if name else sending_code(prompt)
     return files
 
 

@@ -1,22 +1,19 @@
 """Matching a model's reply with a row's true answer, in time that is linear in the length of the reply."""
 
-import re
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
 
 from evoray.data.cells import folded, members_in, structure_in, without_thoughts
 from evoray.data.chats import is_calls
 from evoray.data.dataset import Dataset, Row
 from evoray.data.metrics import closeness, set_metrics
 from evoray.prompts.matching import maths, queries
+from evoray.prompts.matching.extraction import label_in, question_in
 from evoray.prompts.matching.fields import JsonAnswer, value_in
 from evoray.prompts.matching.labels import bare, match_label
 from evoray.prompts.matching.latex import last_box
 from evoray.prompts.matching.structures import set_in
 from evoray.prompts.matching.texts import before_next_question, holds_words, phrasings, plain
-
-OPTION = re.compile(r"(?m)(?:^|(?<=\s))\(?([A-Z])[).:] +(.{1,500}?)(?= {1,9}\(?[A-Z][).:] |$)")
-"""An option that a question lists as `(A) ...` or `A. ...`."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Matcher:
     def __call__(self, answer: str, row: Row, cut_off: bool = False) -> Match:
         """Match a reply. If it was cut off, only an answer that it had committed to counts."""
         headings = [self.data.title(column) for column in self.data.inputs]
-        cut = partial(before_next_question, question=self._question(row), headings=headings)
+        cut = partial(before_next_question, question=question_in(row, self.data), headings=headings)
         truth = row[self.data.target]
         # Where the task is to write questions, the true answer has them too.
         if (first := cut(answer)) != answer and cut(truth) == truth and (match := self._match(first, row, False)).found:
@@ -52,14 +49,10 @@ class Matcher:
         """Whether a reply that was cut off has given its answer already."""
         return self(without_thoughts(text), row, cut_off=True).found
 
-    def _question(self, row: Row) -> str:
-        return "\n".join(row[column] for column in self.data.inputs)
-
     def _match(self, answer: str, row: Row, cut_off: bool) -> Match:
         accepted = self.data.accepted(row)
         if self.kind == "label":
-            options = self._options(row)
-            label = match_label(answer, list(dict.fromkeys([*self.data.labels, *options])), options, cut_off)
+            label = label_in(answer, row, self.data, cut_off)
             return Match(label == accepted[0], label is not None, label or "")
         if self.kind in ("number", "math"):
             matches = (self._math(answer, truth, row, cut_off) for truth in accepted)
@@ -74,17 +67,9 @@ class Matcher:
             return Match(self._json(answer, truth, cut_off).right, found=not cut_off)
         return self._text(answer, accepted, row, cut_off)
 
-    def _options(self, row: Row) -> dict[str, str]:
-        """Each option's other name in this row: its text where the labels are letters or numbers, else its letter."""
-        labels, listed = _by_bare_name(tuple(self.data.labels)), self.data.options_of(row)
-        if not self.data.first_option.isdigit() and not all(re.fullmatch("[a-z]", name) for name in labels):
-            return {labels.get(bare(text), text): letter for letter, text in listed.items() if text}
-        texts = listed or dict(OPTION.findall("\n".join(f"{each}: {row[each]}" for each in self.data.inputs)))
-        return {labels[bare(name)]: text for name, text in texts.items() if bare(name) in labels}
-
     def _math(self, answer: str, truth: str, row: Row, cut_off: bool) -> Match:
         """Match a row as its own true answer asks: as a number, as a formula, or as text."""
-        question = self._question(row)
+        question = question_in(row, self.data)
         if true := maths.quantity_of(truth, self.data.decimal_comma):
             said = maths.number_said(answer, true, question, cut_off, self.data.decimal_comma)
             said = true.value if answer == truth and not cut_off else said
@@ -125,8 +110,3 @@ class Matcher:
             name = match_label(answer, list(options), options, cut_off)
             return Match(folded(accepted[0]) in (folded(name), folded(options[name]))) if name else Match(found=False)
         return Match(found=not cut_off and not any(holds_words(answer, each) for each in accepted))
-
-
-@lru_cache(maxsize=16)
-def _by_bare_name(labels: tuple[str, ...]) -> dict[str, str]:
-    return {bare(label): label for label in labels}
