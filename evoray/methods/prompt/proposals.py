@@ -42,7 +42,7 @@ def applied(reply: Reply, genome: Genome, names: Sequence[str], editor: Editor, 
     for name, text in texts.items():
         if not re.search(r"\w", text):
             raise Rejected("empty")
-        if replies.copies_a_row(text, [texts_of(genome)[name]], rows, editor.data):
+        if replies.copies_a_row(text, [texts_of(genome)[name]], [*rows, *genome["examples"]], editor.data):
             raise Rejected("copies a row")
         child = editor.checked(child, name, text)
     if child == genome:

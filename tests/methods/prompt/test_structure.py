@@ -129,6 +129,13 @@ def test_a_proposal_that_would_damage_the_prompt_is_rejected(reply, reason):
         system_after(reply, rows=[{"comment": "You could write your name in the dust on the desk."}])
 
 
+def test_a_proposal_may_not_quote_one_of_the_prompts_examples_either():
+    text = "You could write your name in the dust on the desk"
+    genome, editor = GENOME | {"examples": [{"comment": text}]}, Editor(DATA, [], 0, [])
+    with pytest.raises(Rejected, match="copies a row"):
+        applied(Reply(f"<add>{text} is cleanliness.</add>"), genome, list(GENOME["messages"])[:1], editor)
+
+
 def test_a_user_who_frees_the_rules_can_have_one_cut_with_its_line():
     free = Editor(DATA, [], 0, [])
     assert system_after(f"<old>{RULES[0]}</old><new></new>", free) == SYSTEM.replace(f"- {RULES[0]}\n", "")
