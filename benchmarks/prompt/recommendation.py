@@ -3,6 +3,7 @@
     python benchmarks/prompt/recommendation.py --seeds 100
 
 Whole runs go through evoray with a simulated endpoint in place of the network, so each prompt's true accuracy is known.
+In the hardest case, each run is then resumed five times.
 The start's is 0.70. Half of a row's chance is its own difficulty and half is luck that differs with the prompt.
 """
 
@@ -23,6 +24,7 @@ from evoray.methods.prompt.brief import OPENING
 
 START, TRUE_START = "Sort the case into its class.", 0.70
 LABELS = ("north", "east", "south", "west")
+GENERATIONS, MORE_GENERATIONS = 5, 2
 CASE = re.compile(r"Case (\d+)\.")
 
 
@@ -51,9 +53,9 @@ def one_is_better(words: str) -> float:
 
 
 WORLDS = {
-    "all 1.25 points worse": (slightly_worse, 200),
-    "all 0 to 10 points worse": (anything_worse, 200),
-    "one word is worth 15 points": (one_is_better, 1200),
+    "all 1.25 points worse": (slightly_worse, 200, 5),
+    "all 0 to 10 points worse": (anything_worse, 200, 0),
+    "one word is worth 15 points": (one_is_better, 1200, 0),
 }
 
 
@@ -76,35 +78,42 @@ def simulated(world: Callable[[str], float], seed: int) -> Callable[..., object]
     return send
 
 
-def search(method: str, world: Callable[[str], float], rows: int, seed: int, generations: int) -> tuple[float, float]:
-    """The true accuracy of the recommended prompt, and of the best on validation, each less the start's."""
+def search(method: str, world: Callable[[str], float], rows: int, seed: int, resumes: int) -> list[tuple[float, float]]:
+    """The true lead of the recommended prompt and of the best on validation, after the run and after each resume."""
 
     async def listed(client: Client) -> list[str]:
         return ["simulated"]
 
     settings = {"method": method, "objectives": ["accuracy", "length" if method == "instoptima" else "cost"]}
-    settings |= {"seed": seed, "population": 12, "generations": generations, "instructions": START}
+    settings |= {"seed": seed, "population": 12, "generations": GENERATIONS, "instructions": START}
     settings |= {"model": {"name": "simulated", "base_url": "http://127.0.0.1:1/v1"}}
     with TemporaryDirectory() as scratch, patch.multiple(Client, send=simulated(world, seed), models=listed):
         with (table := Path(scratch, "cases.csv")).open("w", newline="") as file:
             csv.writer(file).writerows([("text", "label"), *((f"Case {n}.", LABELS[n % 4]) for n in range(rows))])
-        result = evoray.run(settings, {"data.path": table}, out=Path(scratch, "run"), quiet=True)
-    recommended, best = (accuracy(world, each.template.content) for each in (result.best, result.front[0]))
-    return recommended - TRUE_START, best - TRUE_START
+        results = [evoray.run(settings, {"data.path": table}, out=Path(scratch, "run"), quiet=True)]
+        for _ in range(resumes):
+            more = {"generations": results[-1].generations + MORE_GENERATIONS}
+            results.append(evoray.resume(Path(scratch, "run"), more, quiet=True))
+
+    def lead(member: evoray.Member) -> float:
+        return accuracy(world, member.template.content) - TRUE_START
+
+    return [(lead(each.best), lead(each.front[0])) for each in results]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", type=int, default=100)
-    parser.add_argument("--generations", type=int, default=5)
     parser.add_argument("--methods", nargs="+", default=["prompt", "instoptima"])
     arguments = parser.parse_args()
-    print("| Method | Other prompts | Rows | Recommended: worse, better | Best on validation: worse, better |")
+    print("| Method | Other prompts | Rows | Recommended: worse, better | Ever worse | Best on validation: the same |")
     for method in arguments.methods:
-        for title, (world, rows) in WORLDS.items():
-            counts = Counter[tuple[int, bool]]()
+        for title, (world, rows, resumes) in WORLDS.items():
+            counts, ever_worse = Counter[tuple[int, bool]](), 0
             for seed in range(arguments.seeds):
-                gaps = search(method, world, rows, seed, arguments.generations)
-                counts.update((who, gap > 0) for who, gap in enumerate(gaps) if abs(gap) > 0.01)
-            cells = (f"{counts[who, False]}, {counts[who, True]}" for who in (0, 1))
-            print(f"| `{method}` | {title} | {rows:,} | {' | '.join(cells)} |", flush=True)
+                looks = search(method, world, rows, seed, resumes)
+                counts.update((who, gap > 0) for who, gap in enumerate(looks[0]) if abs(gap) > 0.01)
+                ever_worse += any(recommended < -0.01 for recommended, _ in looks)
+            recommended, best = (f"{counts[who, False]}, {counts[who, True]}" for who in (0, 1))
+            ever = ever_worse if resumes else "-"
+            print(f"| `{method}` | {title} | {rows:,} | {recommended} | {ever} | {best} |", flush=True)

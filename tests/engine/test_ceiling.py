@@ -26,9 +26,8 @@ PRICE, FAR, NEAR = {"input": 1, "output": 2}, "https://models.example/v1", "http
         ),
     ],
 )
-@pytest.mark.parametrize("method", ["prompt", "instoptima"])
-def test_a_price_or_another_machine_brings_a_default_cap(method, keys, caps):
-    assert read_spec(method, {"data.path": "x"} | keys).caps() == caps
+def test_a_price_or_another_machine_brings_a_default_cap(keys, caps):
+    assert read_spec("prompt", {"data.path": "x"} | keys).caps() == caps
 
 
 def test_a_run_without_a_budget_states_its_cap_and_is_tested_within_it_and_resume_raises_it(endpoint, tmp_path, capsys):

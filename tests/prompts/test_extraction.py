@@ -55,7 +55,7 @@ def test_the_copy_in_an_export_needs_no_evoray_and_only_the_libraries_that_it_li
     script = (
         "import json, sys; before = set(sys.modules); from evoray_answers.extraction import answer_of\n"
         "found = [answer_of(reply, {'q': 'Which?'}, rules) for reply, rules in json.load(sys.stdin)]\n"
-        "used = {name.partition('.')[0] for name in set(sys.modules) - before if name[0] != '_'} - sys.stdlib_module_names\n"
+        "used = {n.partition('.')[0] for n in set(sys.modules) - before if n[0] != '_'} - sys.stdlib_module_names\n"
         "print(json.dumps([found, sorted(used)]))"
     )
     done = subprocess.check_output(
