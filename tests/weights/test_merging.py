@@ -5,10 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from numpy.random import default_rng
+from torch.profiler import profile
 
 from evoray.methods.weights.merges import Merges
 from evoray.search.interfaces import Candidate, Generation, Objective, Score
+from evoray.weights import merging
 from evoray.weights.merging import Merged
 from evoray.weights.problem import ROW_LOSSES, Checkpoint, CheckpointSet, Merge
 
@@ -59,6 +62,22 @@ def test_a_sum_of_adapters_of_other_ranks_and_layers_is_exact():
     [layer] = Merged(replace(PLAIN, weights=[[0.5, 0.5], [2, 2]]), [[first], [second]], 1, rank=5)
     assert np.allclose(change(layer, "q"), 0.5 * change(first, "q") + 2 * change(second, "q"), atol=1e-5)
     assert np.allclose(change(layer, "v"), 0.5 * change(first, "v"), atol=1e-5) and layer["v.lora_A"].shape == (5, 7)
+
+
+@pytest.mark.parametrize("rank", [0, 4])
+def test_blocks_give_the_merge_of_whole_tensors_within_the_planned_memory(rank, monkeypatch):
+    sparse, rng = replace(PLAIN, densities=[0.3, 0.6], election=0.5, kept=0.7), default_rng(0)
+    shapes = {"w.lora_B": (2001, 2), "w.lora_A": (2, 501)} if rank else {"w": (2001, 501)}
+    origin, *founders = ([{name: rng.standard_normal(each, "f") for name, each in shapes.items()}] for _ in range(3))
+    [at_once] = Merged(sparse, founders, 1, origin, rank)
+    monkeypatch.setattr(merging, "BLOCK", 2**16)
+    with profile(profile_memory=True) as profiled:
+        [in_blocks] = Merged(sparse, founders, 1, origin, rank)
+    assert all(torch.allclose(in_blocks[name], at_once[name], atol=1e-3 if rank else 0) for name in shapes)
+    events = sorted(profiled.profiler.kineto_results.events(), key=lambda each: each.start_ns())
+    peak = np.cumsum([each.nbytes() for each in events if each.name() == "[memory]"]).max()
+    result = sum(each.nbytes for each in in_blocks.values())
+    assert result < peak <= merging.working_bytes(0) + result
 
 
 def apart(weights):
