@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 DOWN, UP = "lora_A", "lora_B"
 """peft's names for the two factors. The layer's weight changes by `UP` times `DOWN`."""
+PREFIX = "base_model.model."
+"""What peft puts before the name of a tensor."""
 
 
 class Adapted(nn.Module):

@@ -18,8 +18,6 @@ from evoray.weights.genome import Genes, choose, is_head, output_layer
 from evoray.weights.problem import ORIGIN, CheckpointSet, checkpoints_of
 
 Keep = Callable[[str, Genes], None]
-COMPUTES = ("model_type", "num_attention_heads", "n_heads", "hidden_act", "activation")
-"""Settings that give weights of equal shapes another meaning."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,6 @@ def _config(name: str, encoder: Encoder) -> PretrainedConfig:
 def load_base(names: Sequence[str], spec: WeightSearchSpec | TrainSpec, labels: Sequence[str], seed: int = 0) -> Base:
     """The first of `names`, or with none the paper's encoder. What needs no weights is checked for them all."""
     encoder, configs = spec.model, {name: _config(name, spec.model) for name in names}
-    _check_configs(configs)
     labels, tokenizer = _labels(configs, labels), _tokenizer(names, encoder)
     model = _load(names[0] if names else None, labels, encoder, seed)
     # RoBERTa and its kin keep their first positions for padding.
@@ -115,18 +112,6 @@ def _setting(name: str | None, encoder: Encoder) -> str:
     return "model.name" if name == encoder.name else "founders"
 
 
-def _misfit(first: str, other: str, difference: str) -> InputError:
-    return InputError(f"founders: {first} and {other} do not fit together: {difference}.")
-
-
-def _check_configs(configs: Mapping[str, PretrainedConfig]) -> None:
-    for key in COMPUTES:
-        values = {getattr(config, key, None): name for name, config in configs.items()}
-        if len(values) > 1:
-            (one, first), (two, other), *_ = values.items()
-            raise _misfit(first, other, f"{key} is {one} in the first and {two} in the second")
-
-
 def _labels(configs: Mapping[str, PretrainedConfig], data_labels: Sequence[str]) -> list[str]:
     """The data's labels, in the order of the outputs of those checkpoints that have a head."""
     words = {label.casefold(): label for label in data_labels}
@@ -144,13 +129,14 @@ def _labels(configs: Mapping[str, PretrainedConfig], data_labels: Sequence[str])
             orders[order] = name
     if len(orders) > 1:
         (one, first), (two, other), *_ = orders.items()
-        raise _misfit(first, other, f"the label order is {listed(one)} in the first and {listed(two)} in the second")
+        raise misfit(first, other, f"the label order is {listed(one)} in the first and {listed(two)} in the second")
     return list(next(iter(orders), data_labels))
 
 
 def _tokenizer(names: Sequence[str], encoder: Encoder) -> PreTrainedTokenizerBase:
-    sources: list[str | None] = list(dict.fromkeys(filter(None, [encoder.name, *names]))) or [None]
-    having = filter(models.has_tokenizer, sources)
+    """The founders' own. Only those that were saved without one have their base's."""
+    sources: list[str | None] = [name if models.has_tokenizer(name) else encoder.name or name for name in names]
+    having = filter(models.has_tokenizer, dict.fromkeys(sources or [None]))
     if not (tokenizers := {str(name): models.read_tokenizer(name, _setting(name, encoder)) for name in having}):
         cure = "Save one there, or give it as a founder with its base as model.name."
         raise InputError(f"{names[0]} has no tokenizer. {cure}")
@@ -158,18 +144,19 @@ def _tokenizer(names: Sequence[str], encoder: Encoder) -> PreTrainedTokenizerBas
     if tokenizer.pad_token is None:
         raise InputError(f"Expected a text encoder such as BERT, but the tokenizer of {first} has no padding token.")
     for other, theirs in others:
-        if different := tokenizer.get_vocab().items() ^ theirs.get_vocab().items():
-            token, number = min(different, key=lambda entry: entry[::-1])
-            raise _misfit(first, other, f"their vocabularies differ, first at token {number}, {token!r}")
+        if difference := tokenizer_difference(tokenizer, theirs):
+            raise misfit(first, other, difference)
     return tokenizer
 
 
-def _check_tensors(model: PreTrainedModel, name: str, base: Base, first: str) -> None:
+def _check_fit(model: PreTrainedModel, name: str, base: Base, first: str) -> None:
+    if difference := config_difference(base.model.config, model.config):
+        raise misfit(first, name, difference)
     ours, theirs = dict(base.model.named_parameters()), dict(model.named_parameters())
     for key in ours | theirs:
         shapes = [tuple(side[key].shape) if key in side else "absent" for side in (ours, theirs)]
         if shapes[0] != shapes[1]:
-            raise _misfit(first, name, f"{key} is {shapes[0]} in the first and {shapes[1]} in the second")
+            raise misfit(first, name, f"{key} is {shapes[0]} in the first and {shapes[1]} in the second")
     for key in ours:
         if key not in base.evolving and not torch.equal(ours[key], theirs[key]):
-            raise _misfit(first, name, f"they differ in {key}, which does not evolve. Set evolve=all")
+            raise misfit(first, name, f"they differ in {key}, which does not evolve. Set evolve=all")

@@ -54,6 +54,8 @@ class CheckpointSet:
     parameters: int
     rank: int = 0
     """The rank of the adapters, where individuals are adapters."""
+    largest: int = 0
+    """The weights of a language model's largest evolving layer."""
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> Self:

@@ -13,6 +13,7 @@ import transformers
 import evoray
 from evoray.engine.lifecycle import resolve
 from evoray.engine.specs import read_spec
+from evoray.methods.adapter import definition
 from evoray.methods.adapter.founders import layout_of
 from evoray.methods.adapter.hosting import LanguageModelHost, distinct_beginnings
 from evoray.methods.adapter.task import tasks_of
@@ -259,10 +260,8 @@ def test_the_memory_plan_fits_a_population_beside_a_model_of_seven_billion_weigh
     ("settings", "message"),
     [
         ({"founders": ["plain"]}, "two or more adapters or fine-tuned models"),
-        ({"founders": ["plain", "dora"]}, "which is no factor of LoRA"),
         ({"founders": ["plain", "t5"]}, "does not fit"),
-        ({"founders": ["plain", "whole"]}, "both adapters and whole models"),
-        ({"founders": ["plain", "dora"], "strategy": "es"}, "takes no founders"),
+        ({"founders": ["plain", "t5"], "strategy": "es"}, "takes no founders"),
         ({"model.name": "plain"}, "is an adapter"),
         ({"objectives": "acuracy"}, "This task has no 'acuracy'"),
         ({"objectives": ["accuracy", "length"]}, "Give tokens"),
@@ -275,7 +274,6 @@ def test_the_memory_plan_fits_a_population_beside_a_model_of_seven_billion_weigh
 def test_a_wrong_setting_is_refused_before_ray_starts(bases, cli, tmp_path, monkeypatch, settings, message):
     monkeypatch.setattr("evoray.engine.allocation.connected", lambda *_: pytest.fail("Ray was started"))
     monkeypatch.chdir(tmp_path)
-    adapter("llama", bases["llama"], "plain", 0), adapter("llama", bases["llama"], "dora", 0, use_dora=True)
-    adapter("t5", bases["t5"], "t5", 0), Path("whole").symlink_to(bases["llama"])
+    adapter("llama", bases["llama"], "plain", 0), adapter("t5", bases["t5"], "t5", 0)
     ran = cli("run", "weights", *arguments(SMALL | {"model.name": bases["llama"]} | settings), "--out", "run")
     assert ran.exit_code == 2 and message in ran.stderr and not Path("run").exists()

@@ -38,9 +38,10 @@ def refusal(cli, *settings, recipe="weights"):
 @pytest.mark.parametrize(
     ("other", "difference"),
     [
-        ({"hidden_size": 8}, "word_embeddings.weight is (30522, 16) in the first and (30522, 8) in the second"),
-        ({"num_hidden_layers": 2}, "layer.2.attention.self.query.weight is (16, 16) in the first and absent in"),
+        ({"hidden_size": 8}, "hidden_size is 16 in the first and 8 in the second"),
+        ({"num_hidden_layers": 2}, "num_hidden_layers is 3 in the first and 2 in the second"),
         ({"num_attention_heads": 4}, "num_attention_heads is 2 in the first and 4 in the second"),
+        ({"layer_norm_eps": 0.1}, "layer_norm_eps is 1e-12 in the first and 0.1 in the second"),
         ({"kind": "roberta"}, "model_type is bert in the first and roberta in the second"),
         ({"labels": TEAMS[::-1]}, "the label order is 'account', 'billing', 'shipping', 'technical' in the first and"),
         ({"labels": ["no", "yes"]}, "has the labels 'no', 'yes', and the data has 'account'"),
@@ -55,6 +56,14 @@ def test_so_are_founders_with_another_vocabulary(cli, first, tokenizer):
     words["cat"], words["dog"] = words["dog"], words["cat"]
     other = saved(tiny(), "other", transformers.BertTokenizer(words))
     assert "their vocabularies differ, first at token 3899" in refusal(cli, *arguments({"founders": [first, other]}))
+
+
+def test_founders_read_their_rows_with_their_own_tokenizer_and_not_with_their_bases(cli, first, tokenizer):
+    cased = transformers.BertTokenizer(tokenizer.get_vocab(), do_lower_case=False)
+    founders = [saved(tiny(seed=seed), f"cased-{seed}", cased) for seed in (1, 2)]
+    spec = read_spec("weights", {"data.path": "x", "model.name": first, "founders": founders, "evolve": "all"})
+    assert gather(spec, TEAMS, lambda *_: None)[0].tokenizer.tokenize("Hello") == ["[UNK]"]
+    assert "split the same text differently" in refusal(cli, *arguments({"founders": [first, founders[0]]}))
 
 
 def test_so_are_founders_that_differ_where_nothing_evolves(cli, first):

@@ -32,7 +32,6 @@ from evoray.prompts.decoding import rating_estimate, row_estimate
 from evoray.prompts.grading import functions_of
 from evoray.search.budget import Spend
 from evoray.spec.common import ONLY_SET
-from evoray.storage import weights as disk
 from evoray.storage.result import Member, Result
 from evoray.weights.problem import CheckpointSet, checkpoints_in
 
@@ -61,13 +60,16 @@ def _with_base(spec: AdapterSpec) -> AdapterSpec:
     from evoray.methods.adapter.founders import base_of
     from evoray.models import hub
 
-    first = next((each.name for each in checkpoints_in(spec.founders)), None)
-    if not (name := spec.model.name or (first and hub.is_adapter(first) and base_of(first))):
+    if not (name := spec.model.name or base_of([each.name for each in checkpoints_in(spec.founders)])):
         raise InputError("model.name is missing. Give the model to evolve, or that which the founders were tuned from.")
     if hub.is_adapter(name):
         raise InputError(
             f"model.name: {name} is an adapter. Give a whole model, such as `evoray export --merged` writes."
         )
+    return _with_model(spec, name)
+
+
+def _with_model(spec: AdapterSpec, name: str) -> AdapterSpec:
     return spec.model_copy(update={"model": spec.model.model_copy(update={"name": name})})
 
 
@@ -89,28 +91,38 @@ def memory(spec: AdapterSpec, layout: CheckpointSet | None = None) -> MemoryNeed
     from evoray.methods.adapter.founders import layout_of
     from evoray.models import hub
     from evoray.weights.language_model import ENCODED_BYTES
+    from evoray.weights.merging import working_bytes
 
     layout = layout or layout_of(spec)
     is_seq2seq = hub.read_config(str(spec.model.name), "model.name").is_encoder_decoder
     own = 4 * layout.weights * bool(layout.rank)
-    return parameter_memory(layout.parameters, spec.precision) + MemoryNeed(own, ENCODED_BYTES * is_seq2seq, own)
+    need = parameter_memory(layout.parameters, spec.precision) + MemoryNeed(own, ENCODED_BYTES * is_seq2seq, own)
+    return need + MemoryNeed(activations=working_bytes(layout.largest)) if spec.strategy == "merge" else need
 
 
 def host(context: Context[AdapterSpec]) -> Host:
     from evoray.methods.adapter.export import keep_base
     from evoray.methods.adapter.founders import layout_of
     from evoray.methods.adapter.hosting import LanguageModelHost
+    from evoray.methods.adapter.whole_models import MODEL
     from evoray.methods.weights.weight_store import FOUNDERS
+    from evoray.models import hub
     from evoray.prompts.prompter import fetch_task_model
 
-    spec, journal, tasks = context.spec, context.journal, task.tasks_of(context.spec, context.sets)
+    spec, journal, base = context.spec, context.journal, str(context.spec.model.name)
     context.progress.preparing_models()
+    if known := journal.fact(FOUNDERS):
+        layout = CheckpointSet.of(known)
+    else:
+        hub.fetch(base, "model.name")
+        layout = layout_of(spec, context.path)
+    if (own := context.path.absolute() / MODEL).is_dir():
+        spec = _with_model(spec, str(own))
+    tasks = task.tasks_of(spec, context.sets)
     limits = {name: fetch_task_model(each.spec, each.data) for name, each in tasks.items()}
-    if not journal.fact(FOUNDERS):
-        layout = layout_of(spec, lambda key, *layers: disk.write_layers(context.path / disk.path_of(key), *layers))
-        keep_base(context.path, str(spec.model.name), layout.rank, tasks, limits)
+    if not known:
+        keep_base(context.path, base, layout.rank, tasks, limits)
         journal.set_fact(FOUNDERS, asdict(layout))
-    layout = CheckpointSet.of(journal.fact(FOUNDERS))
     kind = f"an adapter of rank {layout.rank}" if layout.rank else "the whole model"
     context.progress.say(f"Evolving {layout.weights:,} weights: {kind}.")
     return Host(partial(LanguageModelHost, spec, tasks, layout), memory(spec, layout))

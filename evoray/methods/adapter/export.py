@@ -9,11 +9,11 @@ import safetensors.torch
 import torch
 import transformers
 
-from evoray.methods.adapter.founders import PREFIX
 from evoray.methods.adapter.task import Task
+from evoray.methods.adapter.whole_models import MODEL
 from evoray.methods.weights.weight_store import layers_of
 from evoray.models import hub
-from evoray.models.adapters import DOWN, UP
+from evoray.models.adapters import DOWN, PREFIX, UP
 from evoray.prompts.decoding import greedy
 from evoray.prompts.genome import template_of
 from evoray.prompts.instruction import filling_rules
@@ -53,7 +53,8 @@ def files_of(run: Path, member: Member, whole: bool) -> dict[str, bytes]:
     tensors = {name: torch.as_tensor(each).cpu() for layer in layers for name, each in layer.items()}
     with TemporaryDirectory() as folder:
         is_whole = whole or not base["rank"]
-        (_save_model if is_whole else _save_adapter)(base["model"], tensors, Path(folder))
+        model = str(run / MODEL) if (run / MODEL).is_dir() else base["model"]
+        (_save_model if is_whole else _save_adapter)(model, tensors, Path(folder))
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
     source = {"model": HERE} if is_whole else {"model": base["model"], "adapter": HERE}
     for place, (name, prompt) in enumerate(base["prompts"].items(), start=1):

@@ -1,64 +1,96 @@
 """From a base and its fine-tuned adapters or models to founders, or an error that names the misfit."""
 
 import math
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import groupby
-from typing import Any
+from pathlib import Path
 
 import torch
 from accelerate import init_empty_weights
-from torch import Tensor, nn
-from transformers import PreTrainedModel
+from torch import Tensor
+from transformers import PretrainedConfig, PreTrainedModel
 
 from evoray.errors import InputError
+from evoray.methods.adapter import whole_models
 from evoray.methods.adapter.spec import AdapterSpec
+from evoray.methods.adapter.whole_models import Shapes
 from evoray.models import hub
 from evoray.models.adapters import DOWN, UP
+from evoray.storage import weights as disk
+from evoray.weights.agreement import chats_of, misfit, tokenizer_difference
 from evoray.weights.es.sites import block_outputs
-from evoray.weights.genome import Layer, layer_of
-from evoray.weights.problem import ORIGIN, Checkpoint, CheckpointSet, checkpoints_in
+from evoray.weights.genome import layer_of
+from evoray.weights.problem import Checkpoint, CheckpointSet, checkpoints_in
 
 Tensors = Mapping[str, Tensor]
-Keep = Callable[[str, Iterable[Layer], int], None]
-"""It saves so many layers under a key."""
-PREFIX = "base_model.model."
-"""What peft puts before the name of a tensor."""
 
 
-def base_of(adapter: str) -> str | None:
-    return _config(adapter).base_model_name_or_path
+def base_of(names: Sequence[str]) -> str | None:
+    """The base that the adapters among these founders name."""
+    from evoray.methods.adapter.peft_files import config_of
+
+    named = {name: config_of(name).base_model_name_or_path for name in names if hub.is_adapter(name)}
+    bases = {Path(base).resolve(): (name, base) for name, base in reversed(named.items()) if base}
+    if len(bases) > 1:
+        (other, theirs), *_, (first, ours) = bases.values()
+        cure = "If those are the same model, give it as model.name"
+        raise misfit(first, other, f"the first is an adapter of {ours}, and the second of {theirs}. {cure}")
+    return next((base for _, base in bases.values()), None)
 
 
-def layout_of(spec: AdapterSpec, keep: Keep | None = None) -> CheckpointSet:
-    """What evolves. With `keep`, the founders are saved too. Without it, no weights are read but those of adapters."""
+def layout_of(spec: AdapterSpec, run: Path | None = None) -> CheckpointSet:
+    """What evolves. The founders are saved in the folder of a `run`. Without one, only adapters' weights are read."""
     base, checkpoints = str(spec.model.name), checkpoints_in(spec.founders)
-    config = hub.read_config(base, "model.name", hint="")
+    names, empty = [each.name for each in checkpoints], _empty(hub.read_config(base, "model.name", hint=""))
+    founders: Iterable[tuple[str, Tensors]]
+    shapes: Shapes
+    if adapters := _adapters(names, empty, base, bool(run)) if names else [_blank(empty, spec.rank, base)]:
+        checkpoints, (shapes, rank) = checkpoints or [Checkpoint(base, "base")], _shapes_of_a_sum(adapters, empty)
+        founders = zip((each.key for each in checkpoints), adapters, strict=True)
+        parameters = empty.num_parameters()
+    else:
+        config, rank = whole_models.shared_config(names, base), 0
+        whole_models.check_tokenizers(names, base)
+        # Only a loaded model tells which tensors are tied.
+        if run:
+            shapes = whole_models.save_model(names, base, run / whole_models.MODEL)
+        else:
+            shapes = {key: tuple(each.shape) for key, each in _empty(config).named_parameters()}
+        founders, parameters = whole_models.tensors_of(checkpoints, base, shapes), sum(map(math.prod, shapes.values()))
+    layers = [list(keys) for _, keys in groupby(shapes, layer_of)]
+    if run:
+        for key, own in founders:
+            arrays = ({n: own[n].float().contiguous().numpy() for n in keys if n in own} for keys in layers)
+            disk.write_layers(run / disk.path_of(key), arrays, len(layers))
+    sizes = [sum(math.prod(shapes[key]) for key in keys) for keys in layers]
+    return CheckpointSet(checkpoints, [], [], list(shapes), len(layers), sum(sizes), parameters, rank, max(sizes))
+
+
+def _empty(config: PretrainedConfig) -> PreTrainedModel:
     with init_empty_weights():
         empty = hub.generator_class(config).from_config(config)
     empty.tie_weights()
-    if len(kinds := {hub.is_adapter(each.name) for each in checkpoints}) > 1:
-        raise InputError("founders has both adapters and whole models. Merge each adapter into its base first.")
-    founders: Iterable[tuple[str, Tensors]]
-    if kinds == {False}:
-        # Only the loaded base tells which tensors are tied.
-        shapes, rank = {key: each.shape for key, each in (_load(base) if keep else empty).named_parameters()}, 0
-        sources = {ORIGIN: base} | {each.key: each.name for each in checkpoints}
-        founders = ((key, _whole(name, shapes, base)) for key, name in sources.items())
-    else:
-        adapters = [_adapter(each.name, empty, base) for each in checkpoints] or [_blank(empty, spec.rank, base)]
-        checkpoints, (shapes, rank) = checkpoints or [Checkpoint(base, "base")], _shapes_of_a_sum(adapters, empty)
-        founders = zip((each.key for each in checkpoints), adapters, strict=True)
-    layers = [list(names) for _, names in groupby(shapes, layer_of)]
-    if keep:
-        for key, own in founders:
-            keep(
-                key,
-                ({n: own[n].float().contiguous().numpy() for n in names if n in own} for names in layers),
-                len(layers),
-            )
-    size = sum(map(math.prod, shapes.values()))
-    return CheckpointSet(checkpoints, [], [], list(shapes), len(layers), size, empty.num_parameters(), rank)
+    return empty
+
+
+def _adapters(names: Sequence[str], empty: PreTrainedModel, base: str, loads: bool) -> list[dict[str, Tensor]]:
+    """Each founder's factors, or none at all where one of them can only be merged as a whole model."""
+    from evoray.methods.adapter.peft_files import factors_of, from_the_base
+
+    adapters = {name: factors_of(name, empty, base) for name in names if hub.is_adapter(name)}
+    plain = {name: factors for name, factors in adapters.items() if factors and _reads_as_its_base(name, base)}
+    if len(plain) < len(names):
+        return []
+    load_base = partial(whole_models.load, base, base, torch.float32) if loads else None
+    return [from_the_base(name, factors, load_base) for name, factors in plain.items()]
+
+
+def _reads_as_its_base(name: str, base: str) -> bool:
+    """Whether the base's tokenizer, which an exported adapter is used with, writes and ends replies as its own does."""
+    own, theirs = whole_models.tokenizer_of(name, base), whole_models.tokenizer_of(base, base)
+    ends_alike = own.eos_token == theirs.eos_token or str(own.eos_token) in "".join(chats_of(theirs))
+    return ends_alike and not tokenizer_difference(own, theirs)
 
 
 def _shapes_of_a_sum(adapters: Sequence[Tensors], model: PreTrainedModel) -> tuple[dict[str, tuple[int, int]], int]:
@@ -81,50 +113,3 @@ def _blank(model: PreTrainedModel, rank: int, name: str) -> dict[str, Tensor]:
         factors[f"{path}.{DOWN}"] = torch.zeros(rank, layer.in_features)
         factors[f"{path}.{UP}"] = torch.zeros(layer.out_features, rank)
     return factors
-
-
-def _config(adapter: str) -> Any:
-    import peft
-
-    with hub.explained(adapter, "founders"):
-        return peft.PeftConfig.from_pretrained(adapter)
-
-
-def _adapter(name: str, model: PreTrainedModel, base: str) -> dict[str, Tensor]:
-    """A LoRA adapter's factors, with its scaling multiplied in."""
-    import peft
-
-    if (config := _config(name)).peft_type != "LORA" or config.alpha_pattern:
-        raise InputError(
-            f"founders: {name} is no plain LoRA adapter with one lora_alpha. Merge it into its base first."
-        )
-    with hub.explained(name, "founders"):
-        saved = peft.load_peft_weights(name, device="cpu")
-    modules, factors = dict(model.named_modules()), {}
-    for key, tensor in saved.items():
-        if not (match := re.fullmatch(rf"{PREFIX}(.+)\.({DOWN}|{UP})\.weight", key)):
-            raise InputError(f"founders: {name} has {key}, which is no factor of LoRA. Merge it into its base first.")
-        layer, side = modules.get(match[1]), int(match[2] == DOWN)
-        if not isinstance(layer, nn.Linear) or layer.weight.shape[side] != tensor.shape[side]:
-            raise InputError(
-                f"founders: {name} does not fit {base}, which has no linear layer {match[1]} of that size."
-            )
-        rank = tensor.shape[1 - side]
-        scale = 1 if side else config.lora_alpha / (math.sqrt(rank) if config.use_rslora else rank)
-        factors[f"{match[1]}.{match[2]}"] = tensor.float() * scale
-    return factors
-
-
-def _load(name: str) -> PreTrainedModel:
-    loader = hub.generator_class(hub.read_config(name, "founders", hint=""))
-    with hub.explained(name, "founders"):
-        return hub.pretrained(loader, name)
-
-
-def _whole(name: str, shapes: Mapping[str, Sequence[int]], base: str) -> dict[str, Tensor]:
-    tensors = {key: each.detach() for key, each in _load(name).named_parameters(remove_duplicate=False)}
-    if odd := [key for key, shape in shapes.items() if key not in tensors or tensors[key].shape != shape]:
-        raise InputError(
-            f"founders: {name} does not fit {base}: it has no {odd[0]} of the shape {tuple(shapes[odd[0]])}."
-        )
-    return tensors
