@@ -116,8 +116,8 @@ class Spec(Section):
 
     @property
     def takes_steps(self) -> bool:
-        """Whether each child takes many steps of evolution strategies, which would carry a rounding error far."""
-        return getattr(self, "strategy", None) == "es"
+        """Whether each child takes many steps, which would carry a rounding error far."""
+        return getattr(self, "strategy", None) in ("adam", "es")
 
     def limits(self) -> dict[str, tuple[float, float]]:
         """The least and the most that the user allows a value to be."""
