@@ -1,7 +1,7 @@
 """The searches for weights, each beside Adam or its usual recipes. Started again, they continue.
 
     THP_MEM_ALLOC_ENABLE=1 python benchmarks/weights/run.py DATA OUT \\
-        sst2 trec agnews reach pretrained labels headlines merge hybrid
+        default sst2 trec agnews reach pretrained labels headlines merge hybrid
 
 That variable gives Adam the huge pages that actors have.
 DATA has a folder for each data set: sst2, agnews, trec, isear, gigaword and snli. The times count only on idle cores.
@@ -45,7 +45,7 @@ def start_of(name: str, seed: int) -> Path:
     return out if out.exists() else evoray.export(f"{name}-{seed}", to=out, member="start")
 
 
-def adam(name: str, settings: dict[str, Any], rates: list[float]) -> tuple[float, float]:
+def adam(name: str, settings: dict[str, Any], rates: list[float | None]) -> tuple[float, float]:
     """The test accuracy at the learning rate that is best on validation, and the seconds of that one training."""
     records = []
     for rate in rates:
@@ -92,6 +92,15 @@ def reach(data: Path, seed: int) -> Lines:
         yield f"EvoTorch, {tensors}, {name} with sigma {sigma}", test, seconds
 
 
+def default(data: Path, seed: int) -> Lines:
+    """The default strategy beside `evoray train`, on the same rows and tensors."""
+    models = {"MiniLM": {"model.name": MINILM, "evolve": "all"}, "head": {"model.name": MINILM, "evolve": "head"}}
+    for name, (kind, model) in product(("sst2", "trec"), (models | {"random encoder": {}}).items()):
+        settings = {"data.path": data / name, "data.limit": {"train": 1024, "validation": 300}, "seed": seed} | model
+        yield from scores(f"{name}, {kind}, the default", search(f"default-{name}-{kind}", settings))
+        yield f"{name}, {kind}, evoray train", *adam(f"{name}-{kind}", settings, [None])
+
+
 def pretrained(data: Path, seed: int) -> Lines:
     settings = {"data.path": data / "sst2", "model.name": MINILM, "seed": seed}
     yield from scores("MiniLM", search("pretrained", settings | {"strategy": "es", "generations": 10}))
@@ -102,7 +111,7 @@ def pretrained(data: Path, seed: int) -> Lines:
 
 def labels(data: Path, seed: int) -> Lines:
     settings = {"data.path": data / "isear", "model.name": T5, "seed": seed}
-    yield from scores("Flan-T5-small", search("labels", settings))
+    yield from scores("Flan-T5-small", search("labels", settings | {"strategy": "es"}))
     calibrated = search("calibrated", settings | {"generations": 0, "data.limit.test": None}, "prompt")
     yield "Flan-T5-small, the calibrated start", calibrated.baselines["calibrated"].test["accuracy"], 0
     seconds = lora.train(settings, folder := Path(f"lora-isear-{seed}"), r".*decoder.*\.wo", epochs=2, rate=T5_RATE)
@@ -120,7 +129,7 @@ def headlines(data: Path, seed: int) -> Lines:
     settings = {"data.path": data / "gigaword", "model": {"name": CHAT, "max_tokens": 20}, "seed": seed}
     settings |= {"instructions": "Write a short headline for this news.", "objectives": [metric := "run:brief"]}
     settings |= {"generations": 2, "data.limit": {"validation": 200, "test": 400}}
-    yield from scores("SmolLM2-135M", search("headlines", settings), metric)
+    yield from scores("SmolLM2-135M", search("headlines", settings | {"strategy": "es"}), metric)
     folder, fewer = Path(f"lora-gigaword-{seed}"), {"data.limit": settings["data.limit"] | {"train": 512}}
     seconds = lora.train(settings | fewer, folder, r".*\.down_proj", epochs=1, rate=2e-3)
     tuned = search("taught", settings | {"model.name": lora.merged(folder), "generations": 0})
@@ -151,7 +160,7 @@ def hybrid(data: Path, seed: int) -> Lines:
 
 
 EXPERIMENTS = {name: partial(scratch, name) for name in ("sst2", "trec", "agnews")}
-EXPERIMENTS |= {each.__name__: each for each in (reach, pretrained, labels, headlines, merge, hybrid)}
+EXPERIMENTS |= {each.__name__: each for each in (default, reach, pretrained, labels, headlines, merge, hybrid)}
 
 
 def recorded() -> list[dict]:

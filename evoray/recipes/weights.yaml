@@ -1,6 +1,6 @@
 # Our best search for weights: tunes an encoder or a language model for any metric, or merges fine-tuned checkpoints.
 method: weights
-# strategy: es                       # es, merge or ga; by default the one that suits the model and the founders
+# strategy: adam                     # adam, es, merge or ga; by default the one that suits the model and the founders
 # objectives: [accuracy]             # or f1, precision, recall, drift, module:function
 
 data:

@@ -73,7 +73,7 @@ FounderList = Annotated[list[Annotated[Founders, JustAPath]], OneOrMore]
 
 class Adam(Section):
     learning_rate: PositiveFloat | None = None
-    """By default it is 0.01 for a head alone, and else 5e-5."""
+    """By default 0.01 for a head alone, and else 5e-5. `strategy=adam` infers it from the model, and adapts it."""
     batch_size: PositiveInt = 32
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
 
@@ -95,11 +95,11 @@ class WeightSearchSpec(WithLabelledData, Spec):
     evolve: Annotated[list[Text], OneOrMore] = []
     """`head`, `all`, or globs over the names of tensors. By default one model evolves its head, and several all."""
     objectives: Annotated[list[Text], OneOrMore, Field(min_length=1)] = ["accuracy"]
-    """Any of `accuracy`, macro `f1`, `precision` and `recall`, `loss`, `module:function`, and for `es` `drift`."""
+    """Any of `accuracy`, macro `f1`, `precision` and `recall`, `loss`, `module:function`, and `drift`."""
     fitness_rows: PositiveInt | None = None
     """How many of each set's train rows give the fitness. Gradient steps and fitted heads use them all."""
     adam_steps: NonNegativeInt = 0
-    """Gradient steps for each child, which goes on with its nearer parent's state of Adam."""
+    """Gradient steps for each child. `adam` infers them from the data. Without `strategy`, they choose `ga`."""
     training: Adam = Adam()
     """A setting of those gradient steps."""
 

@@ -1,19 +1,19 @@
 """What an actor hosts: it makes an individual inside its one model, and scores it there."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
+from dataclasses import replace
 
+import numpy as np
 import torch
 from numpy.random import Generator, default_rng
 from torch import Tensor
 
-from evoray.models.training import descend
 from evoray.runtime.location import located
 from evoray.search.interfaces import Score
-from evoray.spec.weights import WeightSearchSpec
+from evoray.spec.weights import DRIFT, WeightSearchSpec
 from evoray.weights import adam, heads, models, operators
-from evoray.weights.genome import Genes, Layer, Weights, output_layer, view
+from evoray.weights.es.utilities import SAMPLE, needs_sample, utilities
+from evoray.weights.genome import Genes, Layer, Weights, is_head, output_layer, view
 from evoray.weights.judging import OVERFLOW, Judge
 from evoray.weights.merging import Merged
 from evoray.weights.network import FrozenActivations, Network
@@ -22,8 +22,6 @@ from evoray.weights.rows import Part, Rows
 
 
 class Breeder:
-    fitness_split = "train"
-
     def __init__(
         self,
         spec: WeightSearchSpec,
@@ -38,6 +36,10 @@ class Breeder:
         self.spec, self.judge, self.breed, self.fits_heads = spec, judge, breed, fits_heads
         self.network = Network(models.load(located(base)), evolving, rows, spec.precision, spec.fast_paths)
         self._features: dict[tuple[str, ...], Tensor] = {}
+        self.fitness_split = "validation" if spec.takes_steps else "train"
+        model, tensors = self.network.model, self.network.genes.tensors
+        body = (name for name in tensors if DRIFT in spec.objectives and not is_head(name, model))
+        self._base = {name: tensors[name].detach().clone() for name in body}
 
     def below(self, splits: Sequence[str], share: int, shares: int) -> tuple[None, FrozenActivations]:
         return None, self.network.below(splits, share, shares)
@@ -61,15 +63,34 @@ class Breeder:
         return self._judged(split)
 
     def _judged(self, split: str) -> Score:
-        if split != "train":
-            return self.judge.score(self.network, split)
-        return self.judge.score(self.network, split, self.spec.fitness_rows, self.spec.strategy == "merge")
+        if split == "train":
+            score = self.judge.score(self.network, split, self.spec.fitness_rows, self.spec.strategy == "merge")
+        else:
+            score = self.judge.score(self.network, split)
+        return replace(score, values={**score.values, DRIFT: self._drift()}) if self._base and score.values else score
+
+    @torch.no_grad()
+    def _drift(self) -> float:
+        tensors = self.network.genes.tensors
+        moved = sum(_squared_size(tensors[name] - base) for name, base in self._base.items())
+        return float(np.sqrt(moved / sum(map(_squared_size, self._base.values()))))
+
+    def _utilities(self, part: Part, plan: Plan) -> Tensor:
+        """What each answer is worth to a row of each true label, for the plan's aim and the present weights."""
+        if not needs_sample(self.judge):
+            return torch.eye(len(self.judge.labels))
+        return utilities(
+            self.judge, plan.aim, self.network.predict(part, SAMPLE), self.network.rows[part].targets[:SAMPLE]
+        )
 
     def _breed(self, plan: Plan, parents: Sequence[Weights], rng: Generator) -> None:
         self.breed(self.network.genes, parents[0], parents[1], rng)
         self.network.genes.recall(parents[0])
-        if self.spec.adam_steps:
-            self._descend(plan, rng)
+        if steps := self.spec.adam_steps:
+            training = self.spec.training
+            losses = adam.label_losses(self.network, training.batch_size, rng)
+            rate = training.learning_rate or adam.default_rate(self.network)
+            adam.take_steps(self.network.genes, losses, steps, plan, rate, training.weight_decay, rng)
 
     def _found(self, plan: Plan, checkpoints: Sequence[Weights], rng: Generator) -> None:
         model, genes = self.network.model, self.network.genes
@@ -88,15 +109,7 @@ class Breeder:
         elif plan.new_head:
             heads.draw(output_layer(model), rng)
 
-    def _descend(self, plan: Plan, rng: Generator) -> None:
-        """Adam goes on with the nearer parent's moments. Without any, a plan's rate warms up over half the steps."""
-        training, model, genes = self.spec.training, self.network.model, self.network.genes
-        rate = (plan.rate or 1) * (1 - plan.decay) * (training.learning_rate or adam.default_rate(self.network))
-        warm_up = self.spec.adam_steps / 2 if plan.rate and not genes.memory else 1
-        steps = islice(adam.label_losses(self.network, training.batch_size, rng), self.spec.adam_steps)
-        seed, state = int(rng.integers(2**63)), defaultdict[Tensor, dict[str, Tensor]](dict)
-        for key, value in genes.memory.items():
-            name, _, kind = key.partition("/")
-            state[genes.tensors[name]][kind] = value
-        list(descend(model, steps, lambda n: rate * min(1, n / warm_up), training.weight_decay, seed, state))
-        genes.memory = {f"{name}/{k}": v for name, tensor in genes.tensors.items() for k, v in state[tensor].items()}
+
+def _squared_size(tensor: Tensor) -> float:
+    """Each row is summed alone, so that the result does not depend on the number of threads."""
+    return float(torch.atleast_2d(tensor).square().sum(dim=-1).cpu().numpy().sum())

@@ -11,8 +11,9 @@ from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 from evoray.errors import InputError
 from evoray.formatting import listed
 from evoray.models import hub
-from evoray.spec.weights import Encoder, TrainSpec, WeightSearchSpec
+from evoray.spec.weights import DRIFT, Encoder, TrainSpec, WeightSearchSpec
 from evoray.weights import models
+from evoray.weights.agreement import config_difference, misfit, tokenizer_difference
 from evoray.weights.es.walker import sites_of
 from evoray.weights.genome import Genes, choose, is_head, output_layer
 from evoray.weights.problem import ORIGIN, CheckpointSet, checkpoints_of
@@ -37,16 +38,20 @@ def gather(spec: WeightSearchSpec, labels: Sequence[str], keep: Keep) -> tuple[B
     if spec.strategy == "es":
         base = _with_sites_only(base, len(checkpoints))
     headless, mean = [], dict[str, torch.Tensor]()
+    needs_origin = spec.strategy == "merge" or (DRIFT in spec.objectives and len(checkpoints) > 1)
     for number, checkpoint in enumerate(checkpoints):
         model = _load(checkpoint.name, base.labels, spec.model, 0) if number else base.model
-        _check_tensors(model, checkpoint.name, base, names[0])
+        _check_fit(model, checkpoint.name, base, names[0])
         keep(checkpoint.key, Genes(model, base.evolving))
-        for name in base.evolving if spec.strategy == "merge" else ():
+        for name in base.evolving if needs_origin else ():
             mean[name] = mean.get(name, 0) + model.get_parameter(name).detach() / len(checkpoints)
         if models.own_labels(_config(checkpoint.name, spec.model)) is None:
             headless.append(checkpoint.key)
     if spec.strategy == "merge":
         keep(ORIGIN, _origin(base, spec.model.name, mean))
+    elif needs_origin:
+        # An actor measures the drift from the model that it loads.
+        base = replace(base, model=_origin(base, spec.model.name, mean).model)
     genes = Genes(base.model, base.evolving)
     size = sum(tensor.numel() for tensor in genes.tensors.values())
     return base, CheckpointSet(

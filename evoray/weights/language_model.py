@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
 from evoray.models.adapters import DOWN, UP, Adapted
@@ -24,8 +25,13 @@ ENCODED_BYTES = 2**30
 
 
 class EvolvingModel(EmbeddedModel):
-    def __init__(self, name: str, precision: str, fast: bool, evolving: Sequence[str], rank: int) -> None:
-        """With a `rank`, `evolving` names the factors of adapters. Whole tensors that change cannot be packed."""
+    def __init__(
+        self, name: str, precision: str, fast: bool, evolving: Sequence[str], rank: int, trains: bool = False
+    ) -> None:
+        """With a `rank`, `evolving` names the factors of adapters.
+
+        Whole tensors that change cannot be packed. Nor can the decoder of a model that `trains` with gradients.
+        """
         super().__init__(name, precision, fast=False)
         self.choose_paths(fast)
         paths = [each.removesuffix(f".{UP}") for each in evolving if rank and each.endswith(UP)]
@@ -35,8 +41,10 @@ class EvolvingModel(EmbeddedModel):
         )
         shapes = {path: weights.pop(path).shape for path in paths}
         self.unembedding = self.model.get_output_embeddings().weight.detach()
-        if fast and rank:
+        if fast and rank and not trains:
             speed_up(self.model, self.has_own_pass)
+        elif fast and rank and self.codec.seq2seq:
+            speed_up(self.model.get_encoder(), self.has_own_pass)
         self.adapters = {p: Adapted(self.model.get_submodule(p), shapes[p], rank, self.model.device) for p in paths}
         for path, adapter in self.adapters.items():
             self.model.set_submodule(path, adapter)
@@ -49,6 +57,10 @@ class EvolvingModel(EmbeddedModel):
 
     def become(self, weights: Iterable[Mapping[str, Any]]) -> None:
         self.genes.write(weights)
+        self.forget_prefixes()
+
+    def forget_prefixes(self) -> None:
+        """What the model has made of a prompt's shared beginning no longer holds once its weights move."""
         self._prefix_layers.cache_clear()
 
     @torch.no_grad()
@@ -68,17 +80,28 @@ class EvolvingModel(EmbeddedModel):
         """The size of the adapter's change, as a share of the size of the weights that it changes."""
         return (sum(each.squared_change() for each in self.adapters.values()) / self._squared_size) ** 0.5
 
+    @torch.no_grad()
+    def draw_inputs(self, rng: Generator) -> None:
+        """Give a blank adapter random directions to read, since the product of two zeros has no gradient."""
+        for down in (each.lora_A for each in self.adapters.values() if not each.lora_A.any()):
+            down.copy_(torch.from_numpy(rng.normal(0, down.shape[1] ** -0.5, down.shape)))
+
+    def usual_weight(self) -> float:
+        """The root mean square of the weights that the adapter changes."""
+        entries = sum(len(each.lora_B) * each.lora_A.shape[1] for each in self.adapters.values())
+        return (self._squared_size / entries) ** 0.5
+
     @contextmanager
     def probed(self, probe: Probe | Choices, prompts: Sequence[Prompt]) -> Iterator[list[Prompt]]:
         """Gives a probe's passes over these prompts. Whatever the model makes of those meanwhile is perturbed."""
         self._probe, self._firsts = probe, dict[int, Tensor]()
-        self._prefix_layers.cache_clear()
+        self.forget_prefixes()
         try:
             yield [Pass(each.prefix, each.rest, number) for number, each in enumerate([*prompts, *prompts])]
         finally:
             self._probe = None
             # The adapter is about to move.
-            self._prefix_layers.cache_clear()
+            self.forget_prefixes()
 
     def first_logits(self) -> Tensor:
         """For each pass of the latest probe, the logits of the first tokens that are likeliest for its row."""
@@ -109,9 +132,9 @@ class EvolvingModel(EmbeddedModel):
     def _read(self, prompts: Sequence[Prompt]) -> Decoding:
         if not self._has_frozen_encoder:
             return super()._start(prompts)
-        return self._kind(self.model, prompts, [self._encode(each.tokens) for each in prompts])
+        return self._kind(self.model, prompts, [self.encode(each.tokens) for each in prompts])
 
-    def _encode(self, tokens: Tokens) -> Tensor:
+    def encode(self, tokens: Tokens) -> Tensor:
         """Each prompt is encoded alone, so that its rounding does not depend on what else an actor has been given."""
         if (encoded := self._encoded.get(tokens)) is None:
             encoded = self._kind.encode(self.model, *padded([tokens], self.model.device))[0]

@@ -24,7 +24,9 @@ ORIGIN = "origin"
 """The key of the weights that the founders of a merge were fine-tuned from."""
 COSTS = (DRIFT, "cost", "tokens")
 ES_BETA = (0.0, 0.5)
-"""Under `strategy=es`, each layer begins between its parents' mean and halfway from there to the better one."""
+"""Under `adam` and `es`, each layer begins between its parents' mean and halfway from there to the better one."""
+EPOCHS, HEAD_EPOCHS = 3, 30
+"""How long gradient steps go on by default, for a model and for a head alone."""
 LOSS_WEIGHT = 0.5
 CONFIGS = ("config.json", "adapter_config.json")
 
@@ -78,13 +80,15 @@ class Plan:
     """Its gradient steps use `rate` times (1 - `decay`). The hybrid raises this from 0 towards 1 over a search."""
     line: int = 0
     aim: Mapping[str, float] = field(default_factory=dict)
-    """Under `strategy=es`: the number of its line of descent, and that line's weight for each objective."""
+    """Under `adam` and `es`: the number of its line of descent, and that line's weight for each objective."""
+    round: int = 0
+    """Under `adam`: the number of its round of gradient steps, from 1. That gives its place in its line's rows."""
     soup: bool = False
     """It is the mean of its parents."""
 
     def genome(self) -> dict[str, Any]:
         """The fields that only some strategies use are left out where they are not."""
-        optional = ("rate", "decay", "line", "aim", "soup")
+        optional = ("rate", "decay", "line", "aim", "round", "soup")
         return {key: value for key, value in asdict(self).items() if value or key not in optional}
 
 

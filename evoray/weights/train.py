@@ -17,10 +17,9 @@ from evoray.weights import adam, models
 from evoray.weights.founders import load_base
 from evoray.weights.judging import Judge
 from evoray.weights.network import Network
-from evoray.weights.problem import labels_of
+from evoray.weights.problem import EPOCHS, HEAD_EPOCHS, labels_of
 from evoray.weights.rows import encode, shortened
 
-EPOCHS, HEAD_EPOCHS = 3, 30
 PAPER_EPOCHS = 15
 """How long the EGA paper trains its own encoder (appendix A.5)."""
 

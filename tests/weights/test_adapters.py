@@ -21,6 +21,7 @@ from evoray.methods.weights.archive import ROW_COST
 from evoray.report.progress import Progress
 from evoray.runtime.cluster import connected
 from evoray.storage.folder import read_journal
+from evoray.weights import answer_losses
 from evoray.weights.problem import Plan
 from tests.support import CHAT, T5, arguments, completion, last_turn, outcome, tickets
 from tests.weights.support import flat, saved
@@ -28,6 +29,7 @@ from tests.weights.support import flat, saved
 LIMIT = {"validation": 16, "test": 16}
 SMALL = {"data.path": "recipe:tickets", "data.limit": LIMIT, "generations": 2, "precision": "fp32", "actors": 1}
 STEPS = {"es": {"steps": 6, "batch_size": 8}}
+ADAM = {"adam_steps": 12, "training": {"batch_size": 16, "learning_rate": 0.02}}
 CONFIGS = {
     "t5": transformers.T5Config(
         d_model=32, d_kv=8, d_ff=48, num_layers=2, num_heads=2, feed_forward_proj="gated-gelu", decoder_start_token_id=0
@@ -56,14 +58,14 @@ def shared_ray():
         yield
 
 
-def host_of(name, **overrides):
-    spec, sets = resolve(read_spec("weights", SMALL | STEPS | {"model.name": name} | overrides), Progress(quiet=True))
+def host_of(name, steps=STEPS, **overrides):
+    spec, sets = resolve(read_spec("weights", SMALL | steps | {"model.name": name} | overrides), Progress(quiet=True))
     return LanguageModelHost(spec, tasks_of(spec, sets), layout_of(spec))
 
 
 def child_of(host, parent, leads=None, seed=0):
     """`leads` grades a step's replies."""
-    plan, given = Plan(["a", "b"], seed, rate=1.0, aim={"accuracy": 1}), []
+    plan, given = Plan(["a", "b"], seed, rate=1.0, aim={"accuracy": 1}, round=int(bool(host.spec.adam_steps))), []
     while True:
         question, *layers = host.make(plan, [parent, parent], given)
         if not question:
@@ -84,9 +86,10 @@ def accuracy_of(export):
     return np.mean([send(row) == row[data.target] for row in data.splits["test"]])
 
 
+@pytest.mark.parametrize("steps", [{"es": {"steps": 16, "batch_size": 32}}, ADAM], ids=["es", "adam"])
 @pytest.mark.parametrize(("kind", "fast"), [("t5", True), ("t5", False), ("llama", True), ("llama", False)])
-def test_steps_raise_the_true_labels_probability_through_the_adapter_alone(bases, kind, fast):
-    host = host_of(bases[kind], fast_paths=fast, **{"es.steps": 16, "es.batch_size": 32})
+def test_steps_raise_the_true_labels_probability_through_the_adapter_alone(bases, kind, fast, steps):
+    host = host_of(bases[kind], steps, fast_paths=fast)
     blank, rows = list(host.model.genes.read()), host.tasks[""].data.splits["train"]
 
     def loss(weights):
@@ -131,6 +134,46 @@ def test_steps_that_break_off_are_taken_again_to_the_same_child(bases, kind, rew
     whole, broken = child_of(host, blank, leads), child_of(host, blank, lambda question: leads(question, breaks=True))
     assert asked[:6] == asked[6:] and np.array_equal(flat(whole), flat(broken))
     assert host.answer(whole, "test", {})[1] > 0 and asked[0].places[:8] == asked[0].places[8:]
+
+
+@pytest.mark.parametrize(("kind", "room"), [("t5", 2**30), ("llama", 2**30), ("llama", 2**24)])
+def test_the_loss_and_its_gradient_are_those_of_each_answer_alone_however_they_are_batched(
+    bases, kind, room, monkeypatch
+):
+    monkeypatch.setattr(answer_losses, "TRAINING_BYTES", room)
+    host = host_of(bases[kind], ADAM)
+    model, rows = host.model.model, [((5, 6, 7, 8), (9, 1), 1), ((7, 5), (8, 9, 6, 1), 3), ((6, 6, 9), (1,), 1)]
+    host.model.draw_inputs(np.random.default_rng(0))
+    # Checkpointing is on only while a model trains, and this Llama has no dropout.
+    model.train(kind == "llama")
+    assert (host._room < answer_losses.FEWEST_TOKENS) == (room < 2**30)
+
+    def alone(prompt, answer, weight):
+        labels = answer if kind == "t5" else (*[-100] * len(prompt), *answer)
+        tokens = prompt if kind == "t5" else prompt + answer
+        return weight * len(answer) / 7 * model(torch.tensor([tokens]), labels=torch.tensor([labels])).loss
+
+    examples, up = [answer_losses.Example(*each) for each in rows], next(iter(host.model.adapters.values())).lora_B
+    ours, theirs = sum(answer_losses.answer_losses(host.model, examples, {}, 12)), sum(alone(*each) for each in rows)
+    assert torch.allclose(ours, theirs, atol=1e-4)
+    assert torch.allclose(*(torch.autograd.grad(each, up)[0] for each in (ours, theirs)), atol=1e-4)
+    assert sum(answer_losses.answer_losses(host.model, examples[:1], {9: 5.0}, 12)) < 3.5 * alone(*rows[0]) - 1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("kind", "reward"), [("t5", "f1"), ("llama", "rewards:same")])
+def test_the_default_takes_gradient_steps_and_goes_on_with_es_where_those_do_not_raise_the_reward(
+    bases, kind, reward, shared_ray, tmp_path, monkeypatch
+):
+    (tmp_path / "rewards.py").write_text("def same(answer, row):\n    return 0.5\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    settings = SMALL | {"model.name": bases[kind], "objectives": reward, "generations": 3, "adam_steps": 2}
+    if kind == "llama":
+        settings |= {"scoring": "generate", "model.max_tokens": 2, "strategy": "adam", "es.steps": 2}
+    result = evoray.run("weights", settings, out=tmp_path / "run")
+    _, *generations = read_journal(tmp_path / "run").generations()
+    assert [Plan(**each.children[0].genome).round for each in generations] == [1, 2, 3 if kind == "t5" else 0]
+    assert generations[0].children[-1].operator == "soup" and result.best.test
 
 
 def test_a_label_is_known_by_its_shortest_beginning_that_no_other_has():
@@ -253,7 +296,15 @@ def test_the_memory_plan_fits_a_population_beside_a_model_of_seven_billion_weigh
     config = transformers.LlamaConfig(architectures=["LlamaForCausalLM"])
     settings = {"data.path": "recipe:tickets", "model.name": saved(config, tmp_path), "precision": "bf16"}
     ran = cli("run", "weights", *arguments(settings | {"population": 64, "ray.gpu_memory": 24}), "--dry-run")
-    assert "1 actor, each" in ran.stderr and "64 individuals: each an adapter of 14.8 MiB" in ran.stderr
+    assert "1 actor, each" in ran.stderr and "64 individuals: each an adapter of 44.2 MiB" in ran.stderr
+
+
+def test_the_memory_plan_of_a_merge_has_room_for_the_merged_embeddings(tmp_path, tokenizer):
+    config = transformers.LlamaConfig(architectures=["LlamaForCausalLM"], vocab_size=150_000, num_hidden_layers=1)
+    base, *founders = (saved(config, tmp_path / name, tokenizer) for name in ("base", "a", "b"))
+    settings = {"data.path": "recipe:tickets", "model.name": base, "founders": founders, "strategy": "merge"}
+    embeddings = 4 * 150_000 * config.hidden_size
+    assert 2 * embeddings < definition.memory(read_spec("weights", settings)).activations < 2.5 * embeddings
 
 
 @pytest.mark.parametrize(
@@ -265,9 +316,9 @@ def test_the_memory_plan_fits_a_population_beside_a_model_of_seven_billion_weigh
         ({"model.name": "plain"}, "is an adapter"),
         ({"objectives": "acuracy"}, "This task has no 'acuracy'"),
         ({"objectives": ["accuracy", "length"]}, "Give tokens"),
-        ({"fitness_rows": 8}, "has no meaning with strategy=es"),
+        ({"fitness_rows": 8}, "has no meaning with strategy=adam"),
         ({"model.name": "./typo", "instructions": "Route it."}, "cannot load './typo'"),
-        ({"adam_steps": 3}, "adam_steps has no meaning here"),
+        ({"adam_steps": 3, "es.steps": 3}, "adam_steps has no meaning with strategy=es"),
         ({"start_from": "plain"}, "neither a run folder nor an export"),
     ],
 )

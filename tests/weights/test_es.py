@@ -20,16 +20,18 @@ from evoray.weights.es.sites import AdapterSite, EmbeddingSite, Site
 from evoray.weights.es.utilities import utilities
 from evoray.weights.es.walk import Walk
 from evoray.weights.es.walker import Walker
+from evoray.weights.founders import gather
 from evoray.weights.judging import Judge
 from evoray.weights.problem import FIRST_HALF, Plan
-from tests.weights.support import breeder, flat, tiny
+from tests.support import TEAMS
+from tests.weights.support import breeder, flat, saved, spec_of, tiny
 
 ACCURACY, RECALL, DRIFT = Objective("accuracy", True), Objective("recall", True), Objective("drift", False)
+ES = {"strategy": "es", "beta": None, "mutation.probability": None, "es.steps": 40}
 
 
 def walker(rows, model=None, evolve=("all",), **overrides):
-    settings = {"strategy": "es", "beta": None, "mutation.probability": None, "es.steps": 40} | overrides
-    return breeder(rows, "weights", evolve, model or tiny(initializer_range=0.15), Walker, **settings)
+    return breeder(rows, "weights", evolve, model or tiny(initializer_range=0.15), Walker, **ES | overrides)
 
 
 def child_of(host, parent, seed=0, rate=1.0):
@@ -61,6 +63,25 @@ def test_only_the_chosen_sites_move_and_the_drift_is_their_relative_change(rows)
     assert [site.weight for site in host.sites] == [name, "classifier.weight"]
     change = np.linalg.norm(child[0][name] - founder[0][name]) / np.linalg.norm(founder[0][name])
     assert score.values["drift"] == pytest.approx(change) and change > 0
+
+
+@pytest.mark.parametrize("has_base", [True, False])
+def test_the_drift_of_several_founders_counts_biases_and_is_from_their_base_or_their_mean(
+    rows, tokenizer, tmp_path, has_base
+):
+    base, *founders = (tiny(seed=seed) for seed in range(3))
+    for model in founders:
+        model.bert.embeddings.LayerNorm.bias.data.normal_(std=20)
+    name, *names = (saved(each, tmp_path / str(n), tokenizer) for n, each in enumerate([base, *founders]))
+    settings = {"founders": names, "objectives": ["accuracy", "drift"], "evolve": "all"}
+    spec = spec_of("weights", **ES | settings | {"model.name": name if has_base else None})
+    kept = []
+    model = gather(spec, TEAMS, lambda key, genes: kept.append(list(genes.read())))[0].model
+    drift = walker(rows, model, objectives=spec.objectives).score(kept[0], "validation").values["drift"]
+    first, second, origin = (dict(each.bert.named_parameters()) for each in (*founders, base))
+    origin = {n: e if has_base and "pooler" not in n else (first[n] + second[n]) / 2 for n, e in origin.items()}
+    first, origin = (torch.cat([each.detach().flatten() for each in own.values()]).double() for own in (first, origin))
+    assert drift == pytest.approx(float((first - origin).norm() / origin.norm()), rel=1e-5)
 
 
 def test_each_row_gets_its_own_perturbation_and_its_mirror_and_padding_is_no_input():
@@ -117,6 +138,17 @@ def test_what_an_answer_is_worth_follows_from_the_metric():
     assert own[0, 0] / own[1, 1] == pytest.approx(9, rel=1e-3)
 
 
+def test_many_labels_take_two_calls_each_and_a_rare_one_is_still_worth_more():
+    labels, targets, calls = list(map(str, range(30))), np.array([0] * 20 + [*range(30)] * 2), []
+
+    def recall(truth, said):
+        calls.append(said)
+        return np.mean([np.mean(said[truth == label] == label) for label in labels])
+
+    worth = utilities(Judge(labels, ["own"], {"own": recall}), {}, torch.eye(30)[targets], targets)
+    assert len(calls) == 60 and worth[1, 1] / worth[0, 0] == pytest.approx(23 / 3) and worth.count_nonzero() == 30
+
+
 def test_the_aims_are_the_mean_each_quality_and_each_cost_beside_the_mean():
     assert aims_of([ACCURACY]) == [{"accuracy": 1}]
     even = {"accuracy": 0.5, "recall": 0.5}
@@ -170,5 +202,5 @@ def test_lines_mate_within_their_aim_and_those_for_a_low_drift_keep_to_short_ste
 )
 def test_by_default_a_line_passes_over_the_train_rows_about_six_times(train, writes, generations):
     spec = WeightsSpec.model_validate({"strategy": "es", "data": {"path": "rows.csv"}})
-    sets = dict.fromkeys("ab", SimpleNamespace(splits={"train": [{}] * (train // 2)}))
+    sets = dict.fromkeys("ab", SimpleNamespace(splits={"train": [{}] * (train // 2), "validation": []}))
     assert sizes_of(spec, [ACCURACY], sets, writes)["generations"] == generations

@@ -1,8 +1,10 @@
 """Mating, survival and who is reported, on scores alone."""
 
 import asyncio
+import math
 from collections import Counter
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -135,7 +137,8 @@ def test_a_front_of_merges_is_judged_on_validation_and_stays_within_a_population
     assert (archive.start.id, list(archive.baselines)) == ("a", ["a", "b"])
 
 
-def test_the_soup_takes_in_a_member_unless_that_makes_it_worse():
+@pytest.mark.parametrize(("generations", "children"), [(1, math.inf), (100, 25)])
+def test_the_soup_of_the_last_generation_that_fits_takes_in_a_member_unless_that_makes_it_worse(generations, children):
     places = {"a": 0.1, "b": -0.2, "c": 3.0, "d": 0.25}
     members = [Candidate(name, 0, "", (), {"name": name}, Score()) for name in places]
     by_key = {key_of(each.genome): places[each.id] for each in members}
@@ -146,14 +149,17 @@ def test_the_soup_takes_in_a_member_unless_that_makes_it_worse():
             return Score({"accuracy": 1}, details={PICKING: -abs(place)})
 
         score = save = examine
+        room = children
 
-    method = Hybrid(spec_of("weights", generations=1), None, Store())
+    method = Hybrid(spec_of("weights", generations=generations), None, Store())
     soup, *_ = asyncio.run(method.adapt(Generation(1, (), tuple(members), {}), None)).population
     assert (soup.operator, soup.parents) == ("soup", ("a", "b", "d"))
 
 
-def test_the_hybrids_rates_begin_far_apart_stay_with_their_lines_and_decay():
-    method, rng = Hybrid(spec_of("weights", population=4, generations=4), None, None), default_rng(0)
+@pytest.mark.parametrize(("generations", "children"), [(4, math.inf), (100, 7)])
+def test_the_hybrids_rates_begin_far_apart_stay_with_their_lines_and_decay_to_the_end(generations, children):
+    spec, rng = spec_of("weights", population=4, generations=generations), default_rng(0)
+    method = Hybrid(spec, None, SimpleNamespace(room=children))
     first = genomes(method.propose([member("founder")], rng))
     assert [each["rate"] for each in first] == pytest.approx([1, 2, 4, 8]) and "decay" not in first[0]
     lines = [Candidate(str(place), 3, "crossover", (), genome, Score()) for place, genome in enumerate(first)]

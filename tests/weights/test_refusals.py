@@ -117,7 +117,7 @@ def test_a_wrong_setting_is_refused_with_its_cure(cli, first, setting, message):
     [
         ({"strategy": "ga", "model.name": None}, "strategy=ga expects model.name=ENCODER, or founders="),
         ({"strategy": "es", "beta": 1}, "beta is a key of strategy=ga, and has no meaning with es"),
-        ({"strategy": "ga", "objectives": ["f1", "drift"]}, "drift needs strategy=es"),
+        ({"strategy": "ga", "objectives": ["f1", "drift"]}, "drift needs strategy=adam or es"),
         ({"strategy": "es", "evolve": "*.pooler"}, "strategy=es moves token embeddings, whole blocks and the head"),
     ],
 )
@@ -128,8 +128,17 @@ def test_so_is_one_that_does_not_suit_the_strategy(cli, first, settings, message
 def test_the_strategy_is_the_one_that_suits_the_model_and_the_founders(first, tokenizer):
     second, bare = saved(tiny(seed=1), "second"), saved(tiny(labels=None), "bare", tokenizer)
     cases = {
-        "es": [{}, {"model.name": bare, "evolve": "all"}, {"model.name": bare, "es.steps": 3}],
-        "ga": [{"model.name": bare}, {"founders": [first, bare]}, {"founders": [first, second], "adam_steps": 1}],
+        "adam": [
+            {},
+            {"model.name": bare},
+            {"model.name": bare, "evolve": "all"},
+            {"model.name": bare, "evolve": ["head", "*.2"], "objectives": "mine:score"},
+            {"model.name": bare, "strategy": "adam", "adam_steps": 3},
+            {"founders": [first, bare]},
+            {"founders": [first, second], "objectives": ["f1", "drift"]},
+        ],
+        "es": [{"model.name": bare, "es.steps": 3}],
+        "ga": [{"model.name": bare, "objectives": "mine:score"}, {"founders": [first, second], "adam_steps": 1}],
         "merge": [{"founders": [first, second]}],
     }
     for strategy, settings in ((name, each) for name in cases for each in cases[name]):

@@ -43,7 +43,7 @@ class AdapterView(WeightView):
 
 def resolve(spec: AdapterSpec, sets: Sets, progress: Progress) -> AdapterSpec:
     spec, checkpoints = _with_base(task.with_earlier_prompt(spec)), checkpoints_in(spec.founders)
-    spec = spec.model_copy(update={"strategy": spec.strategy or ("merge" if checkpoints else "es")})
+    spec = spec.model_copy(update={"strategy": spec.chosen_strategy})
     if spec.strategy == "merge" and len(checkpoints) < 2:
         raise InputError("strategy=merge expects founders=[...] with two or more adapters or fine-tuned models.")
     spec = task.with_prompts(spec, tasks := task.tasks_of(spec, sets))
@@ -52,7 +52,8 @@ def resolve(spec: AdapterSpec, sets: Sets, progress: Progress) -> AdapterSpec:
     writes = not all(each.is_smooth for each in tasks.values())
     spec = spec.model_copy(update=strategies.sizes_of(spec, task.objectives_of(spec), sets, writes))
     progress.say(f"Start: {tally(Counter(each.group for each in checkpoints)) if checkpoints else spec.model.name}.")
-    progress.say(f"Search: strategy={spec.strategy}, for {', '.join(spec.objectives)}, with no gradients.")
+    steps = f"{spec.adam_steps} gradient steps a child" if spec.adam_steps else "no gradients"
+    progress.say(f"Search: strategy={spec.strategy}, for {', '.join(spec.objectives)}, with {steps}.")
     return recorded_spec(spec.model_dump())
 
 
@@ -79,7 +80,10 @@ def workload(spec: AdapterSpec, sets: Sets) -> Workload:
     first = next(iter(task.tasks_of(spec, sets).values()))
     stepped = 2 * spec.es.steps * spec.es.rows_for(not first.is_smooth)
     fitness = sum(len(data.splits["train"][: spec.fitness_rows]) for data in sets.values())
-    rows = size["validation"] + (stepped if spec.strategy == "es" else fitness)
+    rows = size["validation"] + (stepped if spec.takes_steps else fitness)
+    if spec.strategy == "adam":
+        # Two children share the validation of their soup.
+        rows += size["validation"] // 2
     ratings = len({*spec.rubrics} & {*spec.objectives})
     row = rating_estimate(spec.judge, row_estimate(first.spec, first.data).tokens) * ratings if ratings else Spend()
     assert spec.population
@@ -90,6 +94,7 @@ def memory(spec: AdapterSpec, layout: CheckpointSet | None = None) -> MemoryNeed
     """Individuals take turns on an actor's one base, and wait in the object store."""
     from evoray.methods.adapter.founders import layout_of
     from evoray.models import hub
+    from evoray.weights.answer_losses import TRAINING_BYTES
     from evoray.weights.language_model import ENCODED_BYTES
     from evoray.weights.merging import working_bytes
 
@@ -97,6 +102,9 @@ def memory(spec: AdapterSpec, layout: CheckpointSet | None = None) -> MemoryNeed
     is_seq2seq = hub.read_config(str(spec.model.name), "model.name").is_encoder_decoder
     own = 4 * layout.weights * bool(layout.rank)
     need = parameter_memory(layout.parameters, spec.precision) + MemoryNeed(own, ENCODED_BYTES * is_seq2seq, own)
+    if spec.strategy == "adam":
+        # An actor has the gradient and Adam's two moments too, and an individual keeps those moments.
+        return need + MemoryNeed(3 * own, TRAINING_BYTES, 2 * own)
     return need + MemoryNeed(activations=working_bytes(layout.largest)) if spec.strategy == "merge" else need
 
 
@@ -170,5 +178,5 @@ DEFINITION: Definition[Any] = Definition(
     export=export,
     export_merged=partial(export, whole=True),
     for_new_rows=for_new_rows,
-    cure="Check that the objective gives numbers, or start a run with a lower es.rate.",
+    cure="Check that the objective gives numbers, or start a run with a lower training.learning_rate or es.rate.",
 )

@@ -31,6 +31,7 @@ class AdapterStore(WeightStore):
     def __init__(self, context: Context[AdapterSpec], services: Services, archive: WeightArchive) -> None:
         super().__init__(context, services.actors, archive)
         self.spec, self.tasks = context.spec, tasks_of(context.spec, context.sets)
+        self.has_gradient = all(each.is_smooth for each in self.tasks.values())
         judge = (ask := services.asks.get("judge") or services.asks.get("operator")) and one_at_a_time(ask)
         self.graders = {n: Grader(t.spec, t.data, t.metrics, t.spec.rubrics, judge) for n, t in self.tasks.items()}
 

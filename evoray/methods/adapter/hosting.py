@@ -1,9 +1,10 @@
 """What an actor hosts for a language model: it answers rows as any individual, and takes a child's steps."""
 
-from collections import Counter
-from collections.abc import Generator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -15,8 +16,10 @@ from evoray.endpoints.chat import Reply, Request
 from evoray.methods.adapter.spec import AdapterSpec
 from evoray.methods.adapter.task import Task
 from evoray.models.tokens import Prompt, Tokens, share_prefix
+from evoray.models.training import Losses
 from evoray.prompts.likelihoods import likeliest
 from evoray.prompts.prompter import Prompter
+from evoray.weights import adam, answer_losses, operators
 from evoray.weights.es.choices import Choices
 from evoray.weights.es.utilities import SAMPLE, needs_sample, utilities
 from evoray.weights.es.walk import Walk
@@ -24,7 +27,11 @@ from evoray.weights.genome import Layer, Weights
 from evoray.weights.judging import Judge
 from evoray.weights.language_model import EvolvingModel
 from evoray.weights.merging import Merged
-from evoray.weights.problem import ES_BETA, CheckpointSet, Plan
+from evoray.weights.problem import ES_BETA, CheckpointSet, Plan, shares_of
+from evoray.weights.rows import Index, shuffled
+
+RATE_A_WEIGHT = 0.03
+"""An adapter's usual learning rate, as a share of the root mean square of the weights that it changes."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,9 @@ Steps = Generator[Replies | None, Sequence[float], None]
 class LanguageModelHost:
     def __init__(self, spec: AdapterSpec, tasks: Mapping[str, Task], layout: CheckpointSet) -> None:
         self.spec, self.tasks = spec, tasks
-        self.model = EvolvingModel(str(spec.model.name), spec.precision, spec.fast_paths, layout.evolving, layout.rank)
+        name, trains = str(spec.model.name), spec.strategy == "adam"
+        self.model = EvolvingModel(name, spec.precision, spec.fast_paths, layout.evolving, layout.rank, trains)
+        self._room = answer_losses.prepare(self.model.model) if trains else 0
         self.prompters = {name: Prompter(task.spec, task.data, task.has_logits) for name, task in tasks.items()}
         self._paused: Steps | None = None
 
@@ -79,10 +88,65 @@ class LanguageModelHost:
         return question, *layers
 
     def _steps(self, plan: Plan, parents: Sequence[Weights]) -> Steps:
+        if plan.groups or plan.soup:
+            operators.average(self.model.genes, parents)
+        elif plan.round:
+            self._descend(plan, parents)
+        else:
+            yield from self._walk(plan, parents)
+        yield None
+
+    def _descend(self, plan: Plan, parents: Sequence[Weights]) -> None:
+        """All lines begin with the same first factors, so that their factors can be mixed like any other tensors."""
+        model, spec, rng = self.model, self.spec, default_rng(plan.seed)
+        operators.cross(model.genes, parents[0], parents[1], operators.uniform_beta(ES_BETA, "layer", rng))
+        model.genes.recall(parents[0])
+        model.draw_inputs(default_rng(spec.seed))
+        losses, rate = self._losses(plan), spec.training.learning_rate or RATE_A_WEIGHT * model.usual_weight()
+        with torch.enable_grad():
+            adam.take_steps(model.genes, losses, spec.adam_steps, plan, rate, spec.training.weight_decay, rng)
+
+    def _losses(self, plan: Plan) -> Iterator[Losses]:
+        """Batches without end, each with as many rows of every set that the plan aims at."""
+        shares = {name: share for name, share in shares_of(plan.aim, self.tasks).items() if share}
+        worth = {name: self._label_worth(name, plan) for name in shares}
+        size, order = max(1, self.spec.training.batch_size // len(shares)), adam.row_order(self.spec.seed, plan)
+
+        def losses(batches: Sequence[Index]) -> Losses:
+            for name, places in zip(shares, batches, strict=True):
+                examples, offsets = self._examples(name, places.tolist(), worth[name]), self._offsets(name)
+                parts = answer_losses.answer_losses(self.model, examples, offsets, self._room)
+                yield from (shares[name] * each for each in parts)
+
+        rows = [shuffled(len(self.tasks[name].data.splits["train"]), size, order) for name in shares]
+        return map(losses, zip(*rows, strict=True))
+
+    def _label_worth(self, name: str, plan: Plan) -> dict[str, float]:
+        """How much a right answer is worth to the plan's aim, for each true label, where they differ in that."""
+        task = self.tasks[name]
+        if not (task.is_smooth and needs_sample(Judge(task.data.labels, task.metrics, {}))):
+            return {}
+        self.model.forget_prefixes()
+        return dict(zip(task.data.labels, self._label_scoring(name, plan)[2].diag().tolist(), strict=True))
+
+    def _examples(self, name: str, places: list[int], worth: Mapping[str, float]) -> list[answer_losses.Example]:
+        task, longest = self.tasks[name], self.prompters[name].max_tokens
+        words, targets = task.words, [task.data.splits["train"][place][task.data.target] for place in places]
+        answers = [self.model.codec.answer(words.get(target, target)) for target in targets]
+        if task.spec.scoring != "labels":
+            answers = [each[:longest] for each in answers]
+        rows = zip(self._prompts(name, places), answers, targets, strict=True)
+        return [answer_losses.Example(prompt.tokens, answer, worth.get(target, 1)) for prompt, answer, target in rows]
+
+    def _offsets(self, name: str) -> dict[int, float]:
+        """The prompt's offsets by each label's first token, so that the adapter learns only what they leave."""
+        task, by_token = self.tasks[name], defaultdict[int, list[float]](list)
+        for label, offset in task.bias.items():
+            by_token[self.model.codec.answer(task.words[label])[0]].append(offset)
+        return {token: fmean(offsets) for token, offsets in by_token.items()}
+
+    def _walk(self, plan: Plan, parents: Sequence[Weights]) -> Steps:
         model, rng, settings = self.model, default_rng(plan.seed), self.spec.es
-        if plan.groups:
-            model.become(parents[0])
-            yield None
         model.cross(parents[0], parents[1], rng.uniform(*ES_BETA, len(parents[0])).tolist())
         walk = Walk(model.sites, model.genes.memory, plan.rate, rng)
         smooth = {name: self._label_scoring(name, plan) for name, task in self.tasks.items() if task.is_smooth}
@@ -95,7 +159,6 @@ class LanguageModelHost:
                 self._smooth_step(walk, name, places.tolist(), *smooth[name])
             else:
                 yield from (self._written_step if name in written else self._graded_step)(walk, name, places.tolist())
-        yield None
 
     def _smooth_step(
         self, walk: Walk, name: str, places: list[int], beginnings: list[Tokens], endings: Tensor, worth: Tensor

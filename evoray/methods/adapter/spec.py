@@ -11,12 +11,18 @@ from evoray.spec.fields import Location, OneOrMore, Section, Text, check_distinc
 from evoray.spec.functions import Function
 from evoray.spec.language_model import Model
 from evoray.spec.text import DEFAULT_OPERATOR, CallCaps, keys_to_reach
-from evoray.spec.weights import DRIFT, FounderList, JustAPath, Merging, OneOrSeveralSets, Steps
+from evoray.spec.weights import DRIFT, Adam, FounderList, JustAPath, Merging, OneOrSeveralSets, Steps
 from evoray.weights.problem import COSTS
 
 OnePrompt = Annotated[list[Text], OneOrMore, Field(max_length=1)]
 MIXED = "score"
 """The name of the mean over data sets that have different metrics."""
+UNUSED = {
+    "adam": ("merge", "fitness_rows"),
+    "es": ("merge", "fitness_rows", "adam_steps", "training"),
+    "merge": ("es", "rank", "adam_steps", "training"),
+}
+"""The keys that each strategy has no use for. `adam` reads those of `es` where it goes on without gradients."""
 
 
 class TaskSet(Data):
@@ -42,12 +48,12 @@ class AdapterSpec(Spec):
     REPLACED_WHOLE = ("rubrics",)
 
     method: Literal["adapter"] = "adapter"
-    strategy: Literal["es", "merge"] | None = None
-    """By default `merge` with `founders`, and else `es`."""
+    strategy: Literal["adam", "es", "merge"] | None = None
+    """By default `merge` with `founders`, `es` with one of its keys, and else `adam`."""
     population: Annotated[int, Field(ge=2)] | None = None  # type: ignore[assignment]
-    """By default 12 for `merge`, and for `es` two lines of descent for each aim."""
+    """By default 12 for `merge`, and for `adam` and `es` two lines of descent for each aim."""
     generations: NonNegativeInt | None = None  # type: ignore[assignment]
-    """By default 8 for `merge`, and for `es` 8 to 20, for about six passes over the train rows."""
+    """By default 8 for `merge`, 8 to 20 for `es`, and for `adam` enough for 3 epochs."""
     data: Tasks
     model: Base = Base()
     founders: FounderList = []
@@ -72,7 +78,11 @@ class AdapterSpec(Spec):
     """What the judge rates each answer for, by the name of the objective."""
     judge: Model = Model(name=DEFAULT_OPERATOR)
     rank: PositiveInt = 8
-    """For `es`: the rank of the adapter."""
+    """For `adam` and `es`: the rank of the adapter."""
+    adam_steps: NonNegativeInt = 0
+    """For `adam`: the gradient steps for each child. By default they are inferred from the data."""
+    training: Adam = Adam()
+    """A setting of those gradient steps."""
     fitness_rows: PositiveInt | None = None
     """For `merge`: how many of each set's train rows give the fitness, by default 256."""
     es: Steps = Steps()
@@ -87,6 +97,15 @@ class AdapterSpec(Spec):
     def metrics(self) -> list[str]:
         """The objectives that say how good an answer is."""
         return [name for name in self.objectives if name not in COSTS] or [MIXED]
+
+    @property
+    def chosen_strategy(self) -> str:
+        if self.strategy or self.founders:
+            return self.strategy or "merge"
+        return "es" if self._is_given("es") else "adam"
+
+    def _is_given(self, key: str) -> bool:
+        return getattr(self, key) != type(self).model_fields[key].default
 
     def roles(self) -> dict[str, Model]:
         """An embedded judge runs in the actor that a search for prompts has for its operator."""
@@ -108,15 +127,14 @@ class AdapterSpec(Spec):
             raise ValueError(f"{' and '.join(given)} each give the prompt. Keep one")
         if self.data.sets and (len(self.metrics) > 1 or self.start_from):
             raise ValueError("with data.sets each set is an objective with one metric, and there is no start_from")
-        if self.strategy == "es" and self.founders:
-            raise ValueError("strategy=es evolves a new adapter over model.name, and takes no founders")
+        if self.takes_steps and self.founders:
+            raise ValueError(f"strategy={self.strategy} evolves a new adapter over model.name, and takes no founders")
         if DRIFT in self.objectives and (self.founders or self.strategy == "merge"):
-            raise ValueError("objectives: drift needs strategy=es")
+            raise ValueError("objectives: drift needs strategy=adam or es")
         if "length" in self.objectives:
             raise ValueError("objectives: length is that of the prompt, which does not change here. Give tokens")
-        others = ("es", "rank") if self.founders else ("merge", "fitness_rows")
-        if odd := [key for key in others if getattr(self, key) != type(self).model_fields[key].default]:
-            raise ValueError(f"{odd[0]} has no meaning with strategy={'merge' if self.founders else 'es'}")
+        if odd := [key for key in UNUSED[self.chosen_strategy] if self._is_given(key)]:
+            raise ValueError(f"{odd[0]} has no meaning with strategy={self.chosen_strategy}")
         if self.budget.usd and self.roles() and self.judge.base_url and self.judge.price.input is None:
             raise ValueError("budget.usd needs judge.price.input and judge.price.output, in dollars a million")
         return self

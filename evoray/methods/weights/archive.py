@@ -12,6 +12,7 @@ from evoray.methods.weights.method import BASELINES, SOUP
 from evoray.search import pareto
 from evoray.search.budget import Spend
 from evoray.search.interfaces import GIVEN, Candidate, Generation, Score
+from evoray.search.recommendation import Compare
 from evoray.storage.weights import path_of
 from evoray.weights.problem import ORIGIN, PICKING, is_merge, key_of, qualities_of, quality_name, score_key
 
@@ -128,3 +129,20 @@ class WeightArchive(Archive):
                 best = max(values) if objective.maximize else min(values)
                 spread[objective.name] = {"mean": fmean(values), "deviation": pstdev(values), "best": best}
         return spread
+
+
+class TrainedArchive(WeightArchive):
+    """A start whose head is new is no model of the user's, so training needs no proof to replace it.
+
+    As in `evoray train`, the best on validation is then recommended.
+    """
+
+    def incumbent(self) -> Candidate | None:
+        return self.start if self._has_given_start() else next(iter(self.front), None)
+
+    async def confirm(self, compare: Compare) -> None:
+        if self._has_given_start():
+            await super().confirm(compare)
+
+    def _has_given_start(self) -> bool:
+        return self.start is not None and self.start.operator == GIVEN

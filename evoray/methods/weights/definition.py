@@ -42,6 +42,8 @@ S = TypeVar("S", bound=WeightSearchSpec)
 def resolve(spec: WeightsSpec, sets: Sets, progress: Progress) -> WeightsSpec:
     names = [each.name for each in checkpoints_of(spec)]
     spec = spec.model_copy(update={"strategy": spec.strategy or _strategy_for(spec, names)})
+    if spec.takes_steps and not spec.evolve:
+        spec = spec.model_copy(update={"evolve": _moved_by_steps(spec, names)})
     inferred: dict[str, Any] = strategies.sizes_of(spec, objectives_of(spec), sets)
     if spec.strategy == "ga":
         chance = spec.mutation.probability
@@ -49,19 +51,26 @@ def resolve(spec: WeightsSpec, sets: Sets, progress: Progress) -> WeightsSpec:
             update={"probability": 0.5 * (not spec.adam_steps) if chance is None else chance}
         )
         inferred |= {"beta": spec.beta or [0.0, 0.5 if spec.adam_steps else 1.5], "mutation": mutation}
-    elif spec.strategy == "es":
-        inferred["evolve"] = spec.evolve or (["all"] if names else ["*.word_embeddings", "head"])
-    elif len(names) < 2 or not are_classifiers(spec, names):
+    elif spec.strategy == "merge" and (len(names) < 2 or not are_classifiers(spec, names)):
         raise InputError("strategy=merge expects founders=[...] with two or more fine-tuned classifiers.")
     spec = spec.model_copy(update=inferred)
-    return checked(spec, sets, progress, int(not names), may_drift=spec.strategy == "es" and bool(names))
+    return checked(spec, sets, progress, int(not names), may_drift=spec.takes_steps and bool(names))
 
 
 def _strategy_for(spec: WeightsSpec, names: list[str]) -> str:
-    if len(names) > 1 and DRIFT not in spec.objectives:
-        return "merge" if are_classifiers(spec, names) else "ga"
-    is_head_alone = spec.evolve in ([], ["head"]) and DRIFT not in spec.objectives
-    return "ga" if names and (is_head_alone or spec.fitness_rows) else "es"
+    """Gradient steps, unless the founders are there to be merged, or `ga` can search the user's metric directly."""
+    if DRIFT in spec.objectives or not names:
+        return "adam"
+    if len(names) > 1 and are_classifiers(spec, names):
+        return "merge"
+    is_head_alone = spec.evolve == ["head"] or (not spec.evolve and len(names) == 1)
+    return "ga" if spec.fitness_rows or (is_head_alone and not {*spec.metrics} <= {*BUILT_IN}) else "adam"
+
+
+def _moved_by_steps(spec: WeightsSpec, names: list[str]) -> list[str]:
+    if not names:
+        return ["*.word_embeddings", "head"]
+    return ["all" if spec.strategy == "es" or DRIFT in spec.objectives or len(names) > 1 else "head"]
 
 
 def checked(spec: S, sets: Sets, progress: Progress, random_founders: int, may_drift: bool = False) -> S:
@@ -70,7 +79,7 @@ def checked(spec: S, sets: Sets, progress: Progress, random_founders: int, may_d
         raise InputError(f"objectives: there is no {listed(unknown)}. Give {', '.join(BUILT_IN)} or module:function.")
     if DRIFT in spec.objectives and (not may_drift or spec.evolve == ["head"]):
         raise InputError(
-            "objectives: drift needs strategy=es, a model to drift from, and more than its head to evolve."
+            "objectives: drift needs strategy=adam or es, a model to drift from, and more than its head to evolve."
         )
     labels_of(sets)
     groups, work = Counter(checkpoint.group for checkpoint in checkpoints_of(spec)), workload(spec, sets)
@@ -120,10 +129,12 @@ def host(context: Context[WeightsSpec]) -> Host:
     from evoray.methods.weights import classifier, variation
     from evoray.weights.breeder import Breeder
     from evoray.weights.es.walker import Walker
+    from evoray.weights.trainer import Trainer
 
     spec = context.spec
     fits_heads = spec.head == "fitted" and bool(spec.model.name or spec.founders)
-    return classifier.host(context, variation.breed, fits_heads, Walker if spec.strategy == "es" else Breeder)
+    kind = {"adam": Trainer, "es": Walker}.get(str(spec.strategy), Breeder)
+    return classifier.host(context, variation.breed, fits_heads, kind)
 
 
 def export(run: Path, member: Member, result: Result) -> Mapping[str, bytes]:

@@ -34,6 +34,7 @@ class WeightEvolution(Evolution):
     async def before_generation(self, number: int, forecast: Forecast) -> None:
         if number == 1 and self.context.spec.takes_steps and not self.context.journal.fact(ROW_COST):
             self.context.journal.set_fact(ROW_COST, asdict(forecast.average_row()))
+        self.problem.room = forecast.children()
         await self.problem.prepare("train", "validation")
 
     async def before_commit(self, generation: Generation) -> None:

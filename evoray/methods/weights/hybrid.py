@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from evoray.methods.weights.method import SOUP, Weights, crossover_birth, mate_for
+from evoray.methods.weights.method import Weights, crossover_birth, mate_for, mean_of, soup_of
 from evoray.methods.weights.weight_store import WeightStore
 from evoray.search.interfaces import Birth, Candidate, Generation, Genome
-from evoray.weights.problem import PICKING, Plan, key_of
+from evoray.weights.problem import PICKING, Plan
 
 FIRST_RATES = (1, 8)
 """The range of the first children's learning rates, as factors of the spec's."""
@@ -25,8 +25,8 @@ class Hybrid(Weights):
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
         """Every survivor is a nearer parent. A tournament would favour low rates, which lead only in the short run."""
-        assert self.spec.generations
-        decay, births = max(each.generation for each in population) / self.spec.generations, []
+        done = max(each.generation for each in population)
+        decay, births = done / self._last(done + 1), []
         for child, first_rate in enumerate(np.geomspace(*FIRST_RATES, self.spec.population).tolist()):
             near = population[place := child % len(population)]
             rate = Plan(**near.genome).rate * math.exp(rng.normal(0, RATE_SPREAD)) or first_rate
@@ -41,10 +41,16 @@ class Hybrid(Weights):
         return ranked[:safe] + [each for each in ranked[safe:] if each.score.values["loss"] <= worst_loss]
 
     async def adapt(self, generation: Generation, rng: Generator) -> Generation:
-        if not generation.number or generation.number != self.spec.generations:
+        # A forecast may be wrong by a generation, so under a cap the last but one has a soup too.
+        last = self._last(generation.number)
+        if not generation.number or generation.number < (last if last == self.spec.generations else last - 1):
             return generation
         soup = await self._soup(generation.population, generation.number)
         return replace(generation, children=(*generation.children, *soup), population=(*soup, *generation.population))
+
+    def _last(self, number: int) -> int:
+        """The last generation that the budget seems to have room for, as the generation `number` begins."""
+        return int(min(self.spec.generations, number - 1 + max(1, self.store.room / self.spec.population)))
 
     async def _soup(self, population: Sequence[Candidate], number: int) -> list[Candidate]:
         """From the best on, a member joins the mean unless that makes it worse on the first half of validation."""
@@ -52,9 +58,6 @@ class Hybrid(Weights):
         async def quality(genome: Genome) -> float:
             score = await self.store.examine(genome, "validation")
             return score.details.get(PICKING, -math.inf)
-
-        def mean_of(members: Sequence[Candidate]) -> Genome:
-            return Plan([key_of(each.genome) for each in members], 0, soup=True).genome()
 
         qualities = await asyncio.gather(*(quality(each.genome) for each in population))
         (best, first), *others = sorted(zip(qualities, population, strict=True), key=lambda pair: -pair[0])
@@ -64,9 +67,5 @@ class Hybrid(Weights):
         for _, member in others:
             if (tried := await quality(mean_of([*ingredients, member]))) >= best:
                 best, ingredients = tried, [*ingredients, member]
-        if len(ingredients) < 2:
-            return []
-        score = await self.store.score(genome := mean_of(ingredients))
-        parents = tuple(each.id for each in ingredients)
-        soup = Candidate(f"g{number}-{self.spec.population}", number, SOUP, parents, genome, score)
-        return [] if score.error else [soup]
+        soup = await soup_of(ingredients, number, self.spec.population, self.store) if len(ingredients) > 1 else None
+        return [soup] if soup else []

@@ -1,4 +1,4 @@
-"""Who mates and how large the steps are under `strategy=es`. Each place in the population is a line of descent."""
+"""Who mates and how large the steps are under `adam` and `es`. Each place in the population is a line of descent."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -28,6 +28,9 @@ def aims_of(objectives: Sequence[Objective]) -> list[dict[str, float]]:
 class Lines(Method):
     """Lines come in pairs, which take the aims in turn. A line mates only with others of its aim."""
 
+    least_rate = 0.0
+    """The lowest rate that a better child hands on."""
+
     def __init__(
         self, founding: Founding, objectives: Sequence[Objective], lines: int, rate: float, state: Any = None
     ) -> None:
@@ -48,7 +51,7 @@ class Lines(Method):
             plan = Plan(
                 [key_of(near.genome), key_of(far.genome)], new_seed(rng), rate=rate, line=line, aim=self.aims[aim]
             )
-            births.append(Birth.of(plan.genome(), "steps", (near, far)))
+            births.append(Birth.of(self._planned(plan, aim).genome(), "steps", (near, far)))
         return births
 
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
@@ -64,16 +67,23 @@ class Lines(Method):
         """Each aim takes over the rate of its best child, or halves its rate if it has kept none."""
         rates, floors = list(self.state["rates"]), list(self.state.get("floors", ()))
         for aim in sorted(set(self.aim_of)):
-            own = [member for member, its in zip(generation.population, self.aim_of, strict=True) if its == aim]
+            own = self._members(generation, aim)
             if not generation.number:
                 floors.append(self._merit(own[0], aim))
             elif new := [each for each in own if each.generation == generation.number]:
-                rates[aim] = max(new, key=lambda each: self._merit(each, aim)).genome["rate"]
+                better = max(new, key=lambda each: self._merit(each, aim))
+                rates[aim] = max(better.genome["rate"], min(rates[aim], self.least_rate))
             else:
                 rates[aim] /= 2
             rates[aim] = min(rates[aim], NEAR_THE_BASE) if DRIFT in self.aims[aim] else rates[aim]
-        self.state = {"rates": rates, "floors": floors}
+        self.state = self.state | {"rates": rates, "floors": floors}
         return replace(generation, state=self.state)
+
+    def _planned(self, plan: Plan, aim: int) -> Plan:
+        return plan
+
+    def _members(self, generation: Generation, aim: int) -> list[Candidate]:
+        return [member for member, its in zip(generation.population, self.aim_of, strict=True) if its == aim]
 
     def _merit(self, member: Candidate, aim: int) -> float:
         values: Mapping[str, float] = member.score.details.get(FIRST_HALF, member.score.values)

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
+from typing import TYPE_CHECKING
 
 from numpy.random import Generator
 
 from evoray.search import pareto
-from evoray.search.interfaces import GIVEN, Birth, Candidate, Method
+from evoray.search.interfaces import GIVEN, Birth, Candidate, Genome, Method
 from evoray.spec.weights import WeightSearchSpec
 from evoray.weights.problem import CheckpointSet, Plan, key_of, objectives_of
+
+if TYPE_CHECKING:
+    from evoray.methods.weights.weight_store import WeightStore
 
 AVERAGE, TASK_ARITHMETIC, TIES = BASELINES = ("average", "task arithmetic", "ties")
 RANDOM, SOUP = "random", "soup"
@@ -65,6 +69,19 @@ def mate_for(near: int, population: Sequence[Candidate], rng: Generator) -> Cand
 def crossover_birth(near: Candidate, far: Candidate, rng: Generator, rate: float = 0, decay: float = 0) -> Birth:
     plan = Plan([key_of(near.genome), key_of(far.genome)], new_seed(rng), rate=rate, decay=decay)
     return Birth.of(plan.genome(), "crossover", (near, far))
+
+
+def mean_of(members: Sequence[Candidate]) -> Genome:
+    return Plan([key_of(each.genome) for each in members], 0, soup=True).genome()
+
+
+async def soup_of(members: Sequence[Candidate], number: int, place: int, store: "WeightStore") -> Candidate | None:
+    """The mean of some members as the child at a `place` of a generation, or None if it has no score."""
+    for each in members:
+        await store.save(each.genome)
+    score = await store.score(genome := mean_of(members))
+    soup = Candidate(f"g{number}-{place}", number, SOUP, tuple(each.id for each in members), genome, score)
+    return None if score.error else soup
 
 
 def new_seed(rng: Generator) -> int:

@@ -10,7 +10,7 @@ from evoray.spec.weights import Probability, StrategySpec
 Range = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value, value])
 Pair = Field(min_length=2, max_length=2)
 KEYS = dict.fromkeys(("beta", "beta_per", "mutation", "adam_steps"), "ga") | {"es": "es", "merge": "merge"}
-"""The strategy of each key that only one strategy has."""
+"""The strategy that each of these keys chooses. Only `adam_steps` has a meaning with another, which is `adam`."""
 
 
 class ScaledMutation(Section):
@@ -22,12 +22,12 @@ class ScaledMutation(Section):
 
 class WeightsSpec(StrategySpec):
     method: Literal["weights"] = "weights"
-    strategy: Literal["ga", "es", "merge"] | None = None
-    """By default `merge` for several classifiers, `ga` for a head alone or with one of its keys, and else `es`."""
+    strategy: Literal["adam", "es", "ga", "merge"] | None = None
+    """By default `merge` for several classifiers, `ga` for a head alone with your own metric, and else `adam`."""
     population: Annotated[int, Field(ge=2)] | None = None  # type: ignore[assignment]
-    """By default 20 for `ga`, 12 for `merge`, and for `es` two lines of descent for each aim."""
+    """By default 20 for `ga`, 12 for `merge`, and for `adam` and `es` two lines of descent for each aim."""
     generations: NonNegativeInt | None = None  # type: ignore[assignment]
-    """By default 100 for `ga`, 8 for `merge`, and for `es` 8 to 20, for about six passes over the train rows."""
+    """By default 100 for `ga`, 8 for `merge`, 8 to 20 for `es`, and for `adam` enough for 3 epochs, or 30 of a head."""
     beta: Annotated[list[float], Range, Pair] | None = None
     """For `ga`: the range of the crossover's β. By default 0 to 1.5, or 0 to 0.5 with `adam_steps`."""
     beta_per: Annotated[list[Literal["layer", "weight"]], OneOrMore, Field(min_length=1)] = ["layer", "weight"]
@@ -43,11 +43,11 @@ class WeightsSpec(StrategySpec):
         given = {key: own for key, own in KEYS.items() if getattr(self, key) != fields[key].default}
         strategy: str | None = self.strategy
         strategy = strategy or next(iter(given.values()), None)
-        if odd := [key for key, own in given.items() if own != strategy]:
+        if odd := [key for key, own in given.items() if own != strategy and (key, strategy) != ("adam_steps", "adam")]:
             raise ValueError(f"{odd[0]} is a key of strategy={given[odd[0]]}, and has no meaning with {strategy}")
-        if strategy == "es" and self.fitness_rows:
-            raise ValueError("fitness_rows has no meaning with strategy=es, whose steps go through all train rows")
-        if strategy not in ("es", None) and not (self.model.name or self.founders):
+        if strategy in ("adam", "es") and self.fitness_rows:
+            raise ValueError(f"fitness_rows has no meaning with strategy={strategy}, whose steps use all train rows")
+        if strategy not in ("adam", "es", None) and not (self.model.name or self.founders):
             raise ValueError(f"strategy={strategy} expects model.name=ENCODER, or founders=[CHECKPOINT, ...]")
         object.__setattr__(self, "strategy", strategy)
         return self

@@ -1,6 +1,7 @@
 """Where each individual's weights are: in the object store, on disk, or still to be made from its parents'."""
 
 import asyncio
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -29,12 +30,17 @@ class WeightStore(ABC):
     A merge has no weights of its own. The actor that scores it makes them from its founders'.
     """
 
+    has_gradient = True
+    """Whether gradient steps aim at the objectives themselves. If not, they learn the true answers in their place."""
+
     def __init__(self, context: Context[Any], actors: Pool, archive: WeightArchive) -> None:
         self.path, self.journal, self.actors = context.path, context.journal, actors
         self.founders, self.fitness_split = CheckpointSet.of(context.journal.fact(FOUNDERS)), archive.fitness_split
         self.layers, self._saved = self.founders.layers, archive.needed_weights()
         self._saved |= {each.key for each in self.founders.checkpoints if not archive.population}
         self._held: dict[str, Stored] = {}
+        self.room = math.inf
+        """How many more children the budget had room for when the present generation began."""
 
     @abstractmethod
     async def produce(self, plan: Plan, parents: Sequence[Stored], scored: bool) -> tuple[Score, Stored]:

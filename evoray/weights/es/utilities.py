@@ -1,7 +1,6 @@
 """What each answer is worth to a row, under metrics that only whole sets of rows have, such as precision."""
 
 from collections.abc import Mapping
-from itertools import product
 
 import numpy as np
 import torch
@@ -13,6 +12,8 @@ from evoray.weights.problem import shares_of
 
 SAMPLE = 256
 """The train rows on which a child finds out how its model answers so far."""
+MOST_LABELS = 20
+"""With more labels than this, one wrong answer stands for all, since the pairs grow with the square of their number."""
 SURE = 4.0
 """The logit with which an added row gives its answer."""
 
@@ -27,13 +28,18 @@ def utilities(judge: Judge, aim: Mapping[str, float], logits: Tensor, targets: N
     Accuracy gives the identity, and so does a metric that tells nothing on this sample.
     """
     plain, weights = torch.eye(count := len(judge.labels)), shares_of(aim, judge.metrics)
-    table = torch.zeros(count, count, dtype=torch.float64)
+
+    def value(true: int, said: int) -> float:
+        values = judge.measure(torch.cat([logits, SURE * plain[said, None]]), np.append(targets, true))
+        return sum(weight * values[name] * (-1) ** (name == "loss") for name, weight in weights.items())
+
     try:
-        for true, said in product(range(count), repeat=2):
-            values = judge.measure(torch.cat([logits, SURE * plain[said, None]]), np.append(targets, true))
-            table[true, said] = sum(
-                weight * values[name] * (-1) ** (name == "loss") for name, weight in weights.items()
-            )
+        if count > MOST_LABELS:
+            leads = [value(true, true) - value(true, (true + 1) % count) for true in range(count)]
+            table = torch.tensor(leads, dtype=torch.float64).diag()
+        else:
+            rows = [[value(true, said) for said in range(count)] for true in range(count)]
+            table = torch.tensor(rows, dtype=torch.float64)
     except Undefined:
         return plain
     table -= table.min(dim=1, keepdim=True).values

@@ -1,7 +1,6 @@
 """What an actor hosts for a classifier under `strategy=es`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -11,13 +10,11 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from evoray.search.interfaces import Score
-from evoray.spec.weights import DRIFT, StrategySpec
+from evoray.spec.weights import StrategySpec
 from evoray.weights import operators
 from evoray.weights.breeder import Breeder
 from evoray.weights.es.probe import Probe
 from evoray.weights.es.sites import EmbeddingSite, Site, block_outputs
-from evoray.weights.es.utilities import SAMPLE, needs_sample, utilities
 from evoray.weights.es.walk import Walk
 from evoray.weights.genome import Weights, is_head
 from evoray.weights.problem import ES_BETA, Plan
@@ -36,25 +33,10 @@ def sites_of(model: PreTrainedModel, evolving: Sequence[str]) -> list[Site]:
 
 class Walker(Breeder):
     spec: StrategySpec
-    fitness_split = "validation"
 
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
-        model, tensors = self.network.model, self.network.genes.tensors
-        self.sites = sites_of(model, list(tensors))
-        body = (name for name in tensors if DRIFT in self.spec.objectives and not is_head(name, model))
-        self._base = {name: tensors[name].detach().clone() for name in body}
-
-    @torch.no_grad()
-    def _judged(self, split: str) -> Score:
-        score, tensors = super()._judged(split), self.network.genes.tensors
-        if not (self._base and score.values):
-            return score
-        pairs = [(tensors[name] - base, base) for name, base in self._base.items()]
-        moved, size = np.sum(
-            [[each.square().sum(dim=1).cpu().numpy().sum() for each in pair] for pair in pairs], axis=0
-        )
-        return replace(score, values={**score.values, DRIFT: float(np.sqrt(moved / size))})
+        self.sites = sites_of(self.network.model, list(self.network.genes.tensors))
 
     @torch.no_grad()
     def _breed(self, plan: Plan, parents: Sequence[Weights], rng: Generator) -> None:
@@ -79,10 +61,3 @@ class Walker(Breeder):
             with probe.watching(passes, torch.arange(int(lengths.max())) < lengths[:, None]):
                 logits[passes] = network.logits(part, twice)
         return logits
-
-    def _utilities(self, part: Part, plan: Plan) -> Tensor:
-        if not needs_sample(self.judge):
-            return torch.eye(len(self.judge.labels))
-        return utilities(
-            self.judge, plan.aim, self.network.predict(part, SAMPLE), self.network.rows[part].targets[:SAMPLE]
-        )
