@@ -67,7 +67,7 @@ def accuracy(world: Callable[[str], float], prompt: str) -> float:
 def simulated(world: Callable[[str], float], seed: int) -> Callable[..., object]:
     async def send(client: Client, request: Request) -> Reply:
         prompt, luck = request.turns[-1], chance(seed, request.turns, request.seed)
-        if len(request.turns) > 1 or prompt.startswith(OPENING):
+        if len(request.turns) > 1 or OPENING in prompt:
             text = f"Sort the case {'by the compass ' * (luck < 0.1)}in way {int(luck * 1e6)}."
         else:
             [case] = (int(m[1]) for m in CASE.finditer(prompt) if not prompt.startswith("\nLabel: ", m.end()))

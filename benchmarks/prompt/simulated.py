@@ -105,7 +105,7 @@ class World:
 
 def run_ours(world: World, calls: int, out: Path, settings: dict) -> dict:
     async def send(client: Client, request: Request) -> Reply:
-        if (prompt := request.turns[-1]).startswith(OPENING):
+        if OPENING in (prompt := request.turns[-1]):
             return Reply(world.write_for_us(prompt, default_rng(request.seed)), input_tokens=len(prompt.split()))
         return world.answer(prompt)
 

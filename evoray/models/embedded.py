@@ -16,6 +16,7 @@ from evoray.models.fast.kernels import HAS_AVX512, PackedLinear, speed_up
 from evoray.models.fast.llama import LlamaDecoding
 from evoray.models.fast.t5 import T5Decoding
 from evoray.models.fast.trust import trusts_generator
+from evoray.models.likelihoods import later_tokens
 from evoray.models.sampling import Sampler
 from evoray.models.shortcuts import Shortcuts
 from evoray.models.tokens import Codec, Prompt, Tokens, batches, share_prefix
@@ -129,16 +130,12 @@ class EmbeddedModel:
 
     @torch.inference_mode()
     def likelihoods(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> list[list[float]]:
-        """For each prompt, the log-probability of every answer. The prompt is read once, and each answer in turn."""
+        """For each prompt, the log-probability of every answer. The prompt is read once."""
         table = torch.empty(len(prompts), len(answers))
         for batch in self._batches(prompts, answers):
             decoding = self._start(list(batch.values()))
             sums = decoding.first.float().log_softmax(dim=-1)[:, [answer[0] for answer in answers]]
-            for place, answer in (each for each in enumerate(answers) if len(each[1]) > 1):
-                tokens = torch.tensor(answer, device=sums.device).expand(len(batch), -1)
-                following = decoding.feed(tokens[:, :-1]).float().log_softmax(dim=-1)
-                sums[:, place] += following.gather(2, tokens[:, 1:, None]).sum(dim=(1, 2))
-                decoding.rewind(len(answer) - 1)
+            sums += later_tokens(decoding, answers)
             table[list(batch)] = sums.cpu()
         return table.tolist()
 

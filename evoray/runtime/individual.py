@@ -29,6 +29,8 @@ class Individual:
         os.environ.update(variables, OMP_NUM_THREADS=str(share.threads), MKL_NUM_THREADS=str(share.threads))
         # Huge pages, or large tensors spend longer on page faults than on arithmetic.
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+        # On a busy core, a thread that spins for long keeps the one that it waits for from running.
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
         if not share.gpus:
             # Ray would show it all GPUs, which are other runs' then.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""

@@ -13,7 +13,7 @@ from evoray.models.cache import RoomyCache, indices
 from evoray.models.decoding import Encoded, encode_all, padded
 from evoray.models.fast.kernels import activated, attention, normed
 from evoray.models.fast.ragged import Ragged, by_head, side_by_side
-from evoray.models.tokens import Prompt
+from evoray.models.tokens import Prompt, Tokens
 
 
 class T5Decoding:
@@ -29,7 +29,27 @@ class T5Decoding:
     def feed(self, tokens: Tensor) -> Tensor:
         decoder, known = self.model.decoder, self.cache.get_seq_length()
         bias = _positions(decoder, tokens.shape[1], known)
-        bias = bias + torch.full_like(bias, -torch.inf).triu(known + 1)
+        return self._forward(tokens, bias + torch.full_like(bias, -torch.inf).triu(known + 1))
+
+    def after_each(self, beginnings: Sequence[Tokens]) -> Tensor:
+        """The logits that follow each beginning of an answer, from one pass, for which they are laid out as a tree.
+
+        Every shorter beginning of one has to be among them. Each is fed as its last token, and sees only its own past.
+        """
+        device, known = self.bias.device, self.cache.get_seq_length()
+        depths = torch.tensor([len(each) - 1 for each in beginnings], device=device)
+        sees = torch.tensor(
+            [[each[: len(other)] == other for other in beginnings] for each in beginnings], device=device
+        )
+        bias = _positions(self.model.decoder, int(depths.max()) + 1, known)[:, :, depths]
+        bias = torch.cat([bias[..., :known], bias[..., known + depths].masked_fill(~sees, -torch.inf)], dim=-1)
+        tokens = torch.tensor([each[-1] for each in beginnings], device=device).expand(len(self.bias), -1)
+        logits = self._forward(tokens, bias)
+        self.rewind(len(beginnings))
+        return logits
+
+    def _forward(self, tokens: Tensor, bias: Tensor) -> Tensor:
+        decoder = self.model.decoder
         hidden = decoder.embed_tokens(tokens)
         for depth, (own, cross, last) in enumerate(block.layer for block in decoder.block):
             queries, keys, values = (by_head(each, self.config.num_heads) for each in _projected(own, hidden))
