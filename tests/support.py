@@ -66,7 +66,7 @@ def last_turn(body):
 def is_operator(body):
     """A short request is a chat that opens with the user, and a full brief is a single message."""
     first, *later = body["messages"]
-    return first["role"] == "user" and (bool(later) or first["content"].startswith(OPENING))
+    return first["role"] == "user" and (bool(later) or OPENING in first["content"])
 
 
 def is_probe(body):

@@ -27,7 +27,7 @@ WORDS = "read judge weigh sort the text its feeling mood with care closely and n
 def answer(body: dict, truth: dict[str, str]) -> str:
     """The operator writes random words. A prompt has a random skill, and a row a random difficulty."""
     prompt = body["messages"][-1]["content"]
-    if prompt.startswith(OPENING):
+    if OPENING in prompt:
         return " ".join(WORDS[(body["seed"] >> shift) % len(WORDS)] for shift in range(0, 28, 3)).capitalize() + "."
     text = re.findall(r"(?m)^Text: (.*)", prompt)[-1]
     skill, difficulty, luck = (zlib.crc32(each.encode()) / 2**32 for each in (prompt.replace(text, ""), text, prompt))

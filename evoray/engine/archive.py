@@ -126,7 +126,8 @@ class Archive:
 
     def confirmed_earlier(self) -> Candidate | None:
         """The member that was recommended before this resume. A luckier challenger that fails must not displace it."""
-        name = str(self.context.earlier and self.context.earlier.recommended)
+        earlier = self.context.earlier
+        name = str(earlier.recommended) if earlier and earlier.confirmation else ""
         score = self.scores["validation"].get(name)
         return replace(self.born[name], score=score) if score and score.values and name in self.born else None
 

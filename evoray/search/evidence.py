@@ -12,7 +12,6 @@ from evoray.search.interfaces import Score
 
 CONFIDENCE = 0.95
 """The confidence of all intervals, except those of a later look at the confirmation rows."""
-Z = float(ndtri((1 + CONFIDENCE) / 2))
 MISTAKES = 20
 
 
@@ -40,8 +39,9 @@ def interval(values: ArrayLike) -> tuple[float, float]:
     rows = np.asarray(values, dtype=float)
     if not _right_or_wrong(rows):
         return _student(rows)
-    centre = (rows.sum() + Z**2 / 2) / (len(rows) + Z**2)
-    half = Z * np.sqrt(len(rows) * rows.var() + Z**2 / 4) / (len(rows) + Z**2)
+    z = _normal_quantile(CONFIDENCE)
+    centre = (rows.sum() + z**2 / 2) / (len(rows) + z**2)
+    half = z * np.sqrt(len(rows) * rows.var() + z**2 / 4) / (len(rows) + z**2)
     return float(max(0, centre - half)), float(min(1, centre + half))
 
 
@@ -54,7 +54,7 @@ def difference(first: ArrayLike, second: ArrayLike, confidence: float = CONFIDEN
     # Agresti and Min (2005): half a row more in each of the four cells, so that a few disagreements prove little.
     count = len(gaps) + 2
     centre = gaps.sum() / count
-    half = ndtri((1 + confidence) / 2) * np.sqrt((np.abs(gaps).sum() + 1) / count - centre**2) / np.sqrt(count)
+    half = _normal_quantile(confidence) * np.sqrt((np.abs(gaps).sum() + 1) / count - centre**2) / np.sqrt(count)
     return Difference(float(gaps.mean()), float(centre - half), float(centre + half), len(gaps), 0, confidence)
 
 
@@ -102,6 +102,10 @@ def worst(marks: ArrayLike) -> list[int]:
     """The places of a few rows that fall short of 1 or of the best row, the worst first."""
     rows = np.asarray(marks, dtype=float)
     return [place for place in rows.argsort(kind="stable")[:MISTAKES].tolist() if rows[place] < max(1, rows.max())]
+
+
+def _normal_quantile(confidence: float) -> float:
+    return round(float(ndtri((1 + confidence) / 2)), 6)
 
 
 def _student(rows: NDArray[np.float64], confidence: float = CONFIDENCE) -> tuple[float, float]:

@@ -223,3 +223,25 @@ def test_an_instruction_may_be_a_file_and_is_never_a_files_name(endpoint, tmp_pa
     assert result.best.text == "# Role\n\nRoute {ticket} well."
     with pytest.raises(evoray.InputError, match=r"cannot read the file .*sytem\.md"):
         evoray.run(spec_for(endpoint, "prompt", world, instructions="sytem.md"), out="other")
+
+
+def test_a_resume_needs_a_wider_interval_and_keeps_a_confirmed_prompt_if_a_luckier_one_fails(endpoint, cli, tmp_path):
+    """The first run's children are truly better. Later ones are right on validation alone."""
+    early, is_resumed = set(), False
+
+    def answer(body):
+        ticket = asked_ticket(last_turn(body))
+        prompt = last_turn(body).replace(ticket, "")
+        if not is_resumed:
+            early.add(prompt)
+        if prompt not in early:
+            return model(lambda is_start, split, ticket: split == "validation")(body)
+        return model(lambda is_start, split, ticket: chance(ticket) < (0.2 if is_start else 0.8))(body)
+
+    first = evoray.run(spec_for(endpoint, "prompt", answer, racing=False, generations=1), out=tmp_path)
+    is_resumed = True
+    later = evoray.resume(tmp_path, {"generations": 2})
+    checks = [(round(each.confidence, 3), each.passed) for each in later.confirmation]
+    assert checks == [(0.983, False), (0.95, True)] and later.recommended == first.recommended != first.baseline.id
+    assert "(98.33% interval" in cli("show", tmp_path).stdout
+    assert evoray.resume(tmp_path, {"tolerance": 1e-9}).confirmation[:2] == later.confirmation

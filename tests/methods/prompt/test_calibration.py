@@ -11,9 +11,12 @@ from scipy.special import log_softmax
 import evoray
 from evoray.data.roles import with_confirmation
 from evoray.endpoints.chat import Reply
+from evoray.engine.finals import Finals
+from evoray.engine.lifecycle import view_of
 from evoray.methods.prompt.prediction import Anchor
 from evoray.prompts.likelihoods import begin_alike, by_label, calibration_rows, offsets
 from evoray.prompts.outcomes import Outcome
+from evoray.search.budget import Exhausted
 from tests.methods.prompt.support import TRUTH, asked_ticket, billed, chance, spec_of, world
 from tests.support import TEAMS, arguments, is_operator, last_turn, tickets
 
@@ -164,3 +167,17 @@ def test_what_cannot_be_calibrated_is_refused_before_any_call(cli, endpoint, tmp
 )
 def test_words_begin_alike_where_their_shared_start_may_be_a_token(words, are_alike):
     assert bool(begin_alike(words.split())) == are_alike
+
+
+def test_the_table_has_the_start_and_the_calibrated_start_once_each(run):
+    result = run(generations=0)
+    assert [label for label, _ in view_of(result).members()] == ["start", f"* {result.recommended} (calibrated)"]
+
+
+def test_a_cap_that_ends_the_confirmation_leaves_the_calibrated_start_that_validation_confirms(run, monkeypatch):
+    async def exhausted(*arguments):
+        raise Exhausted("calls")
+
+    monkeypatch.setattr(Finals, "compare", exhausted)
+    result = run(generations=0)
+    assert result.best == result.baselines["calibrated"] and result.confirmation[0].rows == result.rows["validation"]
