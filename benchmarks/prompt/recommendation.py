@@ -87,7 +87,8 @@ def search(method: str, world: Callable[[str], float], rows: int, seed: int, res
     settings = {"method": method, "objectives": ["accuracy", "length" if method == "instoptima" else "cost"]}
     settings |= {"seed": seed, "population": 12, "generations": GENERATIONS, "instructions": START}
     settings |= {"model": {"name": "simulated", "base_url": "http://127.0.0.1:1/v1"}}
-    with TemporaryDirectory() as scratch, patch.multiple(Client, send=simulated(world, seed), models=listed):
+    endpoint = patch.multiple(Client, send=simulated(world, seed), models=listed)
+    with TemporaryDirectory() as scratch, endpoint, patch("evoray.engine.lifecycle.write_report"):
         with (table := Path(scratch, "cases.csv")).open("w", newline="") as file:
             csv.writer(file).writerows([("text", "label"), *((f"Case {n}.", LABELS[n % 4]) for n in range(rows))])
         results = [evoray.run(settings, {"data.path": table}, out=Path(scratch, "run"), quiet=True)]
@@ -105,10 +106,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--methods", nargs="+", default=["prompt", "instoptima"])
+    parser.add_argument("--worlds", nargs="+", type=int, default=range(len(WORLDS)), help="by their places, from 0")
     arguments = parser.parse_args()
     print("| Method | Other prompts | Rows | Recommended: worse, better | Ever worse | Best on validation: the same |")
     for method in arguments.methods:
-        for title, (world, rows, resumes) in WORLDS.items():
+        for title, (world, rows, resumes) in (list(WORLDS.items())[place] for place in arguments.worlds):
             counts, ever_worse = Counter[tuple[int, bool]](), 0
             for seed in range(arguments.seeds):
                 looks = search(method, world, rows, seed, resumes)
