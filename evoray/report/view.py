@@ -83,7 +83,7 @@ class View:
         rows: dict[str, tuple[str, Member]] = {}
         for label, member in [("start", result.baseline), *calibrated, *front, *result.baselines.items()]:
             if member.id == result.recommended:
-                label = f"* {member.id}" if label == member.id else f"* {member.id} ({label})"
+                label = f"* {member.id}" if label == member.id else f"* {member.id} = {label}"
             rows.setdefault(member.id, (label, member))
         return list(rows.values())
 

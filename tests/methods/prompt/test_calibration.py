@@ -171,7 +171,7 @@ def test_words_begin_alike_where_their_shared_start_may_be_a_token(words, are_al
 
 def test_the_table_has_the_start_and_the_calibrated_start_once_each(run):
     result = run(generations=0)
-    assert [label for label, _ in view_of(result).members()] == ["start", f"* {result.recommended} (calibrated)"]
+    assert [label for label, _ in view_of(result).members()] == ["start", f"* {result.recommended} = calibrated"]
 
 
 def test_a_cap_that_ends_the_confirmation_leaves_the_calibrated_start_that_validation_confirms(run, monkeypatch):
