@@ -10,7 +10,7 @@ import torch
 
 import evoray
 from evoray.engine.forecast import Forecast
-from evoray.methods.weights import definition
+from evoray.methods.weights import classifier, definition
 from evoray.methods.weights.descent import LEAST_RATE, Descent
 from evoray.methods.weights.spec import WeightsSpec
 from evoray.methods.weights.strategies import sizes_of
@@ -21,7 +21,7 @@ from evoray.weights.network import Network
 from evoray.weights.problem import Plan
 from evoray.weights.trainer import Trainer
 from tests.support import outcome, tickets
-from tests.weights.support import breeder, flat, plain_accuracy, saved, tiny
+from tests.weights.support import breeder, flat, plain_accuracy, saved, spec_of, tiny
 from tests.weights.test_es import ACCURACY, Line
 
 LIMIT = {"validation": 40, "test": 40}
@@ -68,6 +68,13 @@ def test_a_line_takes_at_least_the_steps_of_train_in_short_generations(train, va
     sets = {"": SimpleNamespace(splits={"train": [{}] * train, "validation": [{}] * validation})}
     assert sizes_of(spec, [ACCURACY], sets) == {"population": 2, "adam_steps": steps, "generations": generations}
     assert steps * generations >= (30 if evolve == "head" else 3) * math.ceil(train / 32)
+
+
+def test_the_memory_plan_has_room_for_adam_only_where_the_encoder_trains():
+    def planned(evolve):
+        return classifier.memory(spec_of("weights", evolve=evolve, adam_steps=8), parameters=1000).models
+
+    assert (planned("head"), planned("all")) == pytest.approx((9600, 25_600))
 
 
 def test_every_generation_has_a_soup_and_a_rate_that_leads_by_being_low_falls_only_so_far():

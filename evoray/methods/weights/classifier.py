@@ -65,11 +65,12 @@ def host(context: Context[Any], breed: Callable[..., None], fits_heads: bool, ki
 
 
 def memory(spec: WeightSearchSpec, parameters: int = 0) -> MemoryNeed:
-    """A second copy is there while rows are scored, or while a random founder is drawn."""
+    """A second copy is there while rows are scored, or while a random founder is drawn. A head's gradient is tiny."""
     if not parameters:
         first = next((each.name for each in checkpoints_of(spec)), None)
         parameters = hub.size(models.read_config(first, "founders" if spec.founders else "model.name"))
-    return parameter_memory(parameters, "fp32", bool(spec.adam_steps)) + MemoryNeed(1.2 * 4 * parameters)
+    is_trained = bool(spec.adam_steps) and spec.evolve != ["head"]
+    return parameter_memory(parameters, "fp32", is_trained) + MemoryNeed(1.2 * 4 * parameters)
 
 
 def model_files(run: Path, member: Member) -> Mapping[str, bytes]:
