@@ -1,7 +1,7 @@
 """The searches for weights, each beside Adam or its usual recipes. Started again, they continue.
 
     THP_MEM_ALLOC_ENABLE=1 python benchmarks/weights/run.py DATA OUT \\
-        default sst2 trec agnews reach pretrained labels headlines merge hybrid
+        sst2 trec agnews reach pretrained labels headlines merge hybrid
 
 That variable gives Adam the huge pages that actors have.
 DATA has a folder for each data set: sst2, agnews, trec, isear, gigaword and snli. The times count only on idle cores.
@@ -45,7 +45,7 @@ def start_of(name: str, seed: int) -> Path:
     return out if out.exists() else evoray.export(f"{name}-{seed}", to=out, member="start")
 
 
-def adam(name: str, settings: dict[str, Any], rates: list[float | None]) -> tuple[float, float]:
+def adam(name: str, settings: dict[str, Any], rates: list[float]) -> tuple[float, float]:
     """The test accuracy at the learning rate that is best on validation, and the seconds of that one training."""
     records = []
     for rate in rates:
@@ -90,15 +90,6 @@ def reach(data: Path, seed: int) -> Lines:
         validation, test, seconds = rivals.race(data / "sst2", tensors, name, sigma, seed, RACE_SECONDS)
         yield f"EvoTorch, {tensors}, {name} with sigma {sigma}, on validation", validation, seconds
         yield f"EvoTorch, {tensors}, {name} with sigma {sigma}", test, seconds
-
-
-def default(data: Path, seed: int) -> Lines:
-    """The default strategy beside `evoray train`, on the same rows and tensors."""
-    models = {"MiniLM": {"model.name": MINILM, "evolve": "all"}, "head": {"model.name": MINILM, "evolve": "head"}}
-    for name, (kind, model) in product(("sst2", "trec"), (models | {"random encoder": {}}).items()):
-        settings = {"data.path": data / name, "data.limit": {"train": 1024, "validation": 300}, "seed": seed} | model
-        yield from scores(f"{name}, {kind}, the default", search(f"default-{name}-{kind}", settings))
-        yield f"{name}, {kind}, evoray train", *adam(f"{name}-{kind}", settings, [None])
 
 
 def pretrained(data: Path, seed: int) -> Lines:
@@ -160,7 +151,7 @@ def hybrid(data: Path, seed: int) -> Lines:
 
 
 EXPERIMENTS = {name: partial(scratch, name) for name in ("sst2", "trec", "agnews")}
-EXPERIMENTS |= {each.__name__: each for each in (default, reach, pretrained, labels, headlines, merge, hybrid)}
+EXPERIMENTS |= {each.__name__: each for each in (reach, pretrained, labels, headlines, merge, hybrid)}
 
 
 def recorded() -> list[dict]:
