@@ -11,6 +11,8 @@ from tests.support import CHAT, KEY, T5, served
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Ray lowers the priority of its actors, which would then starve beside another process of tests.
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+# Two processes of tests share the cores, where a thread that spins only keeps another from running.
+os.environ["GOMP_SPINCOUNT"] = "0"
 
 
 @pytest.fixture(autouse=True)
