@@ -45,6 +45,9 @@ def optimize(
     rows = [{name: each.get(name) for name in inputs} | {"expected": _text(each.labels())} for each in examples]
     by_row = {tuple(map(cell, row.values())): example for row, example in zip(rows, examples, strict=True)}
 
+    program = with_parts(program, parts)
+    for _, module in program.named_sub_modules():
+        module.history = []  # The calls that it has made so far would be part of the run's fingerprint.
     adapter = dspy.settings.adapter  # One that the caller has set in a context would not reach the rows' threads.
 
     def pipeline(texts: dict[str, str], block: list[dict[str, str]], ask: Callable[..., str]) -> list[dict[str, Any]]:
@@ -57,7 +60,9 @@ def optimize(
 
     pipeline.__qualname__ = f"optimize<{digest(list(by_row))[:12]}>"
     # A run's fingerprint reads a function's attributes, and so covers the fields and the demos of each predictor.
-    vars(pipeline)["predictors"] = [(each.signature.dump_state(), repr(each.demos)) for each in program.predictors()]
+    vars(pipeline)["predictors"] = [
+        (each.signature.dump_state(), list(map(dict, each.demos))) for each in program.predictors()
+    ]
     if (spec := local_path(out) / SPEC).exists():
         if pipeline.__qualname__ not in spec.read_text(encoding="utf-8"):
             raise InputError(f"{out} holds a run on other examples. Choose another folder as `out`.")

@@ -14,6 +14,8 @@ FEWEST_TOKENS = 250
 """No server truncates to fewer tokens. Ollama keeps half of its context, and 512 is a very short one."""
 BYTES_A_TOKEN = 5
 """Most text has fewer bytes than this for each token."""
+FEWEST_BYTES_A_TOKEN = 1.5
+"""A count that leaves fewer bytes than this for each token is too high for a truncated prompt."""
 ROUND_CONTEXTS, NEAR = (500, 512), 4
 """A context length, or half of one, is a multiple of one of these. A truncated prompt ends up within `NEAR` of it."""
 PADDING = "Ignore this line. " * 16
@@ -58,7 +60,9 @@ class TruncationCheck:
 def _is_suspicious(request: Request, reply: Reply) -> bool:
     """Whether the count is low for the prompt's size, or at a likely context length. Without usage, it is our own."""
     count = reply.input_tokens
-    if count < FEWEST_TOKENS or count == sum(map(rough_tokens, request.turns)):
+    if not FEWEST_TOKENS <= count <= request.size / FEWEST_BYTES_A_TOKEN or count == sum(
+        map(rough_tokens, request.turns)
+    ):
         return False
     is_round = count >= 1000 - NEAR and any((count + NEAR) % step <= 2 * NEAR for step in ROUND_CONTEXTS)
     # A server that reports more cached tokens than prompt tokens has left the first out of the second.

@@ -10,7 +10,7 @@ from evoray.search.interfaces import Candidate, Score
 
 LOOKS = "looks at the confirmation rows"
 MOVES = "moves"
-"""The journal's fact with the last generation that was tested before each move to another server."""
+"""The journal's fact with each move to another server, and the generation and the keys that were settled before it."""
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,7 @@ class Finals:
 
     async def scores(self, members: Sequence[Candidate], split: str) -> dict[str, Score]:
         """The members' scores by id. What a server left unanswered is asked once more, after all the rest."""
-        journal = self.archive.context.journal
-        # A challenger that was bred after a move to another server must not meet the start's answers from the old one.
-        moves = sum(split != "validation" and after < self.archive.generations for after in journal.fact(MOVES, []))
-        with journal.series(moves):
+        with self.archive.context.journal.series(0 if split == "validation" else self._series()):
             scores = await self._all(members, split)
             if again := [each for each in members if scores[each.id].unanswered or scores[each.id].error]:
                 scores |= await self._all(again, split)
@@ -38,6 +35,15 @@ class Finals:
         seen = {*self.archive.has_seen(first), *self.archive.has_seen(second)}
         gap = lead(ours, theirs, metric, seen)
         return gap and lead(ours, theirs, metric, seen, confidence_at(self._look(first, gap.rows, margin)))
+
+    def _series(self) -> int:
+        """A member's answers must not meet a rival's from another server, so the finals begin anew after a move.
+
+        Only a run that has nothing new to decide goes on with its earlier ones, to fill in any unanswered rows.
+        """
+        context = self.archive.context
+        now = [self.archive.generations, context.spec.deciding()]
+        return max((n for n, settled in enumerate(context.journal.fact(MOVES, []), 1) if settled != now), default=0)
 
     def _look(self, member: Candidate, rows: int, margin: float) -> int:
         """The number of this look at the confirmation rows, over all resumes. The same look again keeps its number.

@@ -10,22 +10,34 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from datetime import date, timedelta
 from functools import partial
+from importlib import import_module
+from importlib.machinery import PathFinder
+from numbers import Number
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from string import Template
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from evoray.errors import InputError
+from evoray.formatting import listed
 from evoray.search.interfaces import digest
 from evoray.spec.common import Spec
-from evoray.spec.functions import home_of, imported
+from evoray.spec.functions import home_of, imported, is_installed
 from evoray.storage.journal import Journal
 
 FINGERPRINT = f"fingerprint under {sys.implementation.cache_tag}"
 """The name of the journal's fact. Another version of Python compiles the same code differently."""
-PLAIN = (type(None), bool, int, float, complex, str, bytes, range, re.Pattern, Path)
+PLAIN = (type(None), Number, str, bytes, range, Path, date, timedelta)
 SAMPLED_BYTES = 2**20
 """So much is read from the middle of each of a model's files."""
+
+_first_empty: dict[int, object] = {}
+"""The containers that were empty when this process first read them: logs and caches, which fill up as runs go on."""
 
 Fingerprint = Mapping[str, str]
 """A digest for each function, class, value or model, by its name."""
@@ -42,8 +54,7 @@ def fingerprint_of(spec: Spec) -> Fingerprint:
 
 def model_folders(spec: Spec) -> dict[str, str]:
     """A digest of each model that decides scores from a folder, whose files may change under the same name."""
-    scorers = (model for role, model in spec.roles().items() if role != "operator" and not model.base_url)
-    return {each.name: digest(*_samples(Path(each.name))) for each in scorers if Path(each.name).is_dir()}
+    return {name: digest(*_samples(Path(name))) for name in spec.scoring_models() if Path(name).is_dir()}
 
 
 def edits_since(journal: Journal, now: Fingerprint, ignored: Sequence[str]) -> list[str]:
@@ -52,8 +63,22 @@ def edits_since(journal: Journal, now: Fingerprint, ignored: Sequence[str]) -> l
     return [name for name in known if name in now and now[name] not in known[name] and name not in ignored]
 
 
+def check(journal: Journal, spec: Spec, scored: bool) -> None:
+    """Refuse to mix the scores of edited code with earlier ones. Until the start is `scored`, those are forgotten."""
+    if edits := edits_since(journal, code := fingerprint_of(spec), spec.ignore_edits):
+        if scored:
+            raise InputError(
+                f"{listed(edits, most=5, longest=120)} changed after this run was scored, so new scores would not "
+                "match the recorded ones. Undo the change, or start a new run, for prompts with start_from. "
+                "If it changes no score, list it in ignore_edits."
+            )
+        journal.forget_scores()
+        journal.set_fact(FINGERPRINT, None)
+    record(journal, code)
+
+
 def record(journal: Journal, now: Fingerprint) -> None:
-    """Record the first fingerprint. A later one adds the values that the run's own work has left, such as a count."""
+    """Record the first fingerprint. A later one adds an edit that was allowed, or a count that the run has changed."""
     known = journal.fact(FINGERPRINT) or {name: [] for name in now}
     journal.set_fact(FINGERPRINT, {name: sorted({*known[name], now.get(name, "")} - {""}) for name in known})
 
@@ -72,9 +97,9 @@ class _Reader:
         self._note(name.replace(":", "."), root)
 
     def _note(self, name: str, value: object) -> None:
-        """A container that is still empty is taken for a log or a cache, which fills up as the run goes on."""
-        if not (isinstance(value, list | dict | set) and not value):
-            self.found[name].add(digest(self._described(value)))
+        if isinstance(value, list | dict | set) and not value:
+            _first_empty[id(value)] = value
+        self.found[name].add(digest([] if id(value) in _first_empty else self._described(value)))
 
     def _described(self, value: Any) -> object:
         """A value as JSON. Code stands by its name, under which it is noted on its own."""
@@ -99,7 +124,13 @@ class _Reader:
         if isinstance(value, dict):
             return list(value.items())
         if isinstance(value, set | frozenset):
-            return sorted(repr(each) for each in value if isinstance(each, PLAIN))
+            return sorted(digest(self._described(each)) for each in value)
+        if isinstance(value, re.Pattern):
+            return value.pattern, value.flags
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+        if isinstance(value, SimpleNamespace | Template) and self._is_new(value):
+            return list(vars(value).items())
         if isinstance(value, partial):
             return value.func, value.args, value.keywords
         if isinstance(value, MethodType):
@@ -107,7 +138,10 @@ class _Reader:
         if isinstance(value, property):
             return [value.fget]
         if self._is_users(type(value)) and self._is_new(value):
-            for name, each in getattr(value, "__dict__", {}).items():
+            slots = (
+                {each.name: getattr(value, each.name, None) for each in fields(value)} if is_dataclass(value) else {}
+            )
+            for name, each in getattr(value, "__dict__", slots).items():
                 self._note(f"{type(value).__module__}.{type(value).__qualname__}.{name}", each)
         if callable(value) or self._is_users(type(value)):
             # A cached function has the one that it wraps.
@@ -135,7 +169,7 @@ class _Reader:
             return
         self._note(name, (tuple(steps), function.__defaults__, function.__kwdefaults__))
         words = dict.fromkeys(each for step, each in steps if isinstance(each, str) and step != "LOAD_CONST")
-        scopes = [function.__globals__]
+        scopes = [function.__globals__, *map(vars, _imported_within(function, steps))]
         for scope in scopes:
             for word in (each for each in words if each in scope and each not in changing):
                 self._note(f"{scope.get('__name__')}.{word}", value := scope[word])
@@ -161,6 +195,23 @@ def _instructions(code: CodeType) -> Iterator[tuple[str, object]]:
             yield from _instructions(each.argval)
         elif each.opname not in ("NOP", "EXTENDED_ARG"):
             yield each.opname, None if each.opcode in dis.hasjrel else each.argval
+
+
+def _imported_within(function: FunctionType, steps: Sequence[tuple[str, object]]) -> Iterator[ModuleType]:
+    """The user's modules that a function imports in its body. No installed library is imported for this."""
+    package, module = function.__globals__.get("__package__"), ""
+    for step, word in steps:
+        if step not in ("IMPORT_NAME", "IMPORT_FROM"):
+            continue
+        module = str(word) if step == "IMPORT_NAME" else module
+        name = module if step == "IMPORT_NAME" else f"{module}.{word}".lstrip(".")
+        for whole in filter(None, [name, package and f"{package}.{name}"]):
+            found = PathFinder.find_spec(top := whole.partition(".")[0])
+            place = found and (found.origin or next(iter(found.submodule_search_locations or ()), ""))
+            if place and not is_installed(top, Path(place)):
+                # What is imported from a module need not be one, and the function itself reports any other fault.
+                with suppress(Exception):
+                    yield import_module(whole)
 
 
 def _samples(folder: Path) -> Iterator[tuple[str, int, str]]:

@@ -97,7 +97,7 @@ def spending_in_words(low: Spend, high: Spend, spec: Spec) -> str:
 
 def ceiling_in_words(spec: Spec) -> str:
     caps = " and ".join(_cap(*pair) for pair in spec.ceiling().items())
-    return f"Default cap: {caps}. Set your own budget.usd, .tokens or .calls in its place, now or with `evoray resume`."
+    return f"Default cap: {caps}. A `budget` of your own in dollars, tokens or calls replaces it, also in `resume`."
 
 
 def _caps(spec: Spec) -> str:

@@ -17,7 +17,6 @@ from evoray.engine.run import Run
 from evoray.engine.services import Allocation
 from evoray.engine.specs import definition_of, recorded_spec
 from evoray.errors import InputError, RunError
-from evoray.formatting import listed
 from evoray.report.page import write_report
 from evoray.report.progress import Progress
 from evoray.report.view import View
@@ -44,7 +43,7 @@ def resolve(spec: Spec, progress: Progress, sets: Sets | None = None) -> tuple[S
 
 
 def begin(given: Spec, path: Path, progress: Progress, allocation: Allocation | None = None) -> Result:
-    code = fingerprint.fingerprint_of(given)
+    code, given = fingerprint.fingerprint_of(given), given.model_copy(update={"ignore_edits": []})
     spec, sets = resolve(given, progress)
     with folders.create(path) as folder:
         _record(folder, given, spec, sets)
@@ -65,7 +64,8 @@ def resume(
         check_comparable(recorded, spec, scored=done >= 0)
         if spec.last_generation < done:
             raise InputError(f"generations={spec.generations}, but {done} are finished already.")
-        _check_code(folder, spec, scored=done >= 0)
+        fingerprint.check(folder.journal, spec, scored=done >= 0)
+        spec = spec.model_copy(update={"ignore_edits": []})
         changed = changes(recorded, spec)
         is_over = spec.last_generation == done or (spec.last_generation == math.inf and not changed)
         if is_over and changed.keys().isdisjoint(spec.DECIDING) and (path / folders.RESULT).exists():
@@ -84,31 +84,15 @@ def resume(
         progress.say(f"Resuming at {f'generation {done + 1}' if done < spec.last_generation else 'the test split'}.")
         if spec.ceiling():
             progress.say(ceiling_in_words(spec))
-        earlier = run.context.earlier
-        if spec.servers() != recorded.servers() and earlier and earlier.front and earlier.best.test:
-            tested = done if earlier.has_ended else done - 1
-            folder.journal.set_fact(MOVES, [*folder.journal.fact(MOVES, []), tested])
+        if done >= 0 and spec.servers() != recorded.servers():
+            settled = [done, recorded.deciding()] if run.context.earlier and run.context.earlier.has_ended else None
+            folder.journal.set_fact(MOVES, [*folder.journal.fact(MOVES, []), settled])
         folder.write_spec(spec.model_dump())
         try:
             return _drive_and_report(run)
         except InputError:
             folder.write_spec(saved.model_dump(), recorded.model_dump())
             raise
-
-
-def _check_code(folder: RunFolder, spec: Spec, scored: bool) -> None:
-    """Refuse to mix the scores of edited code with earlier ones. Until the start is scored, those are forgotten."""
-    journal, code = folder.journal, fingerprint.fingerprint_of(spec)
-    if edits := fingerprint.edits_since(journal, code, spec.ignore_edits):
-        if scored:
-            raise InputError(
-                f"{listed(edits, most=5, longest=120)} changed after this run was scored, so new scores would not "
-                "match the recorded ones. Undo the change, or start a new run, for prompts with start_from. "
-                "If it changes no score, list it in ignore_edits."
-            )
-        journal.forget_scores()
-        journal.set_fact(fingerprint.FINGERPRINT, None)
-    fingerprint.record(journal, code)
 
 
 def _record(folder: RunFolder, given: Spec, spec: Spec, sets: Sets) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from evoray.endpoints.server import executable
+from evoray.engine import fingerprint
 from evoray.engine.allocation import serving
 from evoray.engine.changes import changed_spec, check_comparable
 from evoray.engine.default_operator import larger_operator
@@ -79,7 +80,11 @@ def resume(out: Path, overrides: Values, parallel: int | None) -> None:
         check_comparable(saved, spec, any(each.usage.candidates for each in results.values()))
         if name in results and spec.last_generation < (done := results[name].generations):
             raise InputError(f"generations={spec.generations}, but {name} has finished {done} already.")
-        trials[name] = Entry(settings=trial.settings, spec=spec.model_dump())
+        if name in results:
+            # A finished trial is not resumed, but its scores stand beside those of the others.
+            with closing(read_journal(out / TRIALS / name)) as journal:
+                fingerprint.check(journal, spec, scored=bool(results[name].usage.candidates))
+        trials[name] = Entry(settings=trial.settings, spec=spec.model_dump() | {"ignore_edits": []})
     _run_unfinished(Sweep(parallel=min(parallel or sweep.parallel, len(trials)), trials=trials), out, Progress())
 
 

@@ -106,7 +106,7 @@ class Spec(Section):
     budget: Caps = Caps()
     """A hard cap on the whole run, with its final test."""
     ignore_edits: Annotated[list[Text], OneOrMore] = []
-    """Names in your own code, such as `metrics.API_KEY`, whose edits change no score, so that `resume` allows them."""
+    """Names in your own code, such as `metrics.KEY`, whose present edits change no score. It holds for one `resume`."""
     ray: Ray = Ray()
 
     @property
@@ -126,6 +126,13 @@ class Spec(Section):
     def scoring_code(self) -> list[str]:
         """The user's functions and classes that scores depend on, as `module:name`."""
         return [name for name in getattr(self, "objectives", ()) if ":" in name]
+
+    def scoring_models(self) -> list[str]:
+        """The hub ids or the folders of the models that evoray loads or serves for scoring."""
+        return [each.name for role, each in self.roles().items() if role != "operator" and not each.base_url]
+
+    def deciding(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=set(self.DECIDING))
 
     def servers(self) -> dict[str, str]:
         """The URL of each role whose replies decide scores."""

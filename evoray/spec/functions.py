@@ -62,12 +62,15 @@ def tried(name: str, trial: Callable[[Any], object], expected: str) -> Callable[
     return function
 
 
+def is_installed(package: str, path: Path) -> bool:
+    return package in {*sys.stdlib_module_names, "evoray"} or bool({"site-packages", "dist-packages"} & {*path.parts})
+
+
 def home_of(module: ModuleType) -> Path | None:
     """The folder from which a module of the user's was imported. One that is installed has none."""
     names = vars(module).get("__name__", "").split(".")
     path = Path(vars(module).get("__file__") or ("notebook.py" if names == ["__main__"] else ""))
-    installed = names[0] in {*sys.stdlib_module_names, "evoray"} or {"site-packages", "dist-packages"} & {*path.parts}
-    if installed or path.suffix != ".py" or sys.modules.get(".".join(names)) is not module:
+    if is_installed(names[0], path) or path.suffix != ".py" or sys.modules.get(".".join(names)) is not module:
         return None
     parents = path.absolute().parents
     return parents[min(len(names) - (path.stem != "__init__"), len(parents) - 1)]

@@ -7,8 +7,10 @@ from importlib import invalidate_caches
 import pytest
 
 import evoray
+from evoray.engine import sweeps
 from evoray.engine.fingerprint import fingerprint_of
-from evoray.engine.specs import read_spec
+from evoray.engine.specs import read_spec, recorded_spec
+from evoray.storage.sweep import TRIALS, Entry, Sweep
 from tests.methods.prompt.support import TRUTH, asked_ticket, billed, chance, spec_of, world
 from tests.support import TEAMS, is_operator, is_probe, last_turn, served
 
@@ -18,7 +20,7 @@ import functools, re
 import weighing
 from weighing import Scale
 
-FLOOR, STOPS, LOG = 0.0, {"a": re.compile("x")}, []
+FLOOR, STOPS, LOG, EXTRA = 0.0, {"a": re.compile("y" * 300 + "x"), "b": {(1, 2)}}, [], {}
 calls = 0
 
 @functools.cache
@@ -28,7 +30,9 @@ def tidy(text):
 def score(answer, row, bonus=0):
     global calls
     calls += 1
-    LOG.append(STOPS)
+    LOG.append((STOPS, EXTRA))
+    from late import credit
+    bonus += credit()
     return max(FLOOR, weighing.WEIGHT * Scale().of(tidy(answer) == row["team"])) + bonus
 
 def unrelated():
@@ -52,7 +56,7 @@ def edit(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def write(old="", new=""):
-        for name, text in {"mine": METRIC, "weighing": WEIGHING}.items():
+        for name, text in {"mine": METRIC, "weighing": WEIGHING, "late": "def credit():\n    return 0 + 0"}.items():
             (tmp_path / f"{name}.py").write_text(textwrap.dedent(text).replace(old, new))
             sys.modules.pop(name, None)
         invalidate_caches()
@@ -72,7 +76,10 @@ def fingerprint():
         ("max(FLOOR", "min(FLOOR", ["mine.score"]),
         ("bonus=0", "bonus=1", ["mine.score"]),
         ("= 0.0,", "= 0.1,", ["mine.FLOOR"]),
-        ('compile("x")', 'compile("y")', ["mine.STOPS"]),
+        ('+ "x")', '+ "z")', ["mine.STOPS"]),
+        ("(1, 2)", "(1, 3)", ["mine.STOPS"]),
+        ("[], {}", "[], {1: 2}", ["mine.EXTRA"]),
+        ("0 + 0", "0 + 1", ["late.credit"]),
         ("lower()", "upper()", ["mine.tidy"]),
         ("WEIGHT = 0.5", "WEIGHT = 1.0", ["weighing.WEIGHT"]),
         ("most = 1", "most = 2", ["weighing.Scale.most"]),
@@ -113,8 +120,22 @@ def test_resume_refuses_an_edited_metric_until_the_edit_is_undone_or_vouched_for
             evoray.resume(run, overrides)
     edit()
     assert evoray.resume(run, {"generations": 3}).baseline.test == before.baseline.test
-    edit('compile("x")', 'compile("y")')
+    edit("(1, 2)", "(1, 3)")
     assert evoray.resume(run, {"generations": 4, "ignore_edits": "mine.STOPS"}).generations == 4
+    assert evoray.resume(run).generations == 4
+    edit("(1, 2)", "(1, 4)")
+    with pytest.raises(evoray.InputError, match=r"mine\.STOPS"):
+        evoray.resume(run)
+
+
+def test_a_sweep_does_not_set_an_edited_metric_beside_its_finished_trials(endpoint, edit, tmp_path):
+    spec = spec_of(endpoint, objectives=["mine:score", "cost"], **SMALL)
+    evoray.run(spec, out=tmp_path / "sweep" / TRIALS / "done")
+    entry = Entry(settings={}, spec=recorded_spec(tmp_path / "sweep" / TRIALS / "done/spec.yaml").model_dump())
+    Sweep(parallel=1, trials={"done": entry, "due": entry}).write(tmp_path / "sweep")
+    edit("WEIGHT = 0.5", "WEIGHT = 1.0")
+    with pytest.raises(evoray.InputError, match="changed after"):
+        sweeps.resume(tmp_path / "sweep", {}, None)
 
 
 def test_evaluate_scores_the_recorded_replies_anew_with_an_edited_metric(endpoint, edit, tmp_path):
@@ -157,6 +178,16 @@ def test_a_better_server_after_a_resume_is_not_taken_for_a_better_prompt(endpoin
         after = evoray.resume(tmp_path, {"model.base_url": other.url, "generations": 2})
     assert after.recommended == after.baseline.id and after.baseline.test["accuracy"] == 1
     assert after.confirmation[0].mean == 0
+
+
+def test_a_cheaper_prompt_on_a_better_server_does_not_meet_the_starts_earlier_answers(endpoint, tmp_path):
+    spec = spec_of(endpoint, instructions="Please be so kind as to route this ticket to a team.", **SMALL)
+    endpoint.answer = right_for(0.3)
+    evoray.run(spec, out=tmp_path)
+    with served() as other:
+        other.answer = right_for(1)
+        after = evoray.resume(tmp_path, {"model.base_url": other.url, "tolerance": 0.5})
+    assert after.confirmation[-1].tolerance and {each.mean for each in after.confirmation} == {0}
 
 
 def test_evaluate_takes_a_limit_for_the_runs_own_rows_and_says_who_meets_the_constraints(endpoint, cli, tmp_path):

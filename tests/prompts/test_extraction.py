@@ -28,6 +28,13 @@ CASES = [
     ("sql", "SELECT 1", "Try this:\n```sql\nSELECT 1\n```"),
     ("exact", "St. Louis", "St. Louis"),
     ("exact", "Paris", "It lies on the Seine. The answer is **Paris**"),
+    ("exact", "Paris", "Answer: Paris\nIt is the capital of **France**."),
+    ("exact", "Paris", "Paris. It is the capital of France."),
+    ("exact", "Paris", "Paris, because the Seine runs through it."),
+    ("exact", "*.py", "*.py"),
+    ("number", "1/3", "It is 1/3."),
+    ("number", "1" * 30, "1" * 30),
+    ("math", "x**2 + y**2", "x**2 + y**2"),
     ("math", "x + 1", "Thus \\boxed{x + 1}."),
 ]
 

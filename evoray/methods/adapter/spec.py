@@ -107,6 +107,9 @@ class AdapterSpec(Spec):
     def _is_given(self, key: str) -> bool:
         return getattr(self, key) != type(self).model_fields[key].default
 
+    def scoring_models(self) -> list[str]:
+        return [*super().scoring_models(), *filter(None, [self.model.name])]
+
     def roles(self) -> dict[str, Model]:
         """An embedded judge runs in the actor that a search for prompts has for its operator."""
         is_judged = self.rubrics and (not self.objectives or set(self.rubrics).intersection(self.objectives))

@@ -40,7 +40,11 @@ class InstOptimaArchive(InstructionArchive):
         return self.trained.get(member.id, super().quality(member))
 
     def challengers(self) -> list[Candidate]:
-        return sorted(self.front, key=self.quality, reverse=True) if self.trained else self.front
+        """The front follows the paper. Only those of it that keep the form of the start's replies are recommended."""
+        assert self.start
+        least = self.start.score.values.get("validity", 0) if self.spec.finetune == "none" else 0
+        members = [each for each in self.front if each.score.values.get("validity", 1) >= least] or [self.start]
+        return sorted(members, key=self.quality, reverse=True) if self.trained else members
 
     def price(self, member: Candidate) -> float:
         return member.score.values["length"]

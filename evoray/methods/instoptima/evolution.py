@@ -14,6 +14,7 @@ from evoray.methods.instoptima.problem import Answered, InstOptimaProblem
 from evoray.methods.instoptima.spec import InstOptimaSpec
 from evoray.methods.instructions import workers_of
 from evoray.prompts.decoding import record_lengths
+from evoray.prompts.forms import Forms
 from evoray.prompts.grading import replies_to, requests_for
 from evoray.prompts.instruction import Instruction
 from evoray.prompts.operators import Operators
@@ -34,7 +35,8 @@ class InstOptimaEvolution(Evolution):
 
     def __init__(self, context: Context[InstOptimaSpec], archive: InstOptimaArchive, services: Services) -> None:
         self.context, self.spec, self.archive, self.services = context, context.spec, archive, services
-        self.problem = InstOptimaProblem(self.spec, archive.data, self._answer, self._perplexity, context.journal.once)
+        self.forms, once = Forms(self.spec, archive.data, context.journal), context.journal.once
+        self.problem = InstOptimaProblem(self.spec, archive.data, self._answer, self._perplexity, once, self.forms)
         self._turns = asyncio.Semaphore(max(2, WAITING_CALLS // len(archive.data.splits["validation"])))
 
     def method(self) -> InstOptima:
@@ -58,6 +60,8 @@ class InstOptimaEvolution(Evolution):
         """A start needs no check where label scoring always gives a label, or fine-tuning teaches the answer's form."""
         if not number and self.spec.scoring == "generate" and self.spec.finetune != "every":
             await check_starts(self.spec, self.problem.first_outcomes)
+            if self.spec.finetune == "none":
+                await self.forms.learn(self.problem.first_outcomes)
 
     async def before_confirmation(self, spare_rows: int) -> None:
         """A rank before fine-tuning says little of that after it, so the finalists are ranked once trained."""

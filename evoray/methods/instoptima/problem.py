@@ -11,6 +11,7 @@ from evoray.endpoints.chat import Reply
 from evoray.errors import InputError
 from evoray.formatting import listed
 from evoray.methods.instoptima.spec import InstOptimaSpec
+from evoray.prompts.forms import Forms
 from evoray.prompts.grading import Grader, Unscorable
 from evoray.prompts.instruction import Instruction
 from evoray.prompts.metrics import ROUGES, TEXT_METRICS, answer_metrics
@@ -73,8 +74,17 @@ Perplexity = Callable[[str], Awaitable[float]]
 
 
 class InstOptimaProblem:
-    def __init__(self, spec: InstOptimaSpec, data: Dataset, answer: Answer, perplexity: Perplexity, once: Once) -> None:
+    def __init__(
+        self,
+        spec: InstOptimaSpec,
+        data: Dataset,
+        answer: Answer,
+        perplexity: Perplexity,
+        once: Once,
+        forms: Forms | None = None,
+    ) -> None:
         self.spec, self.data, self.answer, self.perplexity, self.once = spec, data, answer, perplexity, once
+        self.forms = forms
         self.names = metrics_of(spec, data)
         self.grader = Grader(spec, data, self.names)
 
@@ -121,13 +131,16 @@ class InstOptimaProblem:
         if keep and answered.files:
             keep(answered.files)
         try:
-            score = score_of(await self.grader.grade(answered.replies, rows, answered.shortened), self.names)
+            outcomes = await self.grader.grade(answered.replies, rows, answered.shortened)
         except Unscorable as unscorable:
             return Score(error=str(unscorable))
-        if score.error:
+        if self.forms:
+            outcomes = self.forms.with_validity(outcomes, rows)
+        if (score := score_of(outcomes, self.names)).error:
             return score
         # InstOptima, section 2.2.2: the reciprocal of the metrics' sum, so lower is better.
         total = sum(score.values[name] for name in summed_metrics(self.spec, self.data))
-        values = {name: score.values[name] for name in self.names} | {"performance": 1 / max(total, LEAST_SUM)}
+        values = {name: score.values[name] for name in (*self.names, "validity") if name in score.values}
+        values["performance"] = 1 / max(total, LEAST_SUM)
         caveats = Counter(score.caveats) + Counter({"train input shortened to fit": answered.shortened_in_training})
         return replace(score, values=values, caveats=dict(caveats))

@@ -24,7 +24,15 @@ class InstOptimaView(InstructionView):
         result = self.result
         tuning = FINETUNED.get(str(result.finetune), " Only the confirmation and the test use fine-tuned models.")
         kept = [f"Its fine-tuned model is in {result.best.model}, in the run folder."] * bool(result.best.model)
-        return [SCORING[result.scoring] + tuning, *kept]
+        return [*self._other_form(), SCORING[result.scoring] + tuning, *kept]
+
+    def _other_form(self) -> list[str]:
+        first, start = self.result.front[0], self.result.baseline
+        if self.result.finetune != "none" or not start:
+            return []
+        if first.validation.get("validity", 1) >= start.validation.get("validity", 0):
+            return []
+        return [f"{first.id} leads on validation, but fewer of its replies have the form of the start's."]
 
     def best_values(self) -> str:
         """`performance` says little at a glance, so the first of its metrics comes before it."""

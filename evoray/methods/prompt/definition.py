@@ -74,6 +74,10 @@ def resolve(spec: PromptSpec, sets: Sets, progress: Progress) -> PromptSpec:
         progress.say("Note: the messages have double braces, which are sent as they are, and not as single ones.")
     if not spec.pipeline:
         functions_of(spec.measured(), data)
+    if not (spec.task_models() or spec.budget.calls):
+        progress.say(
+            "Note: evoray cannot see the pipeline's own calls. Only budget.calls caps the rows that it scores."
+        )
     if len(spec.models) > 1 and not spec.is_priced():
         progress.say("Note: no model has a price, so the cost is in tokens, whichever model reads them.")
     matched = f" Answers are matched by {spec.match}." if spec.match and "accuracy" in spec.measured() else ""

@@ -14,6 +14,7 @@ from evoray.methods.prompt.method import WRITTEN, method_of
 from evoray.methods.prompt.race import Race
 from evoray.methods.prompt.scoring import Scorer, in_blocks
 from evoray.methods.prompt.spec import PromptSpec
+from evoray.prompts.forms import Forms
 from evoray.prompts.grading import Unscorable
 from evoray.prompts.operators import Operators
 from evoray.prompts.start import check_starts
@@ -22,7 +23,7 @@ from evoray.search.budget import Exhausted
 from evoray.search.interfaces import Candidate, Method, Score
 from evoray.search.racing import BLOCK_ROWS
 
-FORMS, TEST_BLOCKS = "task: forms of reply", "test blocks"
+TEST_BLOCKS = "test blocks"
 
 
 class PromptEvolution(Evolution):
@@ -30,8 +31,8 @@ class PromptEvolution(Evolution):
 
     def __init__(self, context: Context[PromptSpec], archive: PromptArchive, services: Services) -> None:
         self.spec, self.archive, self.services, self.journal = context.spec, archive, services, context.journal
-        self.scorer = Scorer(self.spec, archive.data, Grading(context, archive.data, services), context.journal.once)
-        self.scorer.forms = self.journal.fact(FORMS)
+        grading, forms = Grading(context, archive.data, services), Forms(self.spec, archive.data, self.journal)
+        self.scorer = Scorer(self.spec, archive.data, grading, forms, self.journal.once)
         self.problem = Race(self.spec, archive.data, self.scorer, archive.limits)
         self.confirmation_rows = confirmation_rows(archive.data)
 
@@ -74,7 +75,7 @@ class PromptEvolution(Evolution):
         await self.problem.prepare(number, self.archive.rivals, forecast)
         if not number and not self.spec.pipeline:
             await check_starts(self.spec, self.scorer.first_outcomes)
-            self.journal.set_fact(FORMS, await self.scorer.learn_forms())
+            await self.scorer.forms.learn(self.scorer.first_outcomes)
 
     def has_put_off_scores(self) -> bool:
         return self.problem.has_put_off_finals

@@ -13,7 +13,7 @@ from evoray.errors import first_of
 from evoray.methods.prompt.answers import Grading
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.task import measured
-from evoray.prompts.forms import form_of, forms_to_keep
+from evoray.prompts.forms import Forms
 from evoray.prompts.genome import prompt_of
 from evoray.prompts.grading import Unscorable
 from evoray.prompts.likelihoods import Table, calibration_rows, label_shares, offsets
@@ -37,11 +37,10 @@ def in_blocks(places: Sequence[int]) -> list[list[int]]:
 
 
 class Scorer:
-    def __init__(self, spec: PromptSpec, data: Dataset, grading: Grading, once: Once) -> None:
+    def __init__(self, spec: PromptSpec, data: Dataset, grading: Grading, forms: Forms, once: Once) -> None:
         self.spec, self.data, self.grading, self.once, self.names = spec, data, grading, once, measured(spec)
         self._turns, self._asking = asyncio.Semaphore(WAITING_BLOCKS), defaultdict[str, asyncio.Lock](asyncio.Lock)
-        self.forms: Sequence[str] | None = None
-        """The forms of reply that count as valid. JSON has a rule of its own, and label scoring needs none."""
+        self.forms = forms
 
     async def score(
         self, genome: Genome, split: str, blocks: Blocks | None = None, known: Score | None = None
@@ -75,7 +74,7 @@ class Scorer:
         found = (Outcome(**each) for task in scoring for each in task.result().details["outcomes"])
         by_place = dict(sorted(zip((place for block in blocks for place in block), found, strict=True)))
         rows = [self.data.splits[split][place] for place in by_place]
-        outcomes = list(map(self._with_validity, by_place.values(), rows))
+        outcomes = self.forms.with_validity(list(by_place.values()), rows)
         return await self.grading.with_bias(genome, outcomes, rows, bias) if bias else outcomes
 
     async def bias(self, genome: Genome, known: Score | None = None) -> Bias | None:
@@ -93,17 +92,6 @@ class Scorer:
 
     async def first_outcomes(self, genome: Genome) -> list[Outcome]:
         return await self.outcomes(genome, "validation", blocks_of(len(self.data.splits["validation"]))[:1])
-
-    async def learn_forms(self) -> Sequence[str] | None:
-        """Take the forms of the start's first replies as the valid ones."""
-        if self.spec.scoring == "generate" and self.spec.match != "json":
-            kept = set[str]()
-            for start in self.spec.starts():
-                pairs = zip(await self.first_outcomes(start), self.data.splits["validation"], strict=False)
-                forms = [self._form(each, row) for each, row in pairs if not each.unanswered]
-                kept.update(forms_to_keep(forms, prompt_of(start).text(self.data), str(self.spec.match)))
-            self.forms = sorted(kept)
-        return self.forms
 
     async def mistakes(self, genome: Genome, lesson: int) -> list[tuple[Row, Outcome]]:
         """Score a prompt on a block of train rows, and return those below its mean, or all if all are equally wrong.
@@ -144,14 +132,6 @@ class Scorer:
             found = (await self.once(key, compute)).details["logprobs"]
         truths = [self.data.labels.index(row[self.data.target]) for row, each in zip(rows, found, strict=True) if each]
         return np.array([[each[word] for word in words] for each in found if each]), truths
-
-    def _form(self, outcome: Outcome, row: Row) -> str:
-        return form_of(outcome, str(self.spec.match), self.data.accepted(row))
-
-    def _with_validity(self, outcome: Outcome, row: Row) -> Outcome:
-        if not self.forms:
-            return outcome
-        return replace(outcome, values={**outcome.values, "validity": float(self._form(outcome, row) in self.forms)})
 
     def _model(self, genome: Genome) -> str:
         return self.spec.roles()[self.spec.role_of(genome)].name

@@ -146,6 +146,8 @@ class PromptSpec(TaskSpec):
 
     def implied_changes(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """With several models, a key of `model` is meant for each. An address is for those that are at the old one."""
+        if self.pipeline and not self.gateway:
+            refuse_unseen_caps(key.removeprefix("budget.") for key in given if given[key])
         places = ("model.base_url", "model.api_key_env")
         shared = {key: value for key, value in given.items() if key.startswith("model.") and key not in places}
         each = {role + key.removeprefix("model"): shared[key] for role in self._choices() for key in shared}
@@ -241,6 +243,15 @@ class PromptSpec(TaskSpec):
         if "judge" in self.roles() and self.judge.embedded and not is_operator:
             raise ValueError("judge: expected an endpoint, with judge.base_url, or else the embedded operator")
         return self
+
+
+def refuse_unseen_caps(units: Iterable[str]) -> None:
+    """Refuse the caps that cannot hold for a pipeline that makes its own calls."""
+    if unseen := {"tokens", "usd"}.intersection(units):
+        raise InputError(
+            f"budget.{min(unseen)}: evoray cannot see what a pipeline spends on its own calls. Let it call through "
+            "`ask`, or set budget.calls, which counts each row that it scores."
+        )
 
 
 def _reached_as(model: dict[str, Any], entry: Any) -> Any:

@@ -10,7 +10,7 @@ from evoray.methods.prompt.earlier import under_the_users_rules
 from evoray.methods.prompt.messages import Message
 from evoray.methods.prompt.pipeline import takes_ask
 from evoray.methods.prompt.rules import rules_in
-from evoray.methods.prompt.spec import PromptSpec
+from evoray.methods.prompt.spec import PromptSpec, refuse_unseen_caps
 from evoray.prompts import task
 from evoray.prompts.genome import EXAMPLES, texts_of
 from evoray.prompts.instruction import fields, placeholders
@@ -50,11 +50,8 @@ def _for_a_pipeline(spec: PromptSpec, data: Dataset) -> PromptSpec:
         raise InputError("model.name is missing. The pipeline takes `ask`, which calls that model.")
     if spec.models and not gateway:
         raise InputError("models: a pipeline reaches them only through `ask`. Give it a parameter of that name.")
-    if not gateway and (unseen := spec.budget.given().keys() & {"tokens", "usd"}):
-        raise InputError(
-            f"budget.{min(unseen)}: evoray cannot see what a pipeline spends on its own calls. Let it call through "
-            "`ask`, or set budget.calls, which counts each row that it scores."
-        )
+    if not gateway:
+        refuse_unseen_caps(spec.budget.given())
     start = spec.instructions if spec.starts() else [task.written_start(data, None, None)]
     objectives = spec.objectives or ["score", "cost" if gateway else "length"]
     inferred = {"instructions": start, "objectives": objectives, "gateway": gateway}

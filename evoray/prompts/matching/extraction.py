@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from decimal import Decimal
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +14,16 @@ from evoray.prompts.matching.labels import bare, match_label
 from evoray.prompts.matching.numbers import number_in
 from evoray.prompts.matching.queries import query_in_reply
 from evoray.prompts.matching.structures import set_in
-from evoray.prompts.matching.texts import before_next_question, json_in, phrasings
+from evoray.prompts.matching.texts import (
+    BOLD,
+    EXPLANATION,
+    FENCED,
+    MARKS,
+    before_next_question,
+    json_in,
+    marked,
+    unwrapped,
+)
 
 OPTION = re.compile(r"(?m)(?:^|(?<=\s))\(?([A-Z])[).:] +(.{1,500}?)(?= {1,9}\(?[A-Z][).:] |$)")
 """An option that a question lists as `(A) ...` or `A. ...`."""
@@ -26,7 +36,8 @@ def rules_of(kind: str, data: Dataset) -> dict[str, Any]:
     answers = [row[data.target] for row in data.splits["train"]]
     rules: dict[str, Any] = {"kind": kind, "data": {name: getattr(data, name) for name in LAYOUT}}
     rules |= {"decimal_comma": data.decimal_comma, "is_list": all(each.startswith("[") for each in answers)}
-    return json.loads(json.dumps(rules))
+    sentences = sum(each.endswith(".") or bool(EXPLANATION.search(each)) for each in answers)
+    return json.loads(json.dumps(rules | {"has_sentences": sentences > len(answers) / 10}))
 
 
 def answer_of(reply: str, row: Mapping[str, object], rules: Mapping[str, Any], cut_off: bool = False) -> str:
@@ -53,8 +64,7 @@ def _extracted(text: str, row: Row, data: Dataset, rules: Mapping[str, Any], cut
             return label_in(text, row, data, cut_off)
         case "number":
             number = number_in(text, cut_off, question=question_in(row, data), decimal_comma=rules["decimal_comma"])
-            written = None if number is None else f"{Decimal(number.numerator) / number.denominator:f}"
-            return written and (written.replace(".", ",") if rules["decimal_comma"] else written)
+            return None if number is None else _written(number, rules["decimal_comma"])
         case "set" | "json" if (
             structure_in(text) is not None and isinstance(structure_in(text), list) == rules["is_list"]
         ):
@@ -70,9 +80,31 @@ def _extracted(text: str, row: Row, data: Dataset, rules: Mapping[str, Any], cut
         case "sql":
             return query_in_reply(text, cut_off)
         case "exact" | "math":
-            # The last phrasing is the narrowest: what the reply marks, or sets in a fence or in bold.
-            return [text, *phrasings(text, cut_off)][-1].strip(" *\n")
+            return _passage(text, cut_off, rules["has_sentences"])
     return None
+
+
+def _written(number: Fraction, decimal_comma: bool) -> str:
+    """A number without rounding: in decimals if they end, and else as a fraction."""
+    if number.denominator == 1 or (decimal := Decimal(number.numerator) / number.denominator) != number:
+        return str(number)
+    return f"{decimal:f}".replace(".", "," if decimal_comma else ".")
+
+
+def _passage(reply: str, cut_off: bool, has_sentences: bool) -> str:
+    """What a reply marks, fences or sets in bold as its answer. Unless answers are sentences, it ends before any."""
+    text, cut_off = unwrapped(reply, cut_off)
+    passages = marked(text, cut_off, MARKS[:2])
+    passage = [*passages, text][0].strip()
+    if len(fenced := FENCED.findall(passage)) == 1:
+        return fenced[0].strip()
+    if not has_sentences:
+        starts = (each.start() for each in EXPLANATION.finditer(passage))
+        passage = passage[: next((at for at in starts if len(passage[at:].split()) > 3), None)].removesuffix(".")
+    if len(bold := re.findall(rf"(?<!\w){BOLD.pattern}(?!\w)", passage)) == 1:
+        return bold[0]
+    # `marked` has taken the opening stars of a passage in bold.
+    return passage.removesuffix("**") if passages else passage
 
 
 def _options(row: Row, data: Dataset) -> dict[str, str]:

@@ -42,7 +42,10 @@ def test_layer_2_evolves_and_a_resumed_run_goes_on_with_it(task, tmp_path):
     assert any(each["parent"] and each["births"] for each in unbroken.layer2)
     first = evoray.run("mopo", task | {"generations": 1}, out=tmp_path / "run")
     assert {each["kind"] for each in first.layer2 if each["parent"]} == {"sentence", "combine"}
-    assert outcome(evoray.resume(tmp_path / "run", {"generations": 3})) == outcome(unbroken)
+    resumed = evoray.resume(tmp_path / "run", {"generations": 3})
+    assert outcome(resumed.model_copy(update={"confirmation": unbroken.confirmation})) == outcome(unbroken)
+    [second_look], [first_look] = resumed.confirmation, unbroken.confirmation
+    assert second_look.mean == first_look.mean and second_look.low < first_look.low
     assert outcome(evoray.run(tmp_path / "run/spec.yaml", out=tmp_path / "again")) == outcome(unbroken)
 
 

@@ -7,7 +7,7 @@ import pytest
 import evoray
 from evoray.prompts.forms import form_of, forms_to_keep
 from evoray.prompts.outcomes import Outcome
-from tests.methods.prompt.support import TRUTH, asked_ticket, billed, chance, spec_of
+from tests.methods.prompt.support import TRUTH, asked_ticket, billed, chance, spec_of, world
 from tests.support import TEAMS, is_operator, is_probe, last_turn
 
 THOUGHT = "The customer writes about an invoice that came twice."
@@ -70,3 +70,17 @@ def test_fenced_json_does_not_replace_json_that_parses(endpoint, tmp_path):
 
     result = searched(endpoint, tmp_path / "run", written, **{"data.path": str(table), "data.target": "answer"})
     assert result.recommended == result.baseline.id and result.baselines["other form"].test["validity"] == 0
+
+
+def test_instoptima_does_not_recommend_prose_over_bare_labels(endpoint, cli, tmp_path):
+    def answer(body):
+        if is_operator(body) or is_probe(body):
+            return world(body)
+        ticket = asked_ticket(last_turn(body))
+        is_start = last_turn(body).startswith("Route the ticket.\n\n")
+        return billed(body, TEAMS[len(ticket) % 4] if is_start else f"The answer is **{TRUTH[ticket]}**.")
+
+    spec, endpoint.answer = endpoint.spec(instructions="Route the ticket.", generations=0), answer
+    result = evoray.run(spec, out=tmp_path)
+    assert result.recommended == result.baseline.id and result.front[0].test["accuracy"] == 1
+    assert "have the form of the start's" in cli("show", tmp_path).stdout

@@ -146,7 +146,7 @@ def test_numbers_are_read_from_worked_answers_and_unmatched_ones_are_shown(run, 
     assert f"{missed} 'Dunno'" in capsys.readouterr().out
 
 
-def test_77_labels_stay_listed_and_match_without_their_underscores(run, endpoint, tmp_path, capsys):
+def test_77_labels_stay_listed_and_match_without_their_underscores(run, endpoint, tmp_path, cli):
     def reader(body):
         asked = re.findall(r"About card (\d+)", last_turn(body))
         return world(body) if is_operator(body) else billed(body, f"It is Card issue {asked[-1]}.")
@@ -156,7 +156,8 @@ def test_77_labels_stay_listed_and_match_without_their_underscores(run, endpoint
     result = run(reader, objectives=["f1", "cost"], brief="short", **data)
     assert result.baseline.test["f1"] == result.baseline.test["accuracy"] == 1
     assert result.baseline.text.count("card_issue_") == 77
-    [summary] = (line for line in capsys.readouterr().err.splitlines() if line.startswith("Labels"))
+    said = cli("run", "prompt", f"data.path={data['data.path']}", "--dry-run").stderr
+    [summary] = (line for line in said.splitlines() if line.startswith("Labels"))
     assert summary.startswith("Labels: 77, such as 'card_issue_0'") and len(summary) < 120
     assert not any(last_turn(body).count("card_issue_") > 9 for body in endpoint.calls if is_operator(body))
 
