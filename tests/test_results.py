@@ -72,7 +72,7 @@ def test_the_runs_own_test_rows_evaluate_to_its_scores_and_are_paid_for_once(end
     assert len(endpoint.calls) > 20 and not any(map(is_operator, endpoint.calls))
     endpoint.calls.clear()
     again = cli("evaluate", tmp_path / "run", f"data.path={rows}", "data.inputs=body", "data.target=queue")
-    assert not endpoint.calls and "The test rows are the new ones of" in again.stdout
+    assert not endpoint.calls and "The test rows are those of" in again.stdout
     assert "not paid for again" in again.stderr
 
 

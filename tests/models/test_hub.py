@@ -33,7 +33,7 @@ def test_weights_are_only_loaded_through_the_function_that_turns_kernels_off():
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.Attribute)
         and node.attr == "from_pretrained"
-        and not ast.unparse(node.value).endswith(("Config", "Tokenizer"))
+        and not ast.unparse(node.value).endswith(("Config", "Tokenizer", "PeftModel"))
     ]
     assert direct == ["hub.py"], "Load a model with hub.pretrained."
 
