@@ -187,7 +187,8 @@ def test_a_pipeline_gives_feedback_and_costs_and_may_fail_on_some_prompts(endpoi
     endpoint.answer = hotel
     result = evoray.run(spec, out="run")
     assert result.best.test["score"] == 1 and result.rejected["the pipeline failed with TimeoutError: slow"]
-    assert result.usage.calls == len(endpoint.calls) and "Feedback: Take care." in json.dumps(endpoint.calls)
+    assert result.usage.calls > len(endpoint.calls) + result.usage.rows_scored
+    assert "Feedback: Take care." in json.dumps(endpoint.calls)
     assert (evoray.export("run", to="best") / "prompt.txt").read_text() == result.best.text
 
 

@@ -172,5 +172,7 @@ def smaller(command, words, endpoint):
         words += [*encoders, "model.name=mock", f"model.base_url={endpoint.url}", "variation=[sentence,combine]"]
     if "mopo" in line:
         return [*words, *SEARCH, "texts=2", "final_texts=2"]
+    if words[0] in ("prompt", "instoptima") and "base_url" not in line:
+        words += ["operator.name=mock", f"operator.base_url={endpoint.url}"]
     rows = [] if "sets" in line else ROWS
     return [*words, *SEARCH, *rows, *(["--seeds", "1"] if command == "sweep" else [])]
