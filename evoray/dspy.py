@@ -92,7 +92,9 @@ class _Engine:
         self.ask = ask
 
     def complete(self, request: lm15.Request) -> lm15.Response:
-        turns = [("system", request.system)] * bool(request.system) + [(m.role, m.parts) for m in request.messages]
+        turns = [(message.role, message.parts) for message in request.messages]
+        if request.system:
+            turns.insert(0, ("system", request.system))
         messages = [
             {"role": role, "content": parts if isinstance(parts, str) else "".join(part.text for part in parts)}
             for role, parts in turns

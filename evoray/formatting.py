@@ -9,7 +9,7 @@ Say = Callable[[str], None]
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def tally(counts: Mapping[str, int]) -> str:
@@ -40,4 +40,4 @@ def duration(seconds: float) -> str:
 
 def generation_title(number: int, last: float) -> str:
     """A search that goes on until its budget is used has no last generation to name."""
-    return f"generation {number}" + f"/{last}" * (last < math.inf)
+    return f"generation {number}/{last}" if last < math.inf else f"generation {number}"

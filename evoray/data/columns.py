@@ -181,7 +181,7 @@ def _varies(table: Table, column: str) -> bool:
 def _named(name: str, table: Table, key: str) -> str:
     matches = [column for column in columns_of(table) if folded(column) == folded(name)]
     if not matches:
-        several = f" Several are written '{key}=[A, B]'." * ("," in name and key == "data.inputs")
+        several = f" Several are written '{key}=[A, B]'." if "," in name and key == "data.inputs" else ""
         raise InputError(f"{key}: there is no column {name!r}. {_column_list(table)}{several}")
     return matches[0]
 

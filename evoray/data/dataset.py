@@ -94,7 +94,9 @@ class Dataset:
         """A row's label, or that of the first field that has labels. It is empty where there is neither."""
         key = next((name for name, labels in self.fields.items() if labels), None)
         answer = structure_in(row[self.target]) if key else None
-        return str(answer.get(str(key))) if isinstance(answer, dict) else row[self.target] * bool(self.labels)
+        if isinstance(answer, dict):
+            return str(answer.get(str(key)))
+        return row[self.target] if self.labels else ""
 
     def title(self, column: str) -> str:
         return self.titles.get(column, column)

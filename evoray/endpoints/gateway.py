@@ -119,7 +119,7 @@ class Gateway:
             request = replace(request, max_tokens=model.max_tokens or max(request.max_tokens, least))
             self.asked[role] += 1
             asked = {name: getattr(request, name) for name in ("turns", "max_tokens", "temperature", "seed")}
-            more = [*request.roles, *["logprobs"] * request.logprobs, *request.choices]
+            more = [*request.roles, *(["logprobs"] if request.logprobs else []), *request.choices]
             key = digest(role, model.name, model.extra_body, asked, *more)
             return self.record.reply(key) or self._unanswered.get(key) or await call(key, request)
 

@@ -87,9 +87,10 @@ def _server(role: str, model: Model) -> str:
     """The server is not started, which would take minutes. vLLM compiles kernels as it starts."""
     program = executable(model, role)
     if model.serve == "vllm":
-        python, lacking = Path(program).with_name("python"), ["gcc"] * (not shutil.which("gcc"))
+        python, lacking = Path(program).with_name("python"), [] if shutil.which("gcc") else ["gcc"]
         header = python.exists() and subprocess.run([python, "-c", HEADERS], capture_output=True, text=True).stdout
-        lacking += ["Python's headers"] * bool(header and not Path(header.strip()).with_name("Python.h").exists())
+        if header and not Path(header.strip()).with_name("Python.h").exists():
+            lacking.append("Python's headers")
         if lacking:
             raise RunError(f"vLLM needs {' and '.join(lacking)}. On Debian or Ubuntu, install gcc and python3-dev.")
     return f"{program} is there to serve {model.name}."

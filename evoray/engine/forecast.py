@@ -65,7 +65,7 @@ def estimate_in_words(work: Workload, spec: Spec) -> str:
     slow = (grown * (work.usual_rows or work.fitness_rows) + work.birth * 2) * work.offspring
     ending = work.final_rows + work.fitness_rows - raced + (1 if work.raced_rows else 2) * work.test_rows
     fewest = min(FEWEST_RACED, work.offspring) if work.raced_rows else work.offspring
-    least = start + (child * fewest + work.row * ending) * breeds
+    least = start + child * fewest + work.row * ending if breeds else start
     least += Spend(minutes=least_minutes(_task_model(spec), least))
     for unit, cap in spec.caps().items():
         if (needed := getattr(least, unit)) > cap:
@@ -77,7 +77,9 @@ def estimate_in_words(work: Workload, spec: Spec) -> str:
             )
     if spec.last_generation == math.inf:
         return f"The search goes on until it has used {_caps(spec)}. With generations=N, it stops after N."
-    high = start + slow * spec.generations + grown * (work.final_rows + USUAL_FRONT * work.test_rows) * breeds
+    high = start + slow * spec.generations
+    if breeds:
+        high += grown * (work.final_rows + USUAL_FRONT * work.test_rows)
     low = start + (cheapest * raced + work.birth * 0.5) * work.offspring * spec.generations
     return spending_in_words(low, high, spec)
 

@@ -251,22 +251,33 @@ class Run:
             await evolution.before_test(search)
             if forecast.work.test_rows:
                 self.progress.say("Scoring the front and the start on the test split.")
-            first, affordable = [archive.recommended() or start, start], list[Candidate]()
+            first = [archive.recommended() or start, start]
             others = [each for each in archive.to_test() if each.id not in {first[0].id, start.id}]
             await self._test_in_time(evolution, forecast, finals, first)
-            # Without a cap all go at once, which keeps every actor busy.
-            await self._test(finals, first + others * (not self.budget.caps), needed={each.id for each in first})
-            for member in others if self.budget.caps else ():
-                unit = self.budget.lacks(forecast.test([*affordable, member]))
-                self.cap, affordable = self.cap or unit, affordable + [member] * (not unit)
-            await self._test(finals, affordable, needed=())
+            needed = {each.id for each in first}
+            if self.budget.caps:
+                await self._test(finals, first, needed)
+                await self._test(finals, self._affordable(others, forecast), needed=())
+            else:
+                # All go at once, which keeps every actor busy.
+                await self._test(finals, first + others, needed)
             await evolution.after_test()
         if start.id in archive.scores["test"]:
             if untested := [each.id for each in others if each.id not in archive.scores["test"]]:
-                self.progress.say(f"Note: the result is without {', '.join(untested)}, for want of a test.")
+                self.progress.say(f"Note: the result leaves out {', '.join(untested)}, which could not be tested.")
                 archive.drop(untested)
             self.publish("running")
             evolution.after_publish()
+
+    def _affordable(self, members: Sequence[Candidate], forecast: Forecast) -> list[Candidate]:
+        """Those of the members that the budget has room to test. A cap that leaves one out is noted."""
+        affordable: list[Candidate] = []
+        for member in members:
+            if unit := self.budget.lacks(forecast.test([*affordable, member])):
+                self.cap = self.cap or unit
+            else:
+                affordable.append(member)
+        return affordable
 
     async def _test_in_time(
         self, evolution: Evolution, forecast: Forecast, finals: Finals, members: Sequence[Candidate]

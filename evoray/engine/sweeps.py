@@ -62,7 +62,7 @@ def begin(source: Source, overrides: Values, grid: Values, seeds: int, parallel:
             sized = recorded_spec(read_spec(source, {**overrides, **settings, **caps}).model_dump(), shared_by(whole))
             resolved, _ = resolve(part_of(sized, len(points), parallel), Progress(quiet=number > 1))
         except InputError as error:
-            shared = " Each trial has an equal part of the budget." * isinstance(error, BudgetTooSmall)
+            shared = " Each trial has an equal part of the budget." if isinstance(error, BudgetTooSmall) else ""
             raise InputError(f"In the trial {name} of {len(points)}: {error}{shared}") from None
         trials[name] = Entry(
             settings=settings, spec=recorded_spec(resolved.model_dump(), shared_by(whole)).model_dump()

@@ -36,7 +36,7 @@ def say_starts(spec: TaskSpec, data: Dataset, progress: Progress) -> None:
         progress.say("Note: the labels are numbers, and a model does better with words: see data.labels.")
     for start in spec.starts():
         progress.say(f"Start: {textwrap.shorten(prompt_of(start).text(data), 200, placeholder=' ...')}")
-    known = [*data.inputs, *["examples"] * ("definition" not in spec.starts()[0])]
+    known = data.inputs if "definition" in spec.starts()[0] else [*data.inputs, "examples"]
     for slot in sorted({slot for text in texts for slot in SLOT.findall(text)}.difference(known)):
         progress.say(f"Note: {{{slot}}} in the instructions names no input column, so it stays as written.")
 
@@ -94,7 +94,7 @@ class InstructionView(View):
                 return textwrap.shorten(text, SHOWN_CHARACTERS // 4, placeholder=" ...")
             edits = edits_in_words(str(start.text), str(member.text)).splitlines() or ["the start's words"]
             text = "\n".join(textwrap.shorten(each, SHOWN_CHARACTERS // 2 - 1, placeholder=" ...") for each in edits)
-        return text[:SHOWN_CHARACTERS] + " ..." * (len(text) > SHOWN_CHARACTERS)
+        return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]} ..."
 
     def genome_text(self, genome: Genome, sets: Sets) -> str:
         text = prompt_of(genome).text(sets[ONLY_SET])

@@ -78,7 +78,7 @@ class Codec:
             return tuple(self.tokenizer.encode("\n\n".join(plain.turns), verbose=False))
         text = self._template(plain, add_generation_prompt=True)
         # Some templates open a thought whatever they are told. Closed at once, it leaves the answer to come first.
-        return self._encode(text + "</think>\n\n" * text.rstrip().endswith("<think>"))
+        return self._encode(f"{text}</think>\n\n" if text.rstrip().endswith("<think>") else text)
 
     def answer(self, text: str) -> Tokens:
         """An answer with its end, so that "no" is not likelier than "no way" merely for being its start."""

@@ -39,8 +39,10 @@ def rating_estimate(judge: Model, tokens: float) -> Spend:
 
 def birth_estimate(spec: TextSpec) -> Spend:
     """The estimated tokens and dollars for one call to the operator."""
+    if "operator" not in spec.roles():
+        return Spend()
     instruction = rough_tokens(str(spec.starts()[0]))
-    return cost(spec.operator, OPERATOR_TOKENS + instruction, 20 + instruction) * ("operator" in spec.roles())
+    return cost(spec.operator, OPERATOR_TOKENS + instruction, 20 + instruction)
 
 
 def record_lengths(gateway: Gateway, replies: Sequence[Reply], role: str = "model") -> None:

@@ -108,7 +108,7 @@ class Grader:
             replace(
                 each,
                 values=defaults | costs[place] | dict(each.values),
-                caveats=[*each.caveats, *["input shortened to fit"] * (place < shortened)],
+                caveats=[*each.caveats, "input shortened to fit"] if place < shortened else list(each.caveats),
             )
             for place, each in enumerate(outcomes)
         ]

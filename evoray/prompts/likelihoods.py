@@ -69,7 +69,8 @@ def calibration_rows(data: Dataset) -> list[int]:
     places = []
     for place, truth in enumerate(truths):
         taken[truth] += 1
-        places += [place] * (taken[truth] <= max(1, round(size * counts[truth] / len(truths))))
+        if taken[truth] <= max(1, round(size * counts[truth] / len(truths))):
+            places.append(place)
     return places
 
 

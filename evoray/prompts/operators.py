@@ -49,7 +49,9 @@ class Operators:
     async def mutate_examples(self, instruction: Instruction, scores: str, rng: Generator) -> Instruction:
         """Add, substitute or delete one example. The model writes each new one, after an old one or a train row."""
         examples = list(instruction.examples)
-        moves = ["add"] * (len(examples) < self.most_examples) + ["substitute", "delete"] * bool(examples)
+        moves = ["add"] if len(examples) < self.most_examples else []
+        if examples:
+            moves += ["substitute", "delete"]
         move = pick(moves, rng)
         model = pick(self.pool, rng) if move == "add" else examples.pop(rng.integers(len(examples)))
         if move != "delete":

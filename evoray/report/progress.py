@@ -81,7 +81,8 @@ class Progress:
     def generation(self, generation: Generation, last: float, view: View) -> None:
         result = view.result
         # The founders' time says little about that of breeding.
-        self._durations += [time.monotonic() - self._began] * bool(generation.number)
+        if generation.number:
+            self._durations.append(time.monotonic() - self._began)
         parts = [
             generation_title(generation.number, last),
             f"{counted(result.usage.candidates, 'candidate')}, {len(result.front)} on the front",

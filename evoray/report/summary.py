@@ -12,12 +12,13 @@ def show(view: View) -> None:
         lines = [f"The test rows are those of {result.evaluated}."]
         if model := result.evaluated_model:
             lines = [f"The test scores are those of {model} on {result.evaluated}. The search had another model."]
-        lines += [f"budget.{result.cap} ended it. The same command goes on with a higher one."] * bool(result.cap)
+        if result.cap:
+            lines.append(f"budget.{result.cap} ended it. The same command goes on with a higher one.")
     elif result.cap:
         lines.append(f"budget.{result.cap} ended it. `evoray resume DIR budget.{result.cap}=...` goes on with more.")
-    elif result.has_ended:
-        lines += [f"{result.error} `evoray resume` goes on."] * bool(result.error)
-    elif result.status != "finished":
+    elif result.has_ended and result.error:
+        lines.append(f"{result.error} `evoray resume` goes on.")
+    elif not result.has_ended:
         lines.append(f"{result.error or ''} Unless it is still going, `evoray resume` continues it.".lstrip())
     if rows := view.members():
         screen.print(plain_table(view.table(rows)))

@@ -100,7 +100,9 @@ class View:
 
     def verdict_on(self, member: Member) -> str:
         """The run's verdict, as an export of one of its members repeats it."""
-        result = self.result
-        other = [f"This is {member.id}, which is not the recommended member."] * (member.id != result.recommended)
-        unfinished = [f"The run is {result.status}, and has not ended."] * (not result.has_ended)
-        return "\n".join([*other, *unfinished, *self.verdict(), ""])
+        lines = []
+        if member.id != self.result.recommended:
+            lines.append(f"This is {member.id}, which is not the recommended member.")
+        if not self.result.has_ended:
+            lines.append(f"The run is {self.result.status}, and has not ended.")
+        return "\n".join([*lines, *self.verdict(), ""])

@@ -140,7 +140,7 @@ def _on_gpus(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | N
     def share_of(steps: int) -> Share:
         return Share(threads, gpus=steps / STEP, memory=memory and memory * steps / STEP - CUDA_CONTEXT)
 
-    served, taken = [steps_for(each) * bool(local) for each in demand.servers], steps_for(demand.operator)
+    served, taken = [steps_for(each) if local else 0 for each in demand.servers], steps_for(demand.operator)
     free = [STEP] * sum(node.gpus for node in nodes)
     if not (_fit(served, free, local) and _fit([taken] * demand.runs, free, len(free))):
         return None
@@ -215,7 +215,9 @@ def _reason(count: int, share: str, demand: Demand, limit: str) -> str:
 def _ram(actors: int, demand: Demand, cuda: bool) -> float:
     """The RAM that one node needs. Each has to have room for the operator, since Ray chooses where that goes."""
     bare = actors if demand.guessed and demand.actors != "auto" else 0
-    needs = [demand.individual] * (actors - bare) + [demand.operator] * bool(demand.operator) * demand.runs
+    needs = [demand.individual] * (actors - bare)
+    if demand.operator:
+        needs += [demand.operator] * demand.runs
     return BARE_PROCESS * bare + (CUDA_PROCESS * len(needs) if cuda else sum(needs) + PROCESS * len(needs))
 
 
@@ -237,8 +239,17 @@ def _shortage(count: int, demand: Demand, nodes: Sequence[Node]) -> str:
         need += f" and {total / GIB:.1f} GiB of GPU memory"
         have += f" and {counted(sum(node.gpus for node in nodes), 'GPU')} with {memory / GIB:.1f} GiB each"
     who = counted(count, "actor") + (" and the embedded operator" if demand.operator else "")
-    who += f" in each of {demand.runs} trials" * (demand.runs > 1) + ", with the servers" * bool(demand.servers)
-    cures = ["a lower --parallel"] * (demand.runs > 1) + ["less server.memory"] * bool(demand.servers and memory)
-    cures += ["fewer actors"] * (count > 1) + ["precision=bf16", "a smaller model", "an endpoint"]
-    cures += ["CUDA_VISIBLE_DEVICES with only the free GPUs (with none for the CPU)"] * bool(memory)
+    cures = []
+    if demand.runs > 1:
+        who += f" in each of {demand.runs} trials"
+        cures.append("a lower --parallel")
+    if demand.servers:
+        who += ", with the servers"
+    if demand.servers and memory:
+        cures.append("less server.memory")
+    if count > 1:
+        cures.append("fewer actors")
+    cures += ["precision=bf16", "a smaller model", "an endpoint"]
+    if memory:
+        cures.append("CUDA_VISIBLE_DEVICES with only the free GPUs (with none for the CPU)")
     return f"Demand: {need}, for {who}.\nSupply: {have}.\nTry {', '.join(cures[:-1])} or {cures[-1]}."

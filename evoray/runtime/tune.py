@@ -103,7 +103,9 @@ def _trainable(config: dict[str, Any]) -> None:
 
 def _bundles(placement: Placement) -> list[dict[str, float]]:
     """The trial's own, the operator's if it needs a GPU, and then the individuals'."""
-    shares = [placement.operator] * bool(placement.operator.gpus) + [placement.individual] * placement.actors
+    shares = [placement.individual] * placement.actors
+    if placement.operator.gpus:
+        shares.insert(0, placement.operator)
     return [HEAD, *({"GPU": share.gpus} if share.gpus else {"CPU": share.cpus} for share in shares)]
 
 

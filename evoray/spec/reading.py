@@ -55,7 +55,7 @@ def _prompt_in(instruction: Any, key: str) -> Any:
     if not isinstance(name, str):
         return instruction
     # A sentence may end in the name of a file, and still be a prompt.
-    is_path = PROMPT_FILE.fullmatch(name) and name.count(" ") <= 2 * ("/" in name)
+    is_path = PROMPT_FILE.fullmatch(name) and name.count(" ") <= (2 if "/" in name else 0)
     path = local_path(name) if "\0" not in name else Path()
     if not (is_path or os.path.isfile(path)):  # noqa: PTH113 (pathlib raises on a long name)
         return instruction

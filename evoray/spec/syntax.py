@@ -80,7 +80,9 @@ def _check_size(root: yaml.Node | None) -> None:
     waiting, count, characters = [(root, 0)] if root else [], 0, 0
     while waiting:
         node, depth = waiting.pop()
-        count, characters = count + 1, characters + len(node.value) * isinstance(node, yaml.ScalarNode)
+        count += 1
+        if isinstance(node, yaml.ScalarNode):
+            characters += len(node.value)
         if depth > DEEPEST or count + len(waiting) > MOST_VALUES or characters > LARGEST_SPEC:
             raise RecursionError
         if isinstance(node, yaml.MappingNode):

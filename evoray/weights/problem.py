@@ -183,7 +183,9 @@ def labels_of(sets: Mapping[str, Dataset]) -> Sequence[str]:
 def objectives_of(spec: WeightSearchSpec) -> list[Objective]:
     metrics = dict.fromkeys(spec.data.sets, spec.metrics[0]) or {name: name for name in spec.metrics}
     objectives = [Objective(name, maximize=metric != "loss") for name, metric in metrics.items()]
-    return objectives + [Objective(DRIFT, maximize=False)] * (DRIFT in spec.objectives)
+    if DRIFT in spec.objectives:
+        objectives.append(Objective(DRIFT, maximize=False))
+    return objectives
 
 
 def qualities_of(objectives: Sequence[Objective]) -> list[Objective]:

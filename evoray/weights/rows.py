@@ -62,4 +62,4 @@ def shortened(rows: Mapping[Part, Rows], tokenizer: PreTrainedTokenizerBase) -> 
     """A note if rows lost their end."""
     limit, lengths = tokenizer.model_max_length, np.concatenate([each.lengths for each in rows.values()])
     count = (lengths >= limit).sum()
-    return [f"{count} of {len(lengths)} rows are read up to their token {limit}: see model.max_length"] * bool(count)
+    return [f"{count} of {len(lengths)} rows are read up to their token {limit}: see model.max_length"] if count else []

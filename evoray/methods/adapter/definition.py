@@ -100,8 +100,10 @@ def memory(spec: AdapterSpec, layout: CheckpointSet | None = None) -> MemoryNeed
 
     layout = layout or layout_of(spec)
     is_seq2seq = hub.read_config(str(spec.model.name), "model.name").is_encoder_decoder
-    own = 4 * layout.weights * bool(layout.rank)
-    need = parameter_memory(layout.parameters, spec.precision) + MemoryNeed(own, ENCODED_BYTES * is_seq2seq, own)
+    own = 4 * layout.weights if layout.rank else 0
+    need = parameter_memory(layout.parameters, spec.precision) + MemoryNeed(
+        own, ENCODED_BYTES if is_seq2seq else 0, own
+    )
     if spec.strategy == "adam":
         # An actor has the gradient and Adam's two moments too, and an individual keeps those moments.
         return need + MemoryNeed(3 * own, TRAINING_BYTES, 2 * own)

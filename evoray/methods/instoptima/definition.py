@@ -13,6 +13,7 @@ from evoray.methods.instoptima.view import InstOptimaView
 from evoray.methods.instructions import GROWTH, OPERATOR_CURE, first_prompt, say_starts
 from evoray.prompts.decoding import birth_estimate, row_estimate
 from evoray.prompts.task import confirmed
+from evoray.search.budget import Spend
 from evoray.spec.common import ONLY_SET
 
 
@@ -39,7 +40,7 @@ def workload(spec: InstOptimaSpec, sets: Sets) -> Workload:
         test_rows=test,
         final_rows=confirmed(spec) * confirmation_rows(data)
         + len(spec.baselines) * (RANDOM_INSTRUCTIONS * validation + test),
-        row=row_estimate(spec, data) * (not spec.model.embedded),
+        row=Spend() if spec.model.embedded else row_estimate(spec, data),
         birth=birth_estimate(spec),
         growth=GROWTH,
     )

@@ -23,7 +23,7 @@ class InstOptimaView(InstructionView):
     def notes(self) -> list[str]:
         result = self.result
         tuning = FINETUNED.get(str(result.finetune), " Only the confirmation and the test use fine-tuned models.")
-        kept = [f"Its fine-tuned model is in {result.best.model}, in the run folder."] * bool(result.best.model)
+        kept = [f"Its fine-tuned model is in {result.best.model}, in the run folder."] if result.best.model else []
         return [*self._other_form(), SCORING[result.scoring] + tuning, *kept]
 
     def _other_form(self) -> list[str]:
@@ -37,4 +37,5 @@ class InstOptimaView(InstructionView):
     def best_values(self) -> str:
         """`performance` says little at a glance, so the first of its metrics comes before it."""
         best = max(member.validation[self.metric] for member in self.result.front)
-        return f"{self.metric} {best:.3f}, " * (self.metric not in self.names) + super().best_values()
+        values = super().best_values()
+        return values if self.metric in self.names else f"{self.metric} {best:.3f}, {values}"

@@ -126,7 +126,9 @@ class MopoProblem:
         return {name: fmean(each) for name, each in zip(QUALITY, given, strict=True) if each}
 
     def _score(self, texts: Sequence[Text], split: str) -> Score:
-        names = [*self.spec.classifiers, *self.rubrics, *self.functions, *["masked"] * self._hides(split)]
+        names = [*self.spec.classifiers, *self.rubrics, *self.functions]
+        if self._hides(split):
+            names.append("masked")
         return score_of(texts, names, self.spec.objectives)
 
     def _hides(self, split: str) -> bool:

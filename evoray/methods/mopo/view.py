@@ -34,8 +34,9 @@ class MopoView(View):
         best, rows = self.result.best, self.result.rows
         if not best.test:
             return [f"Scores are the fitness, on the {rows['train']} texts that the search judged."]
-        masked = " `masked` is the classifiers' mean once the conditions' words are hidden." * ("masked" in best.test)
-        lines = [f"Scores are of {rows['test']} further texts each.{masked}"]
+        lines = [f"Scores are of {rows['test']} further texts each."]
+        if "masked" in best.test:
+            lines[0] += " `masked` is the classifiers' mean once the conditions' words are hidden."
         for name, member in {"start": self.result.baseline, best.id: best}.items():
             if member and member.quality is not None:
                 ratings = ", ".join(f"{criterion} {value:.1f}" for criterion, value in member.quality.items())

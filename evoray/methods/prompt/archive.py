@@ -41,7 +41,7 @@ def ratings_of(spec: PromptSpec, tokens: float) -> Spend:
 def _edits(parent: Genome, child: Genome) -> str:
     """How a child's texts differ from its parent's, in one line."""
     edits = {name: edits_in_words(text, texts_of(child)[name]) for name, text in texts_of(parent).items()}
-    model = f"For {model_of(child)}: " * bool(model_of(child))
+    model = f"For {model_of(child)}: " if model_of(child) else ""
     return model + shortened(
         " ".join(f"In {name!r}: {words}" for name, words in edits.items() if words).replace("\n", " ")
     )
@@ -177,7 +177,7 @@ class PromptArchive(InstructionArchive):
             return Spend(calls=1)
         if member == self.baselines.get("calibrated"):
             return Spend()
-        own = Spend(values.get("calls", 1), values["tokens"], values["cost"] * spec.is_priced())
+        own = Spend(values.get("calls", 1), values["tokens"], values["cost"] if spec.is_priced() else 0)
         return own + ratings_of(spec, values["tokens"])
 
     def describe(self, member: Candidate) -> dict[str, Any]:

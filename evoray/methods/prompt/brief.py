@@ -76,7 +76,7 @@ class Brief:
         """The request for a change in the texts with these `names`. All others are shown as fixed."""
         mistakes = (f"<mistake>\n{described(*each, self.data, names[0])}\n</mistake>" for each in wrong)
         within = f"Change the part {names[0]!r} alone. " if "parts" in parent.genome else ""
-        forms = [TO_ADD] * (job != "shortening") + [TO_REWORD]
+        forms = [TO_REWORD] if job == "shortening" else [TO_ADD, TO_REWORD]
         sections = {
             "The prompt": self._prompt(parent.genome, names),
             "The task": self._task(parent.genome),

@@ -44,7 +44,8 @@ class Caller:
         chat = [("user", messages)] if isinstance(messages, str) else [(m["role"], m["content"]) for m in messages]
         if not chat or not all(isinstance(text, str) for turn in chat for text in turn):
             raise TypeError("ask takes a text, or a list of messages whose role and content are texts")
-        settings = {"temperature": float(temperature), "seed": self.seed + len(self.calls) * bool(temperature)}
+        seed = self.seed + len(self.calls) if temperature else self.seed
+        settings = {"temperature": float(temperature), "seed": seed}
         will_do = (lambda text: bool(without_thoughts(text))) if max_tokens else None
         request = Request.of(chat, max_tokens or REPLY_TOKENS, has_answer=will_do, **settings)
         if self.stop:
@@ -119,5 +120,5 @@ def _traced(request: Request, reply: Reply, prompt: Texts) -> str:
         for name, part in parts.items():
             text = text.replace(part, f"[{name}]")
         sent.append(f"{message['role']} {shortened(text, 160)!r}")
-    cut = f", cut off at {reply.output_tokens} tokens" * reply.cut_off
+    cut = f", cut off at {reply.output_tokens} tokens" if reply.cut_off else ""
     return f"{', '.join(sent)} -> {shortened(reply.text, 200)!r}{cut}"

@@ -76,7 +76,7 @@ def without_examples(data: Dataset, earlier: Earlier) -> Dataset:
     kept = {name: [r for r in data.splits[name] if data.question(r) not in shown] for name in ("validation", "test")}
     dropped = sum(len(data.splits[name]) - len(rows) for name, rows in kept.items())
     note = f"{counted(dropped, 'row')} of validation and test left out, for being examples in start_from"
-    return replace(data, splits={**data.splits, **kept}, notes=[*data.notes, *[note] * bool(dropped)])
+    return replace(data, splits={**data.splits, **kept}, notes=[*data.notes, note] if dropped else data.notes)
 
 
 def with_members(spec: PromptSpec, earlier: Earlier) -> PromptSpec:

@@ -86,7 +86,8 @@ class Editor:
         bare = LABEL_LIST.sub("", text)
         if bare != text or not (listed := _list_of(labels, text)):
             is_listed = bare == text or rng.random() < 0.7
-            return self._redefined(genome, bare + label_list(labels, pick(LEADS, rng)) * is_listed)
+            with_list = bare + label_list(labels, pick(LEADS, rng))
+            return self._redefined(genome, with_list if is_listed else bare)
         before, after = text[: listed.start()], text[listed.end() :]
         if before.endswith(" as ") and rng.random() < 0.5:
             return self._redefined(genome, before.removesuffix(" as ") + after)

@@ -46,7 +46,8 @@ def chat_genome(messages: Sequence[Message]) -> dict[str, Any]:
         seen[each.role] += 1
         texts[name := f"{each.role} {seen[each.role]}".removesuffix(" 1")] = each.content
         usual = each.role in ("system", "developer") or place == last
-        fixed += [name] * (not (usual if each.evolve is None else each.evolve))
+        if not (usual if each.evolve is None else each.evolve):
+            fixed.append(name)
     return {"messages": texts, "fixed": fixed, "examples": []}
 
 

@@ -144,12 +144,13 @@ def _for_label_scoring(spec: PromptSpec, rewriter: Rewriter, scorer: Scorer) -> 
     def is_plain(parent: Candidate) -> bool:
         return len(rewriter.stretches(parent)) == 1 and not has_structure(parent.genome["definition"])
 
-    question = Operator("question", rewriter.ask_anew, 1, is_plain, weight=5)
-    choose = LabelWords(rewriter.writer, scorer).choose
-    words = Operator(LABEL_WORDS, choose, 1, lambda parent: parent.operator != LABEL_WORDS, weight=0.5)
-    return [question] * ("definition" in spec.starts()[0]) + [words] * (
-        len(data.labels) <= MANY_LABELS and spec.scores_every_label(data)
-    )
+    operators = []
+    if "definition" in spec.starts()[0]:
+        operators.append(Operator("question", rewriter.ask_anew, 1, is_plain, weight=5))
+    if len(data.labels) <= MANY_LABELS and spec.scores_every_label(data):
+        choose = LabelWords(rewriter.writer, scorer).choose
+        operators.append(Operator(LABEL_WORDS, choose, 1, lambda parent: parent.operator != LABEL_WORDS, weight=0.5))
+    return operators
 
 
 def _without_a_model(spec: PromptSpec, editor: Editor, writer: Operators, mistakes: Mistakes) -> list[Operator]:
@@ -174,13 +175,17 @@ def _without_a_model(spec: PromptSpec, editor: Editor, writer: Operators, mistak
     def other_model(genome: Genome, rng: Generator) -> Genome:
         return {**genome, "task_model": pick([m.name for m in spec.models if m.name != genome["task_model"]], rng)}
 
-    return [
+    operators = [
         Operator("exchange", exchange, 2, lambda first, second: len(differences(first.genome, second.genome)) > 1),
         Operator("mistake as example", mistake_as_example, 1, lambda parent: most and _errs(parent)),
         edit("more examples", editor.add_examples, lambda genome: len(genome["examples"]) < most),
         edit("fewer examples", editor.drop_examples, lambda genome: genome["examples"]),
         edit("cut", editor.cut, editor.sentences),
-        *[edit("label list", editor.list_labels, lambda genome: data.labels and not data.options)] * is_instruction,
-        *[edit("row order", editor.move_row, editor.can_move_row)] * (is_instruction and not spec.pipeline),
-        *[edit("other model", other_model, lambda genome: True)] * (len(spec.models) > 1),
     ]
+    if is_instruction:
+        operators.append(edit("label list", editor.list_labels, lambda genome: data.labels and not data.options))
+    if is_instruction and not spec.pipeline:
+        operators.append(edit("row order", editor.move_row, editor.can_move_row))
+    if len(spec.models) > 1:
+        operators.append(edit("other model", other_model, lambda genome: True))
+    return operators

@@ -30,7 +30,8 @@ def with_rule(text: str, rule: str, data: Dataset) -> str:
     if rules := _rules_of(text, data):
         return _with_item(text, rules, rule)
     if (end := _end_of_prose(text)) is not None:
-        return f"{text[:end]}{'.' * text[end - 1].isalnum()} {rule}{text[end:]}"
+        stop = "." if text[end - 1].isalnum() else ""
+        return f"{text[:end]}{stop} {rule}{text[end:]}"
     return f"{text.rstrip()}\n\n{rule}{text[len(text.rstrip()) :]}"
 
 

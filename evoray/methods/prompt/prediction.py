@@ -39,7 +39,7 @@ class Anchor:
         leads = {}
         for name in names:
             # A cost differs by nearly the same on every row.
-            prior, gaps = PRIOR_ROWS * (name not in COSTS), after[name].sum() - before[name].sum()
+            prior, gaps = 0 if name in COSTS else PRIOR_ROWS, after[name].sum() - before[name].sum()
             elsewhere = (gaps + prior * (expected[name] - self.values[name])) / (len(seen) + prior)
             leads[name] = (gaps + unseen * elsewhere) / len(mixed)
         if self.has_logprobs:

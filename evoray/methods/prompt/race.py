@@ -57,7 +57,7 @@ def whole_rows(spec: PromptSpec, data: Dataset) -> int:
 def rows_a_child(spec: PromptSpec, data: Dataset, is_short: bool = False) -> float:
     """What a child is likely to cost before the finals, with the operator's calls and a reflection's train rows."""
     raced = racing.rows_a_child(rungs_of(spec, data, is_short)) or whole_rows(spec, data)
-    return raced + 2 + LESSON_ROWS * spec.has_full_brief()
+    return raced + 2 + (LESSON_ROWS if spec.has_full_brief() else 0)
 
 
 class Race:

@@ -46,5 +46,6 @@ def _rules(text: str, data: Dataset, has_task: bool) -> list[str]:
         if NORM.search(text[start:end]) or not (
             start == task or explains or named >= max(2, 0.75 * len(data.all_labels))
         ):
-            rules.append(text[start - passage.lead * (start == passage.start and not explains) : end])
+            lead = passage.lead if start == passage.start and not explains else 0
+            rules.append(text[start - lead : end])
     return rules

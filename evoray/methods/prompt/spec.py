@@ -113,12 +113,13 @@ class PromptSpec(TaskSpec):
 
     def own_starts(self) -> list[dict[str, Any]]:
         """The genomes of the prompts that this spec gives, and no earlier run."""
-        given = (
-            [chat_genome(self.messages)]
-            if self.messages
-            else [{"parts": self.parts, "examples": []}] * bool(self.parts)
-        )
-        return [each | ({"task_model": self.model.name} if self.models else {}) for each in given or super().starts()]
+        if self.messages:
+            given = [chat_genome(self.messages)]
+        elif self.parts:
+            given = [{"parts": self.parts, "examples": []}]
+        else:
+            given = super().starts()
+        return [each | ({"task_model": self.model.name} if self.models else {}) for each in given]
 
     def starts(self) -> list[dict[str, Any]]:
         return self.own_starts() or [each.genome() for each in self.inherited[:1]]

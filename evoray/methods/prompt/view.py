@@ -36,10 +36,11 @@ class PromptView(InstructionView):
         if not self.result.best.validation:
             return [tested, *(self.column(name, "test") for name in others)]
         columns = [self.column(metric, "validation", "valid."), tested, *(self.column(n, "validation") for n in others)]
-        columns += [Column("model", lambda each: str(each.task_model).rpartition("/")[2])] * bool(
-            self.result.best.task_model
-        )
-        return columns + [Column("cost of\na point", self._cost_of_a_point)] * bool(self.price)
+        if self.result.best.task_model:
+            columns.append(Column("model", lambda each: str(each.task_model).rpartition("/")[2]))
+        if self.price:
+            columns.append(Column("cost of\na point", self._cost_of_a_point))
+        return columns
 
     def notes(self) -> list[str]:
         best, start, price, lines = self.result.best, self.result.baseline, self.price, []
@@ -51,7 +52,7 @@ class PromptView(InstructionView):
         lines.append(SCORING[self.result.scoring])
         if price and len(self.result.front) > 1 and best.validation:
             lines[-1] += " The cost of a point is what 0.01 more costs over the next cheaper member, on validation."
-        if needs := ["label words"] * bool(best.label_words) + ["offsets"] * bool(best.label_bias):
+        if needs := [name for name, has in (("label words", best.label_words), ("offsets", best.label_bias)) if has]:
             lines.append(f"{best.id} needs its {' and '.join(needs)}, which `evoray export` writes with their rule.")
         if best.unmatched:
             shown = tally({repr(answer): count for answer, count in best.unmatched.items()})
@@ -60,11 +61,13 @@ class PromptView(InstructionView):
 
     def text(self, member: Member) -> str:
         words = ", ".join(f"{word} for {label}" for label, word in (member.label_words or {}).items())
-        return super().text(member) + f"\n(scored words: {words})" * bool(words)
+        return f"{super().text(member)}\n(scored words: {words})" if words else super().text(member)
 
     def _changes(self, best: Member, start: Member) -> list[str]:
         """What someone who approves the change has to know, though the metric may not show it."""
-        lines = [f"Its model is {best.task_model}, and not {start.task_model}."] * (best.task_model != start.task_model)
+        lines = []
+        if best.task_model != start.task_model:
+            lines.append(f"Its model is {best.task_model}, and not {start.task_model}.")
         removed, _ = sentence_changes(str(start.text), str(best.text))
         if removed and len(sentences_of(str(start.text))) > 1:
             lines.append(f"It drops or rewords {counted(len(removed), 'sentence')} of the start: {listed(removed, 4)}.")

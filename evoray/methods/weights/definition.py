@@ -46,10 +46,8 @@ def resolve(spec: WeightsSpec, sets: Sets, progress: Progress) -> WeightsSpec:
         spec = spec.model_copy(update={"evolve": _moved_by_steps(spec, names)})
     inferred: dict[str, Any] = strategies.sizes_of(spec, objectives_of(spec), sets)
     if spec.strategy == "ga":
-        chance = spec.mutation.probability
-        mutation = spec.mutation.model_copy(
-            update={"probability": 0.5 * (not spec.adam_steps) if chance is None else chance}
-        )
+        chance, usual = spec.mutation.probability, 0.0 if spec.adam_steps else 0.5
+        mutation = spec.mutation.model_copy(update={"probability": usual if chance is None else chance})
         inferred |= {"beta": spec.beta or [0.0, 0.5 if spec.adam_steps else 1.5], "mutation": mutation}
     elif spec.strategy == "merge" and (len(names) < 2 or not are_classifiers(spec, names)):
         raise InputError("strategy=merge expects founders=[...] with two or more fine-tuned classifiers.")

@@ -43,7 +43,9 @@ def founder_births(founders: CheckpointSet, population: int, rng: Generator) -> 
     """The checkpoints, and the plain average of those that are classifiers already. With none, a random encoder."""
     births = checkpoint_births(founders, population, rng) or [random_birth(rng)]
     groups = {each.key: each.group for each in founders.checkpoints if each.key not in founders.headless}
-    return births + [Birth.of(Plan(list(groups), 0, list(groups.values())).genome(), AVERAGE)] * (len(groups) > 1)
+    if len(groups) < 2:
+        return births
+    return [*births, Birth.of(Plan(list(groups), 0, list(groups.values())).genome(), AVERAGE)]
 
 
 def random_birth(rng: Generator) -> Birth:

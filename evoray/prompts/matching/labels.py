@@ -58,7 +58,7 @@ def match_label(
         return {number_in(label): label for label in labels}.get(number_in(text, cut_off))
     reader = _LabelReader(tuple(labels), tuple((options or {}).items()))
     answer, cut_off = unwrapped(answer, cut_off)
-    text = _normal(answer) + "\n" * (not cut_off)
+    text = _normal(answer) if cut_off else f"{_normal(answer)}\n"
     if (label := reader.stated(text, cut_off)) or cut_off:
         return label
     named, stressed = reader.named(text), {reader.names.get(bare(each)) for each in BOLD.findall(answer)}
@@ -81,10 +81,11 @@ class _LabelReader:
         negated = {bare(label)[4:]: label for label in labels if bare(label).startswith(("not ", "non "))}
         names |= {f"{no} {name}": label for name, label in negated.items() for no in ("not", "non", "not a", "not an")}
         for label, text in options:
-            names |= dict.fromkeys([bare(text), f"{bare(text)} (option {bare(label)})"] * bool(text), label)
+            if text:
+                names |= dict.fromkeys([bare(text), f"{bare(text)} (option {bare(label)})"], label)
         self.names = names | {bare(label): label for label in labels}
         longest_first = sorted(self.names, key=len, reverse=True)
-        choices = "|".join(f"(?!{EVERYDAY})" * (len(name) <= 2) + re.escape(name) for name in longest_first)
+        choices = "|".join((f"(?!{EVERYDAY})" if len(name) <= 2 else "") + re.escape(name) for name in longest_first)
         end = r"(?:(?!\w|(?<=\d)[.,]\d)|(?<=[\uac00-\ud7a3]))"  # Korean joins its endings to a word.
         self.pattern = re.compile(rf"(?<!\w)(?<!\d[.,])(?>(?:{choices}){end})(?!{DENIAL_AFTER})")
 

@@ -22,7 +22,8 @@ def fronts(candidates: Sequence[Candidate], view: View) -> list[Figure]:
     """Plot each pair of objectives, three also in 3D, and a single one against the generation."""
     objectives = view.result.objectives
     axes_of_each: list[Sequence[Objective]] = [(x, y) for y, x in islice(combinations(objectives, 2), MOST_PAIRS)]
-    axes_of_each += [objectives] * (len(objectives) in (1, 3))
+    if len(objectives) in (1, 3):
+        axes_of_each.append(objectives)
     return [_front(candidates, each, view, keyed=each is axes_of_each[0]) for each in axes_of_each]
 
 
@@ -65,7 +66,8 @@ def _front(candidates: Sequence[Candidate], shown: Sequence[Objective], view: Vi
 
     def trace(name: str, among: Sequence[Candidate], **marker: object) -> Figure:
         columns = [[each.score.values[axis.name] * view.scale(axis.name) for each in among] for axis in shown]
-        columns = [[float(each.generation) for each in among]] * (len(shown) == 1) + columns
+        if len(shown) == 1:
+            columns.insert(0, [float(each.generation) for each in among])
         return dict(zip("xyz", columns, strict=False)) | {
             "type": "scatter3d" if solid else "scatter",
             "mode": "markers",
@@ -89,7 +91,8 @@ def _front(candidates: Sequence[Candidate], shown: Sequence[Objective], view: Vi
         trace("start", named(result.baseline and result.baseline.id), size=18, symbol="square-open", **ring),
         trace("recommended", named(result.recommended), size=20, symbol="diamond-open", **ring | {"color": ORANGE}),
     ]
-    titles = ["generation"] * (len(shown) == 1) + titles
+    if len(shown) == 1:
+        titles = ["generation", *titles]
     axes = {f"{axis}axis": {"title": {"text": title}} for axis, title in zip("xyz", titles, strict=False)}
     scene = {"scene": axes | {"aspectmode": "cube", "camera": {"eye": {"x": 1.8, "y": 1.6, "z": 0.7}}}}
     return {"data": data, "layout": scene if solid else axes}
@@ -106,5 +109,7 @@ def _lines(title: str, curves: list[Figure]) -> Figure:
 
 
 def _title(objective: Objective, view: View) -> str:
-    name = view.title(objective.name) + ", in dollars" * (view.scale(objective.name) != 1)
+    name = view.title(objective.name)
+    if view.scale(objective.name) != 1:
+        name += ", in dollars"
     return f"{html.escape(name, quote=False)} ({'higher' if objective.maximize else 'lower'} is better)"
