@@ -1,4 +1,4 @@
-"""The `prompt` recipe beside GEPA, CAPO and an earlier evoray, on Flan-T5-small. Started again, it continues.
+"""The `prompt` recipe beside GEPA and CAPO, on Flan-T5-small. Started again, it continues.
 
     python benchmarks/prompt/compare.py DATA OUT --peers peers/bin/python
 
@@ -7,9 +7,6 @@ DATA has a folder for each data set, with the columns text and label. Several pr
 
 import argparse
 import asyncio
-import json
-import subprocess
-import sys
 from contextlib import suppress
 from functools import partial
 from itertools import product
@@ -36,7 +33,6 @@ from evoray.prompts.requests import Parent
 from evoray.search.interfaces import Rejected
 from evoray.search.loop import ATTEMPTS
 from evoray.spec.common import Data
-from evoray.storage.journal import Journal
 
 MODEL, OPERATOR = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-360M-Instruct"
 OURS = {"prompt": {}, "uncalibrated": {"calibrate": False}}
@@ -103,20 +99,6 @@ def run_ours(method: str, case: Case, calls: int) -> None:
         figures.add(method if name == "recommended" else f"{method}, {name}", calls, case, each)
 
 
-def run_earlier(case: Case, calls: int) -> None:
-    """The evoray whose source is in the folder `--earlier` runs as its users ran it, and so without the cache."""
-    folder = (arguments.out / f"earlier-{calls}-{case.name}-{case.seed}").absolute()
-    settings = [f"data.path={case.written(arguments.out).absolute()}", f"seed={case.seed}", f"budget.calls={calls}"]
-    settings += ["generations=1000", "precision=fp32", f"instructions={json.dumps([case.start['definition']])}"]
-    command = ["resume", folder] if folder.exists() else ["run", "prompt", *settings, "--out", folder]
-    subprocess.run([sys.executable, "-m", "evoray", *command], cwd=arguments.earlier, capture_output=True, check=False)
-    result = json.loads((folder / "result.json").read_text())
-    assert result.get("cap") == "calls", f"{folder} has not used its budget."
-    born = {each.id: each.genome for past in Journal(folder / "journal.sqlite").generations() for each in past.children}
-    measured = case.measured(born[result["recommended"]], [])
-    figures.add("earlier", calls, case, measured | {"spent": result["usage"]["calls"]})
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -126,7 +108,6 @@ if __name__ == "__main__":
     parser.add_argument("--calls", type=int, default=1000)
     parser.add_argument("--methods", nargs="*", default=[*OURS, *peers.PEERS])
     parser.add_argument("--peers", type=Path, help="the python of an environment with requirements.txt")
-    parser.add_argument("--earlier", type=Path, help="a checkout of another commit, for the method `earlier`")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     arguments = parser.parse_args()
     figures = Figures(arguments.out)
@@ -136,11 +117,10 @@ if __name__ == "__main__":
         missing = figures.missing(method, arguments.calls, cases)
         if method in peers.PEERS:
             asyncio.run(run_peers(method, missing, arguments.calls))
-        for case in missing * (method in OURS):
-            run_ours(method, case, arguments.calls)
-        for case in missing * (method == "earlier"):
-            run_earlier(case, arguments.calls)
+        elif method in OURS:
+            for case in missing:
+                run_ours(method, case, arguments.calls)
     parts = [(f"prompt, {name}", 1000) for name in ("start", "calibrated", "best on validation")]
     figures.print(("prompt", 1000), parts)
     for name, calls in product(("uncalibrated", "uncalibrated, best on validation"), (1000, 4000)):
-        figures.print((name, calls), [*((peer, calls) for peer in peers.PEERS), ("earlier", 4000)])
+        figures.print((name, calls), [(peer, calls) for peer in peers.PEERS])

@@ -34,7 +34,7 @@ def decision(result: Result, lead_in: str, rows: str) -> list[str]:
 
 def outcome(gain: Gain) -> str:
     if gain.within_noise:
-        return "undecided, for want of answers" if gain.unanswered else "within noise"
+        return "undecided, because answers are missing" if gain.unanswered else "within noise"
     return "a real gain" if (gain.mean > 0) == (gain.metric != "loss") else "a real loss"
 
 

@@ -73,7 +73,7 @@ class LanguageModelHost:
     def make(self, plan: Plan, parents: Sequence[Weights], leads: Sequence[Sequence[float]]) -> tuple[object, ...]:
         """Go on to the next step whose replies need grading, or to the end, where it gives the child's layers.
 
-        Steps that have broken off, as for want of memory, are taken again with the `leads` that they had.
+        Steps that have broken off, as when memory ran out, are taken again with the `leads` that they had.
         """
         steps, self._paused = self._paused, None
         with torch.no_grad():
