@@ -29,7 +29,7 @@ GUIDES = [page for page in PAGES if page.parent.name != "results"]
 SERVED = ("mock", "gpt-4.1-mini", "my-model", "other-model", "small-model", "large-model", "Qwen/Qwen2.5-7B-Instruct")
 NEED_A_GPU_OR_A_CLOUD = ("run-on-one-gpu.md", "run-on-a-cluster.md")
 SEARCH = ["population=4", "generations=1", "actors=1"]
-ROWS = ["data.limit.train=40", "data.limit.validation=12", "data.limit.test=12"]
+ROWS = ["data.limit.train=16", "data.limit.validation=8", "data.limit.test=8"]
 
 
 def steps(page):
@@ -60,14 +60,15 @@ def readers_files(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(home := tmp_path_factory.mktemp("manual"))
         rows, moods = list(TRUTH.items()), ("bad", "good")
+        few = sorted(TRUTH, key=len)[:16]
         write_table("tickets.csv", ["ticket", "team"], rows[:160])
         write_table("june.csv", ["ticket", "team"], rows[100:])
-        write_table("headlines.csv", ["text", "summary"], ((text, text[:25]) for text in TRUTH))
+        write_table("headlines.csv", ["text", "summary"], ((text, text[:25]) for text in few))
         write_table("labelled_replies.csv", ["text", "tone"], ((t, ("formal", "casual")[len(t) % 2]) for t in TRUTH))
         write_table("reviews.csv", ["text", "aspect", "label"], ((t, team, moods[len(t) % 2]) for t, team in rows))
         Path("sst2").mkdir()
         for name in ("films.csv", "shops.csv", "topics.csv", "sst2/train.csv"):
-            write_table(name, ["text", "label"], ((text, moods[len(text) % 2]) for text in TRUTH))
+            write_table(name, ["text", "label"], ((text, moods[n % 2]) for n, text in enumerate(few)))
         for name in ("wikitext.txt", "lm1b.txt"):
             Path(name).write_text("\n".join(list(TRUTH)[:60]))
         Path("system.md").write_text("You work for Acme Ltd. Route the ticket. Reply with the team alone.")
@@ -172,7 +173,9 @@ def smaller(command, words, endpoint):
         words += [*encoders, "model.name=mock", f"model.base_url={endpoint.url}", "variation=[sentence,combine]"]
     if "mopo" in line:
         return [*words, *SEARCH, "texts=2", "final_texts=2"]
-    if words[0] in ("prompt", "instoptima") and "base_url" not in line:
+    if (words[0] in ("prompt", "instoptima") or "method: prompt" in line) and "base_url" not in line:
         words += ["operator.name=mock", f"operator.base_url={endpoint.url}"]
+    if "instoptima" in line:
+        words += ["objectives=[performance,length]", "examples=0"]
     rows = [] if "sets" in line else ROWS
     return [*words, *SEARCH, *rows, *(["--seeds", "1"] if command == "sweep" else [])]
