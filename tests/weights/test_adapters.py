@@ -208,15 +208,15 @@ def test_a_run_exports_an_adapter_that_peft_loads_and_a_whole_model_with_the_sam
 def test_a_judge_and_the_users_function_reward_written_text_and_a_resume_pays_for_nothing_twice(
     bases, endpoint, shared_ray, tmp_path, monkeypatch
 ):
-    (tmp_path / "rewards.py").write_text("def short(answer, row):\n    return 1 / (1 + len(answer))\n")
+    (tmp_path / "lengths.py").write_text("def short(answer, row):\n    return 1 / (1 + len(answer))\n")
     monkeypatch.syspath_prepend(tmp_path)
     endpoint.answer = lambda body: completion(str(1 + len(last_turn(body)) % 5))
     settings = SMALL | {"model": {"name": bases["llama"], "max_tokens": 3}, "scoring": "generate", "population": 2}
-    settings |= {"es": {"steps": 2, "batch_size": 4}, "objectives": ["kind", "rewards:short", "drift"]}
+    settings |= {"es": {"steps": 2, "batch_size": 4}, "objectives": ["kind", "lengths:short", "drift"]}
     settings |= {"rubrics": {"kind": "It is kind."}, "judge": {"name": "mock", "base_url": endpoint.url}}
     unbroken = evoray.run("weights", settings, out=tmp_path / "unbroken")
     paid = len(endpoint.calls)
-    assert paid > unbroken.usage.calls - 2 > 32 and {"kind", "rewards:short", "drift"} <= unbroken.best.test.keys()
+    assert paid > unbroken.usage.calls - 2 > 32 and {"kind", "lengths:short", "drift"} <= unbroken.best.test.keys()
     # The room that a budget keeps for the test goes by one rating a row, however many the steps take.
     assert read_journal(tmp_path / "unbroken").fact(ROW_COST)["calls"] == pytest.approx(1, abs=0.1)
     evoray.run("weights", settings | {"generations": 1}, out=tmp_path / "run")

@@ -90,5 +90,5 @@ def test_two_embedded_models_follow_a_chat_and_their_snippets_repeat_the_scores(
         send = runpy.run_path(evoray.export(out, to=out / "export", member="start") / "send.py")["send"]
         lengths = [len(send(row)) for row in tickets(test=8).splits["test"]]
         assert sum(lengths) / 8 == pytest.approx(result.baseline.test[result.objectives[0].name])
-        founders = 2 - first + len(result.baselines)
+        founders = 2 - first + ("calibrated" in result.baselines)
         assert (result.baseline.task_model, result.usage.candidates) == (models[first]["name"], founders)
