@@ -1,4 +1,4 @@
-"""What a search for weights holds as it goes on: the table of docs/results/memory.md. Linux only.
+"""What a search for weights holds as it goes on: the table of docs/results/scaling.md. Linux only.
 
     python benchmarks/memory.py SPEC [KEY=VALUE ...] --out DIR
 

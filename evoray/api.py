@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from evoray.engine import evaluation, lifecycle
+from evoray.commands import evaluation
+from evoray.commands.default_operator import read_for_the_gpu
+from evoray.commands.memory_plan import memory_plan
+from evoray.engine import lifecycle
 from evoray.engine.changes import changed_spec
 from evoray.engine.data_sets import read_sets
-from evoray.engine.default_operator import read_for_the_gpu
-from evoray.engine.memory_plan import memory_plan
 from evoray.engine.specs import definition_of
 from evoray.errors import InputError
 from evoray.report import summary
 from evoray.report.progress import Progress
+from evoray.report.verdict import verdict_on
 from evoray.spec.fields import local_path
 from evoray.spec.reading import Source, read_settings
 from evoray.spec.weights import PretrainSpec, TrainSpec
@@ -47,14 +49,14 @@ def load(out: Folder) -> Result:
 
 def dry_run(spec: Source, overrides: Overrides = None) -> None:
     """Say what was understood. No model is loaded, and no endpoint is called."""
-    progress = Progress()
-    resolved, sets = lifecycle.resolve(read_for_the_gpu(spec, overrides, is_plan=True), progress)
+    progress = Progress(is_dry_run=True)
+    resolved, _ = lifecycle.resolve(read_for_the_gpu(spec, overrides, is_plan=True), progress)
     definition, roles = definition_of(resolved.method), resolved.roles()
     places = [f"{role.title()}: {model.name}, {model.place}." for role, model in roles.items()]
     keys = dict.fromkeys(model.key_line for model in roles.values() if model.base_url)
-    for line in filter(None, [*places, *keys, definition.preview(resolved, sets)]):
+    for line in (*places, *keys):
         progress.say(line)
-    progress.say(memory_plan(resolved, definition.memory(resolved)))
+    progress.say(memory_plan(resolved, definition.hosting.memory(resolved)))
 
 
 def show(result: Result) -> None:
@@ -76,9 +78,8 @@ def export(out: Folder, *, to: Folder, member: str | None = None, merged: bool =
     if chosen is None:
         raise InputError(f"This run has no member {member!r}. It has {', '.join(members)}.")
     check_empty(local_path(to))
-    definition = definition_of(result.method)
-    files = ((merged and definition.export_merged) or definition.export)(local_path(out), chosen, result)
-    verdict = lifecycle.view_of(result).verdict_on(chosen)
+    files = definition_of(result.method).export(local_path(out), chosen, result, merged)
+    verdict = verdict_on(lifecycle.view_of(result), chosen)
     write_folder(local_path(to), {**files, **front_files(result), VERDICT: verdict.encode()})
     return local_path(to)
 
@@ -98,9 +99,9 @@ def train(settings: Mapping[str, Any], *, out: Folder, quiet: bool = False) -> d
     check_empty(local_path(out))
     with Progress(quiet) as progress:
         sets = read_sets(spec.data.each(), spec.seed, progress)
-        from evoray.engine import training
+        from evoray.weights.train import train_into
 
-        return training.train(spec, sets, local_path(out), progress)
+        return train_into(local_path(out), spec, sets, progress.say)
 
 
 def pretrain(
@@ -111,7 +112,7 @@ def pretrain(
     sources = [corpora] if isinstance(corpora, str | os.PathLike) else corpora
     if not sources or seeds < 1:
         raise InputError("Pretraining needs at least one corpus and one seed.")
-    from evoray.engine import training
+    from evoray.commands import pretraining
 
     with Progress(quiet) as progress:
-        return training.pretrain(list(map(str, sources)), spec, seeds, local_path(out), progress)
+        return pretraining.pretrain(list(map(str, sources)), spec, seeds, local_path(out), progress)

@@ -61,7 +61,7 @@ def sweep(
     parallel: Annotated[int, typer.Option(metavar="N", min=1, help="Trials that share the hardware at once.")] = 1,
 ) -> None:
     """Run seeds and settings as Ray Tune trials, and print their mean and spread."""
-    from evoray.engine import sweeps
+    from evoray.commands import sweeps
 
     with _explained(out):
         sweeps.begin(spec, parse_overrides(settings or []), parse_overrides(grid or []), seeds, parallel, out)
@@ -78,7 +78,7 @@ def resume(
 
     with _explained(directory):
         if is_sweep(directory):
-            from evoray.engine import sweeps
+            from evoray.commands import sweeps
 
             sweeps.resume(directory, parse_overrides(settings or []), parallel)
         else:
@@ -169,8 +169,8 @@ def pretrain(
 @app.command(epilog="Example: evoray doctor prompt data.path=tickets.csv model.name=gpt-4o-mini")
 def doctor(spec: Spec = "demo", settings: Settings = None) -> None:
     """Check this machine, its endpoints and its cluster for a run, by default the demo."""
-    from evoray.engine.default_operator import read_for_the_gpu
-    from evoray.engine.doctor import findings
+    from evoray.commands.default_operator import read_for_the_gpu
+    from evoray.commands.doctor import findings
     from evoray.engine.lifecycle import resolve
     from evoray.report.progress import Progress
 

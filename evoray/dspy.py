@@ -17,7 +17,7 @@ from dspy import lm15
 from evoray import api
 from evoray.data.cells import cell
 from evoray.errors import InputError
-from evoray.search.interfaces import digest
+from evoray.search.candidates import digest
 from evoray.spec.fields import local_path
 from evoray.storage.folder import SPEC
 

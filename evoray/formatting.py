@@ -41,3 +41,8 @@ def duration(seconds: float) -> str:
 def generation_title(number: int, last: float) -> str:
     """A search that goes on until its budget is used has no last generation to name."""
     return f"generation {number}/{last}" if last < math.inf else f"generation {number}"
+
+
+def shortened(text: str, most: int = 600) -> str:
+    """Shorten a text to its start and its end, where a worked answer has its result."""
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"

@@ -16,8 +16,9 @@ os.environ["GOMP_SPINCOUNT"] = "0"
 
 
 @pytest.fixture(autouse=True)
-def _own_environment(monkeypatch):
-    """No test sends a real key anywhere, joins a real cluster, or starts a Ray by accident."""
+def _own_environment(monkeypatch, tmp_path_factory):
+    """No test sends a real key anywhere, joins a real cluster, shares a cache, or starts a Ray by accident."""
+    monkeypatch.setenv("EVORAY_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setattr("ray._private.auto_init_hook.enable_auto_connect", False)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.delenv("RAY_ADDRESS", raising=False)

@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from evoray.backends.gateway import Gateway
 from evoray.data.dataset import Dataset
 from evoray.data.splits import read_dataset
-from evoray.endpoints.gateway import Gateway
 from evoray.engine.context import Context
 from evoray.engine.specs import definition_of
-from evoray.methods.prompt.brief import OPENING
+from evoray.operators.text.brief import OPENING
 from evoray.report.progress import Progress
 from evoray.search.budget import Budget
 from evoray.spec.common import Data

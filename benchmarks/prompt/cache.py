@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from evoray.endpoints.chat import Reply, Request
+from evoray.backends.chat import Reply, Request
 from evoray.models.embedded import EmbeddedModel
-from evoray.search.interfaces import digest
+from evoray.search.candidates import digest
 
 
 class CachedModel:

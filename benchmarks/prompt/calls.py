@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 import evoray
-from evoray.methods.prompt.brief import OPENING
+from evoray.operators.text.brief import OPENING
 
 LATENCY, IN_FLIGHT, POPULATION = 0.2, 32, 32
 WORDS = "read judge weigh sort the text its feeling mood with care closely and name one label".split()  # noqa: SIM905

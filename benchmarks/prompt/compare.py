@@ -19,19 +19,19 @@ from bench import LIMIT, Case, Figures
 from cache import CachedModel
 from numpy.random import Generator
 
+from evoray.backends.batching import batched
+from evoray.backends.chat import Ask, Reply
 from evoray.data.splits import read_dataset
-from evoray.endpoints.batching import batched
-from evoray.endpoints.chat import Ask, Reply
 from evoray.engine.specs import read_spec
-from evoray.methods.prompt.rewriting import ROOM
-from evoray.prompts import requests
+from evoray.evaluators.prompt.likelihoods import likeliest
+from evoray.evaluators.prompt.prompter import Prompter
+from evoray.operators.text import requests
+from evoray.operators.text.requests import Parent
+from evoray.operators.text.rewriting import ROOM
+from evoray.operators.text.writer import Writer
 from evoray.prompts.genome import chat_prompt_of, words_of
-from evoray.prompts.likelihoods import likeliest
-from evoray.prompts.operators import Operators, pick
-from evoray.prompts.prompter import Prompter
-from evoray.prompts.requests import Parent
-from evoray.search.interfaces import Rejected
 from evoray.search.loop import ATTEMPTS
+from evoray.search.operators import Rejected, pick
 from evoray.spec.common import Data
 
 MODEL, OPERATOR = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -56,7 +56,7 @@ def case_of(path: Path, seed: int, model: CachedModel) -> Case:
 
 async def write(ask: Ask, case: Case, job: dict, rng: Generator) -> tuple[str, int]:
     """A peer's job, done with the short requests, the checks and the further attempts that evoray's own get."""
-    writer, texts = Operators(ask, case.data, 1.0, False, 0), job["texts"]
+    writer, texts = Writer(ask, case.data, 1.0, False, 0), job["texts"]
     truths = {row["text"]: row["label"] for row in case.data.splits["train"]}
     wrong = [(text, said, truths[text]) for text, said in job.get("answers", ()) if said != truths[text]]
     for attempt in range(1, ATTEMPTS + 1):

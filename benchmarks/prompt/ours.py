@@ -31,7 +31,7 @@ def with_models(models: dict, context: Context, host_of: Callable, *unused: obje
     """The services of a run whose embedded models are these, by name. Calls go through the gateway and its budget."""
     operator = context.spec.operator
     complete = partial(OneActor(models[operator.name]).call, type(models[operator.name]).complete)
-    with patch("evoray.methods.prompt.hosting.EmbeddedModel", lambda name, *_, **__: models[name]):
+    with patch("evoray.evaluators.prompt.hosting.EmbeddedModel", lambda name, *_, **__: models[name]):
         actor = OneActor(host_of(context).build())
     yield Services({"operator": context.gateway.embedded("operator", operator, complete)}, actor, overlap=False)
 

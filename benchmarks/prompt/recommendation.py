@@ -18,9 +18,9 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import evoray
-from evoray.endpoints.chat import Reply, Request
-from evoray.endpoints.client import Client
-from evoray.methods.prompt.brief import OPENING
+from evoray.backends.chat import Reply, Request
+from evoray.backends.client import Client
+from evoray.operators.text.brief import OPENING
 
 START, TRUE_START = "Sort the case into its class.", 0.70
 LABELS = ("north", "east", "south", "west")

@@ -23,10 +23,10 @@ import peers
 from bench import LIMIT, Case, Figures
 from numpy.random import Generator, default_rng
 
+from evoray.backends.chat import Reply, Request
+from evoray.backends.client import Client
 from evoray.data.dataset import Dataset
-from evoray.endpoints.chat import Reply, Request
-from evoray.endpoints.client import Client
-from evoray.methods.prompt.brief import JOBS, OPENING
+from evoray.operators.text.brief import JOBS, OPENING
 from evoray.prompts.genome import chat_prompt_of
 
 TEAMS, TOPICS = ("east", "north", "south", "west"), 60

@@ -17,9 +17,10 @@ from numpy.random import Generator
 from evoray.data.splits import read_dataset
 from evoray.engine.specs import read_spec
 from evoray.report.progress import Progress
-from evoray.search.adaptive import Adaptive, Operator
-from evoray.search.interfaces import Birth, Generation, Genome, Objective, Score
+from evoray.search.adaptive import Adaptive
+from evoray.search.candidates import Generation, Genome, Objective, Score
 from evoray.search.loop import Search
+from evoray.search.operators import Operator, Proposal
 from evoray.spec.common import ONLY_SET
 from evoray.storage.journal import Journal
 
@@ -48,7 +49,7 @@ def least(work: Callable[[], object]) -> float:
 
 def driver_seconds(size: int, folder: str) -> tuple[float, float]:
     """To sort and crowd parents and children, and for a whole generation with its mating and its record."""
-    method = Adaptive([Birth("", (), point)] * size, [Operator("", point, 2)], OBJECTIVES, size, lambda: size, {})
+    method = Adaptive([Proposal("", (), point)] * size, [Operator("", point, 2)], OBJECTIVES, size, lambda: size, {})
     journal, past, times = Journal(Path(folder, f"{size}.sqlite")), [], []
 
     async def record(generation: Generation) -> None:
@@ -63,8 +64,8 @@ def driver_seconds(size: int, folder: str) -> tuple[float, float]:
 
 def scoring_seconds(path: Path, rows: int) -> tuple[float, float]:
     """For an instruction with Flan-T5-small, and for an EGA child."""
+    from evoray.evaluators.prompt.prompter import Answerer
     from evoray.prompts.instruction import Instruction
-    from evoray.prompts.prompter import Answerer
     from evoray.prompts.task import written_start
     from evoray.weights import genome, models, network
     from evoray.weights.rows import encode

@@ -15,14 +15,16 @@ from typing import ClassVar
 from numpy.random import Generator, default_rng
 
 import evoray
-from evoray.endpoints.chat import Reply
-from evoray.prompts.parts import Replies, in_parts
+from evoray.backends.chat import Reply
+from evoray.evaluators.language_model.hosting import Replies
+from evoray.evaluators.prompt.task_model import in_parts
 from evoray.report.progress import Progress
 from evoray.runtime.actors import pool
 from evoray.runtime.cluster import connected
 from evoray.runtime.placement import Share
-from evoray.search.interfaces import Birth, Genome, Score
+from evoray.search.candidates import Genome, Score
 from evoray.search.loop import Search
+from evoray.search.operators import Proposal
 from evoray.spec.common import Ray
 from evoray.storage.journal import Journal
 
@@ -93,7 +95,7 @@ def efficiency_in_parts(actors: int) -> float:
             return replies, 0
 
     async def generations() -> float:
-        search, births = Search(Instructions(), None, 0, Progress(quiet=True)), [Birth("", (), make)] * actors
+        search, births = Search(Instructions(), None, 0, Progress(quiet=True)), [Proposal("", (), make)] * actors
         await search.breed(births, 0, set())
         began, busy[:] = time.time(), []
         for number in range(1, GENERATIONS + 1):
@@ -119,7 +121,7 @@ async def generation_seconds(overlap: bool, children: int = 32, at_once: int = 4
                 return await asyncio.sleep(SECONDS / 4, Score(genome))
 
     began = time.perf_counter()
-    await Search(Waits(), None, 0, Progress(quiet=True), overlap).breed([Birth("", (), make)] * children, 1, set())
+    await Search(Waits(), None, 0, Progress(quiet=True), overlap).breed([Proposal("", (), make)] * children, 1, set())
     return time.perf_counter() - began
 
 

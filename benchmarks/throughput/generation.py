@@ -14,18 +14,18 @@ from numpy.random import default_rng
 from plain import Encoder, Generator
 from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
 
-from evoray.endpoints.chat import Reply, Request
-from evoray.endpoints.gateway import Gateway
+from evoray.backends.chat import Reply, Request
+from evoray.backends.gateway import Gateway
 from evoray.methods.mopo import critic
 from evoray.methods.mopo.classifiers import trained
 from evoray.methods.mopo.evolution import WRITTEN_TOGETHER
 from evoray.methods.mopo.fitness import Text, is_echo, score_of
-from evoray.methods.mopo.method import Mopo
-from evoray.methods.mopo.operators import Operators
 from evoray.methods.mopo.problem import MopoProblem, text_tokens
+from evoray.methods.mopo.strategy import Mopo
+from evoray.operators.text.templates import TemplateEditor
 from evoray.report.progress import Progress
 from evoray.search.budget import Budget
-from evoray.search.interfaces import GIVEN, Candidate, Score
+from evoray.search.candidates import GIVEN, Candidate, Score
 from evoray.search.loop import Search
 from evoray.storage.journal import Journal
 
@@ -73,7 +73,7 @@ class Generation(Workload):
         gateway, name = Gateway(journal, Progress().say, Budget({}, journal)), spec.model.name
         asks = {"model": gateway.embedded("model", spec.model, partial(complete, "model"), WRITTEN_TOGETHER)}
         operator = gateway.embedded("operator", spec.operator, partial(complete, "operator"), WRITTEN_TOGETHER)
-        method = Mopo(spec, Operators(spec, operator, fill), None, None)
+        method = Mopo(spec, TemplateEditor(spec, operator, fill), None, None)
         problem = MopoProblem(spec, asks, partial(critics.call, critic.Critic.classify), journal.once)
         search = Search(problem, method, 0, Progress(True), overlap=False)
         parents = [

@@ -7,8 +7,9 @@ from itertools import cycle, islice, product
 from plain import Generator
 from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
 
-from evoray.methods.instoptima.problem import InstOptimaProblem
-from evoray.methods.instoptima.scorer import Scorer, answer_by_actors, fetch_models
+from evoray.evaluators.prompt.scoring import Scorer
+from evoray.methods.instoptima.hosting import answer_by_actors, fetch_models
+from evoray.methods.instoptima.objectives import InstOptimaProblem
 from evoray.prompts.instruction import Instruction
 from evoray.spec.common import ONLY_SET
 

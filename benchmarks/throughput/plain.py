@@ -6,7 +6,7 @@ from itertools import product
 import torch
 import transformers
 
-from evoray.endpoints.chat import MIN_P
+from evoray.backends.chat import MIN_P
 from evoray.models import hub
 
 Chat = list[dict[str, str]]

@@ -14,14 +14,14 @@ import torch
 from plain import Generator
 from workload import in_batches
 
+from evoray.backends.chat import Reply, Request
 from evoray.data.dataset import Dataset
-from evoray.endpoints.chat import Reply, Request
 from evoray.models import hub
-from evoray.prompts import requests
+from evoray.operators.text import requests
+from evoray.operators.text.writer import Writer
 from evoray.prompts.instruction import Instruction
-from evoray.prompts.operators import Operators, pick
 from evoray.prompts.task import written_start
-from evoray.search.interfaces import Rejected
+from evoray.search.operators import Rejected, pick
 from evoray.search.pareto import best_first
 from evoray.weights import models
 
@@ -58,7 +58,7 @@ def instoptima(data: Dataset, seed: int) -> Leaders:
                 return asyncio.run(operators.mutate_examples(one, "", rng))
         return Instruction(one.definition, (*one.examples[:1], *other.examples[-1:]))
 
-    operators = Operators(ask, data, 1.0, False, 2)
+    operators = Writer(ask, data, 1.0, False, 2)
     tried, population = [Instruction(written_start(data, "label", "generate"))], [0]
     while True:
         children = []

@@ -84,7 +84,7 @@ class OnRay(Host):
         from evoray.engine.memory_estimate import demand_of
 
         self.settings, self.stack = spec.ray, stack
-        demand = demand_of(spec, definition_of(spec.method).memory(spec))
+        demand = demand_of(spec, definition_of(spec.method).hosting.memory(spec))
         self.placement = stack.enter_context(placed(demand, spec.ray, Progress().say))
 
     def pool(self, build: Callable[[], object]) -> Any:

@@ -15,10 +15,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from evoray.engine.lifecycle import resolve
 from evoray.engine.specs import read_spec
-from evoray.methods.adapter.task import tasks_of
+from evoray.evaluators.language_model.task import tasks_of
+from evoray.evaluators.prompt.prompter import Prompter
 from evoray.models.decoding import padded
 from evoray.models.training import descend, warm_then_decay
-from evoray.prompts.prompter import Prompter
 from evoray.report.progress import Progress
 from evoray.weights.rows import shuffled
 

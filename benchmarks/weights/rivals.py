@@ -18,7 +18,7 @@ from evoray.data.splits import read_dataset
 from evoray.engine.specs import read_spec
 from evoray.spec.common import Data
 from evoray.weights import models
-from evoray.weights.es.walker import Walker
+from evoray.weights.es.trainer import EsTrainer
 from evoray.weights.genome import choose
 from evoray.weights.judging import judge_for
 from evoray.weights.network import Network
@@ -109,7 +109,7 @@ def race_of_es(path: Path, run: Path, seed: int, limit: float) -> tuple[float, f
     data, rng = read_dataset(Data(path=str(path)), seed), default_rng(seed)
     rows = encode({"": data}, models.read_tokenizer(base, "The base"), data.labels)
     evolving, judge = choose(models.load(base), spec.evolve), judge_for(spec.metrics, data.labels)
-    walker = Walker(spec, base, evolving, rows, judge, None, False)
+    walker = EsTrainer(spec, base, evolving, rows, judge, None, False)
     _, *layers = walker.make(Plan([], seed, ["random"], new_head=True), [], scored=False)
     reached = seconds = 0.0
     while seconds < limit and reached < GOAL:

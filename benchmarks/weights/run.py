@@ -23,7 +23,7 @@ from typing import Any
 import lora
 
 import evoray
-from evoray.prompts.metrics import text_metrics
+from evoray.matching.metrics import text_metrics
 
 MINILM, T5 = "sentence-transformers/all-MiniLM-L6-v2", "google/flan-t5-small"
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -3,10 +3,12 @@
 import hashlib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
+from statistics import fmean
 from typing import Literal
 
 from evoray.data.cells import folded, items_in, structure_in
@@ -117,3 +119,12 @@ class Dataset:
 
 Sets = Mapping[str, Dataset]
 """A run's data sets by name."""
+
+
+def commonest_label(sets: Mapping[str, Dataset]) -> tuple[str, float] | None:
+    """The label that does best on test if it is always given, and its accuracy. Several sets weigh the same."""
+    if not sets or not all(data.labels for data in sets.values()):
+        return None
+    counts = [Counter(row[data.target] for row in data.splits["test"]) for data in sets.values()]
+    shares = {label: fmean(each[label] / each.total() for each in counts) for label in counts[0]}
+    return max(shares.items(), key=lambda pair: pair[1])

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Literal
 
 from evoray.data.dataset import SPLITS, Dataset, Row
 from evoray.errors import InputError
@@ -100,9 +101,17 @@ def with_confirmation_outside_train(data: Dataset, limit: int | None) -> Dataset
     return replace(data, splits={**data.splits, **own}, notes=[*data.notes, note])
 
 
-def confirmation_rows(data: Dataset) -> int:
+def confirmation_rows(splits: Splits) -> int:
     """How many rows a challenger is confirmed on, unless a budget has more to spare."""
-    return min(len(data.splits["confirmation"]), _needed(len(data.splits["validation"])))
+    return min(len(splits["confirmation"]), _needed(len(splits["validation"])))
+
+
+def validation_half(rows: int, role: Literal["picking", "confirmation"]) -> slice:
+    """A search that trains on all train rows picks a challenger on one half of validation, and confirms on the other.
+
+    Each stretch of a split has the labels in their overall shares, so both halves do. A lone row is in both.
+    """
+    return slice(max(1, rows // 2)) if role == "picking" else slice(rows // 2, None)
 
 
 def roles_of(data: Dataset) -> dict[str, list[str]]:

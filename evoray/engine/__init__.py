@@ -4,10 +4,10 @@ from evoray.data.dataset import Sets
 from evoray.engine.archive import Archive
 from evoray.engine.context import Context
 from evoray.engine.data_sets import read_sets
-from evoray.engine.definition import Definition
-from evoray.engine.evolution import Evolution
+from evoray.engine.definition import Definition, Hosting
+from evoray.engine.evolution import Evolution, Stage
 from evoray.engine.forecast import Forecast, Workload
 from evoray.engine.memory_estimate import USER_CODE, MemoryNeed, model_memory, parameter_memory
 from evoray.engine.services import Host, Services
 from evoray.report.progress import Progress
-from evoray.report.view import Column, View
+from evoray.report.view import Column, Unit, View

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from evoray.endpoints.server import Served, Server, executable
+from evoray.backends.server import Served, Server, executable
 from evoray.errors import InputError, RunError
 from evoray.formatting import Say
 from evoray.runtime.actors import Pool, pool

@@ -1,13 +1,15 @@
 """What the engine gives to each part of a method in one run."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from evoray.backends.gateway import Gateway
 from evoray.data.dataset import Dataset, Sets
-from evoray.endpoints.gateway import Gateway
 from evoray.report.progress import Progress
-from evoray.search.interfaces import Objective
+from evoray.search.candidates import Objective
+from evoray.search.trials import Trials
 from evoray.spec.common import ONLY_SET, Spec
 from evoray.storage.journal import Journal
 from evoray.storage.result import Result
@@ -27,6 +29,10 @@ class Context(Generic[S]):
     progress: Progress
     earlier: Result | None
     """The result that this process found in that folder, whose test scores stand until there are new ones."""
+
+    @cached_property
+    def trials(self) -> Trials:
+        return Trials(self.journal)
 
     @property
     def data(self) -> Dataset:

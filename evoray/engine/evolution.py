@@ -1,39 +1,42 @@
-"""A method's search while its services run."""
+"""A method's search while its services run: how genomes are scored, and the strategy that breeds them."""
 
 from abc import ABC, abstractmethod
+from typing import Any, Literal
 
+from evoray.engine.context import Context
 from evoray.engine.forecast import Forecast
-from evoray.engine.pacing import Probe
-from evoray.search.interfaces import GIVEN, Candidate, Generation, Method, Problem, Score
-from evoray.search.loop import Search
+from evoray.search.candidates import GIVEN, Candidate, Generation, Genome, Score
+from evoray.search.loop import Strategy
+from evoray.search.outcomes import Evaluator, Unscorable
+
+Stage = Literal["before confirmation", "before test", "after test"]
 
 
 class Evolution(ABC):
-    """A subclass builds its `problem` in its constructor, and overrides only the steps that it has work for."""
+    """With an `evaluator`, a subclass needs only `strategy`."""
 
-    problem: Problem
     overlap = True
     """Whether a child may be scored while its siblings are still being made."""
 
+    def __init__(self, context: Context[Any], evaluator: Evaluator | None = None) -> None:
+        """The engine fits the rows of an `evaluator` to the budget. Without one, override `score` and `score_on`."""
+        self.context, self.evaluator = context, evaluator
+
     @abstractmethod
-    def method(self) -> Method:
-        """Build the mating, the operators and the survival. An evaluation does without them."""
+    def strategy(self) -> Strategy:
+        """Build the operators, the mating and the survival. `evaluate` does without them."""
+
+    async def score(self, genome: Genome) -> Score:
+        """A child's fitness."""
+        return await self._score(genome, "validation")
 
     async def score_on(self, member: Candidate, split: str) -> Score:
-        """A finalist's score on validation, confirmation or test. The default has none to report."""
-        return Score()
+        """A finalist's score on validation, confirmation or test."""
+        return await self._score(member.genome, split)
 
     def is_written(self, child: Candidate) -> bool:
         """Whether the operator model wrote this child."""
         return child.operator != GIVEN
-
-    def probe(self) -> Probe | None:
-        """The way to measure the speed, for a method whose splits may shrink to fit `budget.minutes`."""
-        return None
-
-    def extend_test(self, rows: float) -> int:
-        """Let the test cover up to so many more rows, and return how many that is. By default it covers all at once."""
-        return 0
 
     async def before_generation(self, number: int, forecast: Forecast) -> None:
         """Prepare for a generation. The `forecast` tells at any time what the budget has room for."""
@@ -44,18 +47,17 @@ class Evolution(ABC):
     def after_publish(self) -> None:
         """Discard whatever the result no longer names."""
 
-    def has_put_off_scores(self) -> bool:
-        """Whether the latest generation has left promising members without a full score, to save the budget."""
-        return False
+    async def at_the_end(self, stage: Stage) -> None:
+        """Add the method's own members and findings to the archive, at each stage that follows the search."""
 
-    def wind_up(self) -> None:
-        """Make the next generation the last, in which no child is born and only those members are scored."""
-
-    async def before_confirmation(self, spare_rows: int) -> None:
-        """Prepare for the confirmation, with `spare_rows` more than usual, or fewer where time is short."""
-
-    async def before_test(self, search: Search) -> None:
-        """Add to the archive whatever is tested beside the front."""
-
-    async def after_test(self) -> None:
-        """Add to the archive whatever follows from the test scores."""
+    async def _score(self, genome: Genome, split: str) -> Score:
+        assert self.evaluator
+        if split not in self.evaluator.examples:
+            return Score()
+        if self.context.sets:
+            return await self.context.trials.score(self.evaluator, genome, split)
+        try:
+            [outcome] = await self.context.trials.outcomes(self.evaluator, genome, split)
+        except Unscorable as unscorable:
+            return Score(error=str(unscorable))
+        return Score(outcome.values, rows=1)

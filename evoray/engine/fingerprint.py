@@ -25,7 +25,7 @@ import numpy as np
 
 from evoray.errors import InputError
 from evoray.formatting import listed
-from evoray.search.interfaces import digest
+from evoray.search.candidates import digest
 from evoray.spec.common import Spec
 from evoray.spec.functions import home_of, imported, is_installed
 from evoray.storage.journal import Journal

@@ -4,14 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from evoray.endpoints.meter import least_minutes
+from evoray.backends.meter import least_minutes
 from evoray.engine.archive import Archive
 from evoray.engine.finals import MOVES
 from evoray.errors import BudgetTooSmall
 from evoray.formatting import dollars
 from evoray.search.budget import UNITS, Budget, Spend
-from evoray.search.interfaces import Candidate
+from evoray.search.candidates import Candidate
 from evoray.search.loop import ATTEMPTS
+from evoray.search.racing import presumed
 from evoray.spec.common import Spec
 from evoray.spec.language_model import Model
 
@@ -40,7 +41,7 @@ class Workload:
     """The estimated calls, tokens and dollars for scoring one row with the start, as a mean over its models."""
     row_by_model: Sequence[Spend] = ()
     """The same for each model, where a candidate has a choice."""
-    birth: Spend = field(default_factory=Spend)
+    operator_call: Spend = field(default_factory=Spend)
     """The estimated tokens and dollars for one call to the operator."""
     growth: float = 1
     """How many times the start's tokens a later member may need."""
@@ -61,8 +62,8 @@ def estimate_in_words(work: Workload, spec: Spec) -> str:
     cheapest, costliest = work.row_range()
     grown = replace(costliest * work.growth, calls=costliest.calls)
     start = work.row * (work.fitness_rows * work.founders + 2 * work.test_rows)
-    child = work.row * raced + work.birth * 0.5
-    slow = (grown * (work.usual_rows or work.fitness_rows) + work.birth * 2) * work.offspring
+    child = work.row * raced + work.operator_call * 0.5
+    slow = (grown * (work.usual_rows or work.fitness_rows) + work.operator_call * 2) * work.offspring
     ending = work.final_rows + work.fitness_rows - raced + (1 if work.raced_rows else 2) * work.test_rows
     fewest = min(FEWEST_RACED, work.offspring) if work.raced_rows else work.offspring
     least = start + child * fewest + work.row * ending if breeds else start
@@ -80,7 +81,7 @@ def estimate_in_words(work: Workload, spec: Spec) -> str:
     high = start + slow * spec.generations
     if breeds:
         high += grown * (work.final_rows + USUAL_FRONT * work.test_rows)
-    low = start + (cheapest * raced + work.birth * 0.5) * work.offspring * spec.generations
+    low = start + (cheapest * raced + work.operator_call * 0.5) * work.offspring * spec.generations
     return spending_in_words(low, high, spec)
 
 
@@ -115,7 +116,7 @@ def _task_model(spec: Spec) -> Model | None:
 
 
 def _most(spends: Sequence[Spend]) -> Spend:
-    """The most of each unit, since the longest prompt need not be on the dearest model."""
+    """The most of each unit, since the member with the most tokens need not use the most expensive model."""
     return Spend(*(max((getattr(each, unit) for each in spends), default=0) for unit in UNITS))
 
 
@@ -133,6 +134,10 @@ class Forecast:
 
     def __init__(self, work: Workload, archive: Archive, budget: Budget, start_up: Spend) -> None:
         self.work, self.archive, self.budget, self.start_up = work, archive, budget, start_up
+        self.has_postponed_scores = False
+        """A race sets this when it leaves promising members without a full score, to save the budget."""
+        self.is_closing = False
+        """The engine then sets this for one last generation, which has no children and only scores those members."""
 
     def test(self, members: Sequence[Candidate], more_rows: int = 0) -> Spend:
         """The budget to reserve for testing the members, and for `more_rows` with the costliest reported member."""
@@ -153,14 +158,14 @@ class Forecast:
 
     def ending(self) -> Spend:
         """The budget to reserve for all that follows the search, if the front grows by two members."""
-        return self.test(self.archive.to_test(), self.work.final_rows + 2 * self.work.test_rows)
+        return self.test(self.archive.to_score("test"), self.work.final_rows + 2 * self.work.test_rows)
 
     def reserves_for(self, finalists: Sequence[Candidate]) -> bool:
         """Whether these members, at their own costs, can be scored in full, confirmed and tested.
 
         If so, the budget keeps room for exactly that, in place of what it kept for two unknown members.
         """
-        known, costs = self.archive.to_test(), self._rows(finalists)
+        known, costs = self.archive.to_score("test"), self._rows(finalists)
         due = self.test([*known, *finalists]) + self._confirmation_row([*known, *finalists]) * self.work.final_rows
         scoring = (row * (self.work.fitness_rows - each.score.rows) for row, each in zip(costs, finalists, strict=True))
         before, needed = self.budget.kept, sum(scoring, Spend())
@@ -175,11 +180,11 @@ class Forecast:
 
         Time is too uncertain to be shared out. Where it is short, the number is negative.
         """
-        row = self._confirmation_row(challenger := self.archive.challengers()[:1])
+        row = self._confirmation_row(challenger := self.archive.contest().challengers[:1])
         if "minutes" in self.budget.caps:
             left = self.budget.left("minutes") - self.test([*filter(None, [self.archive.start]), *challenger]).minutes
             return min(0, int(left / max(row.minutes, 1e-9)) - self.work.final_rows)
-        due = self.test(self.archive.to_test()) + row * self.work.final_rows
+        due = self.test(self.archive.to_score("test")) + row * self.work.final_rows
         rows = [(self.budget.left(u) - getattr(due, u)) / getattr(row, u) for u in self.budget.caps if getattr(row, u)]
         return max(0, int(min(rows, default=0)))
 
@@ -188,7 +193,7 @@ class Forecast:
         row, usual = self._costliest_row(), self._average("candidates")
         longer = replace(row, tokens=row.tokens * CHILD_GROWTH, usd=row.usd * CHILD_GROWTH)
         # Where most children are dropped early, their average says little of one that is scored in full.
-        whole = longer * self.work.fitness_rows + self.work.birth * ATTEMPTS if self.work.raced_rows else usual
+        whole = longer * self.work.fitness_rows + self.work.operator_call * ATTEMPTS if self.work.raced_rows else usual
         return {u: self.budget.left(u) / max(getattr(whole, u), getattr(usual, u), 1e-12) for u in self.budget.caps}
 
     def children(self) -> float:
@@ -200,7 +205,11 @@ class Forecast:
         return self._average("rows_scored")
 
     def _costliest_row(self) -> Spend:
-        return _most(self._rows([*self.archive.reported(), *self.archive.hopefuls()]))
+        """Members that have only predicted values may yet be reported, so the budget keeps room at their cost too."""
+        archive, leaders = self.archive, []
+        if any(each.score.dropped for each in archive.population):
+            leaders = archive.non_dominated([presumed(each) for each in archive.population])
+        return _most(self._rows([*archive.reported, *(each for each in leaders if "forecast" in each.score.details)]))
 
     def _confirmation_row(self, challengers: Sequence[Candidate]) -> Spend:
         """The mean cost of a row for the start and for the costliest of it and these challengers, with its margin."""

@@ -18,12 +18,12 @@ class MemoryNeed:
 
     models: float = 0
     activations: float = 0
-    adapter: float = 0
+    waiting: float = 0
     """What each individual takes while it waits in the object store, where all share one frozen base."""
 
     def __add__(self, other: "MemoryNeed") -> "MemoryNeed":
         return MemoryNeed(
-            self.models + other.models, self.activations + other.activations, self.adapter + other.adapter
+            self.models + other.models, self.activations + other.activations, self.waiting + other.waiting
         )
 
     @property

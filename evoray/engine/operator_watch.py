@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from evoray.endpoints.gateway import Gateway
+from evoray.backends.gateway import Gateway
 from evoray.formatting import tally
-from evoray.search.interfaces import Candidate, Generation, NoValidOffspring
+from evoray.search.candidates import Candidate, Generation, NoValidOffspring
 from evoray.search.loop import FAIR_TRIAL
 
 SHORT_TRIAL = 6

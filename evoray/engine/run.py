@@ -9,8 +9,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from evoray.data.dataset import SPLITS, Sets
-from evoray.endpoints.gateway import Gateway
+from numpy.random import default_rng
+
+from evoray.backends.gateway import Gateway
+from evoray.data.dataset import Sets
 from evoray.engine import pacing
 from evoray.engine.archive import Archive
 from evoray.engine.context import Context
@@ -19,13 +21,17 @@ from evoray.engine.evolution import Evolution
 from evoray.engine.finals import Finals
 from evoray.engine.forecast import Forecast
 from evoray.engine.operator_watch import SHORT_TRIAL, OperatorGaveOut, OperatorWatch
-from evoray.engine.services import Allocation, Services, services
+from evoray.engine.results import result_fields
+from evoray.engine.services import Allocation, services
 from evoray.engine.specs import definition_of
 from evoray.errors import InputError, Lost, RunError, first_of
 from evoray.report.progress import Progress
 from evoray.search.budget import Budget, Exhausted, Spend
-from evoray.search.interfaces import Candidate, Crashed, Generation, NoValidOffspring, Stalled
+from evoray.search.candidates import Candidate, Crashed, Generation, NoValidOffspring, Stalled
 from evoray.search.loop import Search
+from evoray.search.operators import made
+from evoray.search.outcomes import Evaluator
+from evoray.search.racing import excess
 from evoray.spec.common import ONLY_SET, Spec
 from evoray.storage.folder import RESULT, RunFolder, read_result
 from evoray.storage.result import Result, Status, Usage
@@ -86,7 +92,7 @@ class Run:
             return self.publish("stopped" if self.cap or self.halt else "finished", self.halt)
         except Stalled as stalled:
             self.journal.forget_dead_ends("operator" if isinstance(stalled, NoValidOffspring) else None)
-            forms = {NoValidOffspring: f"{stalled} {self.definition.cure}", Crashed: f"A needed call {stalled}."}
+            forms = {NoValidOffspring: f"{stalled} {self.spec.NO_CHILD_HINT}", Crashed: f"A needed call {stalled}."}
             self.publish("failed", message := forms.get(type(stalled), str(stalled)))
             raise RunError(message) from None
         except Exhausted as exhausted:
@@ -104,9 +110,8 @@ class Run:
             raise
 
     def publish(self, status: Status, error: str | None = None) -> Result:
-        sets, seconds = self.context.sets.values(), self._seconds()
-        fields: dict[str, Any] = {"rows": {split: sum(len(data.splits[split]) for data in sets) for split in SPLITS}}
-        fields |= {"generations": max(0, len(self.past) - 1)} | self._findings()
+        fields = self.retest.findings(self.archive) if self.retest else result_fields(self.archive)
+        fields, seconds = {"generations": max(0, len(self.past) - 1)} | fields, self._seconds()
         usage = Usage(**self.journal.usage(), seconds=seconds)
         result = Result(status=status, error=error, cap=self.cap, method=self.spec.method, usage=usage, **fields)
         self.journal.set_fact("seconds", seconds)
@@ -123,10 +128,11 @@ class Run:
         for starts in range(1, STARTS + 1):
             before = self.budget.spent.minutes
             try:
-                with services(self.context, self.definition.host, loop, self.allocation, starts > 1) as running:
+                with services(self.context, self.definition.hosting.host, loop, self.allocation, starts > 1) as running:
                     self.publish("running")
                     if "minutes" in self.budget.caps and not (self.past or self.retest or self.journal.fact(PACE)):
-                        loop.run(self._fit_rows(running))
+                        evolution = self.definition.evolution(self.context, self.archive, running)
+                        loop.run(self._fit_rows(evolution, running.workers(self.spec)))
                     work = self.definition.workload(self.spec, self.context.sets)
                     start_up = Spend(minutes=self.budget.spent.minutes - before)
                     evolution = self.definition.evolution(self.context, self.archive, running)
@@ -138,25 +144,26 @@ class Run:
                     raise
                 self.progress.say("A machine was lost with values that all actors need. The actors start anew.")
 
-    async def _fit_rows(self, running: Services) -> None:
+    async def _fit_rows(self, evolution: Evolution, workers: int) -> None:
         """Shrink the splits, if the start could not otherwise be scored, challenged and tested in time."""
-        if not (probe := self.definition.evolution(self.context, self.archive, running).probe()):
+        if not (evaluator := evolution.evaluator) or ONLY_SET not in self.context.sets:
             return
-        pace = None
+        pace, rng = None, default_rng(self.spec.seed)
         async with self._capped():
-            pace = await pacing.minutes_a_row(probe, self._minutes_left())
+            start = await made(evolution.strategy().initial_population(rng)[0], rng)
+            pace = await pacing.minutes_a_row(evaluator, start.genome, workers, self._minutes_left())
         if not pace:
             return
         work = self.definition.workload(self.spec, self.context.sets)
-        if (data := pacing.within(probe.data, work, self._minutes_left() / pace)) != probe.data:
+        if (splits := pacing.within(evaluator.examples, work, self._minutes_left() / pace)) != evaluator.examples:
+            data = replace(self.context.data, splits=splits)
             self.journal.forget_scores()
             self.journal.set_fact("data", {ONLY_SET: asdict(data)})
             self.context = replace(self.context, sets={ONLY_SET: data})
             self.archive = self.definition.archive(self.context)
-            validation, test = (len(data.splits[name]) for name in ("validation", "test"))
             self.progress.say(
-                f"A row takes {60 * pace:.2g} s here. To end within budget.minutes, the run uses {validation} "
-                f"validation rows and {test} test rows."
+                f"A row takes {60 * pace:.2g} s here. To end within budget.minutes, the run uses "
+                f"{len(splits['validation'])} validation rows and {len(splits['test'])} test rows."
             )
         self.journal.set_fact(PACE, pace)
 
@@ -167,7 +174,7 @@ class Run:
                 for members in (self.retest.members[:2], self.retest.members[2:]):
                     await self._test(finals, members, needed={each.id for each in members})
             return
-        search = Search(evolution.problem, evolution.method(), self.spec.seed, self.progress, overlap)
+        search = Search(evolution.score, evolution.strategy(), self.spec.seed, self.progress, overlap)
         watch = OperatorWatch(self.context.gateway, evolution.is_written, self.past)
         try:
             await self._evolve(evolution, search, forecast, watch)
@@ -179,12 +186,12 @@ class Run:
             if not (isinstance(error, OperatorGaveOut) or (start and start.score.details.get("mistakes") == [])):
                 raise
             self.journal.forget_dead_ends("operator")
-            self.halt = f"{error} {self.definition.cure}" if watch.wasted >= SHORT_TRIAL else None
+            self.halt = f"{error} {self.spec.NO_CHILD_HINT}" if watch.wasted >= SHORT_TRIAL else None
             self.progress.say(f"The search stops here. {error}")
-        if evolution.has_put_off_scores():
-            await self._wind_up(evolution, search, forecast)
+        if forecast.has_postponed_scores:
+            await self._score_postponed(evolution, search, forecast)
         if self.past:
-            await self._conclude(evolution, search, forecast, finals)
+            await self._conclude(evolution, forecast, finals)
 
     async def _evolve(self, evolution: Evolution, search: Search, forecast: Forecast, watch: OperatorWatch) -> None:
         """Breed until the last generation, or until the budget has room only for what follows the search."""
@@ -194,7 +201,7 @@ class Run:
                 # A cap may have cut the last generation short.
                 self.cap = self.budget.exhausted
                 return
-            if not evolution.has_put_off_scores():
+            if not forecast.has_postponed_scores:
                 self._check_progress()
             if self.past and self.budget.caps:
                 self.budget.keep(ending := forecast.ending())
@@ -219,11 +226,11 @@ class Run:
         if self.cap:
             self.progress.say(f"The search stops here, to stay within budget.{self.cap}.")
 
-    async def _wind_up(self, evolution: Evolution, search: Search, forecast: Forecast) -> None:
+    async def _score_postponed(self, evolution: Evolution, search: Search, forecast: Forecast) -> None:
         async def record(generation: Generation) -> None:
             self.commit(generation)
 
-        evolution.wind_up()
+        forecast.is_closing = True
         async with self._capped(forecast.ending()):
             await evolution.before_generation(len(self.past), forecast)
             await search.evolve(list(self.past), len(self.past), record)
@@ -234,26 +241,33 @@ class Run:
         if self.spec.last_generation == math.inf and len(self.past) > newest + PATIENCE:
             raise Settled(f"No child has reached the front in {PATIENCE} generations.")
 
-    async def _conclude(self, evolution: Evolution, search: Search, forecast: Forecast, finals: Finals) -> None:
+    async def _conclude(self, evolution: Evolution, forecast: Forecast, finals: Finals) -> None:
         """Settle the recommendation, and then test it, the start, and as many others as the budget allows."""
-        archive, start, unvalidated = self.archive, self.archive.start, self.archive.needs_validation()
+        archive, start = self.archive, self.archive.start
         assert start
-        if archive.metric:
-            room_for_test = forecast.test([start, archive.challengers()[0]])
+        if not (contest := archive.contest()).incumbent:
+            raise Stalled(_none_within_limits(archive))
+        if contest.challengers:
+            room_for_test = forecast.test([start, contest.challengers[0]])
             async with self._capped(room_for_test):
-                if unvalidated:
+                if unvalidated := archive.to_score("validation"):
                     archive.add_validation(unvalidated, await finals.scores(unvalidated, "validation"))
+            if not archive.contest().incumbent:
+                raise Stalled(_none_within_limits(archive))
             spare_rows = forecast.spare_rows() if self.cap else 0
             async with self._capped(room_for_test):
-                await evolution.before_confirmation(spare_rows)
-                await archive.confirm(finals.compare)
+                await evolution.at_the_end("before confirmation")
+                if evolution.evaluator:
+                    finals.choose_rows(archive.contest(), evolution.evaluator.examples, spare_rows)
+                await finals.confirm(archive.contest())
         async with self._capped():
-            await evolution.before_test(search)
+            await evolution.at_the_end("before test")
             if forecast.work.test_rows:
                 self.progress.say("Scoring the front and the start on the test split.")
-            first = [archive.recommended() or start, start]
-            others = [each for each in archive.to_test() if each.id not in {first[0].id, start.id}]
-            await self._test_in_time(evolution, forecast, finals, first)
+            first = [archive.recommended or start, start]
+            others = [each for each in archive.to_score("test") if each.id not in {first[0].id, start.id}]
+            if evolution.evaluator and self.context.sets:
+                await self._test_in_time(evolution.evaluator, forecast, finals, first)
             needed = {each.id for each in first}
             if self.budget.caps:
                 await self._test(finals, first, needed)
@@ -261,11 +275,12 @@ class Run:
             else:
                 # All go at once, which keeps every actor busy.
                 await self._test(finals, first + others, needed)
-            await evolution.after_test()
+            await evolution.at_the_end("after test")
         if start.id in archive.scores["test"]:
             if untested := [each.id for each in others if each.id not in archive.scores["test"]]:
                 self.progress.say(f"Note: the result leaves out {', '.join(untested)}, which could not be tested.")
-                archive.drop(untested)
+                archive.front = [each for each in archive.front if each.id not in untested]
+                archive.baselines = {name: each for name, each in archive.baselines.items() if each.id not in untested}
             self.publish("running")
             evolution.after_publish()
 
@@ -280,11 +295,11 @@ class Run:
         return affordable
 
     async def _test_in_time(
-        self, evolution: Evolution, forecast: Forecast, finals: Finals, members: Sequence[Candidate]
+        self, evaluator: Evaluator, forecast: Forecast, finals: Finals, members: Sequence[Candidate]
     ) -> None:
         """Test on as many rows as half of the time has room for, again and again, so that a slowdown loses few."""
         pace = forecast.test(members).minutes / max(1, forecast.work.test_rows)
-        while rows := evolution.extend_test(self._minutes_left() / 2 / max(pace, 1e-9)):
+        while rows := self.context.trials.extend_test(evaluator, self._minutes_left() / 2 / max(pace, 1e-9)):
             began = self.budget.spent.minutes
             await self._test(finals, members, needed={each.id for each in members})
             pace = (self.budget.spent.minutes - began) / rows
@@ -299,7 +314,7 @@ class Run:
                 raise Stalled(f"{name} cannot be scored on the test split: {score.error}.")
             if score.error:
                 self.progress.say(f"Note: {name} cannot be scored on the test split: {score.error}.")
-        self.archive.add_tests({name: score for name, score in scores.items() if not score.error})
+        self.archive.scores["test"] |= {name: score for name, score in scores.items() if not score.error}
 
     @asynccontextmanager
     async def _capped(self, kept: Spend | None = None) -> AsyncIterator[asyncio.Timeout]:
@@ -330,13 +345,9 @@ class Run:
     def _seconds(self) -> float:
         return round(60 * self.budget.spent.minutes, 1)
 
-    def _findings(self) -> dict[str, Any]:
-        """Until this process has test scores, an earlier one's tested members and verdict stand beside the front."""
-        if self.retest:
-            return self.retest.findings(self.archive)
-        findings, earlier = self.archive.findings(), self.context.earlier
-        if self.archive.scores["test"] or not (earlier and earlier.front and earlier.best.test):
-            return findings
-        members = {each.id: each for each in (*findings["front"], *(each for each in earlier.front if each.test))}
-        kept = ("baseline", "baselines", "recommended", "confirmation", "gain", "mistakes", "changes")
-        return findings | {name: getattr(earlier, name) for name in kept} | {"front": list(members.values())}
+
+def _none_within_limits(archive: Archive) -> str:
+    scored = [score.values for score in archive.scores[archive.fitness_split].values() if score.values]
+    nearest = min(scored, key=lambda values: excess(values, archive.limits))
+    values = ", ".join(f"{name} {nearest[name]:g}" for name in archive.limits)
+    return f"No candidate meets the constraints. The nearest has {values}. Relax them, or add generations."

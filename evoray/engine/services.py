@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from evoray.endpoints.chat import Ask
-from evoray.endpoints.server import Served, executable
+from evoray.backends.gateway import Recorded
+from evoray.backends.server import Served, executable
 from evoray.engine.context import Context
 from evoray.engine.event_loop import EventLoop
 from evoray.engine.memory_estimate import MemoryNeed, demand_of, served_models
 from evoray.runtime.placement import Placement
+from evoray.spec.common import Spec
 
 if TYPE_CHECKING:
     from evoray.runtime.actors import Pool
@@ -34,16 +35,23 @@ class Allocation:
 
 @dataclass(frozen=True)
 class Services:
-    asks: Mapping[str, Ask]
-    """The way to ask each role's model: the endpoints, the served models and the embedded operator."""
+    backends: Mapping[str, Recorded]
+    """The backend of each role: the endpoints, the served models and the embedded operator."""
     pool: "Pool | None" = None
     overlap: bool = True
 
     @property
     def actors(self) -> "Pool":
-        """The individuals' actors, of a method whose definition has a `host`."""
+        """The individuals' actors, of a method that hosts something in them."""
         assert self.pool
         return self.pool
+
+    def workers(self, spec: Spec) -> int:
+        """How many blocks of rows are answered at once."""
+        model = next(iter(spec.task_models().values()), None)
+        if model and not model.embedded:
+            return model.concurrency
+        return len(self.pool.actors) if self.pool else 1
 
 
 @contextmanager
@@ -56,7 +64,7 @@ def services(
         stack.callback(lambda: loop.run(gateway.close()))
         for line in dict.fromkeys(model.key_line for model in roles.values() if model.base_url):
             say(line)
-        asks = {role: loop.run(gateway.endpoint(role, model)) for role, model in roles.items() if model.base_url}
+        backends = {role: loop.run(gateway.endpoint(role, model)) for role, model in roles.items() if model.base_url}
         for role, model in served_models(spec).values():
             executable(model, role)
         if operator := spec.separate_operator():
@@ -66,9 +74,9 @@ def services(
             say(f"Operator: {operator.name}, {operator.place}.")
             context.progress.preparing_models()
             hub.fetch(operator.name, "operator.name")
-        if not (host := host_of(context)) and roles.keys() == asks.keys():
+        if not (host := host_of(context)) and roles.keys() == backends.keys():
             say("Placement: No actors, since no model is loaded here.")
-            yield Services(asks)
+            yield Services(backends)
             return
 
         from evoray.engine.allocation import placed, serving
@@ -86,7 +94,10 @@ def services(
         servers = allocation.servers if allocation else stack.enter_context(starting)
         for role, model in roles.items():
             if server := model.serve and servers[model.name]:
-                asks[role] = loop.run(gateway.endpoint(role, server.endpoint(model), server.check_alive))
+                settings_of_server = model.model_dump(include={"serve", "server"})
+                backends[role] = loop.run(
+                    gateway.endpoint(role, server.endpoint(model), server.check_alive, settings_of_server)
+                )
 
         # The operator starts first, because its larger share would not fit between scattered small ones.
         build = partial(EmbeddedModel, operator.name, spec.precision, True, spec.fast_paths) if operator else object
@@ -99,5 +110,5 @@ def services(
         individuals.wait_until_ready()
         hold.close()
         if operator:
-            asks["operator"] = gateway.embedded("operator", operator, writer.bound(EmbeddedModel.complete))
-        yield Services(asks, individuals, placement.overlap)
+            backends["operator"] = gateway.embedded("operator", operator, writer.bound(EmbeddedModel.complete))
+        yield Services(backends, individuals, placement.overlap)

@@ -20,7 +20,7 @@ def read_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> Any
     """Read a spec as a user gives it. An instruction may be a file's name, and a method's name is an empty spec."""
     values = values_in(source, METHODS)
     definition, given = _combined(values, overrides := overrides or {})
-    if successor := definition.successor(given):
+    if successor := definition.spec.successor(given):
         overrides = {**overrides, "method": successor}
     return recorded_spec(values if "instructions" in overrides else with_prompt_files(values), overrides)
 

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 import torch
 import transformers
 
-from evoray.endpoints.chat import TOO_LONG, Reply, Request
+from evoray.backends.chat import TOO_LONG, Reply, Request
 from evoray.errors import InputError
 from evoray.models import hub
 from evoray.models.cache import closing_gaps, indices, release_freed_memory

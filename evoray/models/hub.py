@@ -95,6 +95,15 @@ def writes_text(config: transformers.PretrainedConfig) -> bool:
     return any(each.endswith(endings) for each in config.architectures or ())
 
 
+def revision(name: str) -> object:
+    """What identifies a model's present files: the path of its commit in the hub's cache, or a folder's file stamps."""
+    if not (folder := Path(name)).is_dir():
+        return str(huggingface_hub.try_to_load_from_cache(name, "config.json"))
+    return sorted(
+        (each.name, each.stat().st_size, each.stat().st_mtime_ns) for each in folder.iterdir() if each.is_file()
+    )
+
+
 def is_adapter(name: str) -> bool:
     """Whether a folder or a hub id holds an adapter in peft's form."""
     silence()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from evoray.endpoints.chat import MIN_P, Request
+from evoray.backends.chat import MIN_P, Request
 
 
 class Sampler:

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 import transformers
 
-from evoray.endpoints.chat import Request
+from evoray.backends.chat import Request
 from evoray.runtime.location import located
 
 Tokens = tuple[int, ...]

@@ -1,1 +1,1 @@
-"""What the searches for prompts share: the instruction genome, its operators, and the one scorer of rows."""
+"""The prompt part of a genome: its texts and examples, their structure, and how they are sent to a model."""

@@ -8,10 +8,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from evoray.backends.chat import Chat
 from evoray.data.dataset import Dataset, Row
-from evoray.endpoints.chat import Chat
 from evoray.prompts.instruction import Instruction, fields, filled, placeholders, shown, solved
-from evoray.search.interfaces import Genome
+from evoray.search.candidates import Genome
 
 FORMS = ("definition", "messages", "parts")
 EXAMPLES = "{examples}"

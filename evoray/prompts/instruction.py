@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from evoray.backends.chat import Chat
 from evoray.data.cells import items_in
 from evoray.data.dataset import Dataset, Row
-from evoray.endpoints.chat import Chat
-from evoray.search.interfaces import Genome
+from evoray.search.candidates import Genome
 
 SLOT = re.compile(r"\{(\w[\w -]*)\}")
 

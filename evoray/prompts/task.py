@@ -9,8 +9,8 @@ from evoray.data.dataset import Dataset
 from evoray.data.layouts import NO_ANSWER
 from evoray.errors import InputError
 from evoray.formatting import listed
-from evoray.prompts.matching.maths import final_answer, is_formula, quantity_of
-from evoray.prompts.matching.queries import is_query
+from evoray.matching.maths import final_answer, is_formula, quantity_of
+from evoray.matching.queries import is_query
 from evoray.spec.text import TaskSpec
 
 Spec = TypeVar("Spec", bound=TaskSpec)
@@ -96,11 +96,6 @@ def written_start(data: Dataset, match: str | None, scoring: str | None) -> str:
         few = {name: each for name, each in data.fields.items() if match == "json" and 0 < len(each) <= MANY_LABELS}
         task += "".join(f" {name} is one of {', '.join(each)}." for name, each in few.items())
     return f"{data.system}\n{task}".lstrip()
-
-
-def confirmed(spec: TaskSpec) -> int:
-    """How many prompts the confirmation scores: the start and the best, and with a tolerance two cheaper ones."""
-    return 4 if spec.tolerance else 2
 
 
 def _inferred_match(data: Dataset) -> str:

@@ -6,14 +6,14 @@ from typing import Any
 from evoray.errors import InputError
 from evoray.formatting import listed
 from evoray.report.terminal import console, plain_table
-from evoray.report.view import View
+from evoray.report.view import View, table_of
 from evoray.storage.result import Member, Result
 
 
 def show_within(view: View, least: Mapping[str, Any], most: Mapping[str, Any]) -> None:
     best, *others = within(view.result, least, most)
     screen, rows = console(), [(f"* {best.id}", best), *((member.id, member) for member in others)]
-    screen.print(plain_table(view.table(rows)))
+    screen.print(plain_table(table_of(view, rows)))
     words = f"Picked (*): {best.id}, the best of the {len(rows)} within the limits on validation."
     screen.print(f"{words} `evoray export DIR --member {best.id} --to PATH` writes it.", soft_wrap=True)
 

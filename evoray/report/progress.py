@@ -14,7 +14,7 @@ from evoray.data.dataset import SPLITS, Dataset
 from evoray.formatting import counted, dollars, duration, generation_title, listed, tally
 from evoray.report.terminal import console, printable
 from evoray.report.view import View
-from evoray.search.interfaces import Generation
+from evoray.search.candidates import Generation
 
 LISTED_LABELS = 12
 QUIET_SECONDS = 120
@@ -22,7 +22,8 @@ QUIET_SECONDS = 120
 
 
 class Progress:
-    def __init__(self, quiet: bool = False, log: IO[str] | None = None) -> None:
+    def __init__(self, quiet: bool = False, log: IO[str] | None = None, is_dry_run: bool = False) -> None:
+        self.is_dry_run = is_dry_run
         self.console = console(stderr=True, quiet=quiet, file=log)
         columns = (SpinnerColumn(), "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
         self._bar = Bar(*columns, console=self.console, transient=True, disable=quiet or not self.console.is_terminal)
@@ -42,6 +43,11 @@ class Progress:
     def say(self, message: str) -> None:
         self._spoke = time.monotonic()
         self.console.print(printable(message), soft_wrap=True)
+
+    def preview(self, text: str) -> None:
+        """Show what only a dry run shows, such as a whole prompt."""
+        if self.is_dry_run and text:
+            self.say(text)
 
     def preparing_models(self) -> None:
         if not self._has_prepared:

@@ -2,7 +2,8 @@
 
 from evoray.formatting import counted, dollars, duration, tally
 from evoray.report.terminal import console, plain_table, printable
-from evoray.report.view import View
+from evoray.report.verdict import verdict_of
+from evoray.report.view import View, members_of, table_of
 
 
 def show(view: View) -> None:
@@ -20,15 +21,16 @@ def show(view: View) -> None:
         lines.append(f"{result.error} `evoray resume` goes on.")
     elif not result.has_ended:
         lines.append(f"{result.error or ''} Unless it is still going, `evoray resume` continues it.".lstrip())
-    if rows := view.members():
-        screen.print(plain_table(view.table(rows)))
-        lines += [*view.verdict("Recommended (*)"), *view.hints()]
+    if rows := members_of(view.result):
+        screen.print(plain_table(table_of(view, rows)))
+        lines += [*verdict_of(view, "Recommended (*)"), *view.hints()]
         caveats = ((name, split, counts) for name, member in rows for split, counts in member.caveats.items())
         lines += [f"{name.removeprefix('* ')}, {split} rows: {tally(counts)}." for name, split, counts in caveats]
     if result.rejected:
         lines.append(f"Rejected: {tally(result.rejected)}.")
     usage = result.usage
     calls = f"{usage.calls:,} calls with {usage.tokens:,} tokens, " if usage.calls else ""
+    calls += f"{usage.cached:,} replies from the cache, " if usage.cached else ""
     calls += f"{dollars(usage.usd)}, " if usage.usd else ""
     scored = f"{counted(usage.candidates, 'candidate')}, {usage.rows_scored:,} rows scored"
     lines.append(f"Used: {scored}, {calls}{duration(usage.seconds)}.")

@@ -3,7 +3,24 @@
 from collections.abc import Mapping
 
 from evoray.formatting import number
+from evoray.report.view import View
 from evoray.storage.result import Confirmation, Gain, Member, Result
+
+
+def verdict_of(view: View, lead_in: str = "Recommended") -> list[str]:
+    if view.kind_of_row:
+        return [*decision(view.result, lead_in, view.kind_of_row), *view.notes()]
+    return [f"{lead_in}: {view.result.best.id}, the best in {view.names[0]}.", *view.notes()]
+
+
+def verdict_on(view: View, member: Member) -> str:
+    """The run's verdict, as an export of one of its members repeats it."""
+    lines = []
+    if member.id != view.result.recommended:
+        lines.append(f"This is {member.id}, which is not the recommended member.")
+    if not view.result.has_ended:
+        lines.append(f"The run is {view.result.status}, and has not ended.")
+    return "\n".join([*lines, *verdict_of(view), ""])
 
 
 def decision(result: Result, lead_in: str, rows: str) -> list[str]:

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from evoray.data.dataset import Sets
-from evoray.report.verdict import decision
-from evoray.search.interfaces import Genome
+from evoray.search.candidates import Genome
 from evoray.storage.result import Member, Result
 
 
@@ -15,6 +14,18 @@ from evoray.storage.result import Member, Result
 class Column:
     heading: str
     cell: Callable[[Member], str]
+
+
+@dataclass(frozen=True)
+class Unit:
+    """How the values of a metric are shown."""
+
+    title: str
+    form: Callable[[float], str]
+    scale: float = 1
+
+    def show(self, value: float | None) -> str:
+        return "-" if value is None else self.form(self.scale * value)
 
 
 class View:
@@ -29,21 +40,14 @@ class View:
     def __init__(self, result: Result) -> None:
         self.result, self.names = result, [objective.name for objective in result.objectives]
 
-    def title(self, name: str) -> str:
-        """What an objective or metric is called. The user's own function loses its module."""
-        return name.rpartition(":")[2]
-
-    def value(self, name: str, value: float | None) -> str:
-        return "-" if value is None else format(value, self.number_format)
-
-    def scale(self, name: str) -> float:
-        """The factor from an objective's value to the unit in which it is shown."""
-        return 1
+    def unit(self, name: str) -> Unit:
+        """The user's own function loses its module in the title."""
+        return Unit(name.rpartition(":")[2], lambda value: format(value, self.number_format))
 
     def column(self, name: str, field: str, subtitle: str = "") -> Column:
         """The column of one value, from a member's `objectives`, `train`, `validation` or `test`."""
-        heading = f"{self.title(name)}\n{subtitle}".strip()
-        return Column(heading, lambda member: self.value(name, getattr(member, field).get(name)))
+        heading = f"{self.unit(name).title}\n{subtitle}".strip()
+        return Column(heading, lambda member: self.unit(name).show(getattr(member, field).get(name)))
 
     def columns(self) -> list[Column]:
         tested = [self.column(name, "test", "test") for name in self.result.best.test]
@@ -59,11 +63,10 @@ class View:
 
     def best_values(self) -> str:
         """The best value of each objective on the front, for a line of progress."""
-        return ", ".join(f"{self.title(name)} {self.value(name, value)}" for name, value in self.bests().items())
-
-    def bests(self) -> dict[str, float]:
-        front = [member.objectives for member in self.result.front]
-        return {each.name: min(front, key=each.cost)[each.name] for each in self.result.objectives if front}
+        return ", ".join(
+            f"{self.unit(name).title} {self.unit(name).show(value)}"
+            for name, value in best_of_each(self.result).items()
+        )
 
     def notes(self) -> list[str]:
         """What the method adds to the verdict."""
@@ -73,36 +76,29 @@ class View:
         """Lines for the terminal alone, of which the page has a fuller form."""
         return []
 
-    def members(self) -> list[tuple[str, Member]]:
-        """The start, the front and the baselines, each once, under their labels in a table."""
-        result = self.result
-        if not (result.baseline and result.front):
-            return []
-        calibrated = [pair for pair in result.baselines.items() if pair[0] == "calibrated"]
-        front = [(each.id, each) for each in result.front]
-        rows: dict[str, tuple[str, Member]] = {}
-        for label, member in [("start", result.baseline), *calibrated, *front, *result.baselines.items()]:
-            if member.id == result.recommended:
-                label = f"* {member.id}" if label == member.id else f"* {member.id} = {label}"
-            rows.setdefault(member.id, (label, member))
-        return list(rows.values())
 
-    def table(self, members: list[tuple[str, Member]]) -> list[list[str]]:
-        """The headings, and then a row for each member."""
-        columns = [*self.columns(), Column(self.kind_of_member, self.text)]
-        rows = ([label, *(column.cell(member) for column in columns)] for label, member in members)
-        return [["", *(column.heading for column in columns)], *rows]
+def best_of_each(result: Result) -> dict[str, float]:
+    """The best value of each objective on the front."""
+    front = [member.objectives for member in result.front]
+    return {each.name: min(front, key=each.cost)[each.name] for each in result.objectives if front}
 
-    def verdict(self, lead_in: str = "Recommended") -> list[str]:
-        if self.kind_of_row:
-            return [*decision(self.result, lead_in, self.kind_of_row), *self.notes()]
-        return [f"{lead_in}: {self.result.best.id}, the best in {self.names[0]}.", *self.notes()]
 
-    def verdict_on(self, member: Member) -> str:
-        """The run's verdict, as an export of one of its members repeats it."""
-        lines = []
-        if member.id != self.result.recommended:
-            lines.append(f"This is {member.id}, which is not the recommended member.")
-        if not self.result.has_ended:
-            lines.append(f"The run is {self.result.status}, and has not ended.")
-        return "\n".join([*lines, *self.verdict(), ""])
+def members_of(result: Result) -> list[tuple[str, Member]]:
+    """The start, the front and the baselines, each once, under their labels in a table."""
+    if not (result.baseline and result.front):
+        return []
+    calibrated = [pair for pair in result.baselines.items() if pair[0] == "calibrated"]
+    front = [(each.id, each) for each in result.front]
+    rows: dict[str, tuple[str, Member]] = {}
+    for label, member in [("start", result.baseline), *calibrated, *front, *result.baselines.items()]:
+        if member.id == result.recommended:
+            label = f"* {member.id}" if label == member.id else f"* {member.id} = {label}"
+        rows.setdefault(member.id, (label, member))
+    return list(rows.values())
+
+
+def table_of(view: View, members: list[tuple[str, Member]]) -> list[list[str]]:
+    """The headings, and then a row for each member."""
+    columns = [*view.columns(), Column(view.kind_of_member, view.text)]
+    rows = ([label, *(column.cell(member) for column in columns)] for label, member in members)
+    return [["", *(column.heading for column in columns)], *rows]

@@ -21,7 +21,7 @@ from evoray.runtime.dispatch import Dispatcher, Liking
 from evoray.runtime.individual import ActorLoadError, Individual
 from evoray.runtime.placement import Share
 from evoray.runtime.store import Stored, homes_of
-from evoray.search.interfaces import Crashed
+from evoray.search.candidates import Crashed
 from evoray.spec.common import Ray
 
 T = TypeVar("T")

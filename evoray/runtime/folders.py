@@ -8,7 +8,7 @@ import huggingface_hub
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from evoray.search.interfaces import digest
+from evoray.search.candidates import digest
 
 CHUNK = 64 * 2**20
 Listing = dict[str, tuple[int, int]]

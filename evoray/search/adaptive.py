@@ -2,33 +2,21 @@
 
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import accumulate, cycle, islice
 
 from numpy.random import Generator
 
 from evoray.search import pareto
-from evoray.search.interfaces import Birth, Candidate, Generation, Genome, Limits, Method, Objective, Reasoned
+from evoray.search.candidates import Candidate, Generation, Genome, Limits, Objective
+from evoray.search.loop import Strategy
+from evoray.search.operators import Operator, Proposal
 from evoray.search.racing import excess, presumed
 from evoray.search.turns import interleaved
 
 LEADERS = 3
 """The best in the first objective, among which a focused choice is made."""
-
-
-@dataclass(frozen=True)
-class Operator:
-    name: str
-    make: Callable[..., Awaitable[Genome | Reasoned]]
-    """Makes a child's genome from its parents, which are candidates, and a generator."""
-    parents: int = 1
-    suits: Callable[..., object] = lambda *parents: True
-    share: float = 0
-    """The share of births that are reserved for it wherever it suits. At most one operator has any."""
-    weight: float = 1
-    """How likely it is beside the others, until their records say more."""
 
 
 def front_of(candidates: Sequence[Candidate], objectives: Sequence[Objective], limits: Limits) -> list[Candidate]:
@@ -48,8 +36,8 @@ def by_niche(candidates: Sequence[Candidate], niche: Callable[[Genome], object])
 
 
 @dataclass
-class Adaptive(Method):
-    founders: Sequence[Birth]
+class Adaptive(Strategy):
+    founders: Sequence[Proposal]
     operators: Sequence[Operator]
     objectives: Sequence[Objective]
     population: int
@@ -64,10 +52,10 @@ class Adaptive(Method):
     """Genomes of one niche breed among themselves, and the niches share the births and the population equally."""
     _asked: Counter[str] = field(default_factory=Counter)
 
-    def initial_population(self, rng: Generator) -> list[Birth]:
+    def initial_population(self, rng: Generator) -> list[Proposal]:
         return list(self.founders)
 
-    def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
+    def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Proposal]:
         niches = [(members, self._leaders(members)) for members in by_niche([*map(presumed, population)], self.niche)]
         births = [birth for each in islice(cycle(niches), self.offspring()) if (birth := self._birth(*each, rng))]
         self._asked = Counter(birth.operator for birth in births)
@@ -105,7 +93,7 @@ class Adaptive(Method):
         places = {each.id: place for place, each in enumerate(population)}
         return [places[each.id] for each in leaders]
 
-    def _birth(self, population: Sequence[Candidate], best: Sequence[int], rng: Generator) -> Birth | None:
+    def _birth(self, population: Sequence[Candidate], best: Sequence[int], rng: Generator) -> Proposal | None:
         places = [first := self._parent(len(population), best, rng)]
         if len(population) > 1:
             second = self._parent(len(population) - 1, [each - (each > first) for each in best if each != first], rng)
@@ -120,7 +108,7 @@ class Adaptive(Method):
         records = ((each.weight, self._past(each)) for each in fit)
         chances = list(accumulate((past["survivors"] + weight / 2) / (past["births"] + 3) for weight, past in records))
         operator = fit[bisect(chances[:-1], rng.random() * chances[-1])]
-        return Birth(operator.name, family[: operator.parents], partial(operator.make, *family[: operator.parents]))
+        return operator.propose(*family[: operator.parents])
 
     def _parent(self, size: int, best: Sequence[int], rng: Generator) -> int:
         """A place in the population. That comes best first, so the earlier of two wins a tournament."""

@@ -67,27 +67,28 @@ class Budget:
         """The unit in which less is left than is wanted, or None if all of it fits."""
         return next((unit for unit in self.caps if getattr(wanted, unit) > self.left(unit)), None)
 
-    @asynccontextmanager
-    async def hold(self, worst: Spend) -> AsyncIterator[Callable[[Spend], None]]:
-        """Yields the way to tell what was billed. Until then the worst case stands, also after a kill.
-
-        `Exhausted` is raised only once nothing is in flight, so no answer that is paid for is lost by it.
-        """
-        while unit := self.exhausted or self.lacks(worst):
+    async def charge(self, spend: Spend) -> None:
+        """`Exhausted` is raised only once nothing is in flight, so no answer that is paid for is lost by it."""
+        while unit := self.exhausted or self.lacks(spend):
             if not self._in_flight:
                 self.exhausted = unit
                 raise Exhausted(unit)
             self._settled.clear()
             await self._settled.wait()
+        self._add(spend)
+
+    @asynccontextmanager
+    async def hold(self, worst: Spend) -> AsyncIterator[Callable[[Spend], None]]:
+        """Yields the way to tell what was billed. Until then the worst case stands, also after a kill."""
+        await self.charge(worst)
         self.largest = max(self.largest, worst, key=lambda each: each.tokens)
-        self._charge(worst)
         self._in_flight += 1
         try:
-            yield lambda billed: self._charge(billed - worst)
+            yield lambda billed: self._add(billed - worst)
         finally:
             self._in_flight -= 1
             self._settled.set()
 
-    def _charge(self, spend: Spend) -> None:
+    def _add(self, spend: Spend) -> None:
         self._charged += spend
         self.record.set_fact("spent", {unit: getattr(self._charged, unit) for unit in UNITS[:3]} | {"at": time.time()})

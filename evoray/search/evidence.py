@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri, stdtrit
 
-from evoray.search.interfaces import Score
+from evoray.search.candidates import Score
 
 CONFIDENCE = 0.95
 """The confidence of all intervals, except those of a later look at the confirmation rows."""

@@ -10,7 +10,7 @@ import moocore
 import numpy as np
 from numpy.typing import NDArray
 
-from evoray.search.interfaces import Candidate, Objective
+from evoray.search.candidates import Candidate, Objective
 
 Costs = NDArray[np.float64]
 

@@ -12,18 +12,11 @@ import numpy as np
 
 from evoray.errors import first_of
 from evoray.search import pareto
-from evoray.search.interfaces import Candidate, Crashed, Limits, Objective, Score
+from evoray.search.candidates import Candidate, Crashed, Limits, Objective, Score
 from evoray.search.turns import interleaved
 
-BLOCK_ROWS = 32
 FACTOR = 3
 """Each rung has so many times the rows of the one before, for so many times fewer children."""
-
-
-def blocks_of(rows: int, most: int = BLOCK_ROWS) -> list[range]:
-    """Split so many rows into the fewest blocks of about equal size."""
-    count = -(-rows // most)
-    return [range(rows * place // count, rows * (place + 1) // count) for place in range(count)]
 
 
 def rungs(first: int, rows: int) -> list[int]:

@@ -3,11 +3,11 @@
 The best of many candidates on one set of rows is partly the luckiest, so its lead there proves nothing.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from evoray.search.candidates import Candidate
 from evoray.search.evidence import Difference
-from evoray.search.interfaces import Candidate
 
 Compare = Callable[[Candidate, Candidate, float], Awaitable[Difference | None]]
 """A member's lead over its rival on the confirmation rows, given its margin. None where one cannot be scored there."""
@@ -32,24 +32,45 @@ class Recommendation:
     challenges: Sequence[Challenge] = ()
 
 
-async def recommend(
-    start: Candidate,
-    members: Sequence[Candidate],
-    quality: Callable[[Candidate], float],
-    compare: Compare,
-    price: Callable[[Candidate], float] = lambda member: 0,
-    tolerance: float = 0.0,
-    calibrated: Candidate | None = None,
-    confirmed: Candidate | None = None,
-) -> Recommendation:
-    """The first of `members` challenges the best baseline, if its `quality` is higher on the rows that picked it.
+@dataclass(frozen=True)
+class Contest:
+    """The members among which a recommendation is chosen."""
 
-    That baseline is the start, or the `calibrated` start if the rows confirm it. If the challenger fails, a member that
-    was `confirmed` before the run was resumed has its turn.
+    incumbent: Candidate | None
+    """The member that is recommended unless a challenger is confirmed. There is none if no member is acceptable."""
+    challengers: Sequence[Candidate]
+    """The members that may replace it, best first. Without any, the incumbent needs no confirmation."""
+    quality: Callable[[Candidate], float]
+    """The value by which challengers were picked, where higher is better."""
+    price: Callable[[Candidate], float] = lambda member: 0
+    tolerance: float = 0.0
+    """How much quality the user gives up for a lower price."""
+    control: Candidate | None = None
+    """A variant of the incumbent that no validation row picked. If it is confirmed, challengers have to beat it."""
+    confirmed: Candidate | None = None
+    """The member that was recommended before a resume. A luckier challenger that fails must not displace it."""
+    has_seen: Callable[[Candidate], Collection[int]] = lambda member: ()
+    """The positions of the confirmation rows that a member shows as examples, which therefore prove nothing."""
 
-    With a `tolerance`, the cheapest member that gives up no more than that then challenges the winner. If it fails,
-    the cheapest that gives up half as much does. Few challenges keep the chance of a lucky one small.
+    def is_ahead(self, member: Candidate) -> bool:
+        """Whether a member beats the incumbent and the control on the rows that picked it."""
+        return all(self.quality(member) > self.quality(each) for each in (self.incumbent, self.control) if each)
+
+
+def contestants(tolerance: float) -> int:
+    """How many members a confirmation scores: the start and the best, and with a tolerance two cheaper ones."""
+    return 4 if tolerance else 2
+
+
+async def recommend(contest: Contest, compare: Compare) -> Recommendation:
+    """The best challenger meets the incumbent, or the control if the confirmation rows favour that.
+
+    If it fails, the member that was confirmed before a resume has its turn. With a tolerance, the cheapest member that
+    gives up no more than that then challenges the winner, and if it fails, the cheapest that gives up half as much.
+    Few challenges keep the chance of a lucky one small.
     """
+    start, members, quality, price = contest.incumbent, contest.challengers, contest.quality, contest.price
+    assert start
     challenges: list[Challenge] = []
 
     async def winner(rival: Candidate, challengers: Iterable[Candidate | None], margin: float = 0) -> Candidate:
@@ -59,10 +80,9 @@ async def recommend(
                 return member
         return rival
 
-    baseline = await winner(start, [calibrated])
-    bar = max(quality(start), quality(calibrated or start))
-    chosen = await winner(baseline, (each for each in (members[0], confirmed) if each and quality(each) > bar))
-    if tolerance:
+    baseline = await winner(start, [contest.control])
+    chosen = await winner(baseline, (e for e in (members[0], contest.confirmed) if e and contest.is_ahead(e)))
+    if tolerance := contest.tolerance:
         cheaper = sorted((each for each in (*members, start) if price(each) < price(chosen)), key=price)
         floors = (quality(chosen) - loss - 1e-9 for loss in (tolerance, tolerance / 2))
         firsts = [next((each for each in cheaper if quality(each) >= floor), None) for floor in floors]

@@ -1,10 +1,11 @@
 """What the specs of all methods have."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, StringConstraints
 
+from evoray.errors import InputError
 from evoray.spec.fields import Location, OneOrMore, Precision, Section, Text, Variable, Word
 from evoray.spec.language_model import Model
 
@@ -88,6 +89,8 @@ class Spec(Section):
     """The keys that it may change only to repair a run that has not scored its start."""
     DECIDING: ClassVar[Keys] = ()
     """The keys whose change makes a finished run decide its recommendation anew."""
+    NO_CHILD_HINT: ClassVar[str] = ""
+    """What the user may try when the operators make no valid child."""
 
     method: str
     """The kind of search."""
@@ -108,6 +111,11 @@ class Spec(Section):
     ignore_edits: Annotated[list[Text], OneOrMore] = []
     """Names in your own code, such as `metrics.KEY`, whose present edits change no score. It holds for one `resume`."""
     ray: Ray = Ray()
+
+    @classmethod
+    def successor(cls, values: Mapping[str, Any]) -> str | None:
+        """The method that takes over a user's spec with these values, where they call for another."""
+        return None
 
     @property
     def last_generation(self) -> float:
@@ -165,6 +173,10 @@ class Spec(Section):
         """The operator model, if it is embedded in an actor of its own."""
         operator = self.roles().get("operator")
         return operator if operator and operator.embedded else None
+
+    def for_new_rows(self) -> Self:
+        """The spec with which `evaluate` scores a front."""
+        raise InputError(f"A run of {self.method} is not scored on rows, so new ones tell nothing about it.")
 
     def on_another_model(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
         """The values of a spec that `evaluate` can use, where these dotted keys name another task model."""

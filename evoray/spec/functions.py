@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from evoray.errors import InputError
-from evoray.search.interfaces import digest
+from evoray.search.candidates import digest
 from evoray.spec.fields import Text
 
 _handed_over: dict[str, Callable[..., Any]] = {}

@@ -93,6 +93,12 @@ class Model(Section):
     """The endpoint's limit on requests, which evoray keeps within."""
     tokens_per_minute: PositiveInt | None = None
     """The endpoint's limit on tokens, which evoray keeps within."""
+    cache: bool | None = None
+    """Keep a task model's replies in the cache on disk that runs share. By default only an embedded model's are."""
+
+    @property
+    def is_cached(self) -> bool:
+        return self.embedded if self.cache is None else self.cache
 
     @property
     def embedded(self) -> bool:

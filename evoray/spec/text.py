@@ -32,6 +32,7 @@ class CallCaps(Caps):
 class TextSpec(Spec):
     MAY_CHANGE = (*Spec.MAY_CHANGE, "operator", *keys_to_reach("model"))
     UNTIL_SCORED: ClassVar[Keys] = ("model.max_tokens", "model.extra_body", "instructions")
+    NO_CHILD_HINT: ClassVar[str] = "Try another operator.name, or a higher operator.max_tokens."
 
     model: Model
     operator: SampledModel
@@ -68,12 +69,6 @@ class TextSpec(Spec):
         if given.get("operator.name", self.operator.name) != self.operator.name:
             implied["operator.price"] = None
         return implied
-
-    def without_search(self) -> Self:
-        """A copy for scoring what a search has found, which needs no operator."""
-        scoring = self.model_copy()
-        scoring._searches = False
-        return scoring
 
     @model_validator(mode="before")
     @classmethod
@@ -112,6 +107,20 @@ class TaskSpec(TextSpec):
     """When an answer counts as right. By default it is inferred from the true answers."""
     tolerance: NonNegativeFloat = 0.0
     """How much of the first metric you give up for a cheaper prompt, such as 0.02 for two points."""
+
+    def for_new_rows(self) -> Self:
+        """A copy for scoring what a search has found, which needs no operator."""
+        scoring = self.model_copy()
+        scoring._searches = False
+        return scoring
+
+    def in_role(self, role: str) -> Self:
+        """This spec with that role's model as its `model`."""
+        return self.model_copy(update={"model": self.roles()[role]})
+
+    def scores_every_label(self, data: Any) -> bool:
+        """Whether replies have the log-probabilities of all labels, and not just the likeliest label."""
+        return False
 
     def is_embedded(self) -> bool:
         """Whether all models that answer the rows are embedded."""

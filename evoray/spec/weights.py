@@ -87,6 +87,10 @@ class WithLabelledData(Section):
 
 
 class WeightSearchSpec(WithLabelledData, Spec):
+    NO_CHILD_HINT = (
+        "Check that the objective gives numbers, or start a run with a smaller beta, mutation or learning rate."
+    )
+
     population: Annotated[int, Field(ge=2)] = 20
     generations: NonNegativeInt = 100
     model: Encoder = Encoder()
@@ -110,6 +114,10 @@ class WeightSearchSpec(WithLabelledData, Spec):
     def metrics(self) -> list[str]:
         """The objectives that are measured on rows."""
         return [name for name in self.objectives if name != DRIFT]
+
+    def for_new_rows(self) -> Self:
+        """New rows belong to none of `data.sets`, so the objectives are the metrics themselves."""
+        return self.model_copy(update={"data": self.data.model_copy(update={"sets": {}})})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

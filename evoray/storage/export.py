@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evoray.endpoints.chat import one_of
+from evoray.backends.chat import one_of
 from evoray.storage.result import Member, Result
 
 VERDICT, PROMPT = "verdict.txt", "prompt.json"
@@ -20,7 +20,7 @@ BY_FIRST_TOKEN = (
     "If no token begins any word, the answer is the reply's text."
 )
 SNIPPETS = Path(__file__).with_name("snippets")
-ANSWERS, EXTRACTION = "evoray_answers", "prompts.matching.extraction"
+ANSWERS, EXTRACTION = "evoray_answers", "matching.extraction"
 ANSWERS_NEED = b"babel\nlark\nregex\n"
 OWN_IMPORT = re.compile(r"from evoray\.([\w.]+) import")
 

@@ -15,6 +15,7 @@ import yaml
 from evoray.errors import InputError, RunError
 from evoray.spec.syntax import parse
 from evoray.storage.files import write_files
+from evoray.storage.journal import FORMAT as JOURNAL_FORMAT
 from evoray.storage.journal import Journal, damaged
 from evoray.storage.migration import upgraded_spec
 from evoray.storage.result import FORMAT, Result
@@ -126,7 +127,7 @@ def opened(path: Path) -> Iterator[RunFolder]:
             raise InputError(f"Cannot use {path} as a run folder: {error}") from error
         folder = RunFolder(path, journal)
         try:
-            if journal.is_outdated:
+            if journal.format < JOURNAL_FORMAT:
                 _upgrade(folder)
             yield folder
         except sqlite3.OperationalError as error:
@@ -145,7 +146,7 @@ def alone_in(path: Path) -> AbstractContextManager[object]:
 
 def _upgrade(folder: RunFolder) -> None:
     """The journal goes last, since its format says whether the spec beside it is up to date."""
-    if folder.journal.fact("spec") and (spec := folder.path / SPEC).exists():
+    if folder.journal.format == 1 and folder.journal.fact("spec") and (spec := folder.path / SPEC).exists():
         values = parse(spec.read_bytes(), str(spec))
         folder.write_spec(upgraded_spec(values) if isinstance(values, dict) else values, folder.journal.spec())
     folder.journal.upgrade()

@@ -4,18 +4,19 @@ import json
 import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from evoray.backends.chat import Reply
 from evoray.data.dataset import Dataset
-from evoray.endpoints.chat import Reply
 from evoray.errors import InputError
-from evoray.search.interfaces import Candidate, Generation, Score
-from evoray.storage.migration import upgrade_journal, upgraded_spec
+from evoray.search.candidates import Candidate, Generation, Score
+from evoray.search.trials import TEST_BLOCKS
+from evoray.storage.migration import mark_doubtful_scores, name_weight_parts, upgraded_spec, with_named_parts
 
-FORMAT = 2
+FORMAT = 3
 """The journal's format, kept in SQLite's `user_version`, which format 1 left at 0."""
 TICK_SECONDS = 1.0
 SCHEMA = f"""
@@ -47,15 +48,18 @@ class Journal:
         self._db.close()
 
     @property
-    def is_outdated(self) -> bool:
+    def format(self) -> int:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:
             raise InputError(f"{self.path} has format {version}, and this evoray reads up to {FORMAT}. Upgrade evoray.")
-        return version < FORMAT
+        return version or 1
 
     def upgrade(self) -> None:
         with self._reading(), self._db:
-            upgrade_journal(self._db, self.fact("spec", {}))
+            self._db.execute("BEGIN")
+            if self.format == 1:
+                mark_doubtful_scores(self._db, self.fact("spec", {}))
+            name_weight_parts(self._db)
             self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def check(self) -> None:
@@ -69,7 +73,7 @@ class Journal:
             self._db.execute("SELECT 1 FROM calls, generations LIMIT 1")
 
     def spec(self) -> dict[str, Any]:
-        return upgraded_spec(self.fact("spec")) if self.is_outdated else self.fact("spec")
+        return upgraded_spec(self.fact("spec")) if self.format == 1 else self.fact("spec")
 
     def sets(self) -> dict[str, Dataset]:
         with self._reading():
@@ -81,7 +85,7 @@ class Journal:
         A fact whose name begins with `task:` holds for another model as well.
         """
         names = (name for (name,) in self._db.execute("SELECT name FROM facts").fetchall())
-        of_the_run = ("spec", "given spec", "data", "spent", "seconds", "fingerprint", "moves", "test blocks")
+        of_the_run = ("spec", "given spec", "data", "spent", "seconds", "fingerprint", "moves", "cached", TEST_BLOCKS)
         return {name: self.fact(name) for name in names if not name.startswith(of_the_run)}
 
     @contextmanager
@@ -125,9 +129,11 @@ class Journal:
         with self._reading():
             # These are read first, since another process may commit a generation between the two reads.
             finished = self._db.execute("SELECT * FROM generations ORDER BY number").fetchall()
+            is_outdated = self.format < FORMAT
             by_id, born = dict[str, Candidate](), defaultdict[int, list[Candidate]](list)
             for name, number, operator, *columns in self._db.execute("SELECT * FROM candidates ORDER BY rowid"):
                 parents, genome, score, *reason = map(json.loads, filter(None, columns))
+                genome = with_named_parts(genome) if is_outdated else genome
                 by_id[name] = Candidate(name, number, operator, tuple(parents), genome, Score(**score), *reason)
                 born[number].append(by_id[name])
             return [
@@ -151,19 +157,10 @@ class Journal:
         with self._reading():
             return Score(**json.loads(row[0])) if row else None
 
-    async def once(self, key: str, compute: Callable[[], Awaitable[Score]]) -> Score:
-        """The recorded score, or else a new one, which is recorded unless it failed.
-
-        One with unanswered rows is computed anew, from the recorded replies and whatever else is answered now.
-        """
-        if (recorded := self.score(key)) and not recorded.unanswered:
-            return recorded
-        score = await compute()
-        if not score.error:
-            with self._db:
-                row = [self._series + key, score.rows, json.dumps(vars(score))]
-                self._db.execute("REPLACE INTO scores VALUES (?, ?, ?)", row)
-        return score
+    def add_score(self, key: str, score: Score) -> None:
+        with self._db:
+            row = [self._series + key, score.rows, json.dumps(vars(score))]
+            self._db.execute("REPLACE INTO scores VALUES (?, ?, ?)", row)
 
     def reply(self, key: str) -> Reply | None:
         row = self._db.execute("SELECT reply FROM calls WHERE key = ?", [self._series + key]).fetchone()
@@ -190,7 +187,7 @@ class Journal:
         (rows,) = self._db.execute("SELECT total(rows) FROM scores").fetchone()
         counts = {unit: round(spent.get(unit, 0)) for unit in ("calls", "tokens")}
         usd = round(spent.get("usd", 0), 9) or None
-        return counts | {"usd": usd, "candidates": candidates, "rows_scored": int(rows)}
+        return counts | {"usd": usd, "candidates": candidates, "rows_scored": int(rows), "cached": self.fact("cached")}
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -1,8 +1,12 @@
-"""Bringing the journals and specs of format 1 up to date. Nothing is deleted."""
+"""Bringing the journals and specs of formats 1 and 2 up to date. Nothing is deleted."""
 
+import json
 import sqlite3
 from typing import Any
 
+from evoray.data.dataset import SPLITS
+from evoray.search.candidates import Genome
+from evoray.search.trials import score_key
 from evoray.spec.language_model import OPENAI_KEY, ROLES, reach
 
 DOUBTFUL = ("unanswered: ", "answered with no", "cut off", "not rated", "HTTP 5", "timeout", "no connection")
@@ -25,8 +29,8 @@ def upgraded_spec(values: dict[str, Any]) -> dict[str, Any]:
     return values | roles
 
 
-def upgrade_journal(db: sqlite3.Connection, spec: dict[str, Any]) -> None:
-    """Mark what has to be asked or graded again, so that a start and its challenger are scored alike.
+def mark_doubtful_scores(db: sqlite3.Connection, spec: dict[str, Any]) -> None:
+    """Mark what format 1 needs asked or graded again, so that a start and its challenger are scored alike.
 
     Grading again costs no call where the reply was whole, since the replies are recorded.
     """
@@ -42,3 +46,20 @@ def upgrade_journal(db: sqlite3.Connection, spec: dict[str, Any]) -> None:
     db.execute(f"UPDATE scores {mark} WHERE ? OR {doubtful}", [matched, *DOUBTFUL])
     if "scoring" in spec:
         db.execute(f"UPDATE candidates {mark} WHERE instr(json_extract(score, '$.caveats'), 'unanswered: ')")
+
+
+def with_named_parts(genome: Genome) -> Genome:
+    """Until format 3, the recipe for some weights was the whole genome, and not its part `weights`."""
+    return {"weights": genome} if "groups" in genome else genome
+
+
+def name_weight_parts(db: sqlite3.Connection) -> None:
+    """Rewrite those genomes, and move their scores to the new keys. A key may begin with the number of a series."""
+    keys: dict[str, str] = {}
+    for name, saved in db.execute("SELECT id, genome FROM candidates").fetchall():
+        if (new := with_named_parts(old := json.loads(saved))) is not old:
+            db.execute("UPDATE candidates SET genome = ? WHERE id = ?", [json.dumps(new), name])
+            keys |= {score_key(old, split): score_key(new, split) for split in (*SPLITS, "confirmation")}
+    for (key,) in db.execute("SELECT key FROM scores").fetchall():
+        if (old_key := key.rpartition(":")[2]) in keys:
+            db.execute("UPDATE scores SET key = ? WHERE key = ?", [key.replace(old_key, keys[old_key]), key])

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from evoray.search.candidates import Objective
 from evoray.search.evidence import CONFIDENCE
-from evoray.search.interfaces import Objective
 
 FORMAT = 1
 
@@ -143,6 +143,8 @@ class Usage(Frozen):
     usd: float | None = _if_given()
     candidates: int
     rows_scored: int
+    cached: int | None = _if_given()
+    """The replies that came from the cache that runs share."""
     seconds: float
 
 

@@ -9,7 +9,7 @@ from numpy.random import Generator, default_rng
 from torch import Tensor
 
 from evoray.runtime.location import located
-from evoray.search.interfaces import Score
+from evoray.search.candidates import Score
 from evoray.spec.weights import DRIFT, WeightSearchSpec
 from evoray.weights import adam, heads, models, operators
 from evoray.weights.es.utilities import SAMPLE, needs_sample, utilities

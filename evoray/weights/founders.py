@@ -14,7 +14,7 @@ from evoray.models import hub
 from evoray.spec.weights import DRIFT, Encoder, TrainSpec, WeightSearchSpec
 from evoray.weights import models
 from evoray.weights.agreement import config_difference, misfit, tokenizer_difference
-from evoray.weights.es.walker import sites_of
+from evoray.weights.es.trainer import sites_of
 from evoray.weights.genome import Genes, choose, is_head, output_layer
 from evoray.weights.problem import ORIGIN, CheckpointSet, checkpoints_of
 

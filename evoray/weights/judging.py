@@ -5,19 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from evoray.data.metrics import LABEL_METRICS, label_columns, label_metrics
+from evoray.data.roles import validation_half
+from evoray.search.candidates import Score
 from evoray.search.evidence import of_strata, worst
-from evoray.search.interfaces import Score
+from evoray.search.metrics import LABEL_METRICS, label_columns, label_metrics
 from evoray.spec.functions import tried
 from evoray.weights.network import Network
-from evoray.weights.problem import BUILT_IN, FIRST_HALF, PICKING, ROW_LOSSES, half, quality_name
+from evoray.weights.problem import BUILT_IN, FIRST_HALF, PICKING, ROW_LOSSES, quality_name
 
 OVERFLOW = "overflowed"
 Outputs = Mapping[str, tuple[Tensor, NDArray[np.int64]]]
@@ -49,7 +50,11 @@ class Judge:
                 return Score(error=OVERFLOW)
             outputs[name] = (logits, network.rows[part].targets[:count])
         try:
-            score = self._confirmation(_half(outputs, 1)) if split == "confirmation" else self._score(outputs, split)
+            score = (
+                self._confirmation(_half(outputs, "confirmation"))
+                if split == "confirmation"
+                else self._score(outputs, split)
+            )
         except Undefined as undefined:
             return Score(error=str(undefined))
         if not with_losses:
@@ -63,8 +68,8 @@ class Judge:
         if split == "validation":
             # A metric of the user's may be undefined on half of the rows, and yet defined on all.
             with suppress(Undefined):
-                details[PICKING] = fmean(self._quality(*each) for each in _half(outputs, 0).values())
-                details[FIRST_HALF] = self._values(_half(outputs, 0))
+                details[PICKING] = fmean(self._quality(*each) for each in _half(outputs, "picking").values())
+                details[FIRST_HALF] = self._values(_half(outputs, "picking"))
         return Score(values, sum(len(targets) for _, targets in outputs.values()), details=details)
 
     def _values(self, outputs: Outputs) -> dict[str, float]:
@@ -123,10 +128,9 @@ class Judge:
         return {"mistakes": found}
 
 
-def _half(outputs: Outputs, which: int) -> Outputs:
-    return {
-        name: (logits[half(len(true), which)], true[half(len(true), which)]) for name, (logits, true) in outputs.items()
-    }
+def _half(outputs: Outputs, role: Literal["picking", "confirmation"]) -> Outputs:
+    places = {name: validation_half(len(true), role) for name, (_, true) in outputs.items()}
+    return {name: (logits[places[name]], true[places[name]]) for name, (logits, true) in outputs.items()}
 
 
 def _losses(logits: Tensor, targets: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from evoray.data.dataset import Dataset
-from evoray.data.metrics import LABEL_METRICS
 from evoray.errors import InputError
 from evoray.formatting import counted, listed
-from evoray.search.interfaces import Objective, digest
+from evoray.search.candidates import Genome, Objective, digest
+from evoray.search.metrics import LABEL_METRICS
 from evoray.spec.weights import DRIFT, Founders, WeightSearchSpec
 
+WEIGHTS = "weights"
+"""The part of a genome that says how its weights are made: a `Plan` or a `Merge`."""
 BUILT_IN = (*LABEL_METRICS, "loss")
 PICKING = "quality on the first half"
 """The detail of a validation score by which a challenger is picked."""
@@ -38,7 +40,7 @@ class Checkpoint:
 
     @property
     def key(self) -> str:
-        return key_of(self.name)
+        return digest(self.name)[:16]
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class CheckpointSet:
 
 @dataclass(frozen=True)
 class Plan:
-    """How an individual is made. This is its genome in the journal, and its weights follow from it."""
+    """How an individual is made. The journal has this, and the weights follow from it."""
 
     parents: Sequence[str]
     """A child's two parents, the nearer first. A founder's checkpoints: their mean, or with none a random encoder."""
@@ -86,15 +88,19 @@ class Plan:
     soup: bool = False
     """It is the mean of its parents."""
 
+    @classmethod
+    def of(cls, genome: Genome) -> Self:
+        return cls(**genome[WEIGHTS])
+
     def genome(self) -> dict[str, Any]:
         """The fields that only some strategies use are left out where they are not."""
         optional = ("rate", "decay", "line", "aim", "round", "soup")
-        return {key: value for key, value in asdict(self).items() if value or key not in optional}
+        return {WEIGHTS: {key: value for key, value in asdict(self).items() if value or key not in optional}}
 
 
 @dataclass(frozen=True)
 class Merge:
-    """The genome of `strategy=merge`: how the founders' changes to their base are added up."""
+    """The weights of `strategy=merge`: how the founders' changes to their base are added up."""
 
     parents: Sequence[str]
     groups: Sequence[str]
@@ -108,19 +114,21 @@ class Merge:
     kept: float = 1
     """The share of all changes that stay by lot, and grow to make up for the rest (DARE)."""
 
+    @classmethod
+    def of(cls, genome: Genome) -> Self:
+        return cls(**genome[WEIGHTS])
 
-def is_merge(genome: Mapping[str, Any]) -> bool:
-    return "densities" in genome
+    def genome(self) -> dict[str, Any]:
+        return {WEIGHTS: asdict(self)}
 
 
-def key_of(genome: object) -> str:
+def is_merge(genome: Genome) -> bool:
+    return "densities" in genome[WEIGHTS]
+
+
+def key_of(genome: Genome) -> str:
     """The name of an individual's weights, in the object store and on disk."""
-    return digest(genome)[:16]
-
-
-def score_key(genome: object, split: str) -> str:
-    """The name of an individual's score on a split, in the journal."""
-    return digest(genome, split)
+    return digest(genome[WEIGHTS])[:16]
 
 
 def checkpoints_of(spec: WeightSearchSpec) -> list[Checkpoint]:
@@ -152,11 +160,6 @@ def _models_in(name: str) -> list[str]:
     if not names:
         raise InputError(f"{folder} is no model and holds none: there is no config.json in it or in its folders.")
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-
-
-def half(rows: int, which: int) -> slice:
-    """Each stretch of a split has the labels in their overall shares, so both halves do. A lone row is in both."""
-    return slice(rows // 2, None) if which else slice(max(1, rows // 2))
 
 
 def quality_name(metrics: Sequence[str]) -> str:

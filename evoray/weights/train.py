@@ -1,18 +1,22 @@
 """The Adam baseline: fine-tune a classifier, keep its best epoch on validation, and test that once."""
 
+import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from numpy.random import default_rng
 
-from evoray.data.dataset import SPLITS, Sets
-from evoray.data.metrics import LABEL_METRICS
+from evoray.data.dataset import SPLITS, Dataset, Sets, commonest_label
 from evoray.errors import RunError
+from evoray.formatting import Say
 from evoray.models.training import descend, warm_then_decay
+from evoray.search.metrics import LABEL_METRICS
 from evoray.spec.weights import TrainSpec
+from evoray.storage.files import write_folder
 from evoray.weights import adam, models
 from evoray.weights.founders import load_base
 from evoray.weights.judging import Judge
@@ -56,3 +60,11 @@ def train(spec: TrainSpec, sets: Sets, say: Callable[[str], None]) -> tuple[mode
     record = best | {"test": judge.score(network, "test").values, "steps": steps, "learning_rate": rate}
     record |= {"seconds": round(time.monotonic() - began, 1), "spec": spec.model_dump()}
     return models.pack(network.model.cpu(), base.tokenizer), record
+
+
+def train_into(out: Path, spec: TrainSpec, sets: Mapping[str, Dataset], say: Say) -> dict[str, Any]:
+    """Write the trained model to a folder, and return the record that is saved beside it."""
+    files, record = train(spec, sets, say)
+    record["commonest"] = list(commonest_label(sets) or ())
+    write_folder(out, {**files, "training.json": json.dumps(record, indent=1).encode()})
+    return record

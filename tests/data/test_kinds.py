@@ -6,10 +6,10 @@ import pytest
 
 from evoray.data.splits import read_dataset, with_new_test
 from evoray.errors import InputError
+from evoray.evaluators.prompt.resolving import resolve
+from evoray.matching import Matcher
 from evoray.methods.prompt.spec import PromptSpec
-from evoray.methods.prompt.task import resolve
 from evoray.prompts.instruction import filling_rules, shown
-from evoray.prompts.matching import Matcher
 from evoray.spec.common import Data
 
 TEAMS = ["billing", "delivery"]

@@ -3,8 +3,8 @@
 import pytest
 import transformers
 
-from evoray.engine import default_operator
-from evoray.engine.default_operator import larger_operator, read_for_the_gpu
+from evoray.commands import default_operator
+from evoray.commands.default_operator import larger_operator, read_for_the_gpu
 from evoray.engine.specs import read_spec
 from evoray.models import hub
 from evoray.runtime import gpu

@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from evoray.engine.self_check import wrong_fast_paths
+from evoray.commands.self_check import wrong_fast_paths
 from evoray.models import hub
 from evoray.runtime.gpu import usable_gpus
-from tests.endpoints.support import fake_vllm
+from tests.backends.support import fake_vllm
 from tests.methods.prompt.support import spec_of
 from tests.support import arguments
 
@@ -34,7 +34,7 @@ def test_an_endpoint_that_answers_passes_and_no_row_is_sent(cli, endpoint):
 
 
 def test_all_faults_are_named_at_once_each_with_its_cure(cli, endpoint, tmp_path, monkeypatch):
-    monkeypatch.setattr("evoray.engine.doctor._ray", lambda spec: "Left out.")
+    monkeypatch.setattr("evoray.commands.doctor._ray", lambda spec: "Left out.")
     monkeypatch.setenv("PATH", str(tmp_path))
     operator = {"name": "large", "serve": "vllm", "base_url": None, "server": {"executable": fake_vllm(tmp_path)}}
     spec = spec_of(endpoint, operator=operator, **{"model.base_url": "http://127.0.0.1:1/v1"})

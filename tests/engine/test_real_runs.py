@@ -8,8 +8,8 @@ import torch
 import transformers
 
 import evoray
+from evoray.matching.labels import match_label
 from evoray.prompts.instruction import Instruction
-from evoray.prompts.matching.labels import match_label
 from evoray.runtime.cluster import connected
 from tests.support import CHAT, EVORAY, SMALL_SEARCH, T5, TEAMS, arguments, outcome, tickets
 

@@ -7,7 +7,7 @@ from importlib import invalidate_caches
 import pytest
 
 import evoray
-from evoray.engine import sweeps
+from evoray.commands import sweeps
 from evoray.engine.fingerprint import fingerprint_of
 from evoray.engine.specs import read_spec, recorded_spec
 from evoray.storage.sweep import TRIALS, Entry, Sweep

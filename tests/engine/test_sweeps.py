@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 import evoray
+from evoray.commands.sweep_budget import Begun, due_trials, part_of
 from evoray.engine.specs import read_spec
-from evoray.engine.sweep_budget import Begun, due_trials, part_of
-from tests.endpoints.support import fake_vllm
+from tests.backends.support import fake_vllm
 from tests.methods.prompt.support import spec_of
 from tests.processes import recorded, stop_when
 from tests.support import EVORAY, KEY, arguments, outcome

@@ -5,7 +5,7 @@ import torch
 import transformers
 from torch.overrides import TorchFunctionMode
 
-from evoray.endpoints.chat import TOO_LONG, Request
+from evoray.backends.chat import TOO_LONG, Request
 from evoray.models import embedded, hub
 from evoray.models.embedded import EmbeddedModel
 from evoray.models.sampling import Sampler

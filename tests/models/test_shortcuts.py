@@ -4,7 +4,7 @@ import pytest
 import torch
 import transformers
 
-from evoray.endpoints.chat import Request
+from evoray.backends.chat import Request
 from evoray.models import shortcuts
 from evoray.models.embedded import EmbeddedModel
 from evoray.models.fast import bert, llama, t5

@@ -8,8 +8,8 @@ import pytest
 
 import evoray
 from evoray.data.dataset import Dataset
-from evoray.prompts.matching import Matcher
-from evoray.prompts.matching.extraction import answer_of, rules_of
+from evoray.matching import Matcher
+from evoray.matching.extraction import answer_of, rules_of
 from evoray.storage.export import sending_code
 from evoray.storage.files import write_folder
 from tests.methods.prompt.support import TRUTH, asked_ticket, billed, chance, spec_of

@@ -7,8 +7,8 @@ import pytest
 from evoray.data import fields
 from evoray.data.dataset import Dataset
 from evoray.data.splits import read_dataset, with_new_test
-from evoray.prompts.matching import Matcher
-from evoray.prompts.metrics import further_metrics
+from evoray.matching import Matcher
+from evoray.matching.metrics import further_metrics
 from evoray.spec.common import Data
 
 TRUTH = {"mood": "glad", "people": [{"name": "Ada", "is": "cook"}, {"name": "Bo", "is": "guest"}], "box": [1, 2]}

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
+from evoray.backends.chat import NO_ROOM, Reply
 from evoray.data.dataset import Dataset
-from evoray.endpoints.chat import NO_ROOM, Reply
 from evoray.engine.specs import read_spec
-from evoray.methods.instoptima.problem import Answered, InstOptimaProblem
+from evoray.methods.instoptima.objectives import Answered, InstOptimaProblem
 from evoray.prompts.instruction import Instruction
 from tests.support import SMALL_SEARCH
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evoray.prompts.judge import rating_in
+from evoray.evaluators.judge import rating_in
 
 
 @pytest.mark.parametrize(

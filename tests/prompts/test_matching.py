@@ -7,14 +7,14 @@ from itertools import product
 
 import pytest
 
+from evoray.backends.chat import Reply
 from evoray.data.cells import without_thoughts
 from evoray.data.dataset import Dataset
-from evoray.endpoints.chat import Reply
-from evoray.prompts.matching import Matcher
-from evoray.prompts.matching.labels import match_label
-from evoray.prompts.matching.numbers import is_number, number_in
-from evoray.prompts.matching.texts import plain
-from evoray.prompts.replies import after_thoughts
+from evoray.matching import Matcher
+from evoray.matching.labels import match_label
+from evoray.matching.numbers import is_number, number_in
+from evoray.matching.texts import plain
+from evoray.operators.text.replies import after_thoughts
 
 TEAMS = ["billing", "delivery", "tech support"]
 

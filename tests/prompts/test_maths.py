@@ -10,11 +10,11 @@ from fractions import Fraction
 import pytest
 
 from evoray.data.dataset import Dataset
-from evoray.prompts.forms import BARE, form_of
-from evoray.prompts.matching import Matcher
-from evoray.prompts.matching.formulas import values_of
-from evoray.prompts.matching.numbers import number_in
-from evoray.prompts.outcomes import Outcome
+from evoray.evaluators.prompt.forms import BARE, form_of
+from evoray.matching import Matcher
+from evoray.matching.formulas import values_of
+from evoray.matching.numbers import number_in
+from evoray.search.outcomes import Outcome
 
 GERMAN = "Ein Lager verkauft 13 Kisten zu je 1000 Euro. Wie hoch ist der Umsatz?"
 ENGLISH = "A depot sells some of its crates this week. How much does it take in all?"
@@ -348,7 +348,7 @@ def test_plain_labels_and_numbers_need_none_of_the_parsers():
     program = """
 import sys
 from evoray.data.dataset import Dataset
-from evoray.prompts.matching import Matcher
+from evoray.matching import Matcher
 for kind, truth, answer in [("label", "yes", "Yes."), ("label", "4", "4"), ("number", "1.5", "The answer is 1.5.")]:
     assert Matcher(kind, Dataset(["q"], "a", [truth, "0"], {}))(answer, {"q": "?", "a": truth}).right
 print(sorted({"babel", "lark", "sqlglot", "sympy"} & set(sys.modules)))

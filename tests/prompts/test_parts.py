@@ -3,9 +3,10 @@ import asyncio
 import pytest
 from numpy.random import default_rng
 
-from evoray.endpoints.chat import Reply
-from evoray.prompts.parts import FEWEST_ROWS, in_parts, parts_of
+from evoray.backends.chat import Reply
+from evoray.evaluators.prompt.task_model import in_parts, parts_of
 from evoray.runtime.dispatch import Dispatcher
+from evoray.search.trials import FEWEST_ROWS
 
 
 @pytest.mark.parametrize("seed", range(20))

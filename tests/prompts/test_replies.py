@@ -2,10 +2,11 @@ from contextlib import suppress
 
 import pytest
 
+from evoray.backends.chat import Reply
 from evoray.data.dataset import Dataset
-from evoray.endpoints.chat import Reply
-from evoray.prompts.replies import copies_a_row, definition_in, example_in, numbers_in, visible
-from evoray.search.interfaces import Rejected
+from evoray.evaluators.judge import visible
+from evoray.operators.text.replies import copies_a_row, definition_in, example_in, numbers_in
+from evoray.search.operators import Rejected
 
 TEXTS = Dataset(["text"], "label", ["fear", "joy"], {})
 PAIRS = Dataset(["premise", "hypothesis"], "label", ["no", "yes"], {})

@@ -5,7 +5,7 @@ import evoray
 from evoray.engine.lifecycle import view_of
 from evoray.report.changes import word_changes
 from evoray.report.page import history, write_report
-from evoray.search.interfaces import Candidate, Generation, Objective, Score
+from evoray.search.candidates import Candidate, Generation, Objective, Score
 from tests.methods.prompt.support import spec_of
 from tests.support import error
 

@@ -15,7 +15,7 @@ from evoray.runtime.actors import pool
 from evoray.runtime.cluster import connected, free_nodes, private_settings
 from evoray.runtime.placement import GIB, Demand, Node, Share, place
 from evoray.runtime.reservations import whole_gpus
-from evoray.search.interfaces import Crashed
+from evoray.search.candidates import Crashed
 from evoray.spec.common import Ray
 
 

@@ -14,8 +14,8 @@ from ray.cluster_utils import Cluster
 import evoray
 from evoray.engine import allocation
 from evoray.engine.run import Run
-from evoray.methods.weights.evolution import WeightEvolution
-from evoray.methods.weights.weight_store import WeightStore
+from evoray.evaluators.weight_store import WeightStore
+from evoray.methods.common.weights import WeightEvolution
 from evoray.runtime import folders
 from evoray.runtime.actors import Pool, pool
 from evoray.runtime.cluster import private_settings

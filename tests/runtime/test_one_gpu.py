@@ -19,7 +19,7 @@ from evoray.runtime.placement import Placement, Share
 from evoray.runtime.tune import Trial, run_trials
 from evoray.spec.common import Ray
 from evoray.storage.export import files_of
-from tests.endpoints.support import fake_vllm
+from tests.backends.support import fake_vllm
 from tests.support import SMALL_SEARCH
 from tests.toys import spec_of
 

@@ -3,9 +3,10 @@ import math
 from collections import Counter
 from types import SimpleNamespace
 
-from evoray.search.adaptive import Adaptive, Operator, front_of
-from evoray.search.interfaces import Birth, Candidate, Objective, Score
+from evoray.search.adaptive import Adaptive, front_of
+from evoray.search.candidates import Candidate, Objective, Score
 from evoray.search.loop import Search
+from evoray.search.operators import Operator, Proposal
 
 AIMS = [Objective("x", True)]
 
@@ -31,7 +32,7 @@ def test_the_operator_whose_children_survive_is_chosen_more_often():
         generations.append(generation)
 
     generations, operators = [], [Operator("up", step(1)), Operator("down", step(-1))]
-    method = Adaptive([Birth("given", (), zero)], operators, AIMS, 4, lambda: 4, {})
+    method = Adaptive([Proposal("given", (), zero)], operators, AIMS, 4, lambda: 4, {})
     watcher = SimpleNamespace(expect=lambda *_: None, advance=lambda: None)
     asyncio.run(Search(SimpleNamespace(score=score), method, 0, watcher).evolve([], 40, record))
     late = Counter(child.operator for generation in generations[20:] for child in generation.children)

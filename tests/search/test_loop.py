@@ -7,15 +7,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from evoray.search.interfaces import Birth, Crashed, Method, NoValidOffspring, Objective, Rejected, Score, Stalled
-from evoray.search.loop import Search
+from evoray.search.candidates import Crashed, NoValidOffspring, Objective, Score, Stalled
+from evoray.search.loop import Search, Strategy
+from evoray.search.operators import Proposal, Rejected
 from evoray.search.pareto import survivors
 
 OBJECTIVES = [Objective("near 20", maximize=False), Objective("near 25", maximize=False)]
 SILENT = SimpleNamespace(expect=lambda title, candidates: None, advance=lambda: None)
 
 
-class Numbers(Method):
+class Numbers(Strategy):
     def __init__(self, jitter=0):
         self.jitter, self.events = random.Random(jitter), []
 
@@ -41,7 +42,7 @@ class Numbers(Method):
                 raise Rejected("unlucky")
             return {"x": x + int(rng.integers(-3, 8))}
 
-        return Birth("step", parents, make)
+        return Proposal("step", parents, make)
 
 
 def evolve(numbers, generations=10, past=(), seed=0, overlap=True):
@@ -91,7 +92,7 @@ def test_operators_that_never_make_a_child_end_the_search_with_their_reasons():
         raise Rejected("empty")
 
     numbers = Numbers()
-    numbers.propose = lambda population, rng: [Birth("step", (), refuse)] * 2
+    numbers.propose = lambda population, rng: [Proposal("step", (), refuse)] * 2
     with pytest.raises(NoValidOffspring, match="no valid child: 16 empty"):
         evolve(numbers)
 

@@ -3,7 +3,7 @@ import pytest
 from pymoo.operators.survival.rank_and_crowding.metrics import calc_crowding_distance
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
-from evoray.search.interfaces import Candidate, Objective, Score
+from evoray.search.candidates import Candidate, Objective, Score
 from evoray.search.pareto import best_first, crowding, front, ranks, survivors
 
 SEEDS = range(40)

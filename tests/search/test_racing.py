@@ -2,8 +2,9 @@ import math
 
 import pytest
 
-from evoray.search.interfaces import Candidate, Objective, Score
-from evoray.search.racing import blocks_of, presumed, promising, rows_a_child, rungs
+from evoray.search.candidates import Candidate, Objective, Score
+from evoray.search.racing import presumed, promising, rows_a_child, rungs
+from evoray.search.trials import blocks_of
 
 AIMS = [Objective("accuracy", True), Objective("cost", False)]
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.random import default_rng
 
+from evoray.search.candidates import Candidate, Score
 from evoray.search.evidence import confidence_at, lead
-from evoray.search.interfaces import Candidate, Score
 from evoray.search.recommendation import recommend
 
 

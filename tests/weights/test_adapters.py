@@ -13,15 +13,15 @@ import transformers
 import evoray
 from evoray.engine.lifecycle import resolve
 from evoray.engine.specs import read_spec
+from evoray.evaluators.language_model.hosting import LanguageModelHost, distinct_beginnings
+from evoray.evaluators.language_model.task import tasks_of
 from evoray.methods.adapter import definition
-from evoray.methods.adapter.founders import layout_of
-from evoray.methods.adapter.hosting import LanguageModelHost, distinct_beginnings
-from evoray.methods.adapter.task import tasks_of
-from evoray.methods.weights.archive import ROW_COST
+from evoray.methods.common.weight_archive import ROW_COST
 from evoray.report.progress import Progress
 from evoray.runtime.cluster import connected
 from evoray.storage.folder import read_journal
 from evoray.weights import answer_losses
+from evoray.weights.adapters.founders import layout_of
 from evoray.weights.problem import Plan
 from tests.support import CHAT, T5, arguments, completion, last_turn, outcome, tickets
 from tests.weights.support import flat, saved
@@ -172,7 +172,7 @@ def test_the_default_takes_gradient_steps_and_goes_on_with_es_where_those_do_not
         settings |= {"scoring": "generate", "model.max_tokens": 2, "strategy": "adam", "es.steps": 2}
     result = evoray.run("weights", settings, out=tmp_path / "run")
     _, *generations = read_journal(tmp_path / "run").generations()
-    assert [Plan(**each.children[0].genome).round for each in generations] == [1, 2, 3 if kind == "t5" else 0]
+    assert [Plan.of(each.children[0].genome).round for each in generations] == [1, 2, 3 if kind == "t5" else 0]
     assert generations[0].children[-1].operator == "soup" and result.best.test
 
 

@@ -10,12 +10,13 @@ import torch
 
 import evoray
 from evoray.engine.forecast import Forecast
-from evoray.methods.weights import classifier, definition
-from evoray.methods.weights.descent import LEAST_RATE, Descent
+from evoray.evaluators import classifier
+from evoray.methods.common.strategies import sizes_of
+from evoray.methods.weights import definition
 from evoray.methods.weights.spec import WeightsSpec
-from evoray.methods.weights.strategies import sizes_of
+from evoray.operators.weights.descent import LEAST_RATE, Descent
 from evoray.runtime.cluster import connected
-from evoray.search.interfaces import Score
+from evoray.search.candidates import Score
 from evoray.storage.folder import read_journal
 from evoray.weights.network import Network
 from evoray.weights.problem import Plan
@@ -93,7 +94,7 @@ def test_every_generation_has_a_soup_and_a_rate_that_leads_by_being_low_falls_on
 def test_a_reward_without_a_gradient_goes_on_with_es_once_the_true_answers_teach_no_more(has_gradient, rounds):
     line = lines(lambda plan: {"accuracy": min(plan.round, 3) or 4 * bool(plan.rate)}, has_gradient)
     _, *generations = (line.generation() for _ in range(8))
-    assert [Plan(**each.population[0].genome).round for each in generations] == rounds
+    assert [Plan.of(each.population[0].genome).round for each in generations] == rounds
 
 
 def test_the_children_of_a_line_together_see_each_row_once_an_epoch(rows, monkeypatch):
@@ -152,7 +153,7 @@ def test_a_run_that_had_es_by_default_resumes_with_it(encoder, shared_ray, tmp_p
     evoray.resume(tmp_path / "run", {"generations": 1})
     journal = read_journal(tmp_path / "run")
     assert journal.spec()["strategy"] == "es"
-    assert [Plan(**each.genome).round for each in journal.generations()[1].children] == [0, 0]
+    assert [Plan.of(each.genome).round for each in journal.generations()[1].children] == [0, 0]
 
 
 @pytest.mark.long

@@ -10,16 +10,17 @@ import torch
 from numpy.random import default_rng
 from torch import nn
 
-from evoray.methods.weights.lines import NEAR_THE_BASE, SPREAD, Lines, aims_of
+from evoray.methods.common.strategies import sizes_of
 from evoray.methods.weights.spec import WeightsSpec
-from evoray.methods.weights.strategies import sizes_of
 from evoray.models.adapters import Adapted
-from evoray.search.interfaces import Birth, Candidate, Generation, Objective, Score
+from evoray.operators.weights.lines import NEAR_THE_BASE, SPREAD, Lines, aims_of
+from evoray.search.candidates import Candidate, Generation, Objective, Score
+from evoray.search.operators import Proposal
 from evoray.weights.es.probe import Probe
 from evoray.weights.es.sites import AdapterSite, EmbeddingSite, Site
+from evoray.weights.es.trainer import EsTrainer
 from evoray.weights.es.utilities import utilities
 from evoray.weights.es.walk import Walk
-from evoray.weights.es.walker import Walker
 from evoray.weights.founders import gather
 from evoray.weights.judging import Judge
 from evoray.weights.problem import FIRST_HALF, Plan
@@ -31,7 +32,7 @@ ES = {"strategy": "es", "beta": None, "mutation.probability": None, "es.steps": 
 
 
 def walker(rows, model=None, evolve=("all",), **overrides):
-    return breeder(rows, "weights", evolve, model or tiny(initializer_range=0.15), Walker, **ES | overrides)
+    return breeder(rows, "weights", evolve, model or tiny(initializer_range=0.15), EsTrainer, **ES | overrides)
 
 
 def child_of(host, parent, seed=0, rate=1.0):
@@ -159,7 +160,7 @@ class Line:
     """Runs `Lines` on scores that a function of each child's plan gives."""
 
     def __init__(self, objectives, lines, values_of):
-        self.method = Lines(lambda rng: [Birth.of(Plan([], 0, ["base"]).genome())], objectives, lines, 1.0)
+        self.method = Lines(lambda rng: [Proposal.of(Plan([], 0, ["base"]).genome())], objectives, lines, 1.0)
         self.values_of, self.population, self.number = values_of, (), 0
 
     def generation(self):

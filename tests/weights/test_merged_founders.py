@@ -15,9 +15,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from evoray import InputError
 from evoray.engine.lifecycle import resolve
 from evoray.engine.specs import read_spec
+from evoray.evaluators.language_model.export import files_of
+from evoray.evaluators.weight_store import FOUNDERS, layers_of
 from evoray.methods.adapter import definition
-from evoray.methods.adapter.export import files_of
-from evoray.methods.weights.weight_store import FOUNDERS, layers_of
 from evoray.report.progress import Progress
 from evoray.storage.files import write_files
 from evoray.weights.problem import Merge, key_of

@@ -9,8 +9,8 @@ import torch
 from numpy.random import default_rng
 from torch.profiler import profile
 
-from evoray.methods.weights.merges import Merges
-from evoray.search.interfaces import Candidate, Generation, Objective, Score
+from evoray.operators.weights.merges import Merges
+from evoray.search.candidates import Candidate, Generation, Objective, Score
 from evoray.weights import merging
 from evoray.weights.merging import Merged
 from evoray.weights.problem import ROW_LOSSES, Checkpoint, CheckpointSet, Merge

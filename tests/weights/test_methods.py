@@ -11,11 +11,12 @@ import pytest
 from numpy.random import default_rng
 
 from evoray.engine.specs import definition_of
-from evoray.methods.ega.method import Ega
-from evoray.methods.weights.hybrid import Hybrid
-from evoray.methods.weights.method import Weights
-from evoray.search.interfaces import GIVEN, Candidate, Generation, Score
-from evoray.weights.problem import PICKING, Checkpoint, CheckpointSet, key_of, score_key
+from evoray.methods.ega.strategy import Ega
+from evoray.operators.weights.hybrid import Hybrid
+from evoray.search.candidates import GIVEN, Candidate, Generation, Score
+from evoray.search.trials import score_key
+from evoray.weights.genome import Weights
+from evoray.weights.problem import PICKING, Checkpoint, CheckpointSet, key_of
 from tests.support import context_of
 from tests.weights.support import spec_of
 

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 
 import evoray
 from evoray.errors import Lost
-from evoray.methods.weights.weight_store import WeightStore
+from evoray.evaluators.weight_store import WeightStore
 from evoray.runtime.actors import Pool
 from evoray.runtime.cluster import connected
 from evoray.runtime.store import store

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
 from evoray.engine import (
     Context,
     Definition,
     Evolution,
     Host,
+    Hosting,
     MemoryNeed,
     Progress,
     Services,
@@ -21,19 +22,36 @@ from evoray.engine import (
 )
 from evoray.engine.specs import recorded_spec
 from evoray.errors import InputError
+from evoray.evaluators.language_model import task
+from evoray.evaluators.language_model.spec import AdapterTask
+from evoray.evaluators.prompt.decoding import first_prompt, rating_estimate, row_estimate
+from evoray.evaluators.prompt.grading import functions_of
 from evoray.formatting import listed, tally
-from evoray.methods.adapter import task
-from evoray.methods.adapter.spec import AdapterSpec
-from evoray.methods.instructions import first_prompt
-from evoray.methods.weights import strategies
-from evoray.methods.weights.archive import WeightArchive
-from evoray.methods.weights.view import WeightView
-from evoray.prompts.decoding import rating_estimate, row_estimate
-from evoray.prompts.grading import functions_of
+from evoray.methods.common import strategies
+from evoray.methods.common.weight_archive import WeightArchive
+from evoray.methods.common.weights import WeightEvolution, WeightView
 from evoray.search.budget import Spend
-from evoray.spec.common import ONLY_SET
 from evoray.storage.result import Member, Result
 from evoray.weights.problem import CheckpointSet, checkpoints_in
+
+
+class AdapterSpec(AdapterTask):
+    NO_CHILD_HINT = (
+        "Check that the objective gives numbers, or start a run with a lower training.learning_rate or es.rate."
+    )
+
+    method: Literal["adapter"] = "adapter"
+
+    def for_new_rows(self) -> Self:
+        """Each of `data.sets` has its own prompt, so new rows have to belong to one."""
+        if not self.data.sets:
+            return self
+        if len(self.data.names) > 1:
+            raise InputError(
+                f"data.set is missing. Name the set whose prompt the new rows get: {listed(self.data.names)}."
+            )
+        own = task.prompt_task(self, self.data.names[0])
+        return recorded_spec(self.model_dump() | own.model_dump(include={"data", "instructions"}))
 
 
 class AdapterView(WeightView):
@@ -54,12 +72,14 @@ def resolve(spec: AdapterSpec, sets: Sets, progress: Progress) -> AdapterSpec:
     progress.say(f"Start: {tally(Counter(each.group for each in checkpoints)) if checkpoints else spec.model.name}.")
     steps = f"{spec.adam_steps} gradient steps a child" if spec.adam_steps else "no gradients"
     progress.say(f"Search: strategy={spec.strategy}, for {', '.join(spec.objectives)}, with {steps}.")
+    for each in tasks.values():
+        progress.preview(first_prompt(each.spec, each.data))
     return recorded_spec(spec.model_dump())
 
 
 def _with_base(spec: AdapterSpec) -> AdapterSpec:
-    from evoray.methods.adapter.founders import base_of
     from evoray.models import hub
+    from evoray.weights.adapters.founders import base_of
 
     if not (name := spec.model.name or base_of([each.name for each in checkpoints_in(spec.founders)])):
         raise InputError("model.name is missing. Give the model to evolve, or that which the founders were tuned from.")
@@ -92,13 +112,13 @@ def workload(spec: AdapterSpec, sets: Sets) -> Workload:
 
 def memory(spec: AdapterSpec, layout: CheckpointSet | None = None) -> MemoryNeed:
     """Individuals take turns on an actor's one base, and wait in the object store."""
-    from evoray.methods.adapter.founders import layout_of
     from evoray.models import hub
+    from evoray.weights.adapters.founders import layout_of
     from evoray.weights.answer_losses import TRAINING_BYTES
     from evoray.weights.language_model import ENCODED_BYTES
     from evoray.weights.merging import working_bytes
 
-    layout = layout or layout_of(spec)
+    layout = layout or layout_of(str(spec.model.name), checkpoints_in(spec.founders), spec.rank)
     is_seq2seq = hub.read_config(str(spec.model.name), "model.name").is_encoder_decoder
     own = 4 * layout.weights if layout.rank else 0
     need = parameter_memory(layout.parameters, spec.precision) + MemoryNeed(
@@ -111,13 +131,13 @@ def memory(spec: AdapterSpec, layout: CheckpointSet | None = None) -> MemoryNeed
 
 
 def host(context: Context[AdapterSpec]) -> Host:
-    from evoray.methods.adapter.export import keep_base
-    from evoray.methods.adapter.founders import layout_of
-    from evoray.methods.adapter.hosting import LanguageModelHost
-    from evoray.methods.adapter.whole_models import MODEL
-    from evoray.methods.weights.weight_store import FOUNDERS
+    from evoray.evaluators.language_model.export import keep_base
+    from evoray.evaluators.language_model.hosting import LanguageModelHost
+    from evoray.evaluators.prompt.prompter import fetch_task_model
+    from evoray.evaluators.weight_store import FOUNDERS
     from evoray.models import hub
-    from evoray.prompts.prompter import fetch_task_model
+    from evoray.weights.adapters.founders import layout_of
+    from evoray.weights.adapters.whole_models import MODEL
 
     spec, journal, base = context.spec, context.journal, str(context.spec.model.name)
     context.progress.preparing_models()
@@ -125,7 +145,7 @@ def host(context: Context[AdapterSpec]) -> Host:
         layout = CheckpointSet.of(known)
     else:
         hub.fetch(base, "model.name")
-        layout = layout_of(spec, context.path)
+        layout = layout_of(base, checkpoints_in(spec.founders), spec.rank, context.path)
     if (own := context.path.absolute() / MODEL).is_dir():
         spec = _with_model(spec, str(own))
     tasks = task.tasks_of(spec, context.sets)
@@ -139,30 +159,15 @@ def host(context: Context[AdapterSpec]) -> Host:
 
 
 def evolution(context: Context[AdapterSpec], archive: WeightArchive, services: Services) -> Evolution:
-    from evoray.methods.adapter.grading import AdapterStore
-    from evoray.methods.weights.evolution import WeightEvolution
+    from evoray.evaluators.language_model.evaluator import LanguageModelEvaluator
 
-    return WeightEvolution(strategies.method_of, context, archive, AdapterStore(context, services, archive))
-
-
-def export(run: Path, member: Member, result: Result, whole: bool = False) -> Mapping[str, bytes]:
-    from evoray.methods.adapter.export import files_of
-
-    return files_of(run, member, whole)
+    return WeightEvolution(strategies.strategy_of, context, archive, LanguageModelEvaluator(context, services))
 
 
-def preview(spec: AdapterSpec, sets: Sets) -> str:
-    return "\n".join(first_prompt(each.spec, {ONLY_SET: each.data}) for each in task.tasks_of(spec, sets).values())
+def export(run: Path, member: Member, result: Result, merged: bool) -> Mapping[str, bytes]:
+    from evoray.evaluators.language_model.export import files_of
 
-
-def for_new_rows(spec: AdapterSpec) -> AdapterSpec:
-    """Each of `data.sets` has its own prompt, so new rows have to belong to one."""
-    if not spec.data.sets:
-        return spec
-    if len(spec.data.names) > 1:
-        raise InputError(f"data.set is missing. Name the set whose prompt the new rows get: {listed(spec.data.names)}.")
-    own = task.prompt_spec(spec, spec.data.names[0])
-    return recorded_spec(spec.model_dump() | own.model_dump(include={"data", "instructions"}))
+    return files_of(run, member, merged)
 
 
 DEFINITION: Definition[Any] = Definition(
@@ -173,12 +178,7 @@ DEFINITION: Definition[Any] = Definition(
     view=AdapterView,
     read_data=task.read_data,
     resolve=resolve,
-    preview=preview,
     workload=workload,
-    memory=memory,
-    host=host,
+    hosting=Hosting(memory, host),
     export=export,
-    export_merged=partial(export, whole=True),
-    for_new_rows=for_new_rows,
-    cure="Check that the objective gives numbers, or start a run with a lower training.learning_rate or es.rate.",
 )

@@ -1,7 +1,7 @@
 """The `custom` method, as the engine sees it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from evoray.engine import (
     Definition,
     Evolution,
     Host,
+    Hosting,
     Progress,
     Services,
     Sets,
@@ -22,29 +23,35 @@ from evoray.errors import InputError
 from evoray.methods.custom.problem import Hosted, objectives_of, operator_of, parents_of
 from evoray.methods.custom.spec import CustomSpec
 from evoray.search.adaptive import Adaptive
-from evoray.search.interfaces import Birth, Candidate, Genome, Score, digest
+from evoray.search.candidates import Candidate, Genome
+from evoray.search.outcomes import Evaluator, Outcome, Unscorable
 from evoray.spec.functions import imported
 
 
+class ProblemEvaluator(Evaluator):
+    """A problem has no rows. Its one example on each split is the name of the user's method to call."""
+
+    def __init__(self, spec: CustomSpec, services: Services) -> None:
+        self.examples = {"validation": ["score"]} | ({"test": ["test"]} if _has_test(spec) else {})
+        self.services = services
+
+    async def evaluate(self, genome: Genome, examples: Sequence[str]) -> list[Outcome]:
+        if isinstance(values := await self.services.actors.call(Hosted.score, examples[0], genome), str):
+            raise Unscorable(values)
+        return [Outcome(values=values)]
+
+
 class CustomEvolution(Evolution):
-    """It serves as its own `problem`, and hands each genome to an actor for scoring."""
-
     def __init__(self, context: Context[CustomSpec], archive: Archive, services: Services) -> None:
-        self.context, self.archive, self.actors, self.problem = context, archive, services.actors, self
+        super().__init__(context, ProblemEvaluator(context.spec, services))
+        self.archive = archive
 
-    def method(self) -> Adaptive:
+    def strategy(self) -> Adaptive:
         spec, size = self.context.spec, self.context.spec.population
         operators = [operator_of(name.partition(":")[2], imported(name, "variation")) for name in spec.variation]
-        makers = [Birth(each.name, (), each.make) for each in operators if not each.parents]
+        makers = [each.propose() for each in operators if not each.parents]
         founders = [makers[place % len(makers)] for place in range(size)]
         return Adaptive(founders, operators, self.context.objectives, size, lambda: size, self.archive.state or {})
-
-    async def score(self, genome: Genome, name: str = "score") -> Score:
-        compute = partial(self.actors.call, Hosted.score, name, genome)
-        return await self.context.journal.once(digest(genome, name), compute)
-
-    async def score_on(self, member: Candidate, split: str) -> Score:
-        return await self.score(member.genome, "test") if _has_test(self.context.spec) else Score()
 
 
 class CustomArchive(Archive):
@@ -52,7 +59,7 @@ class CustomArchive(Archive):
         return {"genome": member.genome["value"]}
 
     def findings(self) -> dict[str, Any]:
-        return super().findings() | {"operators": self.state or {}}
+        return {"operators": self.state or {}}
 
 
 class CustomView(View):
@@ -96,6 +103,5 @@ DEFINITION = Definition(
     view=CustomView,
     resolve=resolve,
     workload=lambda spec, sets: Workload(spec.population, spec.population, test_rows=_has_test(spec)),
-    memory=lambda spec: USER_CODE,
-    host=host,
+    hosting=Hosting(lambda spec: USER_CODE, host),
 )

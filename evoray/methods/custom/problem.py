@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any, ClassVar, Literal, Protocol
 
-from evoray.search.adaptive import Operator
-from evoray.search.interfaces import Genome, Objective, Score, Stalled
+from evoray.search.candidates import Genome, Objective, Stalled
+from evoray.search.operators import Operator
 
 
 class Problem(Protocol):
@@ -24,16 +24,16 @@ class Hosted:
     def __init__(self, problem: Callable[[], Problem]) -> None:
         self.problem = problem()
 
-    def score(self, method: str, genome: Genome) -> Score:
-        """A genome that makes the user's code fail is recorded as failed, and the run goes on."""
+    def score(self, method: str, genome: Genome) -> dict[str, float] | str:
+        """The values, or why there are none. A genome that makes the user's code fail does not end the run."""
         try:
             values = {name: float(value) for name, value in getattr(self.problem, method)(genome["value"]).items()}
         except Exception as error:
-            return Score(error=f"{method} failed with {type(error).__name__}: {str(error)[:300]}")
+            return f"{method} failed with {type(error).__name__}: {str(error)[:300]}"
         needed = dict.fromkeys(self.problem.objectives if method == "score" else (), math.nan) | values
         if odd := [name for name, value in needed.items() if not math.isfinite(value)]:
-            return Score(error=f"{method} returned no finite {odd[0]}")
-        return Score(values, rows=1)
+            return f"{method} returned no finite {odd[0]}"
+        return values
 
 
 def objectives_of(problem: Any) -> list[Objective]:
@@ -46,7 +46,7 @@ def parents_of(function: Callable[..., Any]) -> int:
 
 
 def operator_of(name: str, function: Callable[..., Any]) -> Operator:
-    async def make(*arguments: Any) -> Genome:
+    def make(*arguments: Any) -> Genome:
         *parents, rng = arguments
         try:
             child = function(*(deepcopy(parent.genome["value"]) for parent in parents), rng)

@@ -1,16 +1,17 @@
-"""EGA, as the engine sees it: the `weights` method with the paper's mating, variation and choice of finalists."""
+"""EGA, as the engine sees it: a classifier's weights with the paper's mating, variation and choice of finalists."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from evoray.engine import Context, Host, Progress, Sets
-from evoray.methods.ega.method import Ega
+from evoray.engine import Context, Definition, Host, Hosting, Progress, Sets
+from evoray.methods.common import classifiers
+from evoray.methods.common.weight_archive import WeightArchive
+from evoray.methods.common.weights import WeightView
 from evoray.methods.ega.spec import EgaSpec
-from evoray.methods.weights import definition as weights
-from evoray.methods.weights.archive import WeightArchive
-from evoray.search.interfaces import Candidate
-from evoray.weights.problem import checkpoints_of
+from evoray.methods.ega.strategy import Ega
+from evoray.search.candidates import Candidate
+from evoray.weights.problem import checkpoints_of, objectives_of
 
 
 class EgaArchive(WeightArchive):
@@ -27,22 +28,27 @@ class EgaArchive(WeightArchive):
 def resolve(spec: EgaSpec, sets: Sets, progress: Progress) -> EgaSpec:
     given = len(checkpoints_of(spec))
     random_founders = spec.population - given if spec.founders or not given else 0
-    return weights.checked(spec.model_copy(update={"evolve": spec.evolve or ["all"]}), sets, progress, random_founders)
+    return classifiers.checked(
+        spec.model_copy(update={"evolve": spec.evolve or ["all"]}), sets, progress, random_founders
+    )
 
 
 def host(context: Context[EgaSpec]) -> Host:
+    from evoray.evaluators import classifier
     from evoray.methods.ega import variation
-    from evoray.methods.weights import classifier
 
     return classifier.host(context, variation.breed, fits_heads=False)
 
 
-DEFINITION = replace(
-    weights.DEFINITION,
+DEFINITION: Definition[Any] = Definition(
     spec=EgaSpec,
-    evolution=partial(weights.evolution, lambda context, store: Ega(context.spec, store.founders)),
+    objectives=objectives_of,
+    evolution=partial(classifiers.evolution, lambda context, store: Ega(context.spec, store.founders)),
     archive=lambda context: EgaArchive(context, context.spec.beta),
+    view=WeightView,
+    read_data=classifiers.read_data,
     resolve=resolve,
-    host=host,
-    successor=lambda values: None,
+    workload=classifiers.workload,
+    hosting=Hosting(classifiers.memory, host),
+    export=classifiers.export,
 )

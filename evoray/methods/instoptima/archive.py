@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from evoray.engine import Context
-from evoray.methods.instoptima.problem import metrics_of, rows_of
+from evoray.methods.common.prompts import InstructionArchive
+from evoray.methods.instoptima.objectives import metrics_of, rows_of
 from evoray.methods.instoptima.spec import InstOptimaSpec
-from evoray.methods.instructions import InstructionArchive
 from evoray.search import pareto
-from evoray.search.interfaces import Candidate, Objective
+from evoray.search.candidates import Candidate, Objective
+from evoray.search.recommendation import Contest
 
 OF_THE_TEXT = ("length", "perplexity")
 """The objectives that depend on an instruction alone, and not on its answers."""
@@ -36,31 +37,34 @@ class InstOptimaArchive(InstructionArchive):
     def add_trained(self, members: Sequence[Candidate]) -> None:
         self.trained = {each.id: each.score.values.get(str(self.metric), -math.inf) for each in members}
 
-    def quality(self, member: Candidate) -> float:
-        return self.trained.get(member.id, super().quality(member))
-
-    def challengers(self) -> list[Candidate]:
+    def contest(self) -> Contest:
         """The front follows the paper. Only those of it that keep the form of the start's replies are recommended."""
-        assert self.start
+        contest = super().contest()
+        if not self.start:
+            return contest
+
+        def quality(member: Candidate) -> float:
+            return self.trained.get(member.id, contest.quality(member))
+
         least = self.start.score.values.get("validity", 0) if self.spec.finetune == "none" else 0
         members = [each for each in self.front if each.score.values.get("validity", 1) >= least] or [self.start]
-        return sorted(members, key=self.quality, reverse=True) if self.trained else members
-
-    def price(self, member: Candidate) -> float:
-        return member.score.values["length"]
+        challengers = sorted(members, key=quality, reverse=True) if self.trained else members
+        return replace(contest, challengers=challengers, quality=quality)
 
     def add_baseline(self, name: str, candidates: Sequence[Candidate], rejections: Mapping[str, int]) -> None:
         """The best of a baseline's candidates stands for it."""
         reasons = [*Counter(rejections).elements(), *filter(None, (each.score.error for each in candidates))]
         self.rejected.update(f"{reason} (for {name})" for reason in reasons)
         if valid := [each for each in candidates if not each.score.error]:
-            self.baselines[name] = replace(self.best_first(valid)[0], id=name, generation=0)
+            self.baselines[name] = replace(min(valid, key=self.rank), id=name, generation=0)
             self.scores["validation"][name] = self.baselines[name].score
 
-    def to_test(self) -> list[Candidate]:
+    def to_score(self, split: str) -> list[Candidate]:
         """The longest instructions are tested first, so that the actors finish together."""
+        if split != "test":
+            return super().to_score(split)
         skipped = self.front[1:] if self.spec.finetune == "recommended" else []
-        return sorted((each for each in self.reported() if each not in skipped), key=self.price, reverse=True)
+        return sorted((each for each in self.reported if each not in skipped), key=self.price, reverse=True)
 
     def model_folder(self, member: Candidate) -> str | None:
         """Where a member's fine-tuned model goes. Only the recommended member's is kept."""

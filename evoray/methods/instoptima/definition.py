@@ -3,22 +3,33 @@
 from functools import partial
 
 from evoray.data.roles import confirmation_rows
-from evoray.engine import Context, Definition, Host, MemoryNeed, Progress, Sets, Workload, model_memory, read_sets
-from evoray.methods.instoptima import problem
+from evoray.engine import (
+    Context,
+    Definition,
+    Host,
+    Hosting,
+    MemoryNeed,
+    Progress,
+    Sets,
+    Workload,
+    model_memory,
+    read_sets,
+)
+from evoray.evaluators.prompt.decoding import operator_estimate, row_estimate
+from evoray.methods.common.prompts import GROWTH, say_starts
+from evoray.methods.instoptima import objectives
 from evoray.methods.instoptima.archive import InstOptimaArchive
 from evoray.methods.instoptima.evolution import InstOptimaEvolution
-from evoray.methods.instoptima.method import RANDOM_INSTRUCTIONS
 from evoray.methods.instoptima.spec import InstOptimaSpec
+from evoray.methods.instoptima.strategy import RANDOM_INSTRUCTIONS
 from evoray.methods.instoptima.view import InstOptimaView
-from evoray.methods.instructions import GROWTH, OPERATOR_CURE, first_prompt, say_starts
-from evoray.prompts.decoding import birth_estimate, row_estimate
-from evoray.prompts.task import confirmed
 from evoray.search.budget import Spend
+from evoray.search.recommendation import contestants
 from evoray.spec.common import ONLY_SET
 
 
 def resolve(spec: InstOptimaSpec, sets: Sets, progress: Progress) -> InstOptimaSpec:
-    spec = problem.resolve(spec, data := sets[ONLY_SET])
+    spec = objectives.resolve(spec, data := sets[ONLY_SET])
     say_starts(spec, data, progress)
     candidates = spec.population * (spec.generations + 1)
     rows = f"{candidates * len(data.splits['validation']):,} rows to score"
@@ -31,17 +42,17 @@ def resolve(spec: InstOptimaSpec, sets: Sets, progress: Progress) -> InstOptimaS
 
 def workload(spec: InstOptimaSpec, sets: Sets) -> Workload:
     """Rows that an embedded model scores do not count as calls."""
-    data = problem.rows_of(spec, sets[ONLY_SET])
+    data = objectives.rows_of(spec, sets[ONLY_SET])
     validation, test = (len(data.splits[split]) for split in ("validation", "test"))
     return Workload(
         founders=spec.population,
         offspring=spec.population,
         fitness_rows=validation,
         test_rows=test,
-        final_rows=confirmed(spec) * confirmation_rows(data)
+        final_rows=contestants(spec.tolerance) * confirmation_rows(data.splits)
         + len(spec.baselines) * (RANDOM_INSTRUCTIONS * validation + test),
         row=Spend() if spec.model.embedded else row_estimate(spec, data),
-        birth=birth_estimate(spec),
+        operator_call=operator_estimate(spec),
         growth=GROWTH,
     )
 
@@ -56,28 +67,24 @@ def memory(spec: InstOptimaSpec) -> MemoryNeed:
 
 
 def host(context: Context[InstOptimaSpec]) -> Host | None:
-    spec, data = context.spec, problem.rows_of(context.spec, context.data)
+    spec, data = context.spec, objectives.rows_of(context.spec, context.data)
     if not (spec.model.embedded or "perplexity" in spec.objectives):
         return None
-    from evoray.methods.instoptima.scorer import Scorer, fetch_models
+    from evoray.methods.instoptima.hosting import InstOptimaModels, fetch_models
 
     context.progress.preparing_models()
     context.journal.set_fact("max_tokens", fetch_models(spec, data))
-    return Host(partial(Scorer, spec, data), memory(spec))
+    return Host(partial(InstOptimaModels, spec, data), memory(spec))
 
 
 DEFINITION = Definition(
     spec=InstOptimaSpec,
-    objectives=problem.objectives_of,
+    objectives=objectives.objectives_of,
     evolution=InstOptimaEvolution,
     archive=InstOptimaArchive,
     view=InstOptimaView,
     read_data=lambda spec, progress: read_sets({ONLY_SET: spec.data}, spec.seed, progress, spec.match),
     resolve=resolve,
-    preview=first_prompt,
     workload=workload,
-    memory=memory,
-    host=host,
-    for_new_rows=InstOptimaSpec.without_search,
-    cure=OPERATOR_CURE,
+    hosting=Hosting(memory, host),
 )

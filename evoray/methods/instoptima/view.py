@@ -1,7 +1,7 @@
 """The front of an InstOptima run: a metric on both splits, beside the other objectives."""
 
 from evoray.engine import Column
-from evoray.methods.instructions import SCORING, InstructionView
+from evoray.methods.common.prompts import SCORING, InstructionView
 
 FINETUNED = {"none": "", "every": " It is fine-tuned for each instruction."}
 FINETUNED["finalists"] = " The search used the base model. Fine-tuned models picked the challenger, and were tested."

@@ -6,12 +6,12 @@ from typing import Any
 
 from evoray.data.dataset import SPLITS
 from evoray.engine import Archive, Context
-from evoray.methods.mopo.method import ranked_by, selection
+from evoray.evaluators.prompt.decoding import decoding
 from evoray.methods.mopo.problem import text_tokens, texts_of
 from evoray.methods.mopo.spec import MopoSpec
-from evoray.prompts.decoding import decoding
+from evoray.methods.mopo.strategy import ranked_by, selection
 from evoray.search import pareto
-from evoray.search.interfaces import GIVEN, Candidate, Generation, Score, Stalled
+from evoray.search.candidates import GIVEN, Candidate, Generation, Score, Stalled
 from evoray.storage.result import Template
 
 LEADERS = 3
@@ -24,15 +24,16 @@ class MopoArchive(Archive):
     def __init__(self, context: Context[MopoSpec]) -> None:
         super().__init__(context, metric="mean")
         self.spec, self.scored = context.spec, list[Candidate]()
-        self.last: Generation | None = None
         self.ratings: dict[str, dict[str, float]] = {}
 
     def admit(self, children: Sequence[Candidate], generation: Generation) -> None:
-        self.scored, self.last = [*self.scored, *children], generation
-        self._settle(self.needs_validation())
+        self.scored += children
+        self._settle(self.to_score("validation"))
 
-    def needs_validation(self) -> list[Candidate]:
+    def to_score(self, split: str) -> list[Candidate]:
         """The finalists. Crowding alone would drop balanced prompts first, and with them the best mean."""
+        if split == "test":
+            return super().to_score(split)
         starts = ranked_by([each for each in self.scored if each.operator == GIVEN])
         chosen = (*starts[:LEADERS], *ranked_by(self.scored)[:LEADERS], *selection(self.scored, self.spec))
         return list({each.id: each for each in chosen}.values())
@@ -44,9 +45,6 @@ class MopoArchive(Archive):
                 raise Stalled(f"{name} cannot be scored on fresh texts: {score.error}.")
         self.scores["validation"] |= scores
         self._settle([replace(each, score=scores[each.id]) for each in members])
-
-    def add_ratings(self, name: str, ratings: dict[str, float]) -> None:
-        self.ratings[name] = ratings
 
     def describe(self, member: Candidate) -> dict[str, Any]:
         samples = {split: scores[member.id].details for split, scores in self.scores.items() if member.id in scores}
@@ -61,7 +59,7 @@ class MopoArchive(Archive):
 
     def findings(self) -> dict[str, Any]:
         spec, context = self.spec, self.context
-        return super().findings() | {
+        return {
             "rows": {split: len(spec.conditions) * texts_of(spec, split) for split in SPLITS},
             "decoding": decoding(spec.model, context.gateway, text_tokens(spec), temperature=spec.model.temperature),
             "classifiers": context.journal.fact("classifiers", {}),

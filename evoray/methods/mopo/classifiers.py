@@ -9,13 +9,14 @@ import huggingface_hub
 import torch
 
 from evoray.data.dataset import Dataset
-from evoray.engine import Progress, training
+from evoray.engine import Progress
 from evoray.errors import RunError
 from evoray.methods.mopo.spec import MopoSpec
-from evoray.search.interfaces import digest
+from evoray.search.candidates import digest
 from evoray.search.turns import interleaved
 from evoray.spec.common import ONLY_SET
 from evoray.spec.weights import TrainSpec
+from evoray.weights.train import train_into
 
 FEW_ROWS = 2000
 """Below this, three epochs of the whole encoder learn less than a head on its features."""
@@ -41,7 +42,7 @@ def trained(spec: MopoSpec, name: str, data: Dataset, progress: Progress) -> tup
         progress.say(f"Training the classifier {name}, which is kept for later runs in {folder}.")
         job = TrainSpec.model_validate(settings | {"data": entry.data and entry.data.model_dump()})
         try:
-            training.train(job, {ONLY_SET: data}, folder, Progress(quiet=True))
+            train_into(folder, job, {ONLY_SET: data}, lambda line: None)
         except RunError:
             # Another run may have been quicker.
             if not folder.exists():

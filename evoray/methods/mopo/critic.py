@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 import transformers
 
-from evoray.endpoints.chat import Reply, Request
+from evoray.backends.chat import Reply, Request
 from evoray.errors import InputError
 from evoray.methods.mopo.problem import columns_for
 from evoray.methods.mopo.spec import MopoSpec

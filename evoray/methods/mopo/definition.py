@@ -3,19 +3,29 @@
 from functools import partial
 from statistics import fmean
 
-from evoray.endpoints.chat import rough_tokens
-from evoray.endpoints.meter import cost
-from evoray.engine import Context, Definition, Host, MemoryNeed, Progress, Sets, Workload, model_memory, read_sets
+from evoray.backends.chat import rough_tokens
+from evoray.backends.meter import cost
+from evoray.engine import (
+    Context,
+    Definition,
+    Host,
+    Hosting,
+    MemoryNeed,
+    Progress,
+    Sets,
+    Workload,
+    model_memory,
+    read_sets,
+)
 from evoray.errors import InputError
-from evoray.methods.instructions import OPERATOR_CURE
+from evoray.evaluators.judge import QUALITY
+from evoray.evaluators.prompt.decoding import CHAT_TOKENS, operator_estimate, rating_estimate
 from evoray.methods.mopo import problem
 from evoray.methods.mopo.archive import LEADERS, MopoArchive
 from evoray.methods.mopo.evolution import MopoEvolution
-from evoray.methods.mopo.method import objectives_of
 from evoray.methods.mopo.spec import MopoSpec
+from evoray.methods.mopo.strategy import objectives_of
 from evoray.methods.mopo.view import MopoView
-from evoray.prompts.decoding import CHAT_TOKENS, birth_estimate, rating_estimate
-from evoray.prompts.judge import QUALITY
 from evoray.search.racing import rows_a_child
 
 CLASSIFIER_SEED = 0
@@ -37,6 +47,7 @@ def resolve(spec: MopoSpec, sets: Sets, progress: Progress) -> MopoSpec:
     prompts = work.founders + work.offspring * spec.generations
     how = "" if spec.model.embedded else f", each one call {spec.model.place}"
     progress.say(f"Search: up to {prompts:,} prompts with up to {work.fitness_rows:,} texts each{how}.")
+    progress.preview(f"A prompt:\n\n{spec.instructions[0].replace(spec.placeholder, spec.conditions[0])}")
     return spec
 
 
@@ -53,7 +64,7 @@ def workload(spec: MopoSpec, sets: Sets) -> Workload:
         test_rows=texts["test"],
         final_rows=finalists * (texts["test"] + spec.quality * len(QUALITY)) + 2 * texts["confirmation"],
         row=text + rating_estimate(spec.judge, tokens) * rubrics,
-        birth=birth_estimate(spec),
+        operator_call=operator_estimate(spec),
         growth=2,
         usual_rows=len(spec.conditions) * rows_a_child(problem.rungs_of(spec)),
     )
@@ -99,10 +110,6 @@ DEFINITION = Definition(
     view=MopoView,
     read_data=read_data,
     resolve=resolve,
-    preview=lambda spec, sets: f"A prompt:\n\n{spec.instructions[0].replace(spec.placeholder, spec.conditions[0])}",
     workload=workload,
-    memory=memory,
-    host=host,
-    before_sweep=train_classifiers,
-    cure=OPERATOR_CURE,
+    hosting=Hosting(memory, host, train_classifiers),
 )

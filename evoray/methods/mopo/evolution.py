@@ -5,14 +5,14 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from evoray.engine import Context, Evolution, Services
+from evoray.engine import Context, Evolution, Services, Stage
 from evoray.methods.mopo.archive import MopoArchive
 from evoray.methods.mopo.fitness import with_columns
-from evoray.methods.mopo.method import Mopo
-from evoray.methods.mopo.operators import Operators
 from evoray.methods.mopo.problem import MopoProblem
 from evoray.methods.mopo.spec import MopoSpec
-from evoray.search.interfaces import GIVEN, Candidate, Generation, Score
+from evoray.methods.mopo.strategy import Mopo
+from evoray.operators.text.templates import TemplateEditor
+from evoray.search.candidates import GIVEN, Candidate, Generation, Genome, Score
 
 if TYPE_CHECKING:
     from evoray.methods.mopo.critic import Critic
@@ -22,22 +22,24 @@ WRITTEN_TOGETHER = 128
 
 
 class MopoEvolution(Evolution):
-    problem: MopoProblem
-
     def __init__(self, context: Context[MopoSpec], archive: MopoArchive, services: Services) -> None:
-        self.context, self.spec, self.archive, self.services = context, context.spec, archive, services
-        self.asks = dict(services.asks)
+        super().__init__(context)
+        self.spec, self.archive, self.services = context.spec, archive, services
+        self.asks = dict(services.backends)
         for role, model in self.spec.hosted_roles().items():
             complete = partial(services.actors.bound(_critic().complete), model.name)
             self.asks[role] = context.gateway.embedded(role, model, complete, WRITTEN_TOGETHER)
         # An embedded model gets a whole generation at once, so that its batches are full and depend on no timing.
         self.overlap = not self.spec.hosted_roles()
-        self.problem = MopoProblem(self.spec, self.asks, self._classify, context.journal.once)
+        self.problem = MopoProblem(self.spec, self.asks, self._classify, context.trials)
 
-    def method(self) -> Mopo:
-        return Mopo(
-            self.spec, Operators(self.spec, self.asks.get("operator"), self._fill), self.problem, self.archive.last
-        )
+    def strategy(self) -> Mopo:
+        spec, ask = self.spec, self.asks.get("operator")
+        editor = TemplateEditor(spec.placeholder, spec.conditions, spec.operator.temperature, ask, self._fill)
+        return Mopo(spec, editor, self.problem, self.archive.latest)
+
+    async def score(self, genome: Genome) -> Score:
+        return await self.problem.score(genome)
 
     async def score_on(self, member: Candidate, split: str) -> Score:
         score = await self.problem.sample(member.genome, split)
@@ -50,10 +52,11 @@ class MopoEvolution(Evolution):
         if not generation.number and self.spec.texts > 1 and all(map(_repeats_itself, generation.children)):
             self.context.progress.say("Note: each prompt got one text over and over. Does the model's server sample?")
 
-    async def after_test(self) -> None:
-        tests = self.archive.scores["test"] if self.spec.quality else {}
-        for name, ratings in zip(tests, await asyncio.gather(*map(self.problem.quality, tests.values())), strict=True):
-            self.archive.add_ratings(name, ratings)
+    async def at_the_end(self, stage: Stage) -> None:
+        tests = self.archive.scores["test"] if self.spec.quality and stage == "after test" else {}
+        self.archive.ratings |= zip(
+            tests, await asyncio.gather(*map(self.problem.quality, tests.values())), strict=True
+        )
 
     def _classify(self, pairs: list[tuple[str, str]]) -> Awaitable[list[dict[str, float]]]:
         return self.services.actors.call(_critic().classify, pairs)

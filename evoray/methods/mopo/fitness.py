@@ -13,8 +13,8 @@ import numpy as np
 from sacrebleu import BLEU
 
 from evoray.data.scripts import spaced, words_of
+from evoray.search.candidates import Score
 from evoray.search.evidence import of_strata
-from evoray.search.interfaces import Score
 
 QUORUM = 0.6
 """The share of a condition's texts that a mean is taken over at the least. Those that are missing count as 0."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from evoray.methods.mopo import requests
+from evoray.operators.text import template_requests as requests
 from evoray.search.turns import interleaved
 
 SIZE = 3

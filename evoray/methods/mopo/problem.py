@@ -2,22 +2,23 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import pairwise
 from statistics import fmean
 
-from evoray.endpoints.batching import batched
-from evoray.endpoints.chat import Ask, Reply, Request, rough_tokens
+from evoray.backends.batching import batched
+from evoray.backends.chat import Ask, Reply, Request, rough_tokens
+from evoray.data.cells import without_thoughts
 from evoray.errors import InputError, RunError
+from evoray.evaluators.judge import QUALITY, rate, visible
 from evoray.formatting import listed
 from evoray.methods.mopo.fitness import Text, is_echo, masked, score_of
 from evoray.methods.mopo.spec import MopoSpec
-from evoray.prompts.judge import QUALITY, rate
-from evoray.prompts.matching.texts import without_thoughts
-from evoray.prompts.replies import visible
 from evoray.search import racing
-from evoray.search.interfaces import Genome, Once, Score, digest
+from evoray.search.candidates import Genome, Score, digest
+from evoray.search.trials import Trials
 from evoray.spec.functions import tried
 
 EMBEDDED_TOKENS, ENDPOINT_TOKENS = 40, 200
@@ -78,11 +79,12 @@ Classify = Callable[[list[tuple[str, str]]], Awaitable[list[dict[str, float]]]]
 
 
 class MopoProblem:
-    def __init__(self, spec: MopoSpec, asks: Mapping[str, Ask], classify: Classify, once: Once) -> None:
-        self.spec, self.asks, self.once, self.functions = spec, asks, once, functions_of(spec)
+    def __init__(self, spec: MopoSpec, asks: Mapping[str, Ask], classify: Classify, trials: Trials) -> None:
+        self.spec, self.asks, self.trials, self.functions = spec, asks, trials, functions_of(spec)
         self.rubrics = {name: text for name, text in spec.rubrics.items() if name in spec.objectives}
         self.classify = batched(classify, CLASSIFIED_TOGETHER)
-        self._calling = asyncio.Lock()
+        self._calling = ThreadPoolExecutor(1)
+        """The user's functions run in one thread, so they need not be thread-safe."""
 
     async def score(self, genome: Genome) -> Score:
         """A start gets its fitness at once, since the best of them is what all else is compared with."""
@@ -95,7 +97,7 @@ class MopoProblem:
         async def compute() -> Score:
             return self._score(await self._texts(genome["text"], split, 0, texts_of(self.spec, split)), split)
 
-        return await self.once(digest(genome, split), compute)
+        return await self.trials.once(genome, split, compute=compute)
 
     async def raced(self, genome: Genome, rungs: int) -> Score:
         """The score after so many rungs. Before the last one, its values are only a forecast."""
@@ -107,7 +109,7 @@ class MopoProblem:
 
         texts = []
         for span in pairwise([0, *rungs_of(self.spec)[:rungs]]):
-            step = await self.once(digest(genome, "train", span), partial(compute, *span))
+            step = await self.trials.once(genome, "train", span, compute=partial(compute, *span))
             texts += [Text(**each) for each in step.details["texts"]]
         score, is_last = self._score(texts, "train"), rungs >= len(rungs_of(self.spec))
         if score.error and not is_last and any(text.unanswered for text in texts):
@@ -174,8 +176,9 @@ class MopoProblem:
                 values[name] = (rating - 1) / 4
         for name, function in self.functions.items():
             try:
-                async with self._calling:
-                    values[name] = await asyncio.to_thread(_share, function, text.text, text.condition)
+                values[name] = await asyncio.wrap_future(
+                    self._calling.submit(_share, function, text.text, text.condition)
+                )
             except Exception as error:
                 raise RunError(f"{name} failed on {text.text!r} with {type(error).__name__}: {error}") from error
         return replace(text, values=values, failures=failures, unanswered=unanswered)

@@ -3,7 +3,8 @@
 import textwrap
 
 from evoray.engine import Column, Sets, View
-from evoray.search.interfaces import Genome
+from evoray.report.view import members_of
+from evoray.search.candidates import Genome
 from evoray.storage.result import Member
 
 SAMPLE_CHARACTERS = 110
@@ -21,7 +22,7 @@ class MopoView(View):
 
     def text(self, member: Member) -> str:
         """The prompt and one of its texts. Neighbouring rows show texts of different conditions."""
-        samples, place = _samples(member), [each for _, each in self.members()].index(member)
+        samples, place = _samples(member), [each for _, each in members_of(self.result)].index(member)
         return f"{member.text}\n> {samples[place % len(samples)] if samples else '(every text was filtered)'}"
 
     def genome_text(self, genome: Genome, sets: Sets) -> str:

@@ -2,60 +2,43 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from evoray.data.dataset import SPLITS
 from evoray.engine import Context
 from evoray.errors import InputError
-from evoray.methods.instructions import InstructionArchive
-from evoray.methods.prompt.brief import Attempt
-from evoray.methods.prompt.earlier import task_of
-from evoray.methods.prompt.lessons import shortened
-from evoray.methods.prompt.pipeline import given_texts
-from evoray.methods.prompt.rows import rows_of
+from evoray.evaluators.prompt.decoding import ratings_of, task_decoding
+from evoray.evaluators.prompt.pipeline import given_texts
+from evoray.evaluators.prompt.resolving import cost_name
+from evoray.formatting import shortened
+from evoray.methods.common.prompts import InstructionArchive
 from evoray.methods.prompt.spec import PromptSpec
-from evoray.methods.prompt.task import cost_name
-from evoray.prompts.decoding import rating_estimate, task_decoding
+from evoray.operators.text.brief import Attempt, edits_between
+from evoray.prompts.earlier import task_of
 from evoray.prompts.genome import model_of, prompt_of, texts_of
-from evoray.prompts.outcomes import Outcome, mark
-from evoray.report.changes import edits_in_words
+from evoray.prompts.rows import rows_of
 from evoray.search.adaptive import by_niche, front_of
 from evoray.search.budget import Spend
-from evoray.search.interfaces import GIVEN, Candidate, Generation, Genome, Score, Stalled
+from evoray.search.candidates import GIVEN, Candidate, Generation, Genome, Score
+from evoray.search.outcomes import Outcome, mark
 from evoray.search.racing import excess, presumed
+from evoray.search.recommendation import Contest
 from evoray.storage.result import ChangedRow, Changes
 
-CALIBRATION, LABEL_WORDS = "calibration", "label words"
-"""The operators of a start with offsets for its labels, and of a child with other words for them."""
+CALIBRATION = "calibration"
+"""The operator of a start with offsets for its labels."""
 OTHER_FORM = "other form"
 """The name of the best prompt that is kept off the front only by the form of its replies, if it beats the front."""
 CHANGED_ROWS = 50
 """The most fixed rows, and the most broken ones, that a result holds."""
 
 
-def ratings_of(spec: PromptSpec, tokens: float) -> Spend:
-    """The estimated tokens and dollars for all of the judge's ratings of one row."""
-    return rating_estimate(spec.judge, tokens) * len(set(spec.rubrics).intersection(spec.measured()))
-
-
-def _edits(parent: Genome, child: Genome) -> str:
-    """How a child's texts differ from its parent's, in one line."""
-    edits = {name: edits_in_words(text, texts_of(child)[name]) for name, text in texts_of(parent).items()}
-    model = f"For {model_of(child)}: " if model_of(child) else ""
-    return model + shortened(
-        " ".join(f"In {name!r}: {words}" for name, words in edits.items() if words).replace("\n", " ")
-    )
-
-
 class PromptArchive(InstructionArchive):
     def __init__(self, context: Context[PromptSpec]) -> None:
         super().__init__(context, rows_of(context.data), context.objectives[0].name)
         self.spec = context.spec
-        self.limits = self.spec.limits()
-        """The user's constraints and, once the start is scored, its `validity` as the least. It changes in place."""
         self.nearest: Sequence[Candidate] = ()
         """For each model the prompt that comes nearest to the constraints, and of those that meet them the best."""
-        self.population: list[Candidate] = []
         self.rivals: list[Candidate] = []
         """The front of each model, or else its prompt that is nearest to the constraints. Its children race these."""
         self.failed: list[Attempt] = []
@@ -69,9 +52,9 @@ class PromptArchive(InstructionArchive):
             raise InputError(f"constraints: this run has measured {measured}, and no {unknown[0]}. Name one of those.")
         if not generation.number:
             self._keep_form_of(
-                self.best_first([each for each in children if each.operator == GIVEN] or children)[0].score
+                min([each for each in children if each.operator == GIVEN] or children, key=self.rank).score
             )
-        by_excess = sorted(self.best_first([*self.nearest, *children]), key=self._excess)
+        by_excess = sorted(sorted([*self.nearest, *children], key=self.rank), key=self._excess)
         self.nearest = [niche[0] for niche in by_niche(by_excess, model_of)]
         super().admit(children, generation)
         for each in children:
@@ -79,7 +62,7 @@ class PromptArchive(InstructionArchive):
                 self.baselines["calibrated"] = each
         self._note_other_form(children)
         niches = by_niche([*self.rivals, *children], model_of)
-        self.rivals = [member for niche in niches for member in self.best_first(self.non_dominated(niche))]
+        self.rivals = [member for niche in niches for member in sorted(self.non_dominated(niche), key=self.rank)]
         self.rivals += [each for each in self.nearest if self._excess(each)]
 
     def add_validation(self, members: Sequence[Candidate], scores: Mapping[str, Score]) -> None:
@@ -88,29 +71,31 @@ class PromptArchive(InstructionArchive):
         super().add_validation(members, scores)
 
     def _keep_form_of(self, start: Score) -> None:
-        """The user's code reads the start's replies, so no member may give fewer that it can read."""
+        """The user's code reads the start's replies, so no member may give fewer that it can read.
+
+        The limits change in place, since the race and the strategy share them.
+        """
         if "validity" in start.values and "validity" not in self.spec.constraints and not self.spec.pipeline:
             self.limits["validity"] = (start.values["validity"], math.inf)
 
     def _note_other_form(self, children: Sequence[Candidate]) -> None:
         known = filter(None, [self.baselines.pop(OTHER_FORM, None)])
         allowed = [each for each in (*known, *children) if not excess(each.score.values, self.spec.limits())]
-        for best in self.best_first(allowed)[:1]:
+        for best in sorted(allowed, key=self.rank)[:1]:
             if self.front and self.quality(best) > self.quality(self.front[0]):
                 self.baselines[OTHER_FORM] = best
 
     def add(self, generation: Generation) -> None:
         super().add(generation)
-        self.population = list(generation.population)
         for child in (each for each in generation.children if each.reason and not each.score.error):
-            parent, child = presumed(self.born[child.parents[0]]), presumed(child)
+            parent, child = presumed(self.candidates[child.parents[0]]), presumed(child)
             lead = None if child.score.dropped else self.quality(child) - self.quality(parent)
             if lead is None or (lead <= 0 and self.price(child) >= self.price(parent)):
                 result = f"dropped after {child.score.rows} rows" if lead is None else f"{lead:+.3f}"
                 changed = [
                     name for name, text in texts_of(parent.genome).items() if text != texts_of(child.genome)[name]
                 ]
-                self.failed.append(Attempt(_edits(parent.genome, child.genome), result, changed))
+                self.failed.append(Attempt(edits_between(parent.genome, child.genome), result, changed))
 
     def compare(self, before: Sequence[Outcome], after: Sequence[Outcome]) -> None:
         """Note the validation rows on which the recommended prompt's outcomes differ from the start's."""
@@ -136,37 +121,14 @@ class PromptArchive(InstructionArchive):
         """Sort by the first metric. Ties go to the cheaper, then the shorter, then the older."""
         return -self.quality(member), self.price(member), member.score.values["length"], member.generation
 
-    def incumbent(self) -> Candidate | None:
-        """A start that breaks a constraint gives way to the best member that meets them all."""
-        is_within = self.start and not self._excess(self.start)
-        return self.start if is_within else next(iter(self.front), None)
+    def contest(self) -> Contest:
+        """The calibrated start is the control, so that new words have to gain more than offsets alone do."""
+        contest, calibrated = super().contest(), self.baselines.get("calibrated")
+        is_allowed = calibrated and contest.incumbent == self.start and not self._excess(calibrated)
+        return replace(contest, control=calibrated if is_allowed else None)
 
-    def calibrated_start(self) -> Candidate | None:
-        calibrated = self.baselines.get("calibrated")
-        return calibrated if calibrated and self.incumbent() == self.start and not self._excess(calibrated) else None
-
-    def confirmed_earlier(self) -> Candidate | None:
-        member = super().confirmed_earlier()
-        return member if member and not self._excess(member) else None
-
-    def hopefuls(self) -> list[Candidate]:
-        leaders = self.non_dominated([presumed(each) for each in self.population])
-        return [each for each in leaders if "forecast" in each.score.details]
-
-    def worded(self) -> set[str]:
-        """The ids of the prompts that have had a child with label words."""
-        return {each.parents[0] for each in self.born.values() if each.operator == LABEL_WORDS}
-
-    def has_challenger(self) -> bool:
-        """Whether a member is better on validation than the incumbent and the calibrated start."""
-        rivals = filter(None, (self.incumbent(), self.calibrated_start()))
-        return all(self.quality(self.front[0]) > self.quality(each) for each in rivals)
-
-    def challengers(self) -> list[Candidate]:
-        if not self.front:
-            values = ", ".join(f"{name} {self.nearest[0].score.values[name]:g}" for name in self.limits)
-            raise Stalled(f"No prompt meets the constraints. The nearest has {values}. Relax them, or add generations.")
-        return self.front
+    def quality(self, member: Candidate) -> float:
+        return member.score.values[str(self.metric)]
 
     def price(self, member: Candidate) -> float:
         return member.score.values[cost_name(self.spec)]
@@ -201,9 +163,4 @@ class PromptArchive(InstructionArchive):
         spec = self.spec
         unit = ("usd" if spec.is_priced() else "tokens") if spec.task_models() else None
         own = {"unit": unit, "operators": self.state or {}, "changes": self.changes, "task": self._task}
-        own["constraints"] = {
-            name: each.model_dump(exclude_none=True) for name, each in spec.constraints.items()
-        } or None
-        if self.start and (tested := self.scores["test"].get(self.start.id)):
-            own["rows"] = {name: len(self.context.data.splits[name]) for name in SPLITS} | {"test": tested.rows}
         return super().findings() | own | ({"scoring": "pipeline"} if spec.gateway else {})

@@ -1,42 +1,42 @@
 """The `prompt` method, as the engine sees it."""
 
-import re
 from dataclasses import replace
 from functools import partial
 
+from evoray.backends.meter import cost
 from evoray.data.roles import confirmation_rows
-from evoray.data.splits import read_dataset
-from evoray.endpoints.meter import cost
 from evoray.engine import (
     USER_CODE,
     Context,
     Definition,
     Host,
+    Hosting,
     MemoryNeed,
     Progress,
     Sets,
     Workload,
     model_memory,
 )
+from evoray.evaluators.prompt import resolving
+from evoray.evaluators.prompt.decoding import limit_fact, operator_estimate, ratings_of, row_estimate
+from evoray.evaluators.prompt.evaluator import pipeline_of
+from evoray.evaluators.prompt.grading import functions_of
+from evoray.evaluators.prompt.pipeline import Pipeline
+from evoray.evaluators.prompt.resolving import read_rows
 from evoray.formatting import counted, listed
-from evoray.methods.instructions import GROWTH, OPERATOR_CURE, first_prompt, say_starts
-from evoray.methods.prompt import task
-from evoray.methods.prompt.answers import pipeline_of
-from evoray.methods.prompt.archive import CALIBRATION, PromptArchive, ratings_of
-from evoray.methods.prompt.earlier import read_earlier, with_members, without_examples
+from evoray.methods.common.prompts import GROWTH, say_starts
+from evoray.methods.prompt.archive import CALIBRATION, PromptArchive
 from evoray.methods.prompt.evolution import PromptEvolution
-from evoray.methods.prompt.method import founders_of
-from evoray.methods.prompt.pipeline import Pipeline
 from evoray.methods.prompt.race import FINALISTS, rows_a_child, rungs_of, whole_rows
-from evoray.methods.prompt.rows import rows_of
 from evoray.methods.prompt.spec import PromptSpec
-from evoray.methods.prompt.structure import free_stretches
+from evoray.methods.prompt.strategy import founders_of
 from evoray.methods.prompt.view import PromptView
-from evoray.prompts.decoding import birth_estimate, limit_fact, row_estimate
+from evoray.prompts.earlier import read_earlier, with_members
 from evoray.prompts.genome import evolving, texts_of
-from evoray.prompts.grading import functions_of
-from evoray.prompts.task import confirmed
+from evoray.prompts.rows import rows_of
+from evoray.prompts.structure import free_stretches
 from evoray.search.budget import Spend
+from evoray.search.recommendation import contestants
 from evoray.spec.common import ONLY_SET
 
 BRIEF_TOKENS = 1000
@@ -44,22 +44,12 @@ BRIEF_TOKENS = 1000
 
 
 def read_data(spec: PromptSpec, progress: Progress) -> Sets:
-    """The columns are those of `start_from`, or those that the messages name, unless the spec gives them."""
-    own_code = spec.pipeline or (spec.objectives and all(":" in each or each in task.COSTS for each in spec.measured()))
-    earlier = read_earlier(spec)
-    columns = {key: getattr(spec.data, key) or earlier.task.get(key) for key in ("inputs", "target")}
-    reading = spec.data.model_copy(update={key: value for key, value in columns.items() if value})
-    slots = [slot.strip() for message in spec.messages for slot in re.findall(r"\{([^{}\n]+)\}", message.content)]
-    match = spec.match or ("unused" if own_code else None)
-    data = read_dataset(reading, spec.seed, match, slots, earlier.roles, outside_train=bool(spec.pipeline))
-    progress.data(data := without_examples(data, earlier), ONLY_SET)
-    if spec.start_from and not earlier.roles:
-        progress.say("Note: this export does not say which rows chose its prompt. Give the run folder, or new rows.")
+    progress.data(data := read_rows(spec), ONLY_SET)
     return {ONLY_SET: data}
 
 
 def resolve(spec: PromptSpec, sets: Sets, progress: Progress) -> PromptSpec:
-    spec = task.resolve(with_members(spec, read_earlier(spec)), data := sets[ONLY_SET])
+    spec = resolving.resolve(with_members(spec, read_earlier(spec)), data := sets[ONLY_SET])
     say_starts(spec, data, progress)
     if spec.inherited:
         progress.say(f"Founders: {counted(len(spec.inherited), 'member')} of {spec.start_from}.")
@@ -103,10 +93,10 @@ def workload(spec: PromptSpec, sets: Sets) -> Workload:
         raced_rows=rungs[0] if rungs else whole,
         usual_rows=2 * rows_a_child(spec, data) + FINALISTS * whole / spec.population if rungs else None,
         test_rows=len(data.splits["test"]),
-        final_rows=confirmed(spec) * confirmation_rows(data),
+        final_rows=contestants(spec.tolerance) * confirmation_rows(data.splits),
         row=sum(rows, Spend()) * (1 / len(rows)),
         row_by_model=rows,
-        birth=birth_estimate(spec) + replace(briefing, calls=0),
+        operator_call=operator_estimate(spec) + replace(briefing, calls=0),
         growth=GROWTH if spec.examples else 1,
     )
 
@@ -128,9 +118,9 @@ def host(context: Context[PromptSpec]) -> Host | None:
         return Host(partial(Pipeline, pipeline.function, pipeline.names), USER_CODE)
     if not (embedded := {role: model for role, model in spec.task_models().items() if model.embedded}):
         return None
-    from evoray.methods.prompt.hosting import TaskModels
+    from evoray.evaluators.prompt.hosting import TaskModels
+    from evoray.evaluators.prompt.prompter import fetch_task_model
     from evoray.models import hub
-    from evoray.prompts.prompter import fetch_task_model
 
     context.progress.preparing_models()
     for role, model in embedded.items():
@@ -143,16 +133,12 @@ def host(context: Context[PromptSpec]) -> Host | None:
 
 DEFINITION = Definition(
     spec=PromptSpec,
-    objectives=task.objectives_of,
+    objectives=resolving.objectives_of,
     evolution=PromptEvolution,
     archive=PromptArchive,
     view=PromptView,
     read_data=read_data,
     resolve=resolve,
-    preview=first_prompt,
     workload=workload,
-    memory=memory,
-    host=host,
-    for_new_rows=PromptSpec.without_search,
-    cure=f"{OPERATOR_CURE} A small model may need brief=short.",
+    hosting=Hosting(memory, host),
 )

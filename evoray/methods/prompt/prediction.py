@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from evoray.data.dataset import Dataset
-from evoray.data.metrics import expected_metrics
-from evoray.methods.prompt.task import COSTS
-from evoray.prompts.likelihoods import Table, label_shares, soft_answers
-from evoray.prompts.outcomes import Outcome, columns
+from evoray.evaluators.prompt.likelihoods import Table, label_shares, soft_answers
+from evoray.evaluators.prompt.resolving import COSTS
+from evoray.search.metrics import expected_metrics
+from evoray.search.outcomes import Outcome, columns
 
 PRIOR_ROWS = 48
 """What is expected of a child weighs as much as so many rows, since a few that are right or wrong are mostly luck."""

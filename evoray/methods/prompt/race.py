@@ -11,19 +11,19 @@ import numpy as np
 
 from evoray.data.dataset import Dataset
 from evoray.engine.forecast import FEWEST_RACED, Forecast
-from evoray.methods.prompt.lessons import Mistake
+from evoray.evaluators.prompt.likelihoods import calibration_rows
+from evoray.evaluators.prompt.resolving import objectives_of
+from evoray.evaluators.prompt.scoring import LESSON_ROWS, Scorer
 from evoray.methods.prompt.prediction import Anchor
-from evoray.methods.prompt.scoring import LESSON_ROWS, Blocks, Scorer, in_blocks
 from evoray.methods.prompt.spec import PromptSpec
-from evoray.methods.prompt.task import objectives_of
+from evoray.operators.text.lessons import Mistake
 from evoray.prompts.genome import model_of
-from evoray.prompts.grading import Unscorable
-from evoray.prompts.likelihoods import calibration_rows
-from evoray.prompts.outcomes import score_of
 from evoray.search import racing
 from evoray.search.adaptive import by_niche
 from evoray.search.budget import Exhausted
-from evoray.search.interfaces import Candidate, Genome, Limits, Score
+from evoray.search.candidates import Candidate, Genome, Limits, Score
+from evoray.search.outcomes import Unscorable, score_of
+from evoray.search.trials import Blocks, in_blocks
 from evoray.search.turns import interleaved
 
 FEW_ROWS, FIRST_ROWS = 4, 12
@@ -70,7 +70,7 @@ class Race:
         self.spec, self.data, self.scorer, self.limits = spec, data, scorer, limits
         self.number, self.rivals, self.steps = 0, list[Candidate](), list[Blocks]()
         self.anchors: dict[str | None, Anchor] = {}
-        self.is_short = self.is_over = self.has_put_off_finals = False
+        self.is_short = False
         self.finalists, self._unscorable = FINALISTS, set[str]()
 
     async def prepare(self, number: int, rivals: Sequence[Candidate], outlook: Forecast) -> None:
@@ -91,7 +91,7 @@ class Race:
 
     def offspring(self) -> int:
         """How many children to breed. Generation 1 has enough that one unlucky operator cannot leave it empty."""
-        if self.is_over:
+        if self.outlook.is_closing:
             return 0
         room = self._room_at_first()
         if not self.anchors:
@@ -157,10 +157,10 @@ class Race:
 
     def _finalists(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         best = self._promising(candidates, self.rivals, 1)[: self.finalists]
-        is_last = self.is_over or self.number == self.spec.last_generation
+        is_last = self.outlook.is_closing or self.number == self.spec.last_generation
         is_ending = is_last or self._spare_children(self.outlook.children()) < 2
-        self.has_put_off_finals = bool(best) and self.is_short and not is_ending
-        if self.has_put_off_finals:
+        self.outlook.has_postponed_scores = bool(best) and self.is_short and not is_ending
+        if self.outlook.has_postponed_scores:
             return []
         while best and not self.outlook.reserves_for(list(map(racing.presumed, best))):
             best.pop()

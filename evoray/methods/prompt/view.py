@@ -1,11 +1,12 @@
 """The front of a `prompt` run: what each member scores and costs, and how sure that is."""
 
 from evoray.engine import Column
+from evoray.evaluators.prompt.resolving import COSTS
 from evoray.formatting import counted, dollars, listed, number, tally
-from evoray.methods.instructions import SCORING, InstructionView
+from evoray.methods.common.prompts import SCORING, InstructionView
 from evoray.methods.prompt.archive import OTHER_FORM
-from evoray.methods.prompt.task import COSTS
 from evoray.report.changes import sentence_changes, sentences_of
+from evoray.report.view import Unit
 from evoray.storage.result import Member
 
 
@@ -15,24 +16,17 @@ class PromptView(InstructionView):
         """The first objective that is a cost."""
         return next((name for name in self.names if name in COSTS), None)
 
-    def title(self, name: str) -> str:
-        if name != "cost" or not self.result.scoring:
-            return super().title(name)
-        return "cost of 1,000 rows" if self.result.unit == "usd" else "tokens a row"
-
-    def scale(self, name: str) -> float:
-        return 1000 if name == "cost" and self.result.unit == "usd" and self.result.scoring else 1
-
-    def value(self, name: str, value: float | None) -> str:
-        if value is None or name not in COSTS:
-            return number(name, value)
-        if self.scale(name) != 1:
-            return dollars(self.scale(name) * value)
-        return f"{value:.1f}" if value >= 1 else f"{value:.3g}"
+    def unit(self, name: str) -> Unit:
+        if name not in COSTS:
+            return super().unit(name)
+        is_cost = name == "cost" and self.result.scoring
+        if is_cost and self.result.unit == "usd":
+            return Unit("cost of 1,000 rows", dollars, 1000)
+        return Unit("tokens a row" if is_cost else name, lambda value: format(value, ".1f" if value >= 1 else ".3g"))
 
     def columns(self) -> list[Column]:
         metric, *others = self.names
-        tested = Column(f"{self.title(metric)} on test\n(95% interval)", self._with_interval)
+        tested = Column(f"{self.unit(metric).title} on test\n(95% interval)", self._with_interval)
         if not self.result.best.validation:
             return [tested, *(self.column(name, "test") for name in others)]
         columns = [self.column(metric, "validation", "valid."), tested, *(self.column(n, "validation") for n in others)]
@@ -116,4 +110,4 @@ class PromptView(InstructionView):
         if not (below := [each for each in others if each[price] < own[price] and each[metric] < own[metric]]):
             return ""
         cheaper = max(below, key=lambda values: values[price])
-        return self.value(price, (own[price] - cheaper[price]) / (100 * (own[metric] - cheaper[metric])))
+        return self.unit(price).show((own[price] - cheaper[price]) / (100 * (own[metric] - cheaper[metric])))

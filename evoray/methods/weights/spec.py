@@ -1,9 +1,11 @@
 """The spec of the `weights` method."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
 
+from evoray.methods.weights.kind import is_language_model
 from evoray.spec.fields import OneOrMore, Section
 from evoray.spec.weights import Probability, StrategySpec
 
@@ -35,6 +37,10 @@ class WeightsSpec(StrategySpec):
     mutation: ScaledMutation = ScaledMutation()
     head: Literal["fitted", "random"] = "fitted"
     """How the head of a checkpoint that has none starts."""
+
+    @classmethod
+    def successor(cls, values: Mapping[str, Any]) -> str | None:
+        return "adapter" if is_language_model(values) else None
 
     @model_validator(mode="after")
     def _one_strategy(self) -> Self:

@@ -9,7 +9,7 @@ from typing import Any
 
 from evoray.report.page.history import hypervolumes
 from evoray.report.view import View
-from evoray.search.interfaces import Candidate, Generation, Objective
+from evoray.search.candidates import Candidate, Generation, Objective
 from evoray.search.racing import presumed
 
 Figure = dict[str, Any]
@@ -42,7 +42,7 @@ def progress(past: Sequence[Generation], view: View) -> list[Figure]:
             ]
         else:
             populations = (map(presumed, each.population) for each in past)
-            values = [[member.score.values[name] * view.scale(name) for member in each] for each in populations]
+            values = [[member.score.values[name] * view.unit(name).scale for member in each] for each in populations]
             curves = [_line(kind, list(map(of, values)), BLUE, kind) for kind, of in (("best", best), ("mean", fmean))]
         figures.append(_lines(_title(objective, view), curves))
     return figures
@@ -65,7 +65,7 @@ def _front(candidates: Sequence[Candidate], shown: Sequence[Objective], view: Vi
     titles = [re.sub(r".*:|[<>]", "", each.name) if solid else _title(each, view) for each in shown]
 
     def trace(name: str, among: Sequence[Candidate], **marker: object) -> Figure:
-        columns = [[each.score.values[axis.name] * view.scale(axis.name) for each in among] for axis in shown]
+        columns = [[each.score.values[axis.name] * view.unit(axis.name).scale for each in among] for axis in shown]
         if len(shown) == 1:
             columns.insert(0, [float(each.generation) for each in among])
         return dict(zip("xyz", columns, strict=False)) | {
@@ -109,7 +109,7 @@ def _lines(title: str, curves: list[Figure]) -> Figure:
 
 
 def _title(objective: Objective, view: View) -> str:
-    name = view.title(objective.name)
-    if view.scale(objective.name) != 1:
+    name = view.unit(objective.name).title
+    if view.unit(objective.name).scale != 1:
         name += ", in dollars"
     return f"{html.escape(name, quote=False)} ({'higher' if objective.maximize else 'lower'} is better)"

@@ -9,9 +9,9 @@ from plotly.offline import get_plotlyjs
 from evoray.data.dataset import Sets
 from evoray.formatting import counted, dollars, duration, tally
 from evoray.report.page import charts, history, review
-from evoray.report.verdict import outcome
-from evoray.report.view import View
-from evoray.search.interfaces import Generation
+from evoray.report.verdict import outcome, verdict_of
+from evoray.report.view import View, members_of, table_of
+from evoray.search.candidates import Generation
 from evoray.storage.result import Member, Result
 
 
@@ -19,15 +19,15 @@ def rendered(name: str, view: View, past: Sequence[Generation], sets: Sets, spec
     loader = jinja2.PackageLoader(__package__, ".")
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     pages.filters |= {"counted": counted, "dollars": dollars, "duration": duration, "tally": tally}
-    found = _findings(view, past, sets) if past and view.members() else {}
+    found = _findings(view, past, sets) if past and members_of(view.result) else {}
     return pages.get_template("page.html").render(
         name=name, result=view.result, sets=sets, spec=spec, found=bool(found), plotly=found and get_plotlyjs(), **found
     )
 
 
 def _findings(view: View, past: Sequence[Generation], sets: Sets) -> dict[str, Any]:
-    result, members, candidates = view.result, view.members(), history.shown(past, view.result)
-    (headings, *cells), start = view.table(members), members[0][1]
+    result, members, candidates = view.result, members_of(view.result), history.shown(past, view.result)
+    (headings, *cells), start = table_of(view, members), members[0][1]
     figures = {"front": charts.fronts(candidates, view), "progress": charts.progress(past, view)}
     if result.best.ancestry:
         figures["ancestry"] = [charts.ancestry({label: member.ancestry or {} for label, member in members[:20]})]
@@ -38,7 +38,7 @@ def _findings(view: View, past: Sequence[Generation], sets: Sets) -> dict[str, A
         "change": review.change(result.best, start, [child for each in past for child in each.children]),
         "by_metric": review.by_metric(view, result.best, start),
         "by_label": review.by_label(result.best, start),
-        "verdict": view.verdict(),
+        "verdict": verdict_of(view),
         "headings": headings,
         "rows": list(zip(members, cells, strict=True)),
         "fitness": view.source_of_fitness,
@@ -74,6 +74,6 @@ def _facts(member: Member, view: View) -> list[tuple[str, str, str]]:
     for name in dict.fromkeys([*([gain.metric] if gain else []), *view.names]):
         value, bounds = member.test.get(name, member.objectives.get(name)), (member.intervals or {}).get(name)
         source = "on test" if name in member.test else "" if member.test else "in the search"
-        source += f"\n95%: {view.value(name, bounds[0])} to {view.value(name, bounds[1])}" if bounds else ""
-        facts.append((view.title(name), view.value(name, value), source))
+        source += f"\n95%: {view.unit(name).show(bounds[0])} to {view.unit(name).show(bounds[1])}" if bounds else ""
+        facts.append((view.unit(name).title, view.unit(name).show(value), source))
     return facts

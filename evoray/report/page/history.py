@@ -12,7 +12,7 @@ from evoray.data.dataset import Sets
 from evoray.report.changes import word_changes
 from evoray.report.view import View
 from evoray.search import pareto
-from evoray.search.interfaces import Candidate, Generation, Objective
+from evoray.search.candidates import Candidate, Generation, Objective
 from evoray.storage.result import Result
 
 MOST_SHOWN = 3000
@@ -75,7 +75,7 @@ def described(candidates: Sequence[Candidate], view: View, sets: Sets) -> dict[s
             "operator": each.operator,
             "parents": each.parents,
             "reason": each.reason,
-            "values": [[view.title(name), view.value(name, each.score.values[name])] for name in view.names],
+            "values": [[view.unit(name).title, view.unit(name).show(each.score.values[name])] for name in view.names],
             "text": texts[each.id],
             "changes": word_changes(texts[each.parents[0]], texts[each.id])
             if {*each.parents[:1]} & texts.keys()

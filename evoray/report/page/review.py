@@ -5,7 +5,7 @@ from typing import Any
 
 from evoray.report.changes import sentence_changes, word_changes
 from evoray.report.view import View
-from evoray.search.interfaces import Candidate
+from evoray.search.candidates import Candidate
 from evoray.storage.result import Member
 
 Counts = Mapping[str, Mapping[str, int]]
@@ -42,7 +42,9 @@ def by_metric(view: View, best: Member, start: Member) -> list[tuple[str, ...]]:
         "validity": "the reply is valid JSON",
         "fields": "mean of the fields",
     }
-    rows = [(titles.get(n, n.replace("_", " ")), *(view.value(n, m.test.get(n)) for m in (start, best))) for n in names]
+    rows = [
+        (titles.get(n, n.replace("_", " ")), *(view.unit(n).show(m.test.get(n)) for m in (start, best))) for n in names
+    ]
     return rows if "validity" in names else []
 
 

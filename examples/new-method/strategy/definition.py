@@ -9,7 +9,9 @@ from pydantic import PositiveFloat
 
 from evoray.engine import Archive, Context, Definition, Evolution, Services
 from evoray.search import pareto
-from evoray.search.interfaces import Birth, Candidate, Genome, Method, Objective, Score
+from evoray.search.candidates import Candidate, Genome, Objective, Score
+from evoray.search.loop import Strategy
+from evoray.search.operators import Proposal
 from evoray.spec.common import Spec
 
 OBJECTIVES = [Objective("to_zeros", maximize=False), Objective("to_ones", maximize=False)]
@@ -27,17 +29,17 @@ class Distances:
         return Score({"to_zeros": math.dist(point, [0, 0, 0]), "to_ones": math.dist(point, [1, 1, 1])})
 
 
-class Strategy(Method):
+class Strategy(Strategy):
     def __init__(self, spec: StrategySpec) -> None:
         self.spec = spec
 
-    def initial_population(self, rng: Generator) -> list[Birth]:
-        return [Birth.of({"point": rng.normal(size=3).tolist()}, "draw") for _ in range(self.spec.population)]
+    def initial_population(self, rng: Generator) -> list[Proposal]:
+        return [Proposal.of({"point": rng.normal(size=3).tolist()}, "draw") for _ in range(self.spec.population)]
 
-    def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Birth]:
+    def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Proposal]:
         """Each member has one child, a random step away from it."""
         points = (rng.normal(parent.genome["point"], self.spec.step).tolist() for parent in population)
-        return [Birth.of({"point": new}, "step", (parent,)) for new, parent in zip(points, population, strict=True)]
+        return [Proposal.of({"point": new}, "step", (parent,)) for new, parent in zip(points, population, strict=True)]
 
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
         return pareto.survivors([*parents, *children], OBJECTIVES, self.spec.population)
@@ -47,7 +49,7 @@ class StrategyEvolution(Evolution):
     def __init__(self, context: Context[StrategySpec], archive: Archive, services: Services) -> None:
         self.spec, self.problem = context.spec, Distances()
 
-    def method(self) -> Method:
+    def method(self) -> Strategy:
         return Strategy(self.spec)
 
 

@@ -3,10 +3,10 @@
 from contextlib import nullcontext
 
 import evoray
-from evoray.endpoints.chat import Reply
+from evoray.backends.chat import Reply
 from evoray.engine import Services
 from evoray.methods.instoptima.evolution import InstOptimaEvolution
-from evoray.methods.instoptima.problem import Answered
+from evoray.methods.instoptima.objectives import Answered
 from tests.support import SMALL_SEARCH, TEAMS
 
 STARTS = {"A long instruction that suits the base model.": (0.9, 0.3), "Learn it.": (0.5, 1.0)}

@@ -4,13 +4,14 @@ from collections import Counter
 import pytest
 from numpy.random import default_rng
 
-from evoray.endpoints.chat import Reply
+from evoray.backends.chat import Reply
 from evoray.engine.specs import read_spec
 from evoray.methods.instoptima.archive import InstOptimaArchive
-from evoray.methods.instoptima.method import NEWCOMER, InstOptima
+from evoray.methods.instoptima.strategy import NEWCOMER, InstOptima
+from evoray.operators.text.writer import Writer
 from evoray.prompts.instruction import Instruction
-from evoray.prompts.operators import Operators
-from evoray.search.interfaces import Candidate, Generation, Rejected, Score
+from evoray.search.candidates import Candidate, Generation, Score
+from evoray.search.operators import Rejected
 from evoray.spec.common import ONLY_SET
 from tests.support import SMALL_SEARCH, context_of, steady, tickets
 
@@ -30,7 +31,7 @@ def method(asked=None, reply=None, **overrides):
         return Reply(reply or body["choices"][0]["message"]["content"])
 
     spec = read_spec(SMALL_SEARCH, {"objectives": ["accuracy", "length"], "examples": 2, "replacement": 0} | overrides)
-    return InstOptima(spec, Operators(ask, DATA, 1.0, spec.guidance, spec.examples))
+    return InstOptima(spec, Writer(ask, DATA, 1.0, spec.guidance, spec.examples))
 
 
 def front_of(candidates, spec):

@@ -3,15 +3,16 @@ from dataclasses import replace
 import pytest
 import torch
 
-from evoray.endpoints.chat import TOO_LONG, Request
+from evoray.backends.chat import TOO_LONG, Request
 from evoray.engine.specs import read_spec
 from evoray.errors import InputError
+from evoray.evaluators.prompt.prompter import Prompter
+from evoray.evaluators.prompt.scoring import Scorer
 from evoray.methods.instoptima.finetune import answer_losses
-from evoray.methods.instoptima.problem import resolve
-from evoray.methods.instoptima.scorer import Scorer, fetch_models
+from evoray.methods.instoptima.hosting import fetch_models
+from evoray.methods.instoptima.objectives import resolve
 from evoray.models import embedded
 from evoray.prompts.instruction import Instruction
-from evoray.prompts.prompter import Prompter
 from evoray.runtime import batch_size
 from tests.support import CHAT, SMALL_SEARCH, T5, tickets
 

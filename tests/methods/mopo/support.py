@@ -5,7 +5,7 @@ import zlib
 
 from evoray.engine.specs import read_spec
 from evoray.methods.mopo.problem import resolve
-from evoray.search.interfaces import Candidate, Score
+from evoray.search.candidates import Candidate, Score
 from tests.support import completion, is_operator, last_turn
 
 HERE = "tests.methods.mopo.support"

@@ -1,7 +1,7 @@
 import pytest
 
+from evoray.evaluators.judge import rating_in
 from evoray.methods.mopo.fitness import Text, diversity, is_echo, masked, score_of
-from evoray.prompts.judge import rating_in
 
 PROMPT = "Write a sentence that shows joy."
 

@@ -5,9 +5,9 @@ from numpy.random import default_rng
 
 from evoray.methods.mopo import layer2
 from evoray.methods.mopo.archive import MopoArchive
-from evoray.methods.mopo.method import Mopo, selection
-from evoray.methods.mopo.operators import Operators
-from evoray.search.interfaces import Generation
+from evoray.methods.mopo.strategy import Mopo, selection
+from evoray.operators.text.templates import TemplateEditor
+from evoray.search.candidates import Generation
 from tests.methods.mopo.support import WARM, candidate, spec_of
 from tests.support import context_of
 
@@ -17,7 +17,7 @@ POPULATION = [candidate("a", 0.9, 0.1), candidate("b", 0.6, 0.6), candidate("c",
 def births(finished=1, seed=0, **settings):
     spec = spec_of(**{"variation": ["sentence", "combine", "word"], "offspring": 1000} | settings)
     last = Generation(finished, (), (), {}, [vars(each) for each in layer2.starting(spec.variation)])
-    return Mopo(spec, Operators(spec, None, None), None, last).propose(POPULATION, default_rng(seed))
+    return Mopo(spec, TemplateEditor(spec, None, None), None, last).propose(POPULATION, default_rng(seed))
 
 
 def kinds(proposed):

@@ -4,10 +4,10 @@ import random
 import pytest
 from numpy.random import default_rng
 
-from evoray.endpoints.chat import Reply
+from evoray.backends.chat import Reply
 from evoray.methods.mopo import layer2
-from evoray.methods.mopo.operators import WORD_EDITS, Operators
-from evoray.search.interfaces import Rejected
+from evoray.operators.text.templates import WORD_EDITS, TemplateEditor
+from evoray.search.operators import Rejected
 from tests.methods.mopo.support import spec_of
 
 PARENT = "Advertise a walk in {season}."
@@ -23,7 +23,7 @@ def operators(reply="", asked=None, **settings):
     async def fill(before, after):
         return [",", "spring", "##ing", "nice", "other"]
 
-    return Operators(spec_of(**settings), ask, fill)
+    return TemplateEditor(spec_of(**settings), ask, fill)
 
 
 @pytest.mark.parametrize(

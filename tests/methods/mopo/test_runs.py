@@ -9,8 +9,8 @@ import pytest
 
 import evoray
 from evoray.data.dataset import Dataset
+from evoray.evaluators.judge import QUALITY
 from evoray.methods.mopo.classifiers import with_even_labels
-from evoray.prompts.judge import QUALITY
 from evoray.storage.journal import Journal
 from tests.methods.mopo.support import BRISK, HERE, TASK, WARM, writer
 from tests.processes import start, stop_when

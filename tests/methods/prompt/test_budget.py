@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 import evoray
-from evoray.engine import sweeps
+from evoray.commands import sweeps
 from evoray.engine.specs import read_spec
 from tests.methods.prompt.support import billed, chance
 from tests.support import error, is_operator, last_turn, outcome
@@ -111,7 +111,7 @@ def test_a_tolerance_that_the_cap_has_no_room_for_leaves_the_confirmed_prompt(sp
 
 def test_a_trial_of_a_sweep_sizes_its_splits_to_its_own_part_of_the_budget(spec, tmp_path, monkeypatch):
     begun = []
-    monkeypatch.setattr("evoray.engine.sweeps._run_unfinished", lambda sweep, *_: begun.append(sweep))
+    monkeypatch.setattr("evoray.commands.sweeps._run_unfinished", lambda sweep, *_: begun.append(sweep))
     sweeps.begin("prompt", spec | {"budget.calls": 3000}, {}, 3, 1, tmp_path / "sweep")
     assert [(e.spec["data"]["limit"]["test"], e.spec["budget"]["calls"]) for e in begun[0].trials.values()] == [
         (100, 3000)

@@ -9,14 +9,14 @@ from numpy.random import default_rng
 from scipy.special import log_softmax
 
 import evoray
+from evoray.backends.chat import Reply
 from evoray.data.roles import with_confirmation
-from evoray.endpoints.chat import Reply
 from evoray.engine.finals import Finals
 from evoray.engine.lifecycle import view_of
+from evoray.evaluators.prompt.likelihoods import begin_alike, by_label, calibration_rows, offsets
 from evoray.methods.prompt.prediction import Anchor
-from evoray.prompts.likelihoods import begin_alike, by_label, calibration_rows, offsets
-from evoray.prompts.outcomes import Outcome
 from evoray.search.budget import Exhausted
+from evoray.search.outcomes import Outcome
 from tests.methods.prompt.support import TRUTH, asked_ticket, billed, chance, spec_of, world
 from tests.support import TEAMS, arguments, is_operator, last_turn, tickets
 

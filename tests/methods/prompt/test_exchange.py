@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from evoray.endpoints.chat import Reply
-from evoray.methods.prompt.editing import Editor
-from evoray.methods.prompt.proposals import applied
-from evoray.methods.prompt.rules import rules_in
+from evoray.backends.chat import Reply
+from evoray.operators.text.editing import Editor
+from evoray.operators.text.patches import applied
+from evoray.prompts.rules import rules_in
 from tests.methods.prompt.hotel import DATA, RULES, SYSTEM, USER
 
 EXCHANGE = list(map(json.loads, Path(__file__).with_name("exchange.jsonl").read_text(encoding="utf-8").splitlines()))

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import evoray
-from evoray.prompts.forms import form_of, forms_to_keep
-from evoray.prompts.outcomes import Outcome
+from evoray.evaluators.prompt.forms import form_of, forms_to_keep
+from evoray.search.outcomes import Outcome
 from tests.methods.prompt.support import TRUTH, asked_ticket, billed, chance, spec_of, world
 from tests.support import TEAMS, is_operator, is_probe, last_turn
 

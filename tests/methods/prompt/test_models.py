@@ -6,8 +6,8 @@ import runpy
 import pytest
 
 import evoray
+from evoray.commands.sweep_budget import part_of
 from evoray.engine.specs import read_spec
-from evoray.engine.sweeps import part_of
 from tests.methods.prompt.support import TRUTH, asked_ticket, billed, spec_of, world
 from tests.support import CHAT, T5, is_operator, last_turn, served, tickets
 

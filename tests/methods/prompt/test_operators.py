@@ -5,15 +5,16 @@ from contextlib import suppress
 import pytest
 from numpy.random import default_rng
 
-from evoray.endpoints.chat import Reply
-from evoray.methods.prompt.editing import Editor
-from evoray.methods.prompt.rewriting import Rewriter
-from evoray.methods.prompt.structure import free_stretches
+from evoray.backends.chat import Reply
+from evoray.operators.text.editing import Editor
+from evoray.operators.text.rewriting import Rewriter
+from evoray.operators.text.writer import Writer
 from evoray.prompts.genome import template_of
 from evoray.prompts.instruction import Instruction
-from evoray.prompts.operators import Operators
-from evoray.prompts.outcomes import Outcome
-from evoray.search.interfaces import Candidate, Rejected, Score
+from evoray.prompts.structure import free_stretches
+from evoray.search.candidates import Candidate, Score
+from evoray.search.operators import Rejected
+from evoray.search.outcomes import Outcome
 from tests.support import TEAMS, tickets
 
 DATA = tickets()
@@ -30,7 +31,7 @@ def reflected(reply, whole):
         return [(ROW, Outcome("sales", feedback="No team."))]
 
     parent = Candidate("a", 0, "", (), Instruction("Route it.\nOptions: a, b.").genome, Score())
-    rewriter = Rewriter(Operators(ask, DATA, 1, False, 4), EDITOR, mistakes)
+    rewriter = Rewriter(Writer(ask, DATA, 1, False, 4), EDITOR, mistakes)
     return asyncio.run((rewriter.reflect if whole else rewriter.add_rule)(parent, default_rng(0)))["definition"]
 
 
@@ -80,7 +81,7 @@ def replied(text, operator, definition="Classify the ticket as account, billing,
         return Reply(text)
 
     parent = Candidate("a", 0, "", (), Instruction(definition).genome, Score())
-    rewriter = Rewriter(Operators(ask, DATA, 1, False, 4), EDITOR, None, is_small=True)
+    rewriter = Rewriter(Writer(ask, DATA, 1, False, 4), EDITOR, None, is_small=True)
     return asyncio.run(operator(rewriter, parent, default_rng(0)))
 
 

@@ -3,8 +3,8 @@ import pytest
 from numpy.random import default_rng
 
 from evoray.data.columns import holds_labels
-from evoray.data.metrics import label_metrics
-from evoray.prompts.outcomes import Outcome, columns
+from evoray.search.metrics import label_metrics
+from evoray.search.outcomes import Outcome, columns
 
 
 def test_amounts_are_no_labels_but_numbered_classes_are():

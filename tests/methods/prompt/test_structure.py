@@ -5,14 +5,14 @@ from contextlib import suppress
 import pytest
 from numpy.random import default_rng
 
-from evoray.endpoints.chat import Reply
-from evoray.methods.prompt.editing import Editor
-from evoray.methods.prompt.placing import with_rule
-from evoray.methods.prompt.proposals import applied
-from evoray.methods.prompt.rules import rules_in
-from evoray.methods.prompt.structure import free_stretches
+from evoray.backends.chat import Reply
+from evoray.operators.text.editing import Editor
+from evoray.operators.text.patches import applied
 from evoray.prompts.genome import Messages
-from evoray.search.interfaces import Rejected
+from evoray.prompts.placing import with_rule
+from evoray.prompts.rules import rules_in
+from evoray.prompts.structure import free_stretches
+from evoray.search.operators import Rejected
 from tests.methods.prompt.hotel import DATA, RULES, SYSTEM, USER
 
 GENOME = {"messages": {"system": SYSTEM, "user": USER}, "fixed": [], "examples": []}

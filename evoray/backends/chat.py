@@ -1,0 +1,97 @@
+"""What is asked of a language model and what it answers, wherever it runs."""
+
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import cycle
+from typing import Any, Protocol
+
+from evoray.spec.language_model import LIMIT_NAMES
+
+TOO_LONG = "too long for the model"
+NO_ROOM = "cut off before any answer (raise max_tokens)"
+LIMIT_REFUSED = "max_tokens is too high for the model"
+MIN_P = 0.1
+"""Embedded sampling ignores tokens below this share of the likeliest one's probability. The tail is nonsense."""
+TOP_LOGPROBS = 20
+"""As many likely tokens as OpenAI and vLLM list. A server that allows fewer is asked for fewer."""
+IN_TURN = ("user", "assistant")
+Chat = Sequence[tuple[str, str]]
+"""The role and the text of each message."""
+
+
+@dataclass(frozen=True)
+class Request:
+    turns: tuple[str, ...]
+    """The texts of the messages. Without `roles`, they are the user's and the assistant's in turn."""
+    max_tokens: int
+    temperature: float = 0.0
+    seed: int = 0
+    has_answer: Callable[[str], bool] | None = field(default=None, compare=False)
+    """Whether a reply that was cut off will do all the same. Without it, only a whole reply does."""
+    roles: tuple[str, ...] = ()
+    """evoray's own requests need none: they have no system message, since some chat templates refuse one."""
+    logprobs: bool = False
+    """Ask an endpoint for the likeliest first tokens of its reply too."""
+    choices: tuple[str, ...] = ()
+    """For vLLM, the only replies that are allowed. The likeliest tokens are then all beginnings of these."""
+
+    @classmethod
+    def of(cls, chat: Chat, max_tokens: int, **settings: Any) -> "Request":
+        roles, turns = zip(*chat, strict=True)
+        alternate = all(role == usual for role, usual in zip(roles, cycle(IN_TURN)))
+        return cls(turns, max_tokens, roles=() if alternate else roles, **settings)
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        return [{"role": role, "content": turn} for role, turn in zip(self.roles or cycle(IN_TURN), self.turns)]  # noqa: B905
+
+    @property
+    def size(self) -> int:
+        """The size of all turns in bytes."""
+        return sum(len(turn.encode(errors="replace")) for turn in self.turns)
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    cut_off: bool = False
+    failure: str | None = None
+    """Why the model gave no answer at all."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    """The input tokens that the server read from its cache."""
+    cache_write_tokens: int = 0
+    """The input tokens that the server wrote to its cache."""
+    unanswered: bool = False
+    """The failure says nothing of the request, as when the server is at fault, so the request is worth repeating."""
+    logprobs: Mapping[str, float] = field(default_factory=dict)
+    """The log-probabilities of the likeliest first tokens. Label scoring turns them into those of the labels."""
+    shortened: bool = False
+    """The input was cut to fit the model."""
+
+
+def limit_name(dropped: Collection[str]) -> str:
+    """The name of a reply's limit: today's, unless a server has refused or ignored it and takes the older one."""
+    older, newer = LIMIT_NAMES
+    return older if newer in dropped and older not in dropped else newer
+
+
+def one_of(choices: Sequence[str]) -> dict[str, Any]:
+    """The parameter with which vLLM writes one of these texts."""
+    return {"structured_outputs": {"choice": list(choices)}} if choices else {}
+
+
+def rough_tokens(text: str) -> int:
+    """Estimate a text's tokens where no tokenizer is at hand."""
+    return len(text.encode(errors="replace")) // 4 + 1
+
+
+class Backend(Protocol):
+    """The way to reach a model, whether it is an endpoint, a managed server or embedded in the actors."""
+
+    async def complete(self, requests: Sequence[Request]) -> list[Reply]: ...
+
+
+Ask = Callable[[Request], Coroutine[None, None, Reply]]
+"""A backend's reply to a single request."""

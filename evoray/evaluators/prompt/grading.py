@@ -1,0 +1,144 @@
+"""The one scorer of rows: from the task model's replies to an outcome for each row."""
+
+import asyncio
+import math
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from statistics import fmean, mode
+from typing import Any
+
+from evoray.backends.chat import NO_ROOM, Ask, Reply
+from evoray.backends.meter import cost
+from evoray.data.cells import without_thoughts
+from evoray.data.dataset import Dataset, Row
+from evoray.evaluators.judge import rate
+from evoray.matching import Matcher
+from evoray.matching.metrics import TEXT_METRICS, answer_metrics, further_metrics, text_metrics
+from evoray.prompts.instruction import fields
+from evoray.prompts.task import match_of
+from evoray.search.budget import Spend
+from evoray.search.outcomes import Outcome, Unscorable
+from evoray.spec.functions import tried
+from evoray.spec.text import TaskSpec
+
+EXPECTED = {"label": "label", "number": "number", "set": "list", "json": "JSON", "exact": "answer that stands alone"}
+EXPECTED |= {"math": "final answer", "sql": "SQL query"}
+
+
+def functions_of(names: Sequence[str], data: Dataset) -> dict[str, Callable[..., Any]]:
+    """Load the user's own metric functions among `names`, and try each on one row."""
+    row = data.splits["train"][0]
+    expected = "an answer and its row to a number, or to a number and a text of feedback"
+    trial = partial(_call_metric, answer=data.accepted(row)[0], row=row)
+    return {name: tried(name, trial, expected) for name in names if ":" in name}
+
+
+def costs_of(spec: TaskSpec, replies: Sequence[Reply]) -> dict[str, float]:
+    """The tokens and cost of a row's replies, without the discount for cached input, which depends on the order."""
+    spend = sum((cost(spec.model, reply.input_tokens, reply.output_tokens) for reply in replies), Spend())
+    return {"tokens": spend.tokens, "cost": spend.usd if spec.is_priced() else spend.tokens}
+
+
+class Grader:
+    def __init__(
+        self,
+        spec: TaskSpec,
+        data: Dataset,
+        measured: Sequence[str],
+        rubrics: Mapping[str, str] | None = None,
+        judge: Ask | None = None,
+    ) -> None:
+        self.spec, self.data, self.measured, self.judge = spec, data, measured, judge
+        self.matcher, self.functions = Matcher(match_of(spec, data), data), functions_of(measured, data)
+        self.rubrics = {name: text for name, text in (rubrics or {}).items() if name in measured}
+        self.counts_calls = "calls" in measured
+        self.with_rouge = not set(TEXT_METRICS).isdisjoint(measured)
+        # An exact match that is not the first metric may well fail on every row, as that of a summary does.
+        kind = self.matcher.kind
+        self.needs_a_match = measured[0] in (*answer_metrics(kind), *further_metrics(kind, data))
+        self._calling = ThreadPoolExecutor(1)
+        """The user's functions run in one thread, so they need not be thread-safe."""
+
+    async def grade(self, replies: Sequence[Reply], rows: Sequence[Row]) -> list[Outcome]:
+        """A refused row counts as wrong, since leaving it out would let a prompt win on the few that remain."""
+        if all(reply.failure and not reply.cut_off for reply in replies) or all(each.unanswered for each in replies):
+            raise Unscorable(f"no row was answered: {mode(reply.failure for reply in replies)}")
+        outcomes = list(map(self._matched, replies, rows))
+        if self.rubrics or self.functions:
+            async with asyncio.TaskGroup() as tasks:
+                rating = [tasks.create_task(self._rated(*pair)) for pair in zip(outcomes, rows, strict=True)]
+            outcomes = [task.result() for task in rating]
+        # A call that failed was not billed, which must not make its prompt look cheap.
+        costs = [costs_of(self.spec, [reply]) if reply.input_tokens else {} for reply in replies]
+        defaults = {name: fmean([each[name] for each in costs if each] or [0]) for name in ("tokens", "cost")}
+        if self.counts_calls:
+            defaults["calls"] = 1
+        for name in (*self.rubrics, *self.functions):
+            if not (known := [each.values[name] for each in outcomes if name in each.values and not each.unanswered]):
+                raise Unscorable(mode(caveat for each in outcomes for caveat in each.caveats))
+            defaults[name] = min(0, *known)
+        return [
+            replace(
+                each,
+                values=defaults | costs[place] | dict(each.values),
+                caveats=[*each.caveats, "input shortened to fit"] if replies[place].shortened else list(each.caveats),
+            )
+            for place, each in enumerate(outcomes)
+        ]
+
+    def _matched(self, reply: Reply, row: Row) -> Outcome:
+        answer = "" if reply.failure else without_thoughts(reply.text)
+        match, expected = self.matcher(answer, row, reply.cut_off), EXPECTED[self.matcher.kind]
+        values = {"accuracy": float(match.right), **match.metrics}
+        values |= text_metrics(self.data.accepted(row), answer) if self.with_rouge else {}
+        labels = (row[self.data.target], match.label) if self.matcher.kind == "label" else ()
+        logprobs = [reply.logprobs[label] for label in self.data.labels] if reply.logprobs and labels else []
+        outcome = Outcome(answer, values, match.feedback, labels, fields=match.fields, logprobs=logprobs)
+        if reply.failure and (reply.unanswered or not reply.cut_off):
+            caveats = [f"unanswered: {reply.failure}"]
+            return replace(outcome, caveats=caveats, unanswered=reply.unanswered, refused=not reply.unanswered)
+        if reply.cut_off and not match.found:
+            unmatched = not answer or self.needs_a_match
+            caveat, feedback = NO_ROOM if unmatched else "answer cut off", "The answer was too long, and was cut off."
+            return replace(outcome, caveats=[caveat], feedback=feedback, unmatched=unmatched)
+        if not answer or (self.needs_a_match and not match.found):
+            caveat = f"answered with no {expected}" if self.needs_a_match else "empty reply"
+            return replace(outcome, caveats=[caveat], feedback=f"The reply has to give one {expected}.", unmatched=True)
+        return outcome
+
+    async def _rated(self, outcome: Outcome, row: Row) -> Outcome:
+        """The outcome with the judge's ratings and the values of the user's metric functions added."""
+        answer, unanswered = outcome.answer, outcome.unanswered
+        values, caveats, feedback = dict(outcome.values), list(outcome.caveats), [outcome.feedback]
+        for name, rubric in self.rubrics.items():
+            assert self.judge
+            question, truth = fields(row, self.data.inputs, self.data), self.data.accepted(row)[0]
+            shown = f"{answer}\n\nIt answers:\n{question}\n\nA good answer: {truth}"
+            rating = await rate(self.judge, rubric, shown) if answer else 1
+            if isinstance(rating, Reply):
+                caveats.append(f"not rated for {name}: {rating.failure}")
+                unanswered |= rating.unanswered
+            else:
+                values[name] = (rating - 1) / 4
+                feedback.append(f"Rated {rating} of 5 for this: {rubric}")
+        for name, function in self.functions.items():
+            try:
+                values[name], remark = await asyncio.wrap_future(
+                    self._calling.submit(_call_metric, function, answer, row)
+                )
+            except Exception as error:
+                remark = f"{type(error).__name__}: {error}"
+                caveats.append(f"{name} failed with {type(error).__name__}")
+            feedback.append(remark)
+        remarks = " ".join(filter(None, feedback))
+        return replace(outcome, values=values, caveats=caveats, feedback=remarks, unanswered=unanswered)
+
+
+def _call_metric(function: Callable[..., Any], answer: str, row: Row) -> tuple[float, str]:
+    returned = function(answer, dict(row))
+    value, feedback = returned if isinstance(returned, tuple) else (returned, "")
+    if not math.isfinite(value):
+        raise ValueError(f"it returned {value}")
+    return float(value), str(feedback or "")

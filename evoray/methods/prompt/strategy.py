@@ -1,0 +1,106 @@
+"""The strategy of the `prompt` recipe: its founders, its operators, and NSGA-II with a race."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from numpy.random import Generator
+
+from evoray.backends.chat import Ask
+from evoray.methods.prompt.archive import CALIBRATION, PromptArchive
+from evoray.methods.prompt.race import Race
+from evoray.methods.prompt.spec import PromptSpec
+from evoray.operators.text.brief import Brief
+from evoray.operators.text.catalog import (
+    LABEL_WORDS,
+    for_a_capable_model,
+    for_a_small_model,
+    for_label_scoring,
+    without_a_model,
+)
+from evoray.operators.text.editing import Editor
+from evoray.operators.text.reflection import Reflector
+from evoray.operators.text.rewriting import Rewriter
+from evoray.operators.text.writer import Writer
+from evoray.prompts.genome import model_of
+from evoray.search.adaptive import Adaptive
+from evoray.search.budget import Exhausted
+from evoray.search.candidates import GIVEN, Candidate, digest
+from evoray.search.loop import Strategy
+from evoray.search.operators import Child, Operator, Proposal, Rejected, made
+from evoray.search.racing import presumed
+
+FOCUS = 0.8
+"""The share of parents that are among the most accurate, since that end of the front is the hard one."""
+
+
+def strategy_of(spec: PromptSpec, ask: Ask, race: Race, archive: PromptArchive) -> Strategy:
+    data, scorer = archive.data, race.scorer
+    writer = Writer(ask, data, spec.operator.temperature, False, spec.examples)
+    editor = Editor(data, writer.pool, spec.examples, spec.protected())
+    rewriter = Rewriter(writer, editor, scorer.mistakes, spec.operator.embedded)
+    if spec.has_full_brief():
+        context = lambda: archive.failed, lambda: race.is_short, race.lead_on
+        operators = for_a_capable_model(Reflector(writer, editor, scorer, Brief(spec, data), *context))
+    else:
+        operators = for_a_small_model(rewriter)
+    operators += for_label_scoring(spec, rewriter, scorer) + without_a_model(spec, editor, writer, scorer.mistakes)
+    operators = [replace(each, make=partial(_if_affordable, each)) for each in operators]
+
+    # Each model is a niche, or one that does badly with the start would never get a prompt that suits it.
+    settings = spec.population, race.offspring, archive.state or {}, archive.limits, FOCUS, model_of
+    return Raced(founders_of(spec), operators, archive.objectives, *settings, race=race, candidates=archive.candidates)
+
+
+@dataclass(kw_only=True)
+class Raced(Adaptive):
+    race: Race
+    candidates: Mapping[str, Candidate]
+    """All candidates of the finished generations."""
+
+    def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Proposal]:
+        """Label words gain most of all changes, so each new leader gets them, beside the proposals that are drawn."""
+        proposals, leader = super().propose(population, rng), max(map(presumed, population), key=self._quality)
+        worded = {each.parents[0] for each in self.candidates.values() if each.operator == LABEL_WORDS}
+        for each in self.operators if proposals else ():
+            if each.name == LABEL_WORDS and each.suits(leader) and leader.id not in worded:
+                self._asked[each.name] += 1
+                proposals.append(each.propose(leader))
+        return proposals
+
+    async def screen(self, parents: Sequence[Candidate], children: list[Candidate]) -> list[Candidate]:
+        return await self.race.screen(parents, children)
+
+    def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
+        """A parent that has been a finalist is among the children, with its full score.
+
+        Beside calibrated prompts, a start without offsets does not breed. Its children would chase the model's bias.
+        """
+        latest = list({digest(each.genome): each for each in (*parents, *children)}.values())
+        return super().select([], [each for each in latest if each.genome.get("calibrated")] or latest, rng)
+
+    def _quality(self, candidate: Candidate) -> float:
+        return candidate.score.values[self.objectives[0].name]
+
+
+def founders_of(spec: PromptSpec) -> list[Proposal]:
+    """The starts, each of them calibrated and on the other models, and what `start_from` has brought."""
+    starts, flag = spec.starts(), {"calibrated": True} if spec.calibrate else {}
+    moved = [start | {"task_model": each.name} for start in starts for each in spec.models]
+    named = [*((each, GIVEN) for each in starts), *((each | flag, CALIBRATION) for each in starts)]
+    named += [(each | flag, "other model") for each in moved]
+    named += [(each.genome() | flag, "earlier run") for each in spec.inherited]
+    proposals: dict[str, Proposal] = {}
+    for genome, operator in named:
+        proposals.setdefault(digest(genome), Proposal.of(genome, operator))
+    return list(proposals.values())
+
+
+async def _if_affordable(operator: Operator, *arguments: Any) -> Child:
+    """A cap rejects only this birth, since the generation's other children may be finished and are worth keeping."""
+    *parents, rng = arguments
+    try:
+        return await made(operator.propose(*parents), rng)
+    except Exhausted:
+        raise Rejected("over the budget") from None
