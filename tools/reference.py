@@ -4,6 +4,7 @@ import ast
 import inspect
 import json
 import typing
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
@@ -21,14 +22,15 @@ OPENING = f"""# Reference
 
 <!-- `make reference` writes this page from the spec's fields and their docstrings. -->
 
-Every key of a [spec](how-to/write-a-spec.md). The defaults are those of a bare spec, and a recipe sets some of its own,
-which `evoray recipes NAME` prints. Where a default is empty, the key is unset or evoray infers it. `method` is one of
-{", ".join(f"`{name}`" for name in METHODS)}, and by default `{DEFAULT_METHOD}`.
+Every key of a [spec](how-to/write-a-spec.md). Recipes override some of these defaults, and `evoray recipes NAME` shows
+which. An empty default means that the key is unset or inferred. `method` is one of
+{", ".join(f"`{name}`" for name in METHODS)}, and defaults to `{DEFAULT_METHOD}`.
 """
-ROLES = """`model` is the model whose prompt evolves, `operator` writes new prompts, and `judge` rates answers for
-`rubrics`. Each takes the keys below, as in `operator.base_url`. An operator without a name is the task's endpoint, or
-else an embedded model, and a judge without a name is the operator. [Models](models.md) explains the three ways to
-reach one, and [budgets](budget.md) the caps."""
+ROLES = """`ROLE` is `model` (the task model), `operator` (which writes new prompts) or `judge` (which rates answers for
+`rubrics`). A model is [an endpoint](how-to/use-an-endpoint.md), [served by evoray](how-to/run-on-one-gpu.md) or
+[embedded](how-to/use-a-local-model.md)."""
+FIRST = ("prompt", "instoptima", "mopo", "weights")
+"""A key that several methods share is described under the first of them, so the most used methods lead."""
 
 
 class Row(NamedTuple):
@@ -80,18 +82,36 @@ def table(title: str, own: list[Row], opening: str = "") -> str:
     return "\n".join([*lines, ""])
 
 
+def see_also(kind: type[BaseModel], repeated: dict[str, list[str]]) -> str:
+    """Where a method's other keys are described."""
+    shared = {"method": "[common keys](#common-keys)", "data": "[data](#data)"}
+    shared["operator"] = "[language models](#language-models)"
+    links = [link for key, link in shared.items() if key in kind.model_fields]
+    sentences = [f"See also: {', '.join(links)}."] if links else []
+    for title, keys in repeated.items():
+        anchor = title.strip("`").lower().replace(" ", "-")
+        sentences.append(f"As in [{title}](#{anchor}): `{'`, `'.join(keys)}`.")
+    return "\n".join(sentences)
+
+
 def page() -> str:
     common, data = list(rows(Spec)), list(rows(Data, "data."))
     caps = [row for row in rows(CallCaps, "budget.", docstring(Spec, "budget")) if row not in common]
-    parts = [OPENING, table("Common keys", common), table("Data", data, "[How data is read](data.md) has the rules.")]
+    parts = [OPENING, table("Common keys", common)]
+    parts.append(table("Data", data, "See [Use your own data](how-to/use-your-own-data.md)."))
     parts.append(table("Language models", [*rows(SampledModel, "ROLE."), *caps], ROLES))
-    kinds = {name: definition_of(name).spec for name in METHODS} | {"train": TrainSpec, "pretrain": PretrainSpec}
-    for name, kind in kinds.items():
-        shared = {"method": "[common keys](#common-keys)", "data": "[data](#data)"}
-        shared["operator"] = "[language models](#language-models)"
-        also = ", ".join(link for key, link in shared.items() if key in kind.model_fields)
-        known, opening = data + (common + caps if name in METHODS else []), also and f"See also: {also}."
-        parts.append(table(f"`{name}`", [row for row in rows(kind) if row not in known], opening))
+    kinds = {name: definition_of(name).spec for name in (*FIRST, *METHODS)}
+    described = dict.fromkeys(common, "Common keys")
+    for name, kind in (kinds | {"train": TrainSpec, "pretrain": PretrainSpec}).items():
+        known = data + common + caps if name in METHODS else data
+        own, repeated = [], defaultdict(list)
+        for row in (row for row in rows(kind) if row not in known):
+            if row in described:
+                repeated[described[row]].append(row.key)
+            else:
+                own.append(row)
+        described |= dict.fromkeys(own, f"`{name}`")
+        parts.append(table(f"`{name}`", own, see_also(kind, repeated)))
     return "\n".join(parts)
 
 
