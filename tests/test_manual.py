@@ -34,9 +34,9 @@ ROWS = ["data.limit.train=16", "data.limit.validation=8", "data.limit.test=8"]
 
 def steps(page):
     """A page's command lines in order. A spec stands for the command that runs it."""
-    for language, text in re.findall(r"(?ms)^```(sh|yaml)\n(.*?)^```", page.read_text()):
+    for number, (language, text) in enumerate(re.findall(r"(?ms)^```(sh|yaml)\n(.*?)^```", page.read_text())):
         if language == "yaml":
-            yield ["evoray", "run", "page.yaml", "--out", "runs/page"], text
+            yield ["evoray", "run", "page.yaml", "--out", f"runs/page{number}"], text
         for line in text.replace("\\\n", " ").splitlines() if language == "sh" else ():
             words = shlex.split(line, comments=True)
             if "submit.py" in line:
@@ -161,7 +161,7 @@ def at_the_mock(text, endpoint):
 def smaller(command, words, endpoint):
     """The words with the mock's address, and with settings that only make the work small."""
     words, line = [at_the_mock(word, endpoint) for word in words], " ".join(words)
-    line += Path("page.yaml").read_text() if "page.yaml" in words else ""
+    line += "".join(Path(word).read_text() for word in words if word in ("page.yaml", "spec.yaml"))
     if command == "pretrain":
         return [*words, "training.epochs=1", "--seeds", "2"]
     if command == "train":
