@@ -16,39 +16,54 @@ from unittest.mock import patch
 import ours
 import peers
 from bench import LIMIT, Case, Figures
-from cache import CachedModel
 from numpy.random import Generator
 
 from evoray.backends.batching import batched
 from evoray.backends.chat import Ask, Reply
+from evoray.backends.gateway import Gateway
 from evoray.data.splits import read_dataset
+from evoray.engine.event_loop import EventLoop
 from evoray.engine.specs import read_spec
+from evoray.evaluators.prompt.hosting import TaskModels
 from evoray.evaluators.prompt.likelihoods import likeliest
-from evoray.evaluators.prompt.prompter import Prompter
+from evoray.evaluators.prompt.task_model import InActors, requests_for
+from evoray.models.embedded import EmbeddedModel
 from evoray.operators.text import requests
 from evoray.operators.text.requests import Parent
 from evoray.operators.text.rewriting import ROOM
 from evoray.operators.text.writer import Writer
 from evoray.prompts.genome import chat_prompt_of, words_of
+from evoray.search.budget import Budget
 from evoray.search.loop import ATTEMPTS
 from evoray.search.operators import Rejected, pick
 from evoray.spec.common import Data
+from evoray.storage.journal import Journal
 
 MODEL, OPERATOR = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-360M-Instruct"
 OURS = {"prompt": {}, "uncalibrated": {"calibrate": False}}
 MISTAKE = "Text: {}\nThe model said: {}\nRight: {}"
 
 
-def case_of(path: Path, seed: int, model: CachedModel) -> Case:
-    data = read_dataset(Data(path=str(path), limit=LIMIT), seed)
-    spec = read_spec("prompt", {"data.path": "given", "model.name": MODEL, "scoring": "labels"})
-    prompters = [Prompter(spec, data, every_label) for every_label in (False, True)]
+def case_of(path: Path, seed: int, model: EmbeddedModel, precision: str) -> Case:
+    """Every method's prompts are answered as evoray's own are, and so through the cache that runs share."""
+    data, journal = read_dataset(Data(path=str(path), limit=LIMIT), seed), Journal(Path(":memory:"))
+    keys = {
+        "data.path": "given",
+        "data.inputs": data.inputs,
+        "model.name": MODEL,
+        "scoring": "labels",
+        "precision": precision,
+    }
+    # With `match`, replies have the log-probabilities of all labels, which offsets need.
+    specs = [read_spec("prompt", keys | {"match": match}) for match in (None, "label")]
+    gateway = Gateway(journal, print, Budget({}, journal))
+    with patch.object(TaskModels, "load", lambda *_: model):
+        backends = [InActors(each, "model", gateway, ours.OneActor(TaskModels(each, data)), False) for each in specs]
 
     def answer(genome: dict, rows: list) -> list[Reply]:
-        """Our own prompts, which name their `label_bias`, are scored as their searches did it."""
-        replies, _ = prompters["label_bias" in genome].answer(
-            model, chat_prompt_of(genome), rows, words=words_of(genome, data)
-        )
+        asked = requests_for(specs[0], data, chat_prompt_of(genome), rows, words_of(genome, data))
+        with EventLoop() as loop:
+            replies = loop.run(backends["label_bias" in genome].complete(asked))
         return [likeliest(each, genome.get("label_bias")) for each in replies]
 
     return Case(path.name, seed, data, answer)
@@ -93,7 +108,7 @@ async def run_peers(method: str, cases: list[Case], calls: int) -> None:
 
 def run_ours(method: str, case: Case, calls: int) -> None:
     with patch("evoray.engine.run.services", partial(ours.with_models, {MODEL: model, OPERATOR: operator})):
-        result = ours.search(case, calls, OURS[method] | {"precision": "fp32"}, arguments.out)
+        result = ours.search(case, calls, OURS[method] | {"precision": arguments.precision}, arguments.out)
     print(f"{method}, {case.name}, seed {case.seed}: {result.best.text!r} {result.best.label_words or ''}", flush=True)
     for name, each in reversed(ours.measured(case, result).items()):
         figures.add(method if name == "recommended" else f"{method}, {name}", calls, case, each)
@@ -111,8 +126,11 @@ if __name__ == "__main__":
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     arguments = parser.parse_args()
     figures = Figures(arguments.out)
-    model, operator = (CachedModel(name, arguments.out, arguments.precision) for name in (MODEL, OPERATOR))
-    cases = [case_of(arguments.data / name, seed, model) for seed, name in product(arguments.seeds, arguments.sets)]
+    model, operator = (EmbeddedModel(name, arguments.precision, few_rows=True) for name in (MODEL, OPERATOR))
+    cases = [
+        case_of(arguments.data / name, seed, model, arguments.precision)
+        for seed, name in product(arguments.seeds, arguments.sets)
+    ]
     for method in arguments.methods:
         missing = figures.missing(method, arguments.calls, cases)
         if method in peers.PEERS:

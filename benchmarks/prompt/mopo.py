@@ -9,9 +9,9 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from scipy.special import ndtri
 
 import evoray
-from evoray.search.evidence import Z
 
 SETS = ("isear", "tec", "affective_text")
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -21,7 +21,7 @@ SIZE = {"population": 4, "offspring": 18, "generations": 5, "final_texts": 20, "
 def gain(result: evoray.Result) -> list[float]:
     """The best on validation less the start, on test: in the mean, with its standard error, and in the masked score."""
     best, start = result.front[0], result.baseline
-    errors = (np.subtract(*reversed(each.intervals["mean"])) / (2 * Z) for each in (best, start))
+    errors = (np.subtract(*reversed(each.intervals["mean"])) / (2 * ndtri(0.975)) for each in (best, start))
     return [best.test["mean"] - start.test["mean"], np.hypot(*errors), best.test["masked"] - start.test["masked"]]
 
 
@@ -41,7 +41,7 @@ if __name__ == "__main__":
             print(f"{seed} {name}: {member.test['mean']:.3f}, masked {member.test['masked']:.3f}: {member.text!r}")
         print(f"Seed {seed} recommends {result.recommended}, after {result.usage.calls:,} calls.", flush=True)
     means, errors, masked = np.transpose(gains)
-    half = Z * np.linalg.norm(errors) / len(errors)
+    half = ndtri(0.975) * np.linalg.norm(errors) / len(errors)
     low, high = means.mean() - half, means.mean() + half
     print(f"Gain: {means.mean():+.3f} (95% interval {low:+.3f} to {high:+.3f}), by seed {means.round(3)}.")
     print(f"Masked: {masked.mean():+.3f}, by seed {masked.round(3)}.")

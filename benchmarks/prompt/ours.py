@@ -11,6 +11,7 @@ from bench import Case
 
 import evoray
 from evoray.engine import Context, Services
+from evoray.evaluators.prompt.hosting import TaskModels
 
 
 class OneActor:
@@ -18,6 +19,9 @@ class OneActor:
 
     def __init__(self, hosted: object) -> None:
         self.hosted = hosted
+
+    def ask(self, method: Callable) -> object:
+        return method(self.hosted)
 
     async def call(self, method: Callable, *arguments: object) -> object:
         return method(self.hosted, *arguments)
@@ -31,7 +35,7 @@ def with_models(models: dict, context: Context, host_of: Callable, *unused: obje
     """The services of a run whose embedded models are these, by name. Calls go through the gateway and its budget."""
     operator = context.spec.operator
     complete = partial(OneActor(models[operator.name]).call, type(models[operator.name]).complete)
-    with patch("evoray.evaluators.prompt.hosting.EmbeddedModel", lambda name, *_, **__: models[name]):
+    with patch.object(TaskModels, "load", lambda self, name: models[name]):
         actor = OneActor(host_of(context).build())
     yield Services({"operator": context.gateway.embedded("operator", operator, complete)}, actor, overlap=False)
 

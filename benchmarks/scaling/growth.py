@@ -49,7 +49,7 @@ def least(work: Callable[[], object]) -> float:
 
 def driver_seconds(size: int, folder: str) -> tuple[float, float]:
     """To sort and crowd parents and children, and for a whole generation with its mating and its record."""
-    method = Adaptive([Proposal("", (), point)] * size, [Operator("", point, 2)], OBJECTIVES, size, lambda: size, {})
+    method = Adaptive([Proposal("", (), point)] * size, [Operator("", point, 2)], OBJECTIVES, size)
     journal, past, times = Journal(Path(folder, f"{size}.sqlite")), [], []
 
     async def record(generation: Generation) -> None:
@@ -57,14 +57,14 @@ def driver_seconds(size: int, folder: str) -> tuple[float, float]:
         past.append(generation)
         times.append(time.perf_counter())
 
-    asyncio.run(Search(Free(), method, 0, Progress(quiet=True)).evolve([], GENERATIONS, record))
+    asyncio.run(Search(Free().score, method, 0, Progress(quiet=True)).evolve([], GENERATIONS, record))
     sorting = least(lambda: method.select(past[-2].population, past[-1].children, None))
     return sorting, (times[-1] - times[0]) / GENERATIONS
 
 
 def scoring_seconds(path: Path, rows: int) -> tuple[float, float]:
     """For an instruction with Flan-T5-small, and for an EGA child."""
-    from evoray.evaluators.prompt.prompter import Answerer
+    from evoray.evaluators.prompt.hosting import TaskModels
     from evoray.prompts.instruction import Instruction
     from evoray.prompts.task import written_start
     from evoray.weights import genome, models, network
@@ -72,11 +72,11 @@ def scoring_seconds(path: Path, rows: int) -> tuple[float, float]:
 
     spec = read_spec("prompt", {"data.path": path, "data.limit.train": rows, "scoring": "labels"})
     data = read_dataset(spec.data, 0)
-    answerer, model = Answerer(spec, data), models.load(None, data.labels)
+    hosted, model = TaskModels(spec, data), models.load(None, data.labels)
     tokens = encode({ONLY_SET: data}, models.read_tokenizer(None, "The vocabulary"), data.labels)
     child = network.Network(model, genome.choose(model, ["all"]), tokens, "auto")
     start = Instruction(written_start(data, "label", "labels"))
-    return least(lambda: answerer.answer(start, data.splits["train"])), least(
+    return least(lambda: hosted.answer("model", start, data.splits["train"], 1, {})), least(
         lambda: child.predict((ONLY_SET, "train"))
     )
 

@@ -16,7 +16,6 @@ from numpy.random import Generator, default_rng
 
 import evoray
 from evoray.backends.chat import Reply
-from evoray.evaluators.language_model.hosting import Replies
 from evoray.evaluators.prompt.task_model import in_parts
 from evoray.report.progress import Progress
 from evoray.runtime.actors import pool
@@ -83,19 +82,20 @@ def efficiency_in_parts(actors: int) -> float:
         prompt = PROMPT * rng.lognormal(-(UNEVEN**2) / 2, UNEVEN)
         return {"text": "x" * max(0, round(prompt) - ROW), "draw": int(draw(rng))}
 
-    class Instructions:
-        async def score(self, genome: Genome) -> Score:
-            await in_parts(self.part, rows, ["text"], genome["text"])
-            return Score({"value": 0})
+    async def score(genome: Genome) -> Score:
+        size = (ROW + len(genome["text"])) * ROWS
 
-        async def part(self, size: int, some: list[dict]) -> Replies:
-            expected = SECONDS * size / (PROMPT * ROWS) * len(some) / ROWS
-            replies, seconds = await readers.call_of_size(size, Reader.answer, expected, some)
+        async def answer(part: list[int]) -> list[Reply]:
+            expected = SECONDS * size / (PROMPT * ROWS) * len(part) / ROWS
+            replies, seconds = await readers.call_of_size(size, Reader.answer, expected, [rows[each] for each in part])
             busy.append(seconds)
-            return replies, 0
+            return replies
+
+        await in_parts(answer, [ROW] * ROWS)
+        return Score({"value": 0})
 
     async def generations() -> float:
-        search, births = Search(Instructions(), None, 0, Progress(quiet=True)), [Proposal("", (), make)] * actors
+        search, births = Search(score, None, 0, Progress(quiet=True)), [Proposal("", (), make)] * actors
         await search.breed(births, 0, set())
         began, busy[:] = time.time(), []
         for number in range(1, GENERATIONS + 1):
@@ -121,7 +121,9 @@ async def generation_seconds(overlap: bool, children: int = 32, at_once: int = 4
                 return await asyncio.sleep(SECONDS / 4, Score(genome))
 
     began = time.perf_counter()
-    await Search(Waits(), None, 0, Progress(quiet=True), overlap).breed([Proposal("", (), make)] * children, 1, set())
+    await Search(Waits().score, None, 0, Progress(quiet=True), overlap).breed(
+        [Proposal("", (), make)] * children, 1, set()
+    )
     return time.perf_counter() - began
 
 

@@ -27,6 +27,7 @@ from evoray.report.progress import Progress
 from evoray.search.budget import Budget
 from evoray.search.candidates import GIVEN, Candidate, Score
 from evoray.search.loop import Search
+from evoray.search.trials import Trials
 from evoray.storage.journal import Journal
 
 WRITER, WORDS = "HuggingFaceTB/SmolLM2-360M-Instruct", "FacebookAI/roberta-base"
@@ -73,9 +74,14 @@ class Generation(Workload):
         gateway, name = Gateway(journal, Progress().say, Budget({}, journal)), spec.model.name
         asks = {"model": gateway.embedded("model", spec.model, partial(complete, "model"), WRITTEN_TOGETHER)}
         operator = gateway.embedded("operator", spec.operator, partial(complete, "operator"), WRITTEN_TOGETHER)
-        method = Mopo(spec, TemplateEditor(spec, operator, fill), None, None)
-        problem = MopoProblem(spec, asks, partial(critics.call, critic.Critic.classify), journal.once)
-        search = Search(problem, method, 0, Progress(True), overlap=False)
+        method = Mopo(
+            spec,
+            TemplateEditor(spec.placeholder, spec.conditions, spec.operator.temperature, operator, fill),
+            None,
+            None,
+        )
+        problem = MopoProblem(spec, asks, partial(critics.call, critic.Critic.classify), Trials(journal))
+        search = Search(problem.score, method, 0, Progress(True), overlap=False)
         parents = [
             Candidate(str(n), 0, GIVEN, (), {"text": text}, Score(dict.fromkeys([*CLASSIFIERS, "mean"], -n)))
             for n, text in enumerate(spec.instructions[: spec.population])

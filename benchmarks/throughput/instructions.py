@@ -3,15 +3,22 @@
 import asyncio
 from functools import cached_property, partial
 from itertools import cycle, islice, product
+from pathlib import Path
 
 from plain import Generator
 from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
 
-from evoray.evaluators.prompt.scoring import Scorer
-from evoray.methods.instoptima.hosting import answer_by_actors, fetch_models
-from evoray.methods.instoptima.objectives import InstOptimaProblem
+from evoray.backends.gateway import Gateway
+from evoray.evaluators.prompt.evaluator import PromptEvaluator
+from evoray.evaluators.prompt.grading import Grader
+from evoray.evaluators.prompt.task_model import InActors
+from evoray.methods.instoptima.hosting import InstOptimaModels, fetch_models
+from evoray.methods.instoptima.objectives import with_performance
 from evoray.prompts.instruction import Instruction
+from evoray.search.budget import Budget
+from evoray.search.candidates import Score
 from evoray.spec.common import ONLY_SET
+from evoray.storage.journal import Journal
 
 OPENINGS = (
     "Read the review.",
@@ -44,7 +51,7 @@ class Instructions(Workload):
         count = setting.candidates or self.count
         keys = {"data.path": setting.data / "sst2", "data.limit.validation": setting.rows(self.rows)}
         keys |= {"model.name": setting.model(self.name), "finetune": "none", "objectives": ["accuracy", "length"]}
-        keys |= {"population": count, "operator.name": setting.model(self.name)}
+        keys |= {"population": count, "operator.name": setting.model(self.name), "model.cache": False}
         self.spec, sets = setting.resolved("instoptima", keys)
         self.data, self.validation = sets[ONLY_SET], sets[ONLY_SET].splits["validation"]
         texts = (" ".join([first, *self.guide, last]) for last, first in product(QUESTIONS, OPENINGS))
@@ -55,12 +62,15 @@ class Instructions(Workload):
         fetch_models(self.spec, self.data)
 
     def ours(self, host: Host) -> Work:
-        actors = host.pool(partial(Scorer, self.spec, self.data))
-        answer, perplexity = partial(answer_by_actors, actors, self.data), partial(actors.call, Scorer.perplexity)
-        problem = InstOptimaProblem(self.spec, self.data, answer, perplexity, lambda key, compute: compute())
+        actors, journal = host.pool(partial(InstOptimaModels, self.spec, self.data)), Journal(Path(":memory:"))
+        backend = InActors(self.spec, "model", Gateway(journal, print, Budget({}, journal)), actors, is_metered=False)
+        evaluator = PromptEvaluator(self.spec, self.data, backend, Grader(self.spec, self.data, ["accuracy"]))
+
+        async def score(instruction: Instruction) -> Score:
+            return with_performance(await evaluator.evaluate(instruction.genome, self.validation), self.spec, self.data)
 
         async def evaluate(instructions: list[Instruction]) -> Outcome:
-            calls = (problem.score(each.genome) for each in instructions)
+            calls = map(score, instructions)
             return {"scores": [[score.values["accuracy"]] for score in await asyncio.gather(*calls)]}
 
         run = asyncio.new_event_loop().run_until_complete

@@ -41,10 +41,10 @@ class Adaptive(Strategy):
     operators: Sequence[Operator]
     objectives: Sequence[Objective]
     population: int
-    offspring: Callable[[], int]
-    """How many children the next generation is to have."""
-    record: Mapping[str, Mapping[str, int]]
-    """The `births` that were asked of each operator, and its `survivors`."""
+    record: Mapping[str, Mapping[str, int]] | None = None
+    """Each operator's `births` and `survivors` so far. It is the state of the latest generation, if there is one."""
+    offspring: Callable[[], int] | None = None
+    """How many children the next generation is to have, by default as many as the population."""
     limits: Limits = field(default_factory=dict)
     focus: float = 0.0
     """The share of parents that are chosen by the first objective alone."""
@@ -57,7 +57,8 @@ class Adaptive(Strategy):
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Proposal]:
         niches = [(members, self._leaders(members)) for members in by_niche([*map(presumed, population)], self.niche)]
-        births = [birth for each in islice(cycle(niches), self.offspring()) if (birth := self._birth(*each, rng))]
+        count = self.offspring() if self.offspring else self.population
+        births = [birth for each in islice(cycle(niches), count) if (birth := self._birth(*each, rng))]
         self._asked = Counter(birth.operator for birth in births)
         return births
 
@@ -118,4 +119,4 @@ class Adaptive(Strategy):
         return best[min(rng.geometric(0.7), len(best), LEADERS) - 1]
 
     def _past(self, operator: Operator) -> Mapping[str, int]:
-        return self.record.get(operator.name, {"births": 0, "survivors": 0})
+        return (self.record or {}).get(operator.name, {"births": 0, "survivors": 0})

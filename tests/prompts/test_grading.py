@@ -1,4 +1,4 @@
-"""The one scorer of rows, as InstOptima's problem sums it up."""
+"""The one grader of rows, as InstOptima sums its outcomes up."""
 
 import asyncio
 
@@ -7,22 +7,22 @@ import pytest
 from evoray.backends.chat import NO_ROOM, Reply
 from evoray.data.dataset import Dataset
 from evoray.engine.specs import read_spec
-from evoray.methods.instoptima.objectives import Answered, InstOptimaProblem
-from evoray.prompts.instruction import Instruction
+from evoray.evaluators.prompt.grading import Grader
+from evoray.methods.instoptima.objectives import metrics_of, with_performance
+from evoray.search.candidates import Score
+from evoray.search.outcomes import Unscorable
 from tests.support import SMALL_SEARCH
 
 
 def scored(truth, replies, labels=("a", "b"), match=None):
     rows = [{"x": str(place), "y": answer} for place, answer in enumerate(truth)]
     data = Dataset(["x"], "y", labels, dict.fromkeys(("train", "validation", "test"), rows))
-    given = iter(Reply(each) if isinstance(each, str) else each for each in replies)
-
-    async def answer(*_):
-        return Answered(list(given))
-
+    given = [Reply(each) if isinstance(each, str) else each for each in replies]
     spec = read_spec(SMALL_SEARCH, {"objectives": ["performance"], "match": match})
-    problem = InstOptimaProblem(spec, data, answer, None, lambda key, compute: compute())
-    return asyncio.run(problem.on_split(Instruction("Say.").genome, "test"))
+    try:
+        return with_performance(asyncio.run(Grader(spec, data, metrics_of(spec, data)).grade(given, rows)), spec, data)
+    except Unscorable as unscorable:
+        return Score(error=str(unscorable))
 
 
 def test_performance_is_the_reciprocal_of_the_four_metrics():

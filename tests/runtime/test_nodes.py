@@ -54,15 +54,15 @@ def test_parents_on_two_nodes_are_crossed_and_a_lost_node_changes_nothing(cluste
     make, record, born, apart, read_again, lost = WeightStore._make, WeightEvolution.before_commit, {}, [], set(), []
 
     async def watched(store, genome, scored):
-        apart.append(len({born[key] for key in genome["parents"]}) == 2)
-        read_again.update(key for key in genome["parents"] if key not in store._held)
+        apart.append(len({born[key] for key in genome["weights"]["parents"]}) == 2)
+        read_again.update(key for key in genome["weights"]["parents"] if key not in store._held)
         score = await make(store, genome, scored)
         [born[key_of(genome)]] = holders(store._held[key_of(genome)])
         return score
 
     async def lose_the_only_copy_of_a_new_parent(evolution, generation):
         if generation.number >= 2 and not lost and (new := evolution.archive.unvalidated(generation)):
-            [node] = holders(evolution.problem._held[key_of(new[0].genome)])
+            [node] = holders(evolution.store._held[key_of(new[0].genome)])
             lost.append(next(each for each in workers if each.node_id == node))
             cluster.remove_node(lost[0], allow_graceful=False)
         await record(evolution, generation)

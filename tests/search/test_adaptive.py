@@ -32,9 +32,9 @@ def test_the_operator_whose_children_survive_is_chosen_more_often():
         generations.append(generation)
 
     generations, operators = [], [Operator("up", step(1)), Operator("down", step(-1))]
-    method = Adaptive([Proposal("given", (), zero)], operators, AIMS, 4, lambda: 4, {})
+    method = Adaptive([Proposal("given", (), zero)], operators, AIMS, 4)
     watcher = SimpleNamespace(expect=lambda *_: None, advance=lambda: None)
-    asyncio.run(Search(SimpleNamespace(score=score), method, 0, watcher).evolve([], 40, record))
+    asyncio.run(Search(score, method, 0, watcher).evolve([], 40, record))
     late = Counter(child.operator for generation in generations[20:] for child in generation.children)
     assert late["up"] > 4 * late["down"] > 0 == generations[-1].state["down"]["survivors"]
 
@@ -49,6 +49,6 @@ def test_those_within_the_limits_come_first_then_the_nearest_and_never_the_dropp
         candidate("twin", 1),
     ]
     limits = {"y": (-math.inf, 10)}
-    kept = Adaptive([], [], AIMS, 9, lambda: 9, {}, limits).select([], everyone, None)
+    kept = Adaptive([], [], AIMS, 9, limits=limits).select([], everyone, None)
     assert [each.id for each in kept] == ["in", "twin", "near", "far"]
     assert [each.id for each in front_of(everyone, AIMS, limits)] == ["in"]

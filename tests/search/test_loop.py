@@ -51,7 +51,7 @@ def evolve(numbers, generations=10, past=(), seed=0, overlap=True):
     async def record(generation):
         history.append(generation)
 
-    asyncio.run(Search(numbers, numbers, seed, SILENT, overlap).evolve(past, generations, record))
+    asyncio.run(Search(numbers.score, numbers, seed, SILENT, overlap).evolve(past, generations, record))
     return history
 
 

@@ -8,7 +8,7 @@ from numpy.random import default_rng
 
 from evoray.search.candidates import Candidate, Score
 from evoray.search.evidence import confidence_at, lead
-from evoray.search.recommendation import recommend
+from evoray.search.recommendation import Contest, recommend
 
 
 def score(rows, unanswered=()):
@@ -29,8 +29,8 @@ def recommended(members, confirmation, tolerance=0):
 
     best_first = sorted(candidates, key=value("accuracy"), reverse=True)
     calibrated = next((each for each in candidates if each.id == "calibrated"), None)
-    choosing = value("accuracy"), compare, value("price"), tolerance, calibrated
-    return asyncio.run(recommend(candidates[0], best_first, *choosing))
+    contest = Contest(candidates[0], best_first, value("accuracy"), value("price"), tolerance, calibrated)
+    return asyncio.run(recommend(contest, compare))
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def shared_ray():
 
 def host_of(name, steps=STEPS, **overrides):
     spec, sets = resolve(read_spec("weights", SMALL | steps | {"model.name": name} | overrides), Progress(quiet=True))
-    return LanguageModelHost(spec, tasks_of(spec, sets), layout_of(spec))
+    return LanguageModelHost(spec, tasks_of(spec, sets), layout_of(name, [], spec.rank))
 
 
 def child_of(host, parent, leads=None, seed=0):
@@ -93,7 +93,7 @@ def test_steps_raise_the_true_labels_probability_through_the_adapter_alone(bases
     blank, rows = list(host.model.genes.read()), host.tasks[""].data.splits["train"]
 
     def loss(weights):
-        [answered], _ = host.answer(weights, "train", {"": range(len(rows))})
+        [answered], _ = host.answer(weights, {"": rows})
         table = torch.tensor([list(each.logprobs.values()) for each in answered.replies]).log_softmax(dim=1)
         return -np.mean(
             [each[host.tasks[""].data.labels.index(r["team"])] for each, r in zip(table, rows, strict=True)]
@@ -114,7 +114,10 @@ def test_steps_raise_a_reward_of_the_written_text_through_the_last_block_alone(b
 
     for sign in (1, -1):
         child = child_of(host, blank, lambda asked: sign * np.sign(np.subtract(*lengths(asked).reshape(2, -1))))  # noqa: B023
-        before, after = (lengths(host.answer(each, "test", {"": range(8)})[0][0]).mean() for each in (blank, child))
+        before, after = (
+            lengths(host.answer(each, {"": host.tasks[""].data.splits["test"][:8]})[0][0]).mean()
+            for each in (blank, child)
+        )
         assert sign * (after - before) > 2
     assert [bool(each.lora_B.any()) for each in host.model.adapters.values()][-2:] == [False, True]
 
@@ -133,7 +136,7 @@ def test_steps_that_break_off_are_taken_again_to_the_same_child(bases, kind, rew
 
     whole, broken = child_of(host, blank, leads), child_of(host, blank, lambda question: leads(question, breaks=True))
     assert asked[:6] == asked[6:] and np.array_equal(flat(whole), flat(broken))
-    assert host.answer(whole, "test", {})[1] > 0 and asked[0].places[:8] == asked[0].places[8:]
+    assert host.answer(whole, {})[1] > 0 and asked[0].rows[:8] == asked[0].rows[8:]
 
 
 @pytest.mark.parametrize(("kind", "room"), [("t5", 2**30), ("llama", 2**30), ("llama", 2**24)])

@@ -92,19 +92,12 @@ def archive_of(spec):
     return definition_of(spec.method).archive(context_of(spec))
 
 
-async def scored(values):
-    return Score(values)
-
-
 def add(archive, population, validation):
     number = len(archive.history)
     new = tuple(each for each in population if each.generation == number)
     for each in new:
         if each.id in validation:
-            recording = archive.context.journal.once(
-                score_key(each.genome, "validation"), partial(scored, validation[each.id])
-            )
-            asyncio.run(recording)
+            archive.context.journal.add_score(score_key(each.genome, "validation"), Score(validation[each.id]))
     archive.add(Generation(number, new, tuple(population), {}))
 
 

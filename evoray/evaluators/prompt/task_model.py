@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -111,16 +111,23 @@ class InActors:
     async def _in_parts(self, requests: Sequence[Any]) -> list[Reply]:
         """All parts queue with the size of the whole, so one candidate is finished before the next has got far."""
         first, size = requests[0], sum(each.size for each in requests)
-        parts = parts_of([sum(len(each.row[column]) for column in self.spec.data.inputs) for each in requests])
 
         async def answer(part: Sequence[int]) -> list[Reply]:
             arguments = self.role, first.prompt, [requests[place].row for place in part], first.max_tokens, first.words
             return await self.actors.call_of_size(size, self.answer, *arguments)
 
-        async with asyncio.TaskGroup() as tasks:
-            asked = [tasks.create_task(answer(part)) for part in parts]
-        replies = dict(zip(chain(*parts), chain(*(task.result() for task in asked)), strict=True))
-        return [replies[place] for place in range(len(requests))]
+        return await in_parts(answer, [sum(len(each.row[name]) for name in self.spec.data.inputs) for each in requests])
+
+
+async def in_parts(
+    answer: Callable[[list[int]], Coroutine[None, None, list[Reply]]], sizes: Sequence[int]
+) -> list[Reply]:
+    """The replies to rows with so many characters, in their order. `answer` gets the positions of one part's rows."""
+    parts = parts_of(sizes)
+    async with asyncio.TaskGroup() as tasks:
+        asked = [tasks.create_task(answer(part)) for part in parts]
+    replies = dict(zip(chain(*parts), chain(*(task.result() for task in asked)), strict=True))
+    return [replies[place] for place in range(len(sizes))]
 
 
 def parts_of(sizes: Sequence[int]) -> list[list[int]]:

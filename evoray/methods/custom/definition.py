@@ -51,7 +51,7 @@ class CustomEvolution(Evolution):
         operators = [operator_of(name.partition(":")[2], imported(name, "variation")) for name in spec.variation]
         makers = [each.propose() for each in operators if not each.parents]
         founders = [makers[place % len(makers)] for place in range(size)]
-        return Adaptive(founders, operators, self.context.objectives, size, lambda: size, self.archive.state or {})
+        return Adaptive(founders, operators, self.context.objectives, size, self.archive.state)
 
 
 class CustomArchive(Archive):

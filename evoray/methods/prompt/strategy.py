@@ -49,7 +49,7 @@ def strategy_of(spec: PromptSpec, ask: Ask, race: Race, archive: PromptArchive) 
     operators = [replace(each, make=partial(_if_affordable, each)) for each in operators]
 
     # Each model is a niche, or one that does badly with the start would never get a prompt that suits it.
-    settings = spec.population, race.offspring, archive.state or {}, archive.limits, FOCUS, model_of
+    settings = spec.population, archive.state, race.offspring, archive.limits, FOCUS, model_of
     return Raced(founders_of(spec), operators, archive.objectives, *settings, race=race, candidates=archive.candidates)
 
 

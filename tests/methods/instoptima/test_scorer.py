@@ -7,9 +7,8 @@ from evoray.backends.chat import TOO_LONG, Request
 from evoray.engine.specs import read_spec
 from evoray.errors import InputError
 from evoray.evaluators.prompt.prompter import Prompter
-from evoray.evaluators.prompt.scoring import Scorer
 from evoray.methods.instoptima.finetune import answer_losses
-from evoray.methods.instoptima.hosting import fetch_models
+from evoray.methods.instoptima.hosting import InstOptimaModels, fetch_models
 from evoray.methods.instoptima.objectives import resolve
 from evoray.models import embedded
 from evoray.prompts.instruction import Instruction
@@ -24,20 +23,24 @@ def spec_of(data=DATA, **overrides):
     return resolve(read_spec(SMALL_SEARCH, {"objectives": ["performance"], "precision": "fp32"} | overrides), data)
 
 
+def answers(hosted, instruction, rows):
+    return hosted.answer("model", instruction, rows, 1024, {})
+
+
 @pytest.mark.parametrize("definition", ["Route the ticket.", "Route {ticket} and then {ticket} to a team."])
 def test_a_long_row_is_shortened_and_counted_while_the_instruction_stays_whole(definition):
     data = replace(DATA, splits=DATA.splits | {"test": [{"ticket": "start " + "word " * 900, "team": "billing"}]})
-    scorer, instruction = Scorer(spec_of(), data), Instruction(definition)
-    [prompt], _ = scorer.prompter.prompts(instruction, data.splits["test"])
-    text = scorer.prompter.codec.text(prompt)
+    scorer, instruction = InstOptimaModels(spec_of(), data), Instruction(definition)
+    [prompt], _ = scorer.prompters["model"].prompts(instruction, data.splits["test"])
+    text = scorer.prompters["model"].codec.text(prompt)
     assert 480 < len(prompt) <= 512
     assert all(part in text for part in [*definition.split("{ticket}"), "start word"]) and text.endswith("Team:")
-    assert scorer.answer(instruction, data.splits["test"], None, False).shortened == 1
+    assert answers(scorer, instruction, data.splits["test"])[0].shortened
 
 
 def test_an_instruction_that_leaves_no_room_is_not_scored():
-    answered = Scorer(spec_of(), DATA).answer(Instruction("word " * 500), DATA.splits["test"], None, False)
-    assert {reply.failure for reply in answered.replies} == {TOO_LONG}
+    answered = answers(InstOptimaModels(spec_of(), DATA), Instruction("word " * 500), DATA.splits["test"])
+    assert {reply.failure for reply in answered} == {TOO_LONG}
 
 
 def test_an_embedded_model_that_is_cut_off_before_its_answer_gets_more_room(models):
@@ -45,15 +48,15 @@ def test_an_embedded_model_that_is_cut_off_before_its_answer_gets_more_room(mode
     wordy, rows = Instruction("Explain in three sentences what the customer wants: {ticket}"), DATA.splits["test"][:1]
     prompter = Prompter(spec, DATA)
     prompter.max_tokens = 5
-    [short], _ = prompter.answer(models[CHAT], wordy, rows, 5)
-    [longer], _ = prompter.answer(models[CHAT], wordy, rows, 256)
+    [short] = prompter.answer(models[CHAT], wordy, rows, 5)
+    [longer] = prompter.answer(models[CHAT], wordy, rows, 256)
     assert short.cut_off and longer.output_tokens > short.output_tokens and longer.text.startswith(short.text)
 
 
 def test_a_decoder_only_model_keeps_room_for_its_answer():
     prompter = Prompter(spec_of(**{"model.name": CHAT, "model.max_tokens": 8000}), DATA)
     [prompt], shortened = prompter.prompts(ROUTE, [{"ticket": "word " * 300}])
-    assert shortened == 1 and len(prompt) <= 8192 - 8000
+    assert shortened == [True] and len(prompt) <= 8192 - 8000
 
 
 @pytest.mark.parametrize(
@@ -73,15 +76,17 @@ def test_a_model_that_cannot_do_the_job_is_refused_up_front(labels, overrides, m
 
 def test_each_instruction_is_fine_tuned_from_the_same_base_and_learns():
     training, rows = {"epochs": 5, "learning_rate": 1e-3, "batch_size": 8}, DATA.splits["train"]
-    scorer = Scorer(spec_of(finetune="finalists", training=training), DATA)
+    scorer = InstOptimaModels(spec_of(finetune="finalists", training=training), DATA)
 
-    def right(answered):
-        return sum(reply.text == row["team"] for reply, row in zip(answered.replies, rows, strict=True))
+    def right(replies):
+        return sum(reply.text == row["team"] for reply, row in zip(replies, rows, strict=True))
 
-    before, tuned = scorer.answer(ROUTE, rows, None, False), scorer.answer(ROUTE, rows, "train", True)
-    assert right(tuned) > right(before) and not before.files
-    assert scorer.answer(ROUTE, rows, "train", True).files["model.safetensors"] == tuned.files["model.safetensors"]
-    assert scorer.answer(ROUTE, rows, None, False) == before
+    before, tuned = answers(scorer, ROUTE, rows), scorer.answer_tuned(ROUTE, rows, "train", True)
+    assert right(tuned.replies) > right(before)
+    assert (
+        scorer.answer_tuned(ROUTE, rows, "train", True).files["model.safetensors"] == tuned.files["model.safetensors"]
+    )
+    assert answers(scorer, ROUTE, rows) == before
 
 
 @pytest.mark.parametrize("name", [T5, CHAT])

@@ -17,7 +17,9 @@ POPULATION = [candidate("a", 0.9, 0.1), candidate("b", 0.6, 0.6), candidate("c",
 def births(finished=1, seed=0, **settings):
     spec = spec_of(**{"variation": ["sentence", "combine", "word"], "offspring": 1000} | settings)
     last = Generation(finished, (), (), {}, [vars(each) for each in layer2.starting(spec.variation)])
-    return Mopo(spec, TemplateEditor(spec, None, None), None, last).propose(POPULATION, default_rng(seed))
+    return Mopo(spec, TemplateEditor(spec.placeholder, spec.conditions, 1, None, None), None, last).propose(
+        POPULATION, default_rng(seed)
+    )
 
 
 def kinds(proposed):

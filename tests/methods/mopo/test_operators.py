@@ -23,7 +23,8 @@ def operators(reply="", asked=None, **settings):
     async def fill(before, after):
         return [",", "spring", "##ing", "nice", "other"]
 
-    return TemplateEditor(spec_of(**settings), ask, fill)
+    spec = spec_of(**settings)
+    return TemplateEditor(spec.placeholder, spec.conditions, 1, ask, fill)
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ import evoray
 from evoray.backends.chat import Reply
 from evoray.data.roles import with_confirmation
 from evoray.engine.finals import Finals
-from evoray.engine.lifecycle import view_of
 from evoray.evaluators.prompt.likelihoods import begin_alike, by_label, calibration_rows, offsets
 from evoray.methods.prompt.prediction import Anchor
+from evoray.report.view import members_of
 from evoray.search.budget import Exhausted
 from evoray.search.outcomes import Outcome
 from tests.methods.prompt.support import TRUTH, asked_ticket, billed, chance, spec_of, world
@@ -171,7 +171,7 @@ def test_words_begin_alike_where_their_shared_start_may_be_a_token(words, are_al
 
 def test_the_table_has_the_start_and_the_calibrated_start_once_each(run):
     result = run(generations=0)
-    assert [label for label, _ in view_of(result).members()] == ["start", f"* {result.recommended} = calibrated"]
+    assert [label for label, _ in members_of(result)] == ["start", f"* {result.recommended} = calibrated"]
 
 
 def test_a_cap_that_ends_the_confirmation_leaves_the_calibrated_start_that_validation_confirms(run, monkeypatch):
