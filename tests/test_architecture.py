@@ -55,6 +55,25 @@ def test_outside_the_methods_nothing_asks_which_method_it_serves():
     assert [f"{name}:{line}" for name, source in outside.items() for line in questions(source)] == []
 
 
+def test_the_engine_and_the_search_know_no_calibration_and_no_part_of_a_genome():
+    core = {name: source for name, source in SOURCES.items() if name.startswith(("engine/", "search/"))}
+    assert [name for name, source in core.items() if re.search(r"calibrat|genome(\[|\.get\()", source)] == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "homes"),
+    [
+        (r"\bscore_key\(", ["search/trials.py", "storage/migration.py"]),
+        (r"(journal|record)\.(add_)?score\(", ["search/trials.py"]),
+        (r"\breply_key\(", ["backends/cache.py", "backends/gateway.py"]),
+        (r"def question\(self", ["data/dataset.py"]),
+        (r"slice\(.*// 2", ["data/roles.py"]),
+    ],
+)
+def test_cache_keys_row_identity_and_the_halves_of_validation_each_have_one_home(rule, homes):
+    assert sorted(name for name, source in SOURCES.items() if re.search(rule, source)) == homes
+
+
 def test_rays_private_names_stand_in_one_file_and_nothing_is_mocked():
     private = r"\bray[\w.]*\._\w|from ray[\w.]* import .*\b_\w|__internal_"
     assert [name for name, source in SOURCES.items() if re.search(private, source)] == ["runtime/internals.py"]

@@ -52,6 +52,9 @@ def test_a_folder_of_each_method_shows_exports_and_resumes(released, endpoint, c
     is_first_format = request.node.callspec.params["released"] == 1
     assert not (method == "ega" and is_first_format) or "reach: all" in (folder / "spec.yaml").read_text()
     assert after.baseline.test == pytest.approx(before.baseline.test) and after.best.test
+    if method in ("ega", "weights"):
+        # The earlier members' validation scores are found again under their new keys.
+        assert after.history[: len(before.history)] == before.history
     assert cli("export", folder, "--to", tmp_path / "after").exit_code == 0
 
 

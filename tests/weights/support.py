@@ -69,3 +69,19 @@ def plain_accuracy(folder, data, split="test"):
     classify, rows = transformers.pipeline("text-classification", str(folder), device="cpu"), data.splits[split]
     answers = classify([row[data.inputs[0]] for row in rows], truncation=True, batch_size=8)
     return np.mean([answer["label"] == row[data.target] for answer, row in zip(answers, rows, strict=True)])
+
+
+CONFIGS = {
+    "t5": transformers.T5Config(
+        d_model=32, d_kv=8, d_ff=48, num_layers=2, num_heads=2, feed_forward_proj="gated-gelu", decoder_start_token_id=0
+    ),
+    "llama": transformers.LlamaConfig(
+        vocab_size=49152, hidden_size=32, intermediate_size=48, num_hidden_layers=2, num_attention_heads=2
+    ),
+}
+
+
+def tiny_generator(kind, seed=0):
+    torch.manual_seed(seed)
+    loader = transformers.AutoModelForSeq2SeqLM if kind == "t5" else transformers.AutoModelForCausalLM
+    return loader.from_config(CONFIGS[kind])

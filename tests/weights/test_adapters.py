@@ -22,34 +22,22 @@ from evoray.runtime.cluster import connected
 from evoray.storage.folder import read_journal
 from evoray.weights import answer_losses
 from evoray.weights.adapters.founders import layout_of
-from evoray.weights.problem import Plan
+from evoray.weights.problem import CONFIGS, Plan
 from tests.support import CHAT, T5, arguments, completion, last_turn, outcome, tickets
-from tests.weights.support import flat, saved
+from tests.weights.support import flat, saved, tiny_generator
 
 LIMIT = {"validation": 16, "test": 16}
 SMALL = {"data.path": "recipe:tickets", "data.limit": LIMIT, "generations": 2, "precision": "fp32", "actors": 1}
 STEPS = {"es": {"steps": 6, "batch_size": 8}}
 ADAM = {"adam_steps": 12, "training": {"batch_size": 16, "learning_rate": 0.02}}
-CONFIGS = {
-    "t5": transformers.T5Config(
-        d_model=32, d_kv=8, d_ff=48, num_layers=2, num_heads=2, feed_forward_proj="gated-gelu", decoder_start_token_id=0
-    ),
-    "llama": transformers.LlamaConfig(
-        vocab_size=49152, hidden_size=32, intermediate_size=48, num_hidden_layers=2, num_attention_heads=2
-    ),
-}
-
-
-def model_of(kind, seed=0):
-    torch.manual_seed(seed)
-    loader = transformers.AutoModelForSeq2SeqLM if kind == "t5" else transformers.AutoModelForCausalLM
-    return loader.from_config(CONFIGS[kind])
 
 
 @pytest.fixture(scope="module")
 def bases(tmp_path_factory):
     folder, read = tmp_path_factory.mktemp("bases"), transformers.AutoTokenizer.from_pretrained
-    return {kind: saved(model_of(kind), folder / kind, read(name)) for kind, name in (("t5", T5), ("llama", CHAT))}
+    return {
+        kind: saved(tiny_generator(kind), folder / kind, read(name)) for kind, name in (("t5", T5), ("llama", CHAT))
+    }
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +62,7 @@ def child_of(host, parent, leads=None, seed=0):
 
 
 def adapter(kind, base, folder, seed, **settings):
-    model = model_of(kind)
+    model = tiny_generator(kind)
     model.name_or_path, targets = base, ["q", "v"] if kind == "t5" else ["q_proj", "down_proj"]
     torch.manual_seed(seed)
     config = peft.LoraConfig(**{"r": 2 + seed, "target_modules": targets, "init_lora_weights": False} | settings)
@@ -194,7 +182,7 @@ def test_a_run_exports_an_adapter_that_peft_loads_and_a_whole_model_with_the_sam
     assert member.generation and (tmp_path / "adapter/adapter_model.safetensors").stat().st_size < 10_000
     ids = torch.tensor([[5, 6, 7]])
     inputs = {"input_ids": ids} | ({"decoder_input_ids": ids} if kind == "t5" else {})
-    load = type(model_of(kind)).from_pretrained
+    load = type(tiny_generator(kind)).from_pretrained
     models = (
         load(bases[kind]),
         peft.PeftModel.from_pretrained(load(bases[kind]), tmp_path / "adapter"),
@@ -238,9 +226,9 @@ def test_founders_are_merged_over_two_tasks_and_each_is_scored_as_peft_or_transf
         founders = [
             adapter(kind, bases[kind], tmp_path / f"expert{seed}", seed, use_rslora=bool(seed)) for seed in range(2)
         ]
-        second = peft.PeftModel.from_pretrained(model_of(kind), founders[1]).eval()
+        second = peft.PeftModel.from_pretrained(tiny_generator(kind), founders[1]).eval()
     else:
-        founders = [saved(second := model_of(kind, seed).eval(), tmp_path / f"expert{seed}") for seed in (1, 2)]
+        founders = [saved(second := tiny_generator(kind, seed).eval(), tmp_path / f"expert{seed}") for seed in (1, 2)]
     moods = {"path": "recipe:feelings/posts", "instructions": "Name the feeling."}
     settings = SMALL | {
         "data.path": None,
@@ -268,7 +256,7 @@ def test_founders_are_merged_over_two_tasks_and_each_is_scored_as_peft_or_transf
     export = evoray.export(tmp_path / "run", to=tmp_path / "second", member="g0-1", merged=True)
     ids = torch.tensor([[5, 6, 7]])
     inputs = {"input_ids": ids} | ({"decoder_input_ids": ids} if kind == "t5" else {})
-    logits = type(model_of(kind)).from_pretrained(export)(**inputs).logits
+    logits = type(tiny_generator(kind)).from_pretrained(export)(**inputs).logits
     assert torch.allclose(logits, second(**inputs).logits, atol=1e-3)
     assert "Name the feeling." in json.loads((export / "prompt-2.json").read_text())["messages"][0]["content"]
     alone = SMALL | {"model.name": str(export), "generations": 0}
