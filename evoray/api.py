@@ -43,12 +43,12 @@ def resume(out: Folder, overrides: Overrides = None, *, quiet: bool = False) -> 
 
 
 def load(out: Folder) -> Result:
-    """The result of a run as it stands, finished or not."""
+    """The current result of a run, finished or not."""
     return folders.read_result(local_path(out))
 
 
 def dry_run(spec: Source, overrides: Overrides = None) -> None:
-    """Say what was understood. No model is loaded, and no endpoint is called."""
+    """Print how the spec and the data were understood. No model is loaded, and no endpoint is called."""
     progress = Progress(is_dry_run=True)
     resolved, _ = lifecycle.resolve(read_for_the_gpu(spec, overrides, is_plan=True), progress)
     definition, roles = definition_of(resolved.method), resolved.roles()
@@ -67,7 +67,7 @@ def show(result: Result) -> None:
 def export(out: Folder, *, to: Folder, member: str | None = None, merged: bool = False) -> Path:
     """Write a member, by default the recommended one, as a prompt or a model, with the front and the verdict.
 
-    With `merged`, a language model's adapter is added into its base.
+    With `merged`, a language model's adapter is merged into its base.
     """
     result = load(out)
     named = {"start": result.baseline, **result.baselines} if result.baseline else {}

@@ -35,7 +35,7 @@ def run(
     spec: Spec,
     settings: Settings = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The new folder, by default runs/SPEC-TIME.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what was understood, and its cost.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the plan and its cost.")] = False,
 ) -> None:
     """Start a run."""
     from evoray import api
@@ -109,7 +109,7 @@ def show_run(
 
 @app.command(epilog="Example: evoray report runs/tickets")
 def report(directory: Directory) -> None:
-    """Write report.html anew, also for a run that is still going."""
+    """Rewrite report.html, also for a run that is still in progress."""
     from evoray.engine.lifecycle import view_of
     from evoray.report.page import write_report
 
@@ -129,7 +129,7 @@ def export(
     directory: Directory,
     to: Annotated[Path, typer.Option(metavar="PATH", help="The new folder.")],
     member: Annotated[str | None, typer.Option(metavar="ID", help="Or `start`. By default the recommended.")] = None,
-    merged: Annotated[bool, typer.Option("--merged", help="Add an adapter into its base model.")] = False,
+    merged: Annotated[bool, typer.Option("--merged", help="Merge an adapter into its base model.")] = False,
 ) -> None:
     """Write a prompt or a model for use without evoray, and the front as CSV and JSON."""
     from evoray.storage.export import VERDICT
@@ -159,7 +159,7 @@ def pretrain(
     out: NewFolder,
     seeds: Annotated[int, typer.Option(metavar="N", help="How many encoders.")] = 1,
 ) -> None:
-    """Pretrain the EGA paper's encoder, one folder a seed. The same command continues after a stop."""
+    """Pretrain the EGA paper's encoder, one folder per seed. Rerun the command to continue after a stop."""
     corpora = [word for word in words if "=" not in word or Path(word).exists()]
     with _explained():
         evoray.pretrain(corpora, parse_overrides(word for word in words if word not in corpora), seeds=seeds, out=out)
@@ -180,7 +180,7 @@ def doctor(spec: Spec = "demo", settings: Settings = None) -> None:
             print(printable(f"{'FAULT' if each.is_fault else 'ok':<6}{each.subject}: {each.text}"), flush=True)
             faults += each.is_fault
         if faults:
-            raise RunError(f"{counted(faults, 'fault')} would stop this run or spoil it.")
+            raise RunError(f"{counted(faults, 'fault')} would stop this run or corrupt its results.")
 
 
 @app.command("recipes", epilog="Example: evoray recipes instoptima > spec.yaml")
@@ -200,7 +200,7 @@ def _say_saved(run: Path) -> None:
 
 @contextmanager
 def _explained(run: Path | None = None) -> Iterator[None]:
-    """Turn the errors that are no bugs into a few lines and an exit status."""
+    """Turn expected errors into a short message and an exit status."""
 
     def leave(message: str, status: int) -> NoReturn:
         if status != 2 and run and any((run / name).exists() for name in ("spec.yaml", "sweep.json")):

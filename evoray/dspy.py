@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-# DSPy would fetch a list of prices from the internet, where evoray has the spec's.
+# DSPy would fetch a price list from the internet, but evoray uses the spec's prices.
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
 
 import dspy

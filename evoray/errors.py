@@ -6,15 +6,15 @@ class InputError(ValueError):
 
 
 class RunError(RuntimeError):
-    """The run cannot go on. Its folder keeps the finished work for `resume`. The command exits with 1."""
+    """The run cannot continue. Its folder keeps the finished work for `resume`. The command exits with 1."""
 
 
 class BudgetTooSmall(InputError):
-    """A cap has no room for the start, one generation and the final test."""
+    """A cap is too small for the start, one generation and the final test."""
 
 
 class Lost(RunError):
-    """A value in Ray's object store went with the machine that had the only copy."""
+    """A value in Ray's object store was lost with the machine that had the only copy."""
 
 
 def first_of(error: BaseException) -> BaseException:

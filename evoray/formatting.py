@@ -1,4 +1,4 @@
-"""Counts, names and values, as they stand in a message."""
+"""Formatting counts, names and values for messages."""
 
 import math
 from collections import Counter
@@ -39,7 +39,7 @@ def duration(seconds: float) -> str:
 
 
 def generation_title(number: int, last: float) -> str:
-    """A search that goes on until its budget is used has no last generation to name."""
+    """A search that runs until its budget is spent has no last generation to name."""
     return f"generation {number}/{last}" if last < math.inf else f"generation {number}"
 
 

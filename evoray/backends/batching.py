@@ -1,4 +1,4 @@
-"""Single calls that are made together, passed on in batches."""
+"""Collecting concurrent single calls into batches."""
 
 import asyncio
 from collections import defaultdict
@@ -15,9 +15,9 @@ Answer = TypeVar("Answer")
 def batched(
     send: Callable[[list[Item]], Awaitable[Sequence[Answer]]], most: int
 ) -> Callable[[Item], Coroutine[None, None, Answer]]:
-    """Calls gather until the event loop has run all that was ready. Then they leave in the fewest batches of like size.
+    """Collect calls until the event loop has run all that is ready, then send them in the fewest equal batches.
 
-    If the calls of only some of these batches are made again, they form the same batches.
+    If only some of those batches are repeated, their calls form the same batches again.
     """
     gathering: tuple[list[Item], dict[range, asyncio.Future[Sequence[Answer]]]] = [], {}
 
@@ -40,7 +40,7 @@ def batched(
 
 
 def _batch_of(place: int, count: int, most: int) -> range:
-    """The places that share a batch with `place`. The longer batches come first."""
+    """The indices in the same batch as `place`. The longer batches come first."""
     size, longer = divmod(count, ceil(count / most))
     if place < longer * (size + 1):
         size, longer = size + 1, 0
@@ -49,7 +49,7 @@ def _batch_of(place: int, count: int, most: int) -> range:
 
 
 def one_at_a_time(ask: Ask) -> Ask:
-    """Equal requests wait for each other, so that the record answers all but the first."""
+    """Identical requests wait for each other, so that all but the first are answered from the record."""
     asking = defaultdict[int, asyncio.Lock](asyncio.Lock)
 
     async def in_turn(request: Request) -> Reply:

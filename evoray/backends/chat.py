@@ -1,4 +1,4 @@
-"""What is asked of a language model and what it answers, wherever it runs."""
+"""Requests to a language model and its replies, wherever it runs."""
 
 from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,9 +11,9 @@ TOO_LONG = "too long for the model"
 NO_ROOM = "cut off before any answer (raise max_tokens)"
 LIMIT_REFUSED = "max_tokens is too high for the model"
 MIN_P = 0.1
-"""Embedded sampling ignores tokens below this share of the likeliest one's probability. The tail is nonsense."""
+"""Embedded sampling ignores tokens below this fraction of the top token's probability. The tail is nonsense."""
 TOP_LOGPROBS = 20
-"""As many likely tokens as OpenAI and vLLM list. A server that allows fewer is asked for fewer."""
+"""The most top tokens that OpenAI and vLLM return. A server that allows fewer is asked for fewer."""
 IN_TURN = ("user", "assistant")
 Chat = Sequence[tuple[str, str]]
 """The role and the text of each message."""
@@ -22,18 +22,18 @@ Chat = Sequence[tuple[str, str]]
 @dataclass(frozen=True)
 class Request:
     turns: tuple[str, ...]
-    """The texts of the messages. Without `roles`, they are the user's and the assistant's in turn."""
+    """The texts of the messages. Without `roles`, they alternate between user and assistant."""
     max_tokens: int
     temperature: float = 0.0
     seed: int = 0
     has_answer: Callable[[str], bool] | None = field(default=None, compare=False)
-    """Whether a reply that was cut off will do all the same. Without it, only a whole reply does."""
+    """Whether a truncated reply is still usable. Without this, only a complete reply is."""
     roles: tuple[str, ...] = ()
-    """evoray's own requests need none: they have no system message, since some chat templates refuse one."""
+    """evoray's own requests need none: they have no system message, since some chat templates reject one."""
     logprobs: bool = False
     """Ask an endpoint for the likeliest first tokens of its reply too."""
     choices: tuple[str, ...] = ()
-    """For vLLM, the only replies that are allowed. The likeliest tokens are then all beginnings of these."""
+    """For vLLM, the only allowed replies. The likeliest tokens are then all prefixes of these."""
 
     @classmethod
     def of(cls, chat: Chat, max_tokens: int, **settings: Any) -> "Request":
@@ -64,7 +64,7 @@ class Reply:
     cache_write_tokens: int = 0
     """The input tokens that the server wrote to its cache."""
     unanswered: bool = False
-    """The failure says nothing of the request, as when the server is at fault, so the request is worth repeating."""
+    """The request did not cause the failure, as with a server error, so it is worth retrying."""
     logprobs: Mapping[str, float] = field(default_factory=dict)
     """The log-probabilities of the likeliest first tokens. Label scoring turns them into those of the labels."""
     shortened: bool = False
@@ -72,7 +72,7 @@ class Reply:
 
 
 def limit_name(dropped: Collection[str]) -> str:
-    """The name of a reply's limit: today's, unless a server has refused or ignored it and takes the older one."""
+    """The reply limit's parameter name: the newer one, unless a server rejects or ignores it and takes the older."""
     older, newer = LIMIT_NAMES
     return older if newer in dropped and older not in dropped else newer
 
@@ -83,7 +83,7 @@ def one_of(choices: Sequence[str]) -> dict[str, Any]:
 
 
 def rough_tokens(text: str) -> int:
-    """Estimate a text's tokens where no tokenizer is at hand."""
+    """Estimate a text's tokens when no tokenizer is available."""
     return len(text.encode(errors="replace")) // 4 + 1
 
 

@@ -1,4 +1,4 @@
-"""One call to OpenAI, vLLM or any server like them, with each way it can go wrong sorted into a kind."""
+"""One call to OpenAI, vLLM or a compatible server, with each kind of failure classified."""
 
 import asyncio
 import json
@@ -28,7 +28,7 @@ from evoray.spec.language_model import LIMIT_NAMES, Model
 
 T = TypeVar("T")
 OPTIONAL = ("temperature", "seed")
-"""Parameters that some models refuse, and that a call can do without."""
+"""Parameters that some models reject, and that a call can do without."""
 LISTING_SECONDS = 15
 
 
@@ -81,7 +81,7 @@ class Client:
         return reply_of(completion, request)
 
     def _lowers_logprobs(self, fault: Fault, request: Request, body: Mapping[str, Any]) -> bool:
-        """Ask for fewer `top_logprobs` from now on if the server refused their number, and return whether it did."""
+        """Ask for fewer `top_logprobs` from now on if the server rejected their number, and return whether it did."""
         is_ours = request.logprobs and "top_logprobs" not in self.model.extra_body
         if not is_ours or not any(_blames(fault, name, request) for name in ("top_logprobs", "logprobs")):
             return False
@@ -90,7 +90,7 @@ class Client:
 
     @contextmanager
     def trying_plainest(self) -> Iterator[None]:
-        """Send no optional parameter and only the older name of the limit, and keep to that unless a call fails."""
+        """Send no optional parameter and only the limit's older name. Keep doing so unless a call fails."""
         before, self.dropped = self.dropped, {*OPTIONAL, LIMIT_NAMES[1]}
         try:
             yield
@@ -112,8 +112,8 @@ class Client:
         return RunError(f"{self.url} {cause}.")
 
     async def _with_faults(self, call: Awaitable[T], seconds: float) -> T:
-        """The client's own timeout starts anew with each byte, so `seconds` bounds the whole call."""
-        # Nothing is chained, because a server's own words may repeat the key.
+        """The client's own timeout restarts with each byte, so `seconds` bounds the whole call."""
+        # Exceptions are not chained, because a server's message may contain the key.
         try:
             async with asyncio.timeout(seconds):
                 return await call
@@ -130,7 +130,7 @@ class Client:
         body = error.body if isinstance(error.body, dict) else {"message": error.body or ""}
         detail = self._safe(f"{body.get('message', body)}" + (f" ({error.param})" if error.param else ""))
         if status == 401:
-            # Its words are left out, since some servers repeat a part of the key in them.
+            # The message is left out, since some servers include part of the key in it.
             return self.key_error(Fault("forbidden", "HTTP 401"))
         if status == 402 or error.code == "insufficient_quota":
             return RunError(f"The quota at {self.url} is used up: {detail[:300]}")
@@ -141,7 +141,7 @@ class Client:
 
 
 def _blames(fault: Fault, parameter: str, request: Request) -> bool:
-    """A refusal may quote the request, so a word that the request has too is left for a probe to settle."""
+    """An error may quote the request, so a parameter name that also occurs in the request is left to a probe."""
     return bool(re.search(rf"\b{parameter}\b", fault.detail)) and not any(parameter in turn for turn in request.turns)
 
 

@@ -1,4 +1,4 @@
-"""Reading the body of a chat completion, in the forms that different servers give it."""
+"""Parsing the body of a chat completion, in the forms that different servers use."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from evoray.backends.chat import NO_ROOM, Reply, Request, rough_tokens
 from evoray.backends.faults import Fault
 
 CUT_OFF = ("length", "max_tokens", "model_length")
-"""The finish reasons of a reply that ran out of room."""
+"""The finish reasons of a reply that hit its token limit."""
 FILTERED = re.compile("filter|safety|prohibited|recitation|blocklist|spii|refusal|guardrail|sensitive")
 """Words in the finish reason of a reply that was withheld, as in Gemini's `content_filter: PROHIBITED_CONTENT`."""
 
@@ -84,7 +84,7 @@ class _Usage(BaseModel):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
-    """Some servers count a model's thoughts only here."""
+    """Some servers count a model's reasoning tokens only here."""
 
 
 class Completion(BaseModel):
@@ -107,7 +107,7 @@ def reply_of(completion: Completion, request: Request) -> Reply:
     cache = usage.prompt_tokens_details or _Cache()
     read = usage.prompt_tokens or sum(map(rough_tokens, request.turns))
     written = max(usage.completion_tokens or 0, hidden) or (rough_tokens(text) if text else 0)
-    # A reply may end in half an emoji, which is no valid text for a tokenizer.
+    # A reply may end in a lone surrogate (half an emoji), which tokenizers reject.
     valid = (text or "").encode(errors="replace").decode()
     reply = Reply(valid, cut_off, failure, read, written, cache.cached_tokens or 0, cache.cache_write_tokens or 0)
     if finish in ("error", "abort"):

@@ -1,4 +1,4 @@
-"""When to try an endpoint again, when to give up on one call, and when to end the run."""
+"""When to retry an endpoint, when to give up on one call, and when to stop the run."""
 
 import asyncio
 import time
@@ -17,28 +17,28 @@ from evoray.formatting import Say
 
 Check = Callable[[], None]
 ATTEMPTS = 5
-"""How often a call may fail while the endpoint answers others. Outages and rate limits use up no attempts."""
+"""How often a call may fail while the endpoint answers others. Outages and rate limits do not count."""
 PROBE = Request(("Say OK.",), max_tokens=16)
-"""It only shows that the endpoint answers, which a reply that is cut off does too."""
+"""It only checks that the endpoint answers, so a truncated reply is enough."""
 
 
 class Endpoint:
     def __init__(self, client: Client, slots: asyncio.Semaphore, meter: Meter, say: Say, check_alive: Check) -> None:
-        """`check_alive` raises where the server is known to have ended, so that nobody waits for it."""
+        """`check_alive` raises if the server is known to have exited, so that no call waits for it."""
         self.client, self.slots, self.meter, self.say, self.check_alive = client, slots, meter, say, check_alive
         self.patience = client.model.patience
         self.limit = ReplyLimit(client.role, meter.budget.record, lambda each: meter.is_affordable([each]), say)
-        self._truncation = TruncationCheck(self._despite_faults, PROBE)
+        self._truncation = TruncationCheck(self._with_retries, PROBE)
         self._answered = 0.0
         self._probing = asyncio.Lock()
         self._opening, self._opened = asyncio.Lock(), False
         self._said: set[str] = set()
 
     async def check(self) -> None:
-        """Free where the server lists the model. Otherwise one call of a few tokens decides."""
+        """Check that the model is served. That is free if the server lists it, and otherwise takes one short call."""
         client, served = self.client, []
         try:
-            # A restricted key may chat and yet not list, and an Azure deployment is never listed.
+            # A restricted key may allow chat but not listing, and an Azure deployment is never listed.
             with suppress(RunError):
                 served = await client.models()
         except Fault as fault:
@@ -56,7 +56,7 @@ class Endpoint:
                 raise InputError(f"{cause}\n{listed or 'Check the name, and that the URL ends in /v1.'}") from None
 
     async def complete(self, request: Request) -> Reply:
-        """Under a cap on tokens the first call goes alone, since it shows whether the server keeps to their limit."""
+        """With a token or dollar cap, the first call runs alone, to see whether the server respects the reply limit."""
         if self.meter.budget.caps.keys() & {"tokens", "usd"}:
             async with self._opening:
                 if not self._opened:
@@ -69,9 +69,9 @@ class Endpoint:
         model = self.client.model
         async with self.slots:
             if model.max_tokens or model.limit_in_body:
-                reply = await self._despite_faults(request)
+                reply = await self._with_retries(request)
             else:
-                reply = await self.limit.reply(self._despite_faults, request)
+                reply = await self.limit.reply(self._with_retries, request)
             if model.is_openai or not await self._truncation.is_truncated(request, reply):
                 return reply
         self._say_once(
@@ -80,7 +80,7 @@ class Endpoint:
         )
         return replace(reply, text="", cut_off=False, failure=TOO_LONG, logprobs={})
 
-    async def _despite_faults(self, request: Request) -> Reply:
+    async def _with_retries(self, request: Request) -> Reply:
         began, pauses, failures = time.monotonic(), self._pauses(), 0
         while True:
             dropped = set(self.client.dropped)
@@ -99,7 +99,7 @@ class Endpoint:
                     return fault.as_reply()
 
     async def _until_up(self, failed: float) -> None:
-        """Return once the endpoint has answered since a call failed, which puts the blame on that call."""
+        """Return once the endpoint has answered after a call failed, which shows that the call itself is at fault."""
         async with self._probing:
             pauses = self._pauses()
             while self._answered < failed:
@@ -111,7 +111,7 @@ class Endpoint:
                     await self._wait_out(fault, failed, next(pauses))
 
     async def _probe(self) -> None:
-        """A server that has never answered, and does not say what it refuses, is tried with the plainest request."""
+        """If a server has never answered and does not say what it rejects, try a minimal request."""
         client = self.client
         try:
             await self._send(PROBE)
@@ -127,7 +127,7 @@ class Endpoint:
         self.check_alive()
         if time.monotonic() + fault.retry_after - since > self.patience:
             limit = f"{self.client.role}.patience is {self.patience:g} s"
-            raise RunError(f"{self.client.url} stays unavailable ({fault}). {limit}.") from None
+            raise RunError(f"{self.client.url} is still unavailable ({fault}). {limit}.") from None
         self._say_once(f"Waiting for {self.client.url} ({fault.reason}).")
         await asyncio.sleep(max(pause, fault.retry_after))
 
@@ -151,18 +151,18 @@ class Endpoint:
             return reply
 
     def _record_adaptations(self) -> None:
-        """Record what the server has refused, so that an export does not ask for it."""
+        """Record what the server has rejected, so that an export does not send it."""
         client, record = self.client, self.meter.budget.record
         unsent, listed = f"unsent to {client.role}", f"top_logprobs of {client.role}"
         if new := client.dropped.difference(record.fact(unsent, ())):
             record.set_fact(unsent, sorted(new.union(record.fact(unsent, ()))))
         for name in sorted(client.dropped.intersection(OPTIONAL)):
-            self._say_once(f"{client.model.name} takes no {name}, so none is sent.")
+            self._say_once(f"{client.model.name} does not accept {name}, so it is not sent.")
         if client.top_logprobs < TOP_LOGPROBS and client.top_logprobs != record.fact(listed, TOP_LOGPROBS):
             record.set_fact(listed, client.top_logprobs)
 
     def _pauses(self) -> Iterator[float]:
-        """Doubling up to a tenth of the patience: from 0.5 s to 30 s by default."""
+        """Exponential backoff up to a tenth of the patience: from 0.5 s to 30 s by default."""
         pause = min(0.5, self.patience / 600)
         while True:
             yield pause

@@ -1,4 +1,4 @@
-"""The ways in which a call can go wrong, and the words by which servers tell them apart."""
+"""The ways in which a call can fail, and how to recognise each from a server's message."""
 
 import re
 from collections.abc import Sequence
@@ -12,45 +12,45 @@ BEYOND_CONTEXT = re.compile(
     r"|maximum (?:prompt|model) length|input token count.{0,40}exceeds|`inputs` (?:tokens|must have less)"
 )
 BEYOND_RATE = re.compile(r"(?i)request too large|tokens must be reduced")
-"""A 429 for one request that has more tokens than a whole minute allows. No wait lets it pass."""
+"""A 429 for a single request that exceeds the tokens per minute. Waiting does not help."""
 LIMIT_RAN_OUT = re.compile(
     r"(?i)limit was reached|higher max_|max_\w*tokens\b.{0,40}(?:too (?:low|small)|must be (?:greater|at least))"
 )
 LIMIT_TOO_HIGH = re.compile(r"(?i)max_\w*tokens\b.{0,80}(?:too (?:large|high)|at most|less than|exceed|maximum)")
 FEW_LOGPROBS = 5
-"""The number of `top_logprobs` to try where a server refuses more and does not say how many it allows."""
+"""The number of `top_logprobs` to try if a server rejects more without saying how many it allows."""
 
 
 @dataclass
 class Fault(Exception):
     kind: Literal["busy", "unreachable", "malformed", "broken", "refused", "forbidden", "short", "absent", "adapted"]
-    """In that order: a rate limit; no reply; a reply that is no completion; another fault that may pass; a request
-    that will never be taken; one that this key may not make; a limit that ran out before the answer; a wrong path or
-    model; and a refused parameter, which the client sends no more."""
+    """In order: a rate limit; no reply; a reply that is not a completion; another transient error; a request
+    that will never be accepted; one that this key may not make; a limit reached before the answer; a wrong path or
+    model; and a rejected parameter, which the client stops sending."""
     reason: str
     """The fault in a few words, under which it is counted."""
     detail: str = ""
     retry_after: float = 0
     billed: Sequence[Reply] | None = (Reply(),)
-    """By default a call without tokens. None where the server may have answered, and nobody knows what that cost."""
+    """By default one call with no tokens. None if the server may have answered, at an unknown cost."""
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail[:300]}" if self.detail else self.reason
 
     @property
     def is_final(self) -> bool:
-        """Whether the same request would meet the same fault again."""
+        """Whether the same request would fail in the same way again."""
         return self.kind in ("refused", "forbidden")
 
     def as_reply(self) -> Reply:
-        """A refusal keeps the server's words, without the ids that would make each one different."""
+        """A refusal keeps the server's message, without the ids that would make each one different."""
         if not self.is_final or self.reason in (TOO_LONG, LIMIT_REFUSED):
             return Reply(failure=self.reason, unanswered=not self.is_final)
         return Reply(failure=re.sub(r"(?=[\w-]*\d)[\w-]{16,}", "...", str(self))[:160])
 
 
 def status_fault(status: int, code: str | None, detail: str, retry_after: str) -> Fault:
-    """Sort an HTTP error that does not end the run by itself."""
+    """Classify an HTTP error that does not stop the run by itself."""
     if status == 403:
         return Fault("forbidden", "HTTP 403", detail)
     if status == 429 and BEYOND_RATE.search(detail):
@@ -70,6 +70,6 @@ def status_fault(status: int, code: str | None, detail: str, retry_after: str) -
 
 
 def allowed_logprobs(refusal: str, asked: int) -> int:
-    """How many `top_logprobs` to ask for after a refusal of them. Its largest number below ours is the limit."""
+    """How many `top_logprobs` to ask for after a refusal. The largest number in it below ours is the limit."""
     numbers = (int(number) for number in re.findall(r"(?<![\w.-])\d{1,2}\b(?!\.\d)", refusal))
     return max((number for number in numbers if 1 < number < asked), default=min(asked, FEW_LOGPROBS))

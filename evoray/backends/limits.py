@@ -1,4 +1,4 @@
-"""Finding the limit that a model's replies need. A reply that is cut off before its answer is asked for again."""
+"""Finding the token limit that a model's replies need. A reply that is cut off before its answer is retried."""
 
 import math
 import zlib
@@ -17,12 +17,12 @@ EMBEDDED_MOST = 1024
 
 
 def is_unfinished(reply: Reply, has_answer: Callable[[str], bool] | None) -> bool:
-    """Whether more room could still bring an answer. It cannot for a model that has begun to repeat itself."""
+    """Whether a higher limit could still give an answer. It cannot if the model has begun to repeat itself."""
     return reply.cut_off and not (has_answer and has_answer(reply.text)) and not _is_looping(reply)
 
 
 def step_above(limit: int, most: int = STEPS[-1]) -> int:
-    """The next limit to try, which is the same one where there is no higher."""
+    """The next limit to try, or the same one if there is none higher."""
     return max(limit, min(most, next((step for step in STEPS if step >= 2 * limit), most)))
 
 
@@ -44,7 +44,7 @@ class ReplyLimit:
         self.needed = recorded_limit(record, role)
 
     async def reply(self, send: Ask, request: Request) -> Reply:
-        """Where a server refuses a limit as too high, the next lies halfway between that and the last it took."""
+        """If a server rejects a limit as too high, the next is halfway between that and the last one it accepted."""
         limit, too_low, too_high = max(request.max_tokens, self.needed), 0, math.inf
         while True:
             reply = await send(replace(request, max_tokens=limit))
@@ -70,6 +70,6 @@ class ReplyLimit:
 
 
 def _is_looping(reply: Reply) -> bool:
-    """A text that says the same over and over shrinks to a small part of its size."""
+    """Repetitive text compresses to a small fraction of its size."""
     end = reply.text.encode()[-2000:]
     return reply.cut_off and len(end) >= 500 and len(zlib.compress(end)) < len(end) / 10

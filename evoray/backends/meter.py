@@ -13,15 +13,15 @@ from evoray.search.budget import Budget, Spend
 from evoray.spec.language_model import LIMIT_NAMES, Model
 
 MINUTE = 61.0
-"""The seconds of a minute, with one to spare, since calls reach the server a little later than they leave."""
+"""The seconds in a minute, plus one, since calls reach the server a little after they are sent."""
 TEMPLATE_TOKENS = 128
-"""What a server's chat template is assumed to add at the most, until a reply shows more."""
+"""The most tokens that a server's chat template is assumed to add, until a reply shows more."""
 TURN_TOKENS = 8
-"""What it may add for each message beyond the fifth."""
+"""The tokens that it may add for each message beyond the fifth."""
 CACHE_WRITE = 1.25
 """The price of writing a token to the cache, as a multiple of the input's, unless the spec gives one."""
 LARGEST_SHARE = 0.1
-"""The share of a cap that one reply may take once its limit has been raised."""
+"""The fraction of a cap that one reply may use once its limit has been raised."""
 
 
 def cost(model: Model, input_tokens: float, output_tokens: float, cached: float = 0, written: float = 0) -> Spend:
@@ -35,7 +35,7 @@ def cost(model: Model, input_tokens: float, output_tokens: float, cached: float 
 
 
 def least_minutes(model: Model | None, spend: Spend) -> float:
-    """What the model's limits make of so many calls and tokens. A minute's tokens may be used at once."""
+    """The minimum time for these calls and tokens under the rate limits. A minute's tokens may be used at once."""
     if not model:
         return 0
     by_tokens = spend.tokens / (model.tokens_per_minute or math.inf) - 1
@@ -82,15 +82,15 @@ class Meter:
         self._template = TEMPLATE_TOKENS
         given = map(model.extra_body.get, LIMIT_NAMES)
         self._output = max((limit for limit in given if isinstance(limit, int)), default=0)
-        """A reply's tokens, where the request's own limit does not hold."""
+        """The tokens to expect in a reply if the request's own limit is not applied."""
 
     def is_affordable(self, requests: Sequence[Request]) -> bool:
-        """Whether the requests take a small enough share of the caps on tokens and dollars, at their worst."""
+        """Whether the requests use a small enough fraction of the token and dollar caps in the worst case."""
         worst, caps = self._worst(requests), self.budget.caps
         return all(getattr(worst, unit) <= LARGEST_SHARE * caps[unit] for unit in caps.keys() & {"tokens", "usd"})
 
     def _worst(self, requests: Sequence[Request]) -> Spend:
-        """No tokenizer makes more than a token of a byte, and a server may write every token to its cache."""
+        """No tokenizer makes more than one token per byte, and a server may write every token to its cache."""
         sizes = (
             (each.size + self._template + TURN_TOKENS * max(0, len(each.turns) - 5), max(each.max_tokens, self._output))
             for each in requests

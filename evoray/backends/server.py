@@ -1,4 +1,4 @@
-"""A model's server that evoray starts on loopback, and that does not outlive the process which started it."""
+"""A model server that evoray starts on loopback, and that exits with the process that started it."""
 
 import os
 import re
@@ -27,12 +27,12 @@ ENVIRONMENT = NO_TELEMETRY | {"VLLM_HOST_IP": HOST}
 TETHER = """exec 3<&0
 (trap '' TERM; read -r _ <&3; kill -TERM 0; sleep 5; kill -KILL 0) &
 exec "$@" </dev/null 3<&-"""
-"""Becomes the server, beside a watcher that ends their process group once its input closes: also after a kill -9."""
+"""Execs the server, with a watcher that kills their process group when stdin closes, even after a kill -9."""
 SAMPLING = {"generation_config": '{"do_sample": true}'}
 """`transformers serve` ignores the temperature unless a request has this."""
 LOG_LINES, CAUSES = 25, 5
 ERROR = re.compile(r"\b[A-Z]\w*(?:Error|Exception): .*")
-"""An exception's last line. In a crash of vLLM, the one that matters stands a hundred lines before the log's end."""
+"""An exception's last line. When vLLM crashes, the important one is a hundred lines before the end of the log."""
 
 
 @dataclass(frozen=True)
@@ -69,16 +69,16 @@ def executable(model: Model, role: str) -> str:
     found = shutil.which(name, path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
     if not found:
         cure = f"Install it, in any environment, and give its path as {role}.server.executable."
-        raise InputError(f"{role}.serve: there is no program {name}. {cure}")
+        raise InputError(f"{role}.serve: cannot find the program {name}. {cure}")
     return str(Path(found).absolute())
 
 
 def command(model: Model, program: str, port: int, gpu_bytes: float | None) -> list[str]:
-    """The command line that starts the server. vLLM takes its memory as a share of the whole GPU's."""
+    """The command line that starts the server. vLLM takes its memory as a fraction of the whole GPU's."""
     words: list[object] = [program, "serve", model.name]
     if model.serve == "vllm":
         words += ["--max-model-len", model.server.context, "--max-num-seqs", model.concurrency]
-        # Else the model's own defaults would apply to whatever a request leaves out.
+        # Otherwise the model's own defaults would apply to whatever a request leaves out.
         words += ["--generation-config", "vllm", *NO_THINKING]
         if gpu_bytes:
             words += ["--gpu-memory-utilization", f"{model.server.memory * 2**30 / gpu_bytes:.3f}"]
@@ -91,7 +91,7 @@ class Server:
     def __init__(self, model: Model, program: str, log: Path) -> None:
         with socket.create_server((HOST, 0)) as free:
             port, key = free.getsockname()[1], secrets.token_hex(16)
-        # Ray's PYTHONPATH is for this environment, and the server's own programs are beside it.
+        # Ray's PYTHONPATH is for this environment, and the server's helper programs are in its own folder.
         variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | ENVIRONMENT
         variables |= {"VLLM_API_KEY": key, "PATH": os.pathsep.join([str(Path(program).parent), *os.get_exec_path()])}
         words = ["sh", "-c", TETHER, "sh", *command(model, program, port, _gpu_bytes(model))]
@@ -114,7 +114,7 @@ class Server:
         return self._served
 
     def stop(self) -> None:
-        """It waits, so that the GPU's memory is free for whatever comes next."""
+        """Stop the server and wait, so that the GPU's memory is free for whatever comes next."""
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGTERM)
             with suppress(subprocess.TimeoutExpired):

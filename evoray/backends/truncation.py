@@ -1,6 +1,6 @@
-"""Noticing a server that answers from a part of a long prompt, as Ollama does beyond its context length.
+"""Detecting a server that truncates long prompts, as Ollama does beyond its context length.
 
-Only the count of prompt tokens shows that, and a low count has honest causes too. So a suspicious count is tested: the
+Only the prompt token count shows that, and a low count can have other causes. So a suspicious count is tested: the
 same prompt is sent with more text, and a server that has truncated it reports the same count again.
 """
 
@@ -58,7 +58,7 @@ class TruncationCheck:
 
 
 def _is_suspicious(request: Request, reply: Reply) -> bool:
-    """Whether the count is low for the prompt's size, or at a likely context length. Without usage, it is our own."""
+    """Whether the count is low for the prompt's size, or near a likely context length. Our own estimate never is."""
     count = reply.input_tokens
     if not FEWEST_TOKENS <= count <= request.size / FEWEST_BYTES_A_TOKEN or count == sum(
         map(rough_tokens, request.turns)
@@ -71,7 +71,7 @@ def _is_suspicious(request: Request, reply: Reply) -> bool:
 
 
 def _padded(request: Request) -> Request:
-    """The padding opens the first message after the system's, which is the first that a server drops whole.
+    """Pad the start of the first non-system message, which is the first that a server drops entirely.
 
     It begins with a new word each time, so that no server has it in its cache.
     """

@@ -1,4 +1,4 @@
-"""The operator model of a spec that names none: the most capable that fits on the GPU beside an individual."""
+"""The default operator model: the most capable one that fits on the GPU next to an individual."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -17,9 +17,9 @@ from evoray.spec.reading import Source
 
 Values = Mapping[str, Any]
 LARGER_OPERATORS = ("Qwen/Qwen3-4B-Instruct-2507", "HuggingFaceTB/SmolLM2-1.7B-Instruct")
-"""The more capable comes first. Both are under the Apache licence, ungated, and answer without thinking."""
+"""The most capable first. Both are Apache-licensed and ungated, and answer without thinking."""
 USABLE = 0.9
-"""The share of a GPU's free memory that the choice counts on, since the estimates are rough."""
+"""The fraction of a GPU's free memory to plan with, since the estimates are rough."""
 
 
 def read_for_the_gpu(source: Source, overrides: Values | None, is_plan: bool = False) -> Any:
@@ -32,9 +32,9 @@ def read_for_the_gpu(source: Source, overrides: Values | None, is_plan: bool = F
 def larger_operator(
     source: Source, trials: Sequence[Values], spec: Any, runs: int = 1, is_plan: bool = False
 ) -> Values:
-    """The override that names an operator which suits the overrides of all `trials`, of which `spec` is one.
+    """The override that names an operator model which fits all `trials`. `spec` is the spec of one of them.
 
-    There is none if no larger one fits, or can be found.
+    It is empty if no larger model fits or is available.
     """
     if not _embeds_its_operator(spec):
         return {}
@@ -57,13 +57,13 @@ def _embeds_its_operator(spec: Any) -> bool:
 
 
 def _fits(spec: Any, node: Node, runs: int) -> bool:
-    """The user's own code may load anything, so it keeps the room that it has beside the small operator."""
+    """The user's own code may load anything, so it keeps all the memory that the small operator leaves free."""
     demand = replace(demand_of(spec, definition_of(spec.method).hosting.memory(spec)), runs=runs)
     return not demand.guessed and bool(place(demand, [node]))
 
 
 def _node(settings: Ray, is_plan: bool) -> Node | None:
-    """A cluster's GPUs cannot be seen yet, so `ray.gpu_memory` has to tell their size."""
+    """A cluster's GPUs cannot be measured yet, so their size comes from `ray.gpu_memory`."""
     is_cluster = (settings.address or os.environ.get("RAY_ADDRESS", "local")) != "local"
     free = gpu.free_memory() if gpu.is_installed() and not is_cluster else ()
     if not free and settings.gpu_memory and (is_plan or (is_cluster and settings.gpus)):

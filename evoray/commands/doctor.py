@@ -1,4 +1,4 @@
-"""Whether this machine can run a spec. Each check says what it found, or raises an error that names the cure."""
+"""Checks that this machine can run a spec. Each check reports what it found, or raises an error with a fix."""
 
 import shutil
 import subprocess
@@ -37,7 +37,7 @@ class Finding:
 
 
 def findings(spec: Spec) -> Iterator[Finding]:
-    """A fault does not end the checks, so that one call shows all that is to be mended."""
+    """A failed check does not stop the others, so one call shows everything that needs fixing."""
     checks: dict[str, Callable[[], str]] = {"Machine": _machine, "GPU": _gpu, "Fast paths": partial(_fast_paths, spec)}
     for role, model in spec.roles().items():
         if not model.embedded:
@@ -57,7 +57,7 @@ def _machine() -> str:
 
 
 def _gpu() -> str:
-    """One that torch cannot use fails the check of Ray, if that would place a model on it."""
+    """A GPU that torch cannot use fails the Ray check, if a model would be placed on it."""
     import torch
 
     if not (gpus := usable_gpus()).free:
@@ -87,13 +87,13 @@ def _server(role: str, model: Model) -> str:
     """The server is not started, which would take minutes. vLLM compiles kernels as it starts."""
     program = executable(model, role)
     if model.serve == "vllm":
-        python, lacking = Path(program).with_name("python"), [] if shutil.which("gcc") else ["gcc"]
+        python, missing = Path(program).with_name("python"), [] if shutil.which("gcc") else ["gcc"]
         header = python.exists() and subprocess.run([python, "-c", HEADERS], capture_output=True, text=True).stdout
         if header and not Path(header.strip()).with_name("Python.h").exists():
-            lacking.append("Python's headers")
-        if lacking:
-            raise RunError(f"vLLM needs {' and '.join(lacking)}. On Debian or Ubuntu, install gcc and python3-dev.")
-    return f"{program} is there to serve {model.name}."
+            missing.append("Python's headers")
+        if missing:
+            raise RunError(f"vLLM needs {' and '.join(missing)}. On Debian or Ubuntu, install gcc and python3-dev.")
+    return f"{program} is installed, and will serve {model.name}."
 
 
 def _endpoint(role: str, model: Model) -> str:
@@ -107,7 +107,7 @@ def _endpoint(role: str, model: Model) -> str:
 
 
 def _ray(spec: Spec) -> str:
-    """It looks at what is free now, and asks no autoscaler for more."""
+    """Check the resources that are free now, without asking an autoscaler for more."""
     from evoray.runtime.cluster import connected, free_nodes
 
     demand = demand_of(spec, definition_of(spec.method).hosting.memory(spec))

@@ -1,6 +1,6 @@
 """Scoring a run's front on new rows, or on another model.
 
-It has a folder and a journal of its own, so that no row is paid for twice.
+An evaluation has its own folder and journal, so that no row is paid for twice.
 """
 
 from collections.abc import Mapping
@@ -51,21 +51,21 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
         spec = _with_one_set(spec, chosen)
     spec = spec.for_new_rows()
     if searched.status == "running" or not (searched.front and searched.baseline):
-        raise InputError(f"This run is {searched.status}, and has no settled front. `evoray resume` finishes it.")
+        raise InputError(f"This run is {searched.status}, and has no final front yet. `evoray resume` finishes it.")
     measured = list(searched.best.validation)
     if unknown := [name for name in spec.limits() if name not in measured and ":" not in name]:
-        raise InputError(f"constraints: this run has measured {', '.join(measured)}, and no {unknown[0]}.")
+        raise InputError(f"constraints: this run measured {', '.join(measured)}, but not {unknown[0]}.")
     if not (overrides or edits):
         raise InputError("data.path is missing. Give new rows, or name another model with model.name.")
     data, source = _rows_for(saved, sets, chosen, given)
     progress.data(data, ONLY_SET, ["test"])
     model = spec.model.model_dump(include={"name", "max_tokens", "extra_body", "price"}) if on_another else {}
-    manner = [model, spec.scoring, getattr(spec, "constrain", None)] if model else []
-    mark = digest(data.splits["test"], manner, chosen, spec.servers(), fingerprint.model_folders(spec))
-    path = run / EVALUATIONS / f"{Path(source).stem[:40]}-{mark[:8]}"
+    asking = [model, spec.scoring, getattr(spec, "constrain", None)] if model else []
+    key = digest(data.splits["test"], asking, chosen, spec.servers(), fingerprint.model_folders(spec))
+    path = run / EVALUATIONS / f"{Path(source).stem[:40]}-{key[:8]}"
     progress.say(f"The scores go to {path}.")
     if path.exists():
-        progress.say("The replies that are there are not paid for again, though the totals include them.")
+        progress.say("Replies already saved there are not paid for again, though the totals include them.")
     if edits:
         progress.say(f"Note: {listed(edits, 5, 120)} changed after the search, so its validation scores are left out.")
     # A member that the run had no reason to test is not tested here either.
@@ -88,7 +88,7 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
 
 
 def _spec_for(saved: Any, settings: Mapping[str, Any]) -> tuple[Any, bool]:
-    """The spec of the evaluation, and whether it has another model than the search had."""
+    """The spec of the evaluation, and whether its model differs from the search's."""
     if not (on_another := saved.on_another_model(dict(flat(settings)))):
         check_comparable(saved, spec := changed_spec(saved, settings), scored=True)
         return spec, False
@@ -99,7 +99,7 @@ def _spec_for(saved: Any, settings: Mapping[str, Any]) -> tuple[Any, bool]:
 
 
 def _rows_for(saved: Any, sets: Sets, chosen: str, given: Mapping[str, Any]) -> tuple[Dataset, str]:
-    """The run's data with the rows to score as its test split, and their source. Without a path they are its own."""
+    """The run's data with the rows to score as its test split, and their source. By default the run's own test rows."""
     data, keys = sets[chosen or next(iter(sets))], {key for key, _ in flat(given)} - {"data.set"}
     reading = saved.data.keys_of(chosen) if chosen else saved.data.model_dump()
     known = {"inputs": data.inputs, "target": data.named_target}
@@ -113,7 +113,7 @@ def _rows_for(saved: Any, sets: Sets, chosen: str, given: Mapping[str, Any]) -> 
 
 
 def _forget_stale_scores(journal: Journal, code: fingerprint.Fingerprint, spec: Spec) -> None:
-    """Scores by other code are computed anew, from the recorded replies."""
+    """Drop scores that different code computed, so that they are recomputed from the recorded replies."""
     if fingerprint.edits_since(journal, code, spec.ignore_edits) or not journal.fact(fingerprint.FINGERPRINT):
         journal.forget_scores()
         journal.set_fact(fingerprint.FINGERPRINT, None)
@@ -121,7 +121,7 @@ def _forget_stale_scores(journal: Journal, code: fingerprint.Fingerprint, spec: 
 
 
 def _with_one_set(spec: Any, name: str) -> Any:
-    """The spec with only that one of `data.sets` whose columns, labels and prompt the new rows get."""
+    """The spec with only the named entry of `data.sets`, whose columns, labels and prompt apply to the new rows."""
     if name not in (sets := getattr(getattr(spec, "data", None), "sets", {})):
         known = f"Its sets are {listed(list(sets))}" if sets else "It has no data.sets"
         raise InputError(f"data.set: the run has no set {name!r}. {known}.")
@@ -129,12 +129,12 @@ def _with_one_set(spec: Any, name: str) -> Any:
 
 
 def _calibrated(searched: Result) -> dict[str, Member]:
-    """The one baseline that is scored on new rows too, so that the offsets' gain is not taken for that of the words."""
+    """The only baseline that is rescored, so that the gain from calibration is not credited to the prompt."""
     return {name: each for name, each in searched.baselines.items() if name == "calibrated"}
 
 
 def _findings(searched: Result, source: str, model: str | None, is_stale: bool, archive: Archive) -> dict[str, Any]:
-    """Validation scores are left out where they are stale: those of another model, or of other code."""
+    """Validation scores are left out if they are stale, because the model or the code has changed."""
 
     def retested(member: Member) -> Member:
         test = tests.get(member.id, Score())

@@ -45,7 +45,7 @@ def memory_plan(spec: Spec, individual: MemoryNeed) -> str:
 
 
 def machine_with(free: Sequence[float]) -> Node:
-    """This machine's cores and RAM, with GPUs that have so many bytes free."""
+    """This machine's cores and RAM, with one GPU for each entry of `free`, which is in bytes."""
     return Node(joblib.cpu_count(), psutil.virtual_memory().available, len(free), min(free, default=None))
 
 

@@ -1,4 +1,4 @@
-"""`evoray pretrain`: the encoders that found a population of EGA, one for each seed."""
+"""`evoray pretrain`: the encoders for EGA's initial population, one for each seed."""
 
 import asyncio
 import math
@@ -26,7 +26,7 @@ PAPER_PARAMETERS = 9_500_000
 
 
 def pretrain(corpora: Sequence[str], spec: PretrainSpec, seeds: int, out: Path, progress: Progress) -> list[Path]:
-    """A seed's folder appears whole, so the same command continues with the seeds that are missing."""
+    """Each seed's folder is written atomically, so rerunning the command trains only the missing seeds."""
     lines = [line for source in corpora for line in read_lines(source)]
     settings = {"text": digest(lines), "lines": len(lines), "training": spec.training.model_dump()}
     if not (out / PRETRAINING).is_file():

@@ -1,4 +1,4 @@
-"""The fast paths beside transformers' own computation, on this machine's device. The models are small and random."""
+"""Compares the fast paths with transformers' own forward pass on this machine's device, using small random models."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -22,11 +22,11 @@ SIZES = {"vocab_size": 200, "hidden_size": 128, "intermediate_size": 192, "num_h
 SIZES |= {"num_attention_heads": 4}
 PROMPTS = [Prompt(tuple(range(5, 14)), tuple(range(20, 20 + length))) for length in (1, 40, 7, 18)]
 ROUNDING = 1e-3
-"""The share of the logits' spread by which a fast path may be off, beyond a few times the plain one's own rounding."""
+"""A fast path's allowed error as a fraction of the logits' spread, on top of a few times the plain rounding error."""
 
 
 def wrong_fast_paths() -> list[str]:
-    """The families and precisions in which a fast path gives other logits than the plain computation."""
+    """The model families and precisions for which a fast path's logits differ from the plain computation."""
     hub.silence()
     t5 = transformers.T5Config(vocab_size=200, d_model=128, d_kv=32, d_ff=192, num_layers=2, decoder_start_token_id=0)
     llama, qwen = (
@@ -69,7 +69,7 @@ def _bert(model: Any, is_fast: bool) -> Tensor:
 
 
 def _steps(decoding: Decoding) -> Tensor:
-    """The logits of reading, answering, taking part of an answer back, and going on with fewer rows."""
+    """The logits from reading prompts, feeding answers, rewinding part of them, and continuing with fewer rows."""
     answers = torch.arange(12, device=decoding.first.device).view(4, 3)
     logits = [decoding.first, decoding.feed(answers)]
     decoding.rewind(2)

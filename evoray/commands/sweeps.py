@@ -1,4 +1,4 @@
-"""Seeds and grids of settings as Ray Tune trials. Each is an ordinary run, with a part of the budget."""
+"""Seeds and grids of settings as Ray Tune trials. Each is an ordinary run, with an equal share of the budget."""
 
 import json
 import math
@@ -81,7 +81,7 @@ def resume(out: Path, overrides: Values, parallel: int | None) -> None:
         if name in results and spec.last_generation < (done := results[name].generations):
             raise InputError(f"generations={spec.generations}, but {name} has finished {done} already.")
         if name in results:
-            # A finished trial is not resumed, but its scores stand beside those of the others.
+            # A finished trial is not resumed, but its scores are compared with those of the others.
             with closing(read_journal(out / TRIALS / name)) as journal:
                 fingerprint.check(journal, spec, scored=bool(results[name].usage.candidates))
         trials[name] = Entry(settings=trial.settings, spec=spec.model_dump() | {"ignore_edits": []})
@@ -93,11 +93,11 @@ def _points(source: Source, overrides: Values, grid: Values, seeds: int) -> list
         if not (isinstance(values, list) and values) or len({json.dumps(each) for each in values}) < len(values):
             raise InputError(f"--grid {key}: expected a list of different values, as in {key}=[A,B].")
         if re.match(r"(budget|ray)\b|\w+\.server\b", key):
-            raise InputError(f"--grid {key}: all trials share that. Give it once, as {key}=VALUE.")
+            raise InputError(f"--grid {key}: all trials share that setting. Give it once, as {key}=VALUE.")
     if "seed" in grid and seeds > 1:
         raise InputError("Give either --seeds or --grid seed=[...].")
     if (count := seeds * math.prod(map(len, grid.values()))) > MOST_TRIALS:
-        raise InputError(f"The sweep has {count:,} trials, and may have {MOST_TRIALS:,}.")
+        raise InputError(f"The sweep has {count:,} trials, but the limit is {MOST_TRIALS:,}.")
     first = read_spec(source, {**overrides, **{key: values[0] for key, values in grid.items()}}).seed
     # Seeds change slowest, so that a sweep that is cut short has tried every setting.
     grid = {"seed": range(first, first + seeds), **grid}
@@ -118,7 +118,7 @@ def _run_unfinished(sweep: Sweep, path: Path, progress: Progress) -> None:
     write_files(path, {SUMMARY: json.dumps(summary_of(sweep, path), indent=1).encode()})
     show_sweep(sweep, path)
     if unfinished := len(whole) - sum(each.has_ended for each in sweep.results(path).values()):
-        raise RunError(f"{unfinished} of {len(whole)} trials did not end. Their logs are in {path / TRIALS}.")
+        raise RunError(f"{unfinished} of {len(whole)} trials did not finish. Their logs are in {path / TRIALS}.")
 
 
 def _begun(sweep: Sweep, path: Path) -> dict[str, Begun]:
@@ -153,7 +153,7 @@ def _run(sweep: Sweep, specs: Mapping[str, Spec], models: Values, path: Path, pr
                     folder = path.absolute() / TRIALS / name
                     work = partial(run_trial, spec, folder, servers, Path.cwd(), _variables(spec))
                     trials.append(Trial(name, sweep.trials[name].settings, placements[name], work))
-                run_trials(trials, sweep.parallel, path / "tune", settings.patience, partial(_tell, progress))
+                run_trials(trials, sweep.parallel, path / "tune", settings.patience, partial(_print_progress, progress))
 
 
 def _variables(spec: Spec) -> dict[str, str]:
@@ -161,6 +161,6 @@ def _variables(spec: Spec) -> dict[str, str]:
     return {name: os.environ[name] for name in ("HF_TOKEN", *keys, *spec.ray.env) if name in os.environ}
 
 
-def _tell(progress: Progress, name: str, figures: Values) -> None:
+def _print_progress(progress: Progress, name: str, figures: Values) -> None:
     best = ", ".join(f"{key} {value:.4g}" for key, value in figures.get("best", {}).items())
     progress.say(f"{name} | " + (figures.get("ended") or f"generation {figures['generation']} | best {best}"))

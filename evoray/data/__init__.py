@@ -1,1 +1,1 @@
-"""Tables from files and the hub, cut into train, validation and test."""
+"""Tables from files and the hub, split into train, validation and test."""

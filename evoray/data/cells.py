@@ -20,7 +20,7 @@ THOUGHT_MARKS = {
     ),
     "": ("<|begin_of_solution|>", "<|end_of_solution|>", "<|START_RESPONSE|>", "<|END_RESPONSE|>", "<|return|>"),
 }
-"""What other families of models write for each tag, and the marks around their answers."""
+"""Other model families' equivalents of each tag, and the markers around their answers."""
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 
 
@@ -33,19 +33,19 @@ def cell(value: object) -> str:
     nested = isinstance(value, bool | list | dict)
     text = json.dumps(value, ensure_ascii=False, default=str) if nested else str(value)
     if len(text) > LARGEST_CELL:
-        raise ValueError(f"a cell has {len(text):,} characters, and may have {LARGEST_CELL:,}")
-    # Half an emoji, which JSON can hold, is no valid text for a tokenizer.
+        raise ValueError(f"a cell has {len(text):,} characters, but the limit is {LARGEST_CELL:,}")
+    # JSON can hold a lone surrogate (half an emoji), which tokenizers reject.
     return unicodedata.normalize("NFC", text.encode(errors="replace").decode()).replace("\r\n", "\n").strip()
 
 
 def folded(name: str) -> str:
-    """A name as it is compared: without case, stray spaces, a final full stop, or the .0 that pandas adds to 1."""
+    """Normalise a name for comparison: no case, extra spaces, final full stop, or the .0 that pandas adds to 1."""
     name = " ".join(unicodedata.normalize("NFKC", name).replace("\u200b", "").casefold().split())
     return re.sub(r"^(-?\d+)\.0$", r"\1", name.removesuffix("."))
 
 
 def with_think_tags(text: str) -> str:
-    """The text with `<think>` tags for any other marks of thought."""
+    """The text with other reasoning markers replaced by `<think>` tags."""
     for tag, marks in THOUGHT_MARKS.items():
         for mark in marks:
             text = text.replace(mark, tag)
@@ -55,14 +55,14 @@ def with_think_tags(text: str) -> str:
 
 
 def without_thoughts(text: str) -> str:
-    """The text outside a model's thoughts. A thought may lack its closing tag, or its opening tag at the start."""
+    """The text outside a model's reasoning. The closing tag may be missing, or the opening tag at the start."""
     parts = re.split(rf"(?i)<(/?){THOUGHT}>", with_think_tags(text))
     between = zip(["/", *parts[1::2]], parts[::2], [*parts[1::2], ""], strict=True)
     return "\n".join(part.strip() for before, part, after in between if before == "/" != after).strip()
 
 
 def answer_in(text: str) -> str:
-    """A true answer without the thoughts and the code fence that it has where a model wrote it."""
+    """A true answer without the reasoning and the code fence that a model-written one may have."""
     return re.sub(r"(?s)\A```\w*\n((?:(?!```).)*)```\Z", r"\1", without_thoughts(text)).strip()
 
 
@@ -85,6 +85,6 @@ def items_in(text: str) -> list[str] | None:
 
 
 def members_in(text: str) -> list[str]:
-    """The members of a cell that holds a set: a list, or names between commas, semicolons or bars."""
+    """The members of a cell that holds a set: a list, or names separated by commas, semicolons or bars."""
     items = items_in(text)
     return list(filter(None, map(str.strip, re.split(r"[,;|\u3001\uff0c]", text)))) if items is None else items

@@ -15,10 +15,10 @@ CONTENTS = ("content", "value", "parts", "tool_calls", "function_call")
 
 
 def unfold_chats(rows: Table, target_names: Sequence[str]) -> str:
-    """Write each chat as plain text, and take out and return the system message that all chats share.
+    """Convert each chat to plain text. Remove and return the system message that all chats share.
 
     A chat's last reply becomes the column `answer`, unless another column has one of the `target_names`. It then stays
-    in the chat, except where most last replies are among that column's answers, which they would give away.
+    in the chat, unless most last replies are among that column's answers and would leak them.
     """
     first, system = rows[0] if rows else {}, ""
     columns = [column for column in first if _turns_in(first[column])]
@@ -53,7 +53,7 @@ def is_calls(value: Any) -> bool:
 
 
 def _answer(reply: str) -> str:
-    """A last reply as a true answer. No model has to repeat the words with which it announced a call."""
+    """The true answer in a last reply. Any text that introduces a tool call is dropped."""
     last = reply.rpartition("\n")[2]
     return last if is_calls(structure_in(last)) else answer_in(reply)
 
@@ -67,7 +67,7 @@ def _unwrap_single_calls(rows: Table) -> None:
 
 
 def _shared_tools(rows: Table) -> str:
-    """Take out the tools that all chats offer, as a line for the system message."""
+    """Remove the tools that all chats share, and return them as a line for the system message."""
     if len(tools := {row.get("tools", "") for row in rows}) > 1 or not structure_in(schemas := tools.pop()):
         return ""
     for row in rows:

@@ -23,10 +23,10 @@ CLASS_NAMES = re.compile(r"(?i)label|class|categor|intent|topic|tag|code|type")
 RATING_NAMES = re.compile(r"(?i)score|rating|similarity|relatedness|relevance|stars")
 RESULT_NAMES = re.compile(r"(?i)answer|result|solution|total|sum|amount|price")
 MANY_LABELS = 200
-"""More values than this are labels only if they are short, and their column is so named or they repeat often."""
+"""With more distinct values, a column holds labels only if they are short, and its name says so or they repeat often."""
 MANY_NUMBERS = 20
 MANY_GRADES = 11
-"""A scale with more steps than 0 to 10 has is no set of classes."""
+"""A scale with more steps than 0 to 10 is not treated as a set of classes."""
 
 
 def columns_of(table: Table) -> list[str]:
@@ -34,7 +34,7 @@ def columns_of(table: Table) -> list[str]:
 
 
 def choose_columns(table: Table, spec: Data, placeholders: Sequence[str] = ()) -> tuple[list[str], list[str]]:
-    """The input columns and the target columns. They are inferred only where one reading is possible.
+    """The input columns and the target columns. They are inferred only if there is no ambiguity.
 
     Without `data.inputs`, the columns that a prompt's `placeholders` name are the inputs. One of several targets may
     be an input too, for an answer that repeats it.
@@ -63,7 +63,7 @@ def holds_labels(table: Table, column: str) -> bool:
 
 
 def are_labels(texts: Sequence[str], column: str = "") -> bool:
-    """Whether values occur twice on average. Many scattered numbers that often occur once are amounts."""
+    """Whether values occur at least twice on average. Many scattered numbers that often occur once are amounts."""
     counts = Counter(map(str.casefold, texts))
     numbers = [number for number in map(plain_number, counts) if number is not None]
     if len(numbers) == len(counts) > MANY_NUMBERS:
@@ -78,14 +78,14 @@ def are_labels(texts: Sequence[str], column: str = "") -> bool:
 
 
 def rating_scale(values: Sequence[str], column: str, are_amounts: bool = False) -> list[float]:
-    """The lowest and highest value where numbers are ratings: their column is so named, or they are small decimals.
+    """The lowest and highest value if the numbers are ratings: the column name says so, or they are small decimals.
 
     Ratings with few steps are labels, unless the user has said that they `are_amounts`.
     """
     numbers = sorted(number for number in map(plain_number, values) if number is not None)
     if len(numbers) < 0.9 * len(values) or len(set(numbers)) <= (1 if are_amounts else MANY_GRADES):
         return []
-    # A row of totals, or a slip such as 45 for 4.5, would stretch the scale and make every answer look close.
+    # A row of totals, or a typo such as 45 for 4.5, would stretch the scale and make every answer look close.
     trimmed = min(1 + len(numbers) // 100, (len(numbers) - 1) // 2)
     low, high = numbers[trimmed], numbers[-1 - trimmed]
     usual = [each for each in numbers if low == high or 2 * low - high <= each <= 2 * high - low]
@@ -95,14 +95,14 @@ def rating_scale(values: Sequence[str], column: str, are_amounts: bool = False) 
 
 
 def plain_number(text: str) -> float | None:
-    """The number that a cell is. A decimal may have a comma, unless that could group thousands."""
+    """The number in a cell. It may have a decimal comma, unless that could be a thousands separator."""
     written = folded(text).replace("\u2212", "-") if len(text) < 40 else ""
     is_number = re.fullmatch(r"[-+]?(\d{1,15}(\.\d+|,\d\d?)?|\.\d+)(e[-+]?\d\d?)?", written)
     return float(written.replace(",", ".")) if is_number else None
 
 
 def _inferred_target(table: Table, inputs: Sequence[str], spec: Data) -> str:
-    """The one column with a usual name, or the one that the inputs leave over, or the one that holds labels."""
+    """The only column with a usual target name, or else the only non-input column, or else the only one with labels."""
     others = [column for column in columns_of(table) if column not in inputs]
     named = [column for column in others if not ROW_NUMBER.fullmatch(column)]
     usual = [column for column in named if folded(column) in TARGET_NAMES]
@@ -111,11 +111,11 @@ def _inferred_target(table: Table, inputs: Sequence[str], spec: Data) -> str:
     labelled = [column for column in varying if _holds_few_labels(table, column)]  # A `class_id` counts too.
     if not labelled and not usual:
         labelled = [column for column in varying if _holds_many_labels_or_scores(table, column)]
-    # A ticket's `summary` may be no answer where the table also has its `team`.
+    # A ticket's `summary` may not be the answer if the table also has its `team`.
     if usual and spec.task in (None, "classification") and set(usual).isdisjoint((*labelled, *repeating)):
         usual += [column for column in labelled if column in named]
     left_over = named if inputs and len(named) == 1 and set(labelled) <= set(named) else []
-    # A label such as `difficulty` may be no answer where the table also has a `solution`, or a text beside a question.
+    # A label such as `difficulty` may not be the answer if there is also a `solution`, or a question and another text.
     texts = [each for each in varying if each in named and each not in labelled and folded(each) not in INPUT_NAMES]
     questions = set(filter(QUESTION_NAMES.search, [*inputs, *texts]))
     rivals = [column for column in texts if labelled and (ANSWER_NAMES.search(column) or questions - {column})]
@@ -163,7 +163,7 @@ def _gives_away(table: Table, column: str, target: str) -> bool:
 
 
 def _holds_few_labels(table: Table, column: str) -> bool:
-    """Whether a column holds labels by its values alone. A passage that several questions share is no label."""
+    """Whether a column holds labels, judging by its values. A passage that several questions share is not a label."""
     is_few = len({row.get(column) for row in table}) <= MANY_LABELS
     return is_few and folded(column) not in INPUT_NAMES and holds_labels(table, column)
 

@@ -27,7 +27,7 @@ class Dataset:
     inputs: Sequence[str]
     target: str
     labels: Sequence[str]
-    """The sorted labels. There are none unless each row has exactly one."""
+    """Whether any one item of a list of true answers is enough, or all are required."""
     splits: Mapping[str, Sequence[Row]]
     notes: Sequence[str] = ()
     """What was skipped, cut or assumed while reading."""
@@ -53,17 +53,17 @@ class Dataset:
     named_options: bool = False
     """Whether each option begins with its own letter or number."""
     earlier: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The questions of the runs that this one starts from, by the role that they had there."""
+    """The questions of the earlier runs that this one starts from, by the role that they had there."""
 
     def question(self, row: Row) -> str:
-        """A short name for what a row asks. Rows whose inputs differ only in case or spacing are the same row."""
+        """A short hash of a row's inputs. Rows whose inputs differ only in case or spacing are the same row."""
         texts = (unicodedata.normalize("NFKC", row[column]).casefold().replace("\u200b", "") for column in self.inputs)
         bare = "\n".join("".join(text.split()) for text in texts)
         return hashlib.blake2s(bare.encode(), digest_size=6).hexdigest()
 
     @cached_property
     def has_shaped_prompts(self) -> set[str]:
-        """The questions that an earlier run learnt from or picked its prompts on, and which so cannot confirm them."""
+        """The questions that an earlier run learned from or selected on, so they cannot confirm its prompts."""
         return {*self.earlier.get("lessons", ()), *self.earlier.get("validation", ())}
 
     @property
@@ -104,7 +104,7 @@ class Dataset:
         return self.titles.get(column, column)
 
     def accepted(self, row: Row) -> list[str]:
-        """The answers that count for a row. An example shows the first."""
+        """The accepted answers for a row. A few-shot example shows the first."""
         return (self.lists == "any" and items_in(row[self.target])) or [row[self.target]]
 
     def options_of(self, row: Row) -> dict[str, str]:
@@ -122,7 +122,7 @@ Sets = Mapping[str, Dataset]
 
 
 def commonest_label(sets: Mapping[str, Dataset]) -> tuple[str, float] | None:
-    """The label that does best on test if it is always given, and its accuracy. Several sets weigh the same."""
+    """The label with the best test accuracy if always predicted, and that accuracy. Sets are weighted equally."""
     if not sets or not all(data.labels for data in sets.values()):
         return None
     counts = [Counter(row[data.target] for row in data.splits["test"]) for data in sets.values()]

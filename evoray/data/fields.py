@@ -8,7 +8,7 @@ from evoray.data.cells import Table, cell, folded, items_in, structure_in
 from evoray.data.columns import are_labels
 
 MOST_FIELDS = 40
-"""Objects with more different keys than this are maps, whose keys are data and no schema."""
+"""Objects with more distinct keys than this are maps, whose keys are data and not a schema."""
 
 
 def joined_name(inputs: Sequence[str]) -> str:
@@ -46,7 +46,7 @@ def _labels(values: Sequence[Any]) -> list[str]:
 
 
 def _typed(cells: Sequence[str]) -> list[Any]:
-    """A column's values as numbers, truth values, lists or objects if all of them are such, and else as texts."""
+    """A column's values as numbers, booleans, lists or objects if all of them parse, and otherwise as text."""
     try:
         values = [_parsed(text) if text else None for text in cells]
     except (ValueError, RecursionError):

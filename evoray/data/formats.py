@@ -24,23 +24,23 @@ Stored = Mapping[str, Iterable[Any]]
 
 SPLIT_NAMES = {"train": "train", "validation": "validation", "valid": "validation", "val": "validation"}
 SPLIT_NAMES |= {"dev": "validation", "test": "test"}
-LARGEST_FILE = 2**31  # bytes, and for a workbook those unpacked
+LARGEST_FILE = 2**31  # bytes, after unpacking for a workbook
 DIALECT_LINES, DIALECT_CHARACTERS = 200, 20_000
 """The size of each part of the sample from which a dialect is detected."""
 STANDARD = SimpleDialect(",", '"', "")
 LIKE_ASCII = ("hz", "utf-7")
 """Encodings that are never guessed, because plain ASCII text with `~{` or `+` is valid in them too."""
 OTHER_FORMAT = "save the table as .xlsx or .jsonl"
-"""The cure that always works for a file whose quoting is in doubt."""
+"""The fix that always works for a file with ambiguous quoting."""
 
 
 def check_size(size: int) -> None:
     if size > LARGEST_FILE:
-        raise ValueError(f"it has {size / 2**30:.1f} GiB, and may have {LARGEST_FILE / 2**30:g}. Save a sample of it")
+        raise ValueError(f"it has {size / 2**30:.1f} GiB, but the limit is {LARGEST_FILE / 2**30:g}. Save a sample of it")
 
 
 def encoding_of(path: Path) -> str:
-    """The encoding that chardet finds, or UTF-8 where that fits most letters, so that a broken byte is refused."""
+    """The encoding that chardet finds, or UTF-8 if most letters are valid in it, so that a bad byte is an error."""
     content = path.read_bytes()
     found = chardet.detect(content, max_bytes=LARGEST_FILE, compat_names=False, exclude_encodings=LIKE_ASCII)
     if not (encoding := found["encoding"]):
@@ -85,7 +85,7 @@ def _delimited(path: Path, spec: Reading, notes: list[str]) -> Stored:
 
 
 def _sample(lines: Iterator[str]) -> str:
-    """The first lines, and as many again from the next double quote on, since the first quoted cell may come late."""
+    """The first lines, plus as many from the next double quote on, since the first quoted cell may come late."""
 
     def part(lines: Iterator[str]) -> str:
         taken = ""
@@ -106,7 +106,7 @@ def _dialect(sample: str, delimiter: str | None) -> SimpleDialect:
     hidden = dict.fromkeys(map(ord, rare - set(delimiter or "'")), "_")
     found = Detector().detect(sample.translate(hidden), delimiters=delimiter or ",;\t|") or STANDARD
     delimiter = delimiter or found.delimiter or ","
-    # Only TSV can do without quoting. CleverCSV also finds none in a valid CSV file whose texts have many lines.
+    # Only TSV may have no quoting. CleverCSV also finds none in a valid CSV file with many multi-line cells.
     return SimpleDialect(delimiter, found.quotechar or ("" if delimiter == "\t" else '"'), "")
 
 
@@ -123,7 +123,7 @@ def _rows(lines: Iterable[str], dialect: SimpleDialect, skipped: int) -> Iterato
 
 
 def _checked_quotes(rows: Iterable[Line], dialect: SimpleDialect, spaced: bool) -> Iterator[Line]:
-    """Refuses a file in which the detected quote character joins rows into one, or splits one into several.
+    """Reject a file in which the detected quote character joins rows into one, or splits one into several.
 
     `spaced` says that the file's first line has a space after its delimiters, so that rows may have one too.
     """
@@ -157,7 +157,7 @@ def _looks_like_rows(text: str, delimiter: str, width: int) -> bool:
 
 
 def _check_single_quotes(lines: Iterable[str], dialect: SimpleDialect, skipped: int) -> None:
-    """Refuses single quotes that neither quote the header nor hold a delimiter or a line break, as in 'Great'."""
+    """Reject ambiguous single quotes, as in 'Great', that enclose no header name, delimiter or line break."""
     delimiter, first = dialect.delimiter or ",", 0
     for number, line in enumerate(lines, start=skipped + 1):
         for each in line.split(delimiter):
@@ -191,7 +191,7 @@ def _workbook(path: Path, spec: Reading, notes: list[str]) -> Stored:
     if len(chosen) == 1:
         return {"train": records(rows(chosen[0]), spec, notes)}
     if spec.sheet or "train" not in map(folded, sheets):
-        raise ValueError(f"set data.sheet to one of the sheets that have rows: {listed(list(sheets)) or 'none has'}")
+        raise ValueError(f"set data.sheet to one of the sheets that have rows: {listed(list(sheets)) or 'there are none'}")
     return {title: records(rows(each), spec, notes) for title, each in sheets.items()}
 
 

@@ -29,7 +29,7 @@ def records(lines: Iterable[Line], spec: Reading, notes: list[str]) -> Iterator[
         return all(each.strip().casefold() == name for each, name in zip_longest(cells, names, fillvalue=""))
 
     if place:
-        notes.append(f"{counted(top[place][0] - 1, 'line')} taken for a title. data.skip_rows sets how many")
+        notes.append(f"{counted(top[place][0] - 1, 'line')} skipped as a title. data.skip_rows sets how many")
     if spec.skip_rows is None and named is None:
         _check_header(None if spec.columns else top[place], [line for line in body if not is_header(line[1])])
     if twice := [name for name, count in Counter(map(folded, filter(None, header))).items() if count > 1]:
@@ -57,7 +57,7 @@ def _named_place(top: Sequence[Line], spec: Reading) -> int | None:
 
 
 def _first_full(top: Sequence[Line]) -> int:
-    """The index of the first row that fills all usual columns, but for the unnamed index column of pandas."""
+    """The index of the first row that fills all the usual columns, except pandas' unnamed index column."""
     rows = [{place for place, each in enumerate(cells) if each} for _, cells in top]
     usual = {place for place, count in Counter(chain(*rows)).items() if count > len(rows) / 2}
     needed = usual - {0} if len(usual) > 2 else usual
@@ -65,7 +65,7 @@ def _first_full(top: Sequence[Line]) -> int:
 
 
 def _check_header(header: Line | None, body: Sequence[Line]) -> None:
-    """Refuses a header that has a label as the data does, and a row near the top that looks like a second header."""
+    """Reject a header that contains a label from the data, or a row near the top that looks like a second header."""
     counts = Counter((place, folded(each)) for _, cells in body for place, each in enumerate(cells) if each)
     labelled = {place for place, kinds in Counter(place for place, _ in counts).items() if kinds <= len(body) / 2}
 

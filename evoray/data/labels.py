@@ -13,19 +13,19 @@ NO_LABEL = "-1"
 NUMBER = re.compile(r"-?[\d.]+")
 REMEDY = "data.labels maps a label to another, and data.skip_labels skips its rows"
 RARE = 4
-"""A label with fewer rows than this cannot be in every split at its share."""
+"""A label with fewer rows than this cannot be represented in every split."""
 
 
 def without_skipped(rows: Table, target: str, skip: Sequence[str], notes: list[str]) -> Table:
     unwanted = set(map(folded, skip))
     if unwanted and (skipped := Counter(row[target] for row in rows if folded(row[target]) in unwanted)):
-        notes.append(f"{counted(skipped.total(), 'row')} of {listed(list(skipped))} skipped for data.skip_labels")
+        notes.append(f"{counted(skipped.total(), 'row')} of {listed(list(skipped))} skipped because of data.skip_labels")
         return [row for row in rows if row[target] not in skipped]
     return rows
 
 
 def rename(rows: Table, target: str, words: Mapping[str, str], notes: list[str], known: Sequence[str] = ()) -> None:
-    """Give each row its label's word, in place. Variants of a label take its `known` or commonest spelling."""
+    """Replace each label with its word, in place. Variants of a label get its `known` or most common spelling."""
     stored = Counter(row[target] for row in rows)
     spelling = {folded(label): " ".join(label.split()) for label, _ in reversed(stored.most_common())}
     given = {folded(label): word for label, word in words.items()}
@@ -56,7 +56,7 @@ def checked_labels(splits: Mapping[str, Table], target: str, notes: list[str]) -
             "If it holds free text, set data.task=text."
         )
     if unseen := sorted(set(labels) - {row[target] for row in splits["train"]}):
-        raise InputError(f"The train split lacks the label {listed(unseen)}, which another split has. {REMEDY}.")
+        raise InputError(f"The label {listed(unseen)} is in another split but missing from train. {REMEDY}.")
     if rare := [label for label in labels if counts[label] < RARE]:
-        notes.append(f"fewer than {RARE} rows have the label {listed(rare)}, so a split may lack it. {REMEDY}")
+        notes.append(f"fewer than {RARE} rows have the label {listed(rare)}, so it may be missing from a split. {REMEDY}")
     return labels

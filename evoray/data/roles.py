@@ -1,4 +1,4 @@
-"""Which rows serve which purpose. Rows that ask the same question always serve the same one."""
+"""Assigning rows to roles. Rows with the same question always get the same role."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -13,25 +13,25 @@ from evoray.formatting import counted
 Splits = Mapping[str, Sequence[Row]]
 
 CUT_SHARE = 0.25
-"""A missing split takes this share of train."""
+"""A missing split takes this fraction of train."""
 LEAST_CONFIRMATION = 100
-"""A challenger is confirmed on as many rows as validation has, but on this many if validation has fewer."""
+"""Confirmation uses as many rows as validation has, and at least this many."""
 SPARE = 4
-"""A confirmation takes up to so many times its usual rows, where the search has left some of its budget."""
+"""Confirmation uses up to this many times its usual rows if the search leaves some budget unspent."""
 MOST_LESSONS = 64
-"""The most rows that a pipeline's validation split gives up for reflection."""
+"""The maximum number of a pipeline's validation rows that are set aside for reflection."""
 ROLES = ("lessons", "confirmation", "validation", "test")
 
 
 def without_leaks(data: Dataset) -> Dataset:
-    """The data with each question in one split only. Test keeps its rows, and validation those that test lacks."""
+    """The data with each question in only one split. Test has priority, then validation."""
     splits, taken, notes = dict(data.splits), set[str](), list(data.notes)
     for name, others in (("test", ""), ("validation", "test"), ("train", "validation or test")):
         rows = splits.get(name, ())
         splits[name] = [row for row in rows if data.question(row) not in taken]
         taken |= _questions(rows, data)
         if dropped := len(rows) - len(splits[name]):
-            notes.append(f"{counted(dropped, f'{name} row')} left out, for being in {others} too")
+            notes.append(f"{counted(dropped, f'{name} row')} dropped as duplicates of {others} rows")
     if data.splits["train"] and not splits["train"]:
         raise InputError("Every train row is also in validation or test, so none is left to learn from.")
     return replace(data, splits=splits, notes=notes)
@@ -40,7 +40,7 @@ def without_leaks(data: Dataset) -> Dataset:
 def with_all_splits(data: Dataset, source: str = "train") -> Dataset:
     """The data with each empty split cut from `source`, whose rows come in a random order.
 
-    A row that had a role in an earlier run keeps it. Where its file puts it elsewhere, it cannot judge a prompt.
+    A row keeps its role from an earlier run. If its file now puts it in another split, it cannot evaluate a prompt.
     """
     home = "train" if source == "train" else "validation"
     earlier = {question: role if role in SPLITS else home for question, role in _earlier_roles(data).items()}
@@ -56,9 +56,9 @@ def with_all_splits(data: Dataset, source: str = "train") -> Dataset:
     for name in ("validation", "test") if earlier else ():
         kept = [row for row in splits[name] if earlier.get(data.question(row), name) in (name, "test")]
         if len(kept) < 2:
-            raise InputError(f"start_from: too few {name} rows are left that did not shape its prompts. Add new rows.")
+            raise InputError(f"start_from: too few {name} rows are left that it was not optimised on. Add new rows.")
         if dropped := len(splits[name]) - len(kept):
-            notes.append(f"{counted(dropped, f'{name} row')} left out, for having shaped the prompts of start_from")
+            notes.append(f"{counted(dropped, f'{name} row')} dropped: start_from was optimised on them")
         splits[name] = kept
     return replace(data, splits=splits, notes=notes)
 
@@ -66,8 +66,8 @@ def with_all_splits(data: Dataset, source: str = "train") -> Dataset:
 def with_confirmation(data: Dataset, share: float, spare: int = 1) -> Dataset:
     """The data with up to `share` of train as the split `confirmation`, and the rest of it as `lessons`.
 
-    Only the lessons may be learnt from by their outcomes, in a reflection or a training, so that the confirmation rows
-    have no part in making or picking a challenger. They are `spare` times as many as a confirmation needs.
+    Only the lessons may be used for reflection or training, so the confirmation rows play no part in making or
+    selecting a challenger. There are `spare` times as many of those as a confirmation needs.
     """
     if "confirmation" in data.splits:
         return data
@@ -80,7 +80,7 @@ def with_confirmation(data: Dataset, share: float, spare: int = 1) -> Dataset:
 
 
 def with_confirmation_outside_train(data: Dataset, limit: int | None) -> Dataset:
-    """The data with its validation rows divided into `lessons`, `confirmation` and up to `limit` that stay.
+    """The data with validation divided into `lessons`, `confirmation`, and up to `limit` rows that stay.
 
     A program may look its answers up in the train file, and would then get every train row right.
     """
@@ -97,7 +97,7 @@ def with_confirmation_outside_train(data: Dataset, limit: int | None) -> Dataset
         "confirmation": _fresh(rows, taught | picking, data)[: SPARE * _needed(len(picking))],
     }
     uses = f"{len(own['lessons'])} for reflection and {len(own['confirmation'])} for the confirmation"
-    note = f"the pipeline may read the train file, so other validation rows serve in its place: {uses}"
+    note = f"the pipeline may read the train file, so other validation rows are used instead: {uses}"
     return replace(data, splits={**data.splits, **own}, notes=[*data.notes, note])
 
 
@@ -109,7 +109,7 @@ def confirmation_rows(splits: Splits) -> int:
 def validation_half(rows: int, role: Literal["picking", "confirmation"]) -> slice:
     """A search that trains on all train rows picks a challenger on one half of validation, and confirms on the other.
 
-    Each stretch of a split has the labels in their overall shares, so both halves do. A lone row is in both.
+    Every slice of a split is stratified, so both halves are. A single row is in both.
     """
     return slice(max(1, rows // 2)) if role == "picking" else slice(rows // 2, None)
 
@@ -129,7 +129,7 @@ def _earlier_roles(data: Dataset) -> dict[str, str]:
 
 
 def _assigned(questions: Sequence[str], sizes: Mapping[str, int], earlier: Mapping[str, str]) -> dict[str, str]:
-    """A role for some of the questions: the `earlier` one, and else one that is still short of its size."""
+    """Give questions their `earlier` role, or else a role that has not reached its size. The rest get none."""
     roles = {each: earlier[each] for each in questions if earlier.get(each) in sizes}
     unused, counts = (each for each in questions if each not in earlier), Counter(roles.values())
     for name, size in sizes.items():
@@ -138,7 +138,7 @@ def _assigned(questions: Sequence[str], sizes: Mapping[str, int], earlier: Mappi
 
 
 def _fresh(rows: Iterable[Row], taken: Collection[str], data: Dataset) -> list[Row]:
-    """One row for each question that nothing has learnt from. A repeated row would narrow an interval for nothing."""
+    """One row for each question that nothing has learned from. Duplicates would wrongly narrow an interval."""
     by_question = {data.question(row): row for row in rows}
     return [row for each, row in by_question.items() if each not in taken and each not in data.has_shaped_prompts]
 

@@ -1,4 +1,4 @@
-"""The words of a text in any script. In a script without spaces, each character stands for itself."""
+"""Splitting text in any script into words. In a script without spaces, each character counts as a word."""
 
 from functools import cache
 from typing import Any

@@ -75,18 +75,18 @@ class Source:
         return {split: list(map(self._row, self._sample(stored[name]))) for split, name in names.items()}
 
     def _with_train(self, stored: Stored) -> Stored:
-        """The splits, of which one stands in for train if that is missing. The test split is the last resort."""
+        """The splits, with another one used as train if that is missing. The test split is the last resort."""
         if "train" in stored:
             return stored
         names = [name for name in stored if name != "test"] or list(stored)
         names = [name for name in names if SPLIT_NAMES.get(name)] or names
         if len(names) != 1:
             raise InputError(f"data.path: {self.spec.path} has no train split. It has {listed(list(stored))}.")
-        self.notes.append(f"there is no train split, so the rows of {names[0]!r} stand in for it")
+        self.notes.append(f"there is no train split, so the rows of {names[0]!r} are used instead")
         return {"train" if name == names[0] else name: rows for name, rows in stored.items()}
 
     def _by_split_column(self, tables: dict[str, Table]) -> dict[str, Table]:
-        """Cuts a single table by its column of `train`, `validation` and `test`, if it has one, and drops that."""
+        """Split a single table by its column of `train`, `validation` and `test`, if it has one, and drop that."""
         table, named = tables["train"], set(map(folded, [*self.spec.inputs, *self.spec.targets()]))
         for column in (each for each in columns_of(table) if len(tables) == 1 and folded(each) not in named):
             values = {value: SPLIT_VALUES.get(folded(value)) for value in {row.get(column, "") for row in table}}
@@ -107,14 +107,14 @@ class Source:
         return tables
 
     def _sample(self, records: Iterable[Any]) -> list[tuple[int, Any]]:
-        """The records with their row numbers, or under `data.limit` a seeded sample, which alone is held in memory."""
+        """The records with their row numbers. With `data.limit`, only a seeded sample is kept in memory."""
         limits, numbers, rng = self.spec.limit.model_dump().values(), count(1), random.Random(self.seed)
         numbered = ((next(numbers), record) for record in records)
         size = max(SAMPLE, 8 * max(limits)) if all(limits) else 0
         kept = sorted(heapq.nsmallest(size, numbered, key=lambda _: rng.random())) if size else list(numbered)
         self.rows_read += (total := next(numbers) - 1)
         if len(kept) < total:
-            self.notes.append(f"only a random {len(kept):,} of {total:,} rows are looked at, for data.limit")
+            self.notes.append(f"only a random {len(kept):,} of {total:,} rows are used, because of data.limit")
         return kept
 
     def _row(self, numbered: tuple[int, Any]) -> dict[str, str]:
@@ -154,12 +154,12 @@ def _from_hub(source: str) -> Stored:
         splits = datasets.load_dataset(name, subset or None)
     except Exception as error:  # datasets has no common base class for its errors.
         cause = str(error).partition("\n")[0]
-        raise InputError(f"data.path: {source} is no file or folder, and the hub did not give it: {cause}") from error
+        raise InputError(f"data.path: {source} is not a file or folder, and loading it from the hub failed: {cause}") from error
     return {name: _with_label_names(rows) for name, rows in splits.items()}
 
 
 def _with_label_names(rows: Any) -> Iterator[dict[str, Any]]:
-    """The numbers of labels become their names, also in a list. A label of -1 means that there is none."""
+    """Replace label numbers with their names, also inside lists. A label of -1 means no label."""
     kinds = {column: getattr(kind, "feature", kind) for column, kind in rows.features.items()}
     names = {column: dict(enumerate(kind.names)) for column, kind in kinds.items() if hasattr(kind, "names")}
 

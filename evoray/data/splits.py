@@ -27,8 +27,8 @@ def read_dataset(
 ) -> Dataset:
     """Reads and splits the data. `match` says what a list of answers means: `unused` if the user's code scores it.
 
-    Rows keep the roles that they had `earlier`. With `outside_train`, nothing is scored on a train file that has
-    another split beside it.
+    Rows keep the roles that they had `earlier`. With `outside_train`, no row of the train file is scored if there
+    is another split.
     """
     source = Source(spec, seed)
     tables, notes = source.tables, source.notes
@@ -39,7 +39,7 @@ def read_dataset(
     if unused := [name for name in columns_of(tables["train"]) if name not in used]:
         notes.append(f"{counted(len(unused), 'column')} not used: {listed(unused)}")
     if instruction := shared_instruction(tables["train"], unused):
-        notes.append("all rows have the same instruction, which is taken for their system message")
+        notes.append("all rows have the same instruction, which is used as the system message")
     targets.fill_empty_lists(tables, target, match, notes)
     splits = {name: _usable_rows(table, name, inputs, target, notes) for name, table in tables.items()}
     splits = {name: naming.without_skipped(rows, target, spec.skip_labels, notes) for name, rows in splits.items()}
@@ -62,7 +62,7 @@ def read_dataset(
         data = replace(data, scale=targets.checked_scale([row[target] for row in everything], target, match))
     questions = list(map(data.question, everything))
     if conflicts := len(set(zip(questions, (row[target] for row in everything), strict=True))) - len(set(questions)):
-        notes.append(f"{counted(conflicts, 'row')} with another's inputs and a different {target}. All are kept")
+        notes.append(f"{counted(conflicts, 'row')} with duplicate inputs but a different {target}. All are kept")
     return _split(replace(data, system=f"{source.system}\n{instruction}".strip()), spec, seed, outside_train)
 
 
@@ -166,7 +166,7 @@ def _unseen(rows: Table, data: Dataset, notes: list[str]) -> Table:
     if len(unseen) < 2:
         raise InputError("These rows are in the run's train or validation split, so they cannot test it. Give others.")
     if len(unseen) < len(rows):
-        notes.append(f"{counted(len(rows) - len(unseen), 'row')} left out, for being in the run's train or validation")
+        notes.append(f"{counted(len(rows) - len(unseen), 'row')} dropped: already in the run's train or validation")
     return unseen
 
 
@@ -191,7 +191,7 @@ def _usable_rows(table: Table, split: str, inputs: Sequence[str], target: str, n
 
 
 def _stratified(rows: Sequence[Row], data: Dataset, rng: Generator) -> list[Row]:
-    """A random order in which every stretch has the labels in their overall shares, however rare one is."""
+    """A random order in which every slice has the labels in their overall proportions, even rare ones."""
     groups: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         groups[data.stratum(row)].append(row)

@@ -1,4 +1,4 @@
-"""What a target holds beyond one plain answer: a set, accepted answers, a count, or the place of an option."""
+"""Targets that are more than one plain answer: a set, accepted answers, a count, or the index of an option."""
 
 import json
 import re
@@ -45,9 +45,9 @@ def list_meaning(values: Sequence[str], column: str, match: str | None) -> ListM
 
 
 def fill_empty_lists(tables: Mapping[str, Table], target: str, match: str | None, notes: list[str]) -> None:
-    """Where the target lists what a row has, such as its entities, give an empty list to the rows that have no cell.
+    """If the target lists what a row contains, such as its entities, fill empty cells with an empty list.
 
-    A file that writes out its empty lists means something else by a missing one, and so does a split without any list.
+    This is skipped if the file writes out its empty lists, and for a split with no lists at all.
     """
     labelled = [table for table in tables.values() if any(row.get(target) for row in table)]
     empty = [row for table in labelled for row in table if not row.get(target)]
@@ -55,7 +55,7 @@ def fill_empty_lists(tables: Mapping[str, Table], target: str, match: str | None
     if empty and "[]" not in values and _lists_findings(values, target, match):
         for row in empty:
             row[target] = "[]"
-        notes.append(f"{counted(len(empty), 'row')} without {target} taken to have none")
+        notes.append(f"{counted(len(empty), 'row')} without {target} treated as having an empty list")
 
 
 def are_named(rows: Table, options: str | None, first: str) -> bool:
@@ -95,7 +95,7 @@ def name_members(rows: Table, target: str, words: Mapping[str, str]) -> list[str
 
 
 def are_counts(values: Sequence[str], column: str) -> bool:
-    """Whether repeating whole numbers are amounts and not classes: their column is so named, or they begin above 1."""
+    """Whether repeated integers are amounts and not classes: the column name says so, or they start above 1."""
     if not all(re.fullmatch(r"\d{1,6}", value) for value in values) or len(numbers := set(map(int, values))) <= 2:
         return False
     return folded(column) in COUNT_NAMES or (min(numbers) > 1 and max(numbers) - min(numbers) < 2 * len(numbers))

@@ -23,7 +23,7 @@ class Match:
     """Whether the reply has an answer of the expected kind at all."""
     label: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
-    """The further metrics of an answer that is a set, JSON or a rating."""
+    """The extra metrics of an answer that is a set, JSON or a rating."""
     fields: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The true and the answered label of each field of a JSON object that has labels."""
     feedback: str = ""
@@ -40,7 +40,7 @@ class Matcher:
         headings = [self.data.title(column) for column in self.data.inputs]
         cut = partial(before_next_question, question=question_in(row, self.data), headings=headings)
         truth = row[self.data.target]
-        # Where the task is to write questions, the true answer has them too.
+        # If the task is to write questions, the true answer contains them too.
         if (first := cut(answer)) != answer and cut(truth) == truth and (match := self._match(first, row, False)).found:
             return match
         return self._match(answer, row, cut_off)
@@ -68,7 +68,7 @@ class Matcher:
         return self._text(answer, accepted, row, cut_off)
 
     def _math(self, answer: str, truth: str, row: Row, cut_off: bool) -> Match:
-        """Match a row as its own true answer asks: as a number, as a formula, or as text."""
+        """Match according to the kind of the row's true answer: a number, a formula, or text."""
         question = question_in(row, self.data)
         if true := maths.quantity_of(truth, self.data.decimal_comma):
             said = maths.number_said(answer, true, question, cut_off, self.data.decimal_comma)

@@ -1,4 +1,4 @@
-"""The answer that a reply gives, found without the true one. An export carries this module and its imports."""
+"""Extracting the answer from a reply, without the true answer. An export includes this module and its imports."""
 
 import json
 import re
@@ -85,14 +85,14 @@ def _extracted(text: str, row: Row, data: Dataset, rules: Mapping[str, Any], cut
 
 
 def _written(number: Fraction, decimal_comma: bool) -> str:
-    """A number without rounding: in decimals if they end, and else as a fraction."""
+    """Format a number without rounding: as a decimal if that terminates, and otherwise as a fraction."""
     if number.denominator == 1 or (decimal := Decimal(number.numerator) / number.denominator) != number:
         return str(number)
     return f"{decimal:f}".replace(".", "," if decimal_comma else ".")
 
 
 def _passage(reply: str, cut_off: bool, has_sentences: bool) -> str:
-    """What a reply marks, fences or sets in bold as its answer. Unless answers are sentences, it ends before any."""
+    """The answer that a reply marks, fences or puts in bold. Unless answers are sentences, any explanation is cut."""
     text, cut_off = unwrapped(reply, cut_off)
     passages = marked(text, cut_off, MARKS[:2])
     passage = [*passages, text][0].strip()
@@ -103,7 +103,7 @@ def _passage(reply: str, cut_off: bool, has_sentences: bool) -> str:
         passage = passage[: next((at for at in starts if len(passage[at:].split()) > 3), None)].removesuffix(".")
     if len(bold := re.findall(rf"(?<!\w){BOLD.pattern}(?!\w)", passage)) == 1:
         return bold[0]
-    # `marked` has taken the opening stars of a passage in bold.
+    # `marked` has already removed the opening asterisks of a bold passage.
     return passage.removesuffix("**") if passages else passage
 
 

@@ -1,4 +1,4 @@
-"""A JSON answer beside the true one: as a whole, field by field, and for whether a program could read it."""
+"""Comparing a JSON answer with the true one: as a whole, field by field, and for whether a program could parse it."""
 
 import json
 from collections.abc import Hashable, Mapping
@@ -34,9 +34,9 @@ class JsonAnswer:
 
     @property
     def is_right(self) -> bool:
-        """Further keys do no harm beside target columns, but a stored JSON object has to be matched whole.
+        """Extra keys are allowed if the target is several columns, but a stored JSON object must match in full.
 
-        A whole answer that is a list of plain values keeps its order, since `match=set` is there for the other case.
+        A top-level list of plain values is compared in order, since `match=set` covers the other case.
         """
         if not self.data.fields:
             as_set = _is_set(self.truth) and all(isinstance(each, dict | list) for each in self.truth)
@@ -59,7 +59,7 @@ class JsonAnswer:
     def flaw(self) -> str | None:
         """Why a program that parses the whole reply could not use it, or None if it could."""
         try:
-            value = json.loads(self.reply, parse_constant=int)  # `int` refuses NaN, which is no JSON.
+            value = json.loads(self.reply, parse_constant=int)  # `int` refuses NaN, which is not JSON.
         except (ValueError, RecursionError):
             return (
                 "The reply is no valid JSON."
@@ -141,7 +141,7 @@ class JsonAnswer:
 
 
 def _like(calls: Any, truth: Any) -> Any:
-    """Tool calls as one object or as a list, whichever the true answer is, or None if they cannot be."""
+    """Tool calls as one object or as a list, to match the true answer, or None if they cannot be converted."""
     if isinstance(truth, list) and isinstance(calls, dict):
         return [calls]
     if isinstance(truth, dict) and isinstance(calls, list) and len(calls) == 1:
@@ -150,14 +150,14 @@ def _like(calls: Any, truth: Any) -> Any:
 
 
 def _is_set(value: Any) -> bool:
-    """Whether the order of a list does not count. It counts for numbers, as of a box, and where items repeat."""
+    """Whether a list's order is irrelevant. It matters for numbers, as in a bounding box, and if items repeat."""
     if not isinstance(value, list) or len(set(map(repr, value))) < len(value):
         return False
     return not any(_is_number(each) or (isinstance(each, list) and all(map(_is_number, each))) for each in value)
 
 
 def _are_one_number(first: Any, second: Any) -> bool:
-    """Whether a number and a text have one value, as 10.5 and "10.50" do."""
+    """Whether a number and a string have the same value, as 10.5 and "10.50" do."""
     try:
         return {type(first), type(second)} in ({int, str}, {float, str}) and float(first) == float(second)
     except (ValueError, OverflowError):

@@ -41,12 +41,12 @@ FUNCTIONS["exp"] = cmath.exp
 WORD = re.compile(r"[a-zA-Z]{4}")
 
 Value = Fraction | complex | float | str | tuple["Value", ...] | list["Value"]
-"""A tuple has the parts of a point, an interval or a relation with their signs. The order of a list does not count."""
+"""A tuple holds the parts of a point, interval or relation, with their symbols. A list is unordered."""
 
 
 @lru_cache(maxsize=4096)
 def values_of(formula: str) -> tuple[Value, ...] | None:
-    """The values of a formula, as `plain_math` writes it, at each of the points. None if it is no formula."""
+    """The values of a formula, as `plain_math` writes it, at each of the points. None if it is not a formula."""
     if len(formula) > LONGEST or WORD.search(re.sub("|".join([r"\\frac", *FUNCTIONS]), " ", formula)):
         return None
     from lark import LarkError
@@ -100,7 +100,7 @@ def _value(node: Any, point: int) -> Any:
     if node.data == "brackets":
         return parts[1]
     if any(isinstance(part, tuple | list) for part in parts):
-        raise TypeError("Points and sets take no part in arithmetic.")
+        raise TypeError("Points and sets cannot be used in arithmetic.")
     return OPERATIONS[node.data](*parts)
 
 

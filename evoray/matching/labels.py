@@ -19,7 +19,7 @@ REASON = re.compile(
     r"| (?:is|seems) (?:the )?(?:correct|right|best)\b"
 )
 LIST_ITEM = re.compile(r"[\s#(\[-]{0,12}(?:(?:option|choice) |\w(?:[.)\]]| [-\u2013(])|[^\n.,:(]{1,60}:)")
-"""How a reply may begin that goes through the labels one by one, as in "A. Paris is" or "Billing: the ticket"."""
+"""The start of a reply that goes through the labels one by one, as in "A. Paris is" or "Billing: the ticket"."""
 LISTING = re.compile(r"[)\]']? ?(?:[,/\u3001] ?(?:or |and )?|or |and )[(\[']?")
 CONCLUSION = re.compile(r"(?:[.!\n]\s|, )(?:so|therefore|thus|hence|overall|in conclusion|i would|i'd)\b")
 DENIAL_BEFORE = re.compile(
@@ -34,11 +34,11 @@ DENIAL_AFTER = (
 )
 NO_NOUN = r"because|since|as|given|based|due|according|and|but|or|for|the|it|this|they|is|was|seems|looks|fits|would"
 EVERYDAY = rf"(?<!option )(?:(?:a|no) (?!(?:{NO_NOUN})\b)|i'|i (?!because|since|is\b))\w|(?<=\w')[dmst]\b"
-"""Labels that are also pieces of any sentence, as in "there is no way to tell" or "I'd"."""
+"""Labels that are also common words or word parts, as in "there is no way to tell" or "I'd"."""
 
 
 def bare(label: str) -> str:
-    """A label as it is compared: without letter case, underscores, hyphens between words, and the brackets of `(B)`."""
+    """Normalise a label for comparison: no case, underscores, hyphens between words, or the brackets of `(B)`."""
     name = _normal(label).strip(EDGES)
     return re.sub(r"\A[(\[]?(\w{1,2})[)\]]\Z", r"\1", name) or label
 
@@ -46,7 +46,7 @@ def bare(label: str) -> str:
 def match_label(
     answer: str, labels: Sequence[str], options: Mapping[str, str] | None = None, cut_off: bool = False
 ) -> str | None:
-    """The label that a reply marks as its answer, gives a line to, opens with, or names alone without denying it.
+    """The label that a reply marks as its answer, puts on its own line, starts with, or alone names without negation.
 
     `options` has a second name for each label, such as the text of a multiple-choice option, which counts as well.
     """
@@ -67,16 +67,16 @@ def match_label(
 
 
 def labels_named(answer: str, labels: Sequence[str]) -> set[str]:
-    """All labels that a reply names without denying them."""
+    """All labels that a reply names without negating them."""
     return _LabelReader(tuple(labels), ()).named(f"{_normal(answer)}\n")
 
 
 @lru_cache(maxsize=4096)
 class _LabelReader:
-    """The names of the labels, and the ways in which one may stand in a reply."""
+    """The names of the labels, and the ways in which one may appear in a reply."""
 
     def __init__(self, labels: Sequence[str], options: Sequence[tuple[str, str]]) -> None:
-        """Numbered options also go by their letters. A label's own name goes before any other, should two clash."""
+        """Numbered options can also be named by letter. If two names clash, a label's own name wins."""
         names = {chr(ord("a") + place): label for place, (label, _) in enumerate(options) if label.isdigit()}
         negated = {bare(label)[4:]: label for label in labels if bare(label).startswith(("not ", "non "))}
         names |= {f"{no} {name}": label for name, label in negated.items() for no in ("not", "non", "not a", "not an")}
@@ -90,7 +90,7 @@ class _LabelReader:
         self.pattern = re.compile(rf"(?<!\w)(?<!\d[.,])(?>(?:{choices}){end})(?!{DENIAL_AFTER})")
 
     def stated(self, text: str, cut_off: bool) -> str | None:
-        """The label in the surest place: after a mark, on a line of its own, or at the start before a reason."""
+        """The label in the most reliable position: after a marker, on its own line, or first and before a reason."""
         lines, after_mark = text.splitlines(keepends=True), REASON if cut_off else None
         alone = set() if cut_off else {self._first([line], LINE_END) for line in lines} - {None}
         is_rundown = self._is_rundown(text) or (cut_off and LIST_ITEM.match(text))
@@ -104,7 +104,7 @@ class _LabelReader:
         )
 
     def named(self, text: str) -> set[str]:
-        """The labels that a text names and does not deny."""
+        """The labels that a text names and does not negate."""
         found = ((each[0], each.start()) for each in self.pattern.finditer(text))
         return {self.names[name] for name, start in found if not DENIAL_BEFORE.search(text, max(0, start - 60), start)}
 

@@ -1,4 +1,4 @@
-"""LaTeX without its typesetting, so that a formula is written alike however it was set."""
+"""LaTeX without its typesetting, so that differently typeset formulas compare equal."""
 
 import re
 import unicodedata
@@ -25,7 +25,7 @@ VULGAR = re.compile("[\u00bc-\u00be\u2150-\u215e]")
 
 
 def plain_math(text: str) -> str:
-    """The text with signs for commands, and without fonts and spacing. Every fraction is `\\frac{a}{b}`."""
+    """The text with symbols in place of commands, and no fonts or spacing. Every fraction is `\\frac{a}{b}`."""
     if "\\" in text or "{" in text or not text.isascii():
         text = RAISED.sub(lambda power: f"^{{{unicodedata.normalize('NFKC', power[0])}}}", text)
         text = VULGAR.sub(_fraction, STYLED.sub(r" \1", text))
@@ -36,7 +36,7 @@ def plain_math(text: str) -> str:
 
 
 def last_box(text: str) -> tuple[int, str] | None:
-    """The place and the content of the last `\\boxed{}`, which may hold braces of its own."""
+    """The position and content of the last `\\boxed{}`, which may contain nested braces."""
     place = len(text)
     for _ in range(5):  # A reply that is cut off may leave its last box open.
         if (place := text.rfind("\\boxed{", 0, place)) < 0:

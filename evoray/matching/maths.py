@@ -1,4 +1,4 @@
-"""A reply beside a true answer that is a number, perhaps with a unit, or a formula."""
+"""Comparing a reply with a true answer that is a formula or a number, perhaps with a unit."""
 
 import re
 import unicodedata
@@ -13,12 +13,12 @@ from evoray.matching.numerals import in_digits, scales_in, writes_decimal_commas
 from evoray.matching.texts import phrasings
 
 TRUE_DIGITS, SAID_DIGITS = 3, 6
-"""The significant digits from which a true answer, and a reply, counts as a longer number that was rounded."""
+"""The significant digits that a true answer and a reply need in order to count as a longer number, rounded."""
 NO_UNITS = ("am", "pm", "in", "to", "st", "")
 ACCOUNTED = re.compile(r"\((\$?\d+(?:\.\d+|(?:,\d{3})+\.\d+)?)\)|([\d.,]+)-")
-"""A negative amount as accounts write it. (1,250) is left alone, since it may be a point."""
+"""A negative amount in accounting notation. (1,250) is left alone, since it may be a point."""
 SPAN = re.compile(r"\$([^$]{1,300})\$|\\[(\[](.{1,300}?)\\[)\]]", re.DOTALL)
-"""A formula that is set apart from the words around it."""
+"""A formula in math delimiters."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def final_answer(truth: str) -> str:
 
 @lru_cache(maxsize=65536)
 def quantity_of(truth: str, decimal_comma: bool = False) -> Quantity | None:
-    """The number that a true answer is. It may have a unit: a known one, one in brackets, or a word in lower case."""
+    """Parse a true answer as a number. It may have a unit: a known one, one in brackets, or a lower-case word."""
     answer = unicodedata.normalize("NFKC", plain_math(final_answer(truth))).removeprefix("+")
     if negative := ACCOUNTED.fullmatch(answer):
         answer = f"-{negative[1] or negative[2]}"
@@ -50,7 +50,7 @@ def quantity_of(truth: str, decimal_comma: bool = False) -> Quantity | None:
 
 
 def is_formula(truth: str) -> bool:
-    """Whether a true answer is LaTeX, or a formula that is no mere arithmetic, as 2020-01-01 would be."""
+    """Whether a true answer is LaTeX, or a formula that is more than plain arithmetic such as 2020-01-01."""
     answer = final_answer(truth)
     if answer.isalpha() and len(answer) > 2:
         return False
@@ -62,9 +62,9 @@ def is_formula(truth: str) -> bool:
 
 
 def number_said(reply: str, true: Quantity, question: str, cut_off: bool, decimal_comma: bool) -> Fraction | None:
-    """The number of a reply. Where the question allows a second reading of it, and that is right, it counts.
+    """The number in a reply. If the question allows a second reading, and that one is right, it counts.
 
-    To a German question, 1.250 may be 1250. To one that asks "how many million?", 2 million may be 2.
+    For a German question, 1.250 may be 1250. For one that asks "how many million?", 2 million may be 2.
     """
     said = number_in(reply, cut_off, question=question, decimal_comma=decimal_comma)
     if said is None or is_equal(said, true.value):
@@ -96,7 +96,7 @@ def has_another_unit(reply: str, true: Quantity) -> bool:
 
 
 def gives_formula(reply: str, truth: str, question: str, cut_off: bool) -> bool:
-    """Whether a reply gives a formula with the true one's values. The question's own is not simplified or factored."""
+    """Whether a reply gives a formula equal to the true one. Repeating the question's formula does not count."""
     true = _formula(final_answer(truth))
     passages = list(phrasings(reply, cut_off))
     if not cut_off and not last_box(reply):
@@ -111,7 +111,7 @@ def gives_formula(reply: str, truth: str, question: str, cut_off: bool) -> bool:
 
 
 def _formula(text: str) -> str:
-    """A formula without the spaces that mean nothing, which are all but those between two digits."""
+    """A formula without its spaces, except those between two digits."""
     return re.sub(r"(?<!\d)\s|\s(?!\d)", "", plain_math(text).replace("$", "")).strip("*.")
 
 

@@ -17,7 +17,7 @@ WORDS = SimpleNamespace(tokenize=words_of)
 
 
 def answer_metrics(match: str | None) -> tuple[str, ...]:
-    """The metrics that follow from matching an answer. Those of labels are macro averages, and a set's are by row."""
+    """The metrics that follow from matching an answer. They are macro averages for labels, and per row for sets."""
     return LABEL_METRICS if match in ("label", "set") else ("accuracy",)
 
 
@@ -33,7 +33,7 @@ def default_metric(match: str | None, data: Dataset) -> str:
 
 
 def further_metrics(match: str | None, data: Dataset) -> list[str]:
-    """The metrics that a rating or a JSON answer has beside `accuracy`."""
+    """The metrics that a rating or a JSON answer has in addition to `accuracy`."""
     if match != "json":
         return ["closeness"] if data.scale and match == "number" else []
     if all(row[data.target].startswith("[") for rows in data.splits.values() for row in rows):
@@ -43,7 +43,7 @@ def further_metrics(match: str | None, data: Dataset) -> list[str]:
 
 
 def text_metrics(accepted: list[str], answer: str) -> dict[str, float]:
-    """The ROUGE F-measures, each against the accepted answer that gives the highest."""
+    """The ROUGE F-measures, each against the accepted answer that scores highest."""
     from rouge_score.rouge_scorer import RougeScorer
 
     scores = RougeScorer(ROUGES, tokenizer=WORDS).score_multi(accepted, answer)

@@ -21,7 +21,7 @@ REASON = re.compile(rf"[*% ]*\n|{UNIT}(?:[.!]\s|\u3002|\n(?!\W*\d)| \(.*\)[.\n]|
 """What follows a number that a reply opens with as its answer: perhaps a unit, and then a break or a reason."""
 OPERATOR = r"(?:[=+*/\u00d7]| [-x] | (?:is|makes?|equals|gives) )[ $]*|\b(?:minus|plus|times|so) \D{0,60}"
 CALCULATION = re.compile(rf"(?>\*\*|\([^()]*\)|(?!\. |{BECAUSE}).)*?(?:{OPERATOR})\d")
-"""The rest of a sentence that goes on to calculate, other than in brackets or in a reason."""
+"""The rest of a sentence that continues with a calculation, outside brackets and reasons."""
 ASIDE = re.compile(
     r"(?i)(?<![\w.])\(?(?:between 1 and|[01] ?(?:\([^()]{1,30}\) )?(?:to|-|\u2013)) ?(?:5|10)\b(?![.,]\d)\)?"  # 1 to 5
     r"|\bscale (?:of|from) \d+ ?(?:to|-|\u2013) ?\d+|\b\d{1,3}[- ](?:point|star) scale"
@@ -29,7 +29,7 @@ ASIDE = re.compile(
     r"|(?<=[a-z}])\^{?\d}?|(?<=m)[23]\b"  # m^2
     rf"|\bstep \d+|\bconfidence\W{{1,4}}{NUMBER}|(?:\bnot|n't) (?:an? )?\**{NUMBER}"
 )
-"""Numbers that are no answer: a rating's scale, a unit's exponent, a step, a confidence, and one that is denied."""
+"""Numbers that are not the answer: a rating scale, a unit's exponent, a step, a confidence, or a negated one."""
 ITEM = re.compile(r"(?m)^[#* ]{0,9}(\d{1,2})[.)]\** +(?=\S)")
 LAST_WORDS = re.compile(r"(?<=[\d)]) [a-zA-Z][a-zA-Z /]*(?:\^{?-?\d}?)?\Z")
 CLAUSE_END = re.compile(r"[.!?,;:]\s|[\n\u3002=]")
@@ -49,9 +49,9 @@ def number_in(
     decimal_comma: bool = False,
     scaled: bool = True,
 ) -> Fraction | None:
-    """The number that a reply marks, opens with before a reason, or sets in bold in its last line.
+    """The number that a reply marks, starts with before a reason, or puts in bold in its last line.
 
-    Failing that it is the last, as in a worked solution, unless that only repeats a number of the `question`. Without
+    Otherwise it is the last, as in a worked solution, unless that only repeats a number of the `question`. Without
     `take_last` it has to be the only one. `in_digits` explains the other arguments.
     """
     if reply.isdecimal() and len(reply) <= DIGITS and not cut_off:
@@ -79,7 +79,7 @@ def number_in(
 
 
 def value_of(number: str) -> Fraction | None:
-    """The value of a `NUMBER`, which it has unless it divides by zero."""
+    """The value of a `NUMBER`, or None if it divides by zero."""
     top, _, bottom = re.sub(r"[^\d./-]", "", number).partition("/")
     return Fraction(Decimal(top)) / divisor if (divisor := int(bottom or 1)) else None
 

@@ -10,9 +10,9 @@ from evoray.matching.latex import plain_math
 
 DIGITS = 400
 NO_VALUE = "0/0"
-"""Stands for a formula that is no number, such as x + 4. A reply whose answer it is has given no number."""
+"""Stands for a formula that is not a number, such as x + 4. A reply with that answer has given no number."""
 POINT_LOCALES, COMMA_LOCALES = ("en", "en_IN"), ("de", "fr")
-"""Between them, these have the usual ways to group digits."""
+"""Together, these cover the usual ways to group digits."""
 SCALE_LOCALES = "en en_IN de fr es it pt nl pl ru hi zh zh_Hant ja ko"
 SPACES = str.maketrans(dict.fromkeys(" '\u2019\u00a0\u2009", "\u202f"))
 GROUPED = re.compile(r"\d(?<![\d.,].)\d*+(?:[.,]\d++|[ '\u2019\u00a0\u2009\u202f]\d{3}(?!\d))++")
@@ -33,7 +33,7 @@ BEFORE_ONE = re.compile(r"(?i)(?:\A|: |\b(?:is|has|have|only|just|exactly) )\**\
 def in_digits(text: str, decimal_comma: bool = False, scaled: bool = True) -> str:
     """The text with each number as plain digits, with a decimal point or as a fraction `a/b`.
 
-    `decimal_comma` settles 1.250 and 1,250, which are valid either way. Without `scaled`, "million" is a mere unit.
+    `decimal_comma` decides 1.250 and 1,250, which are valid either way. Without `scaled`, "million" is just a unit.
     """
     text = GROUPED.sub(lambda numeral: _ungrouped(numeral[0], decimal_comma), plain_math(text))
     text = re.sub(r"(\d) ?x ?(?=\d)", "\\1 \u00d7 ", MIXED.sub(_improper, text))
@@ -87,7 +87,7 @@ def _improper(mixed: re.Match[str]) -> str:
 
 
 def _evaluated(term: re.Match[str]) -> str:
-    """The value of a term with more than plain arithmetic. That is left as it is, since 3-4 may be a range."""
+    """The value of a term with more than plain arithmetic. Plain arithmetic is left alone, as 3-4 may be a range."""
     if not SYMBOLIC.search(formula := term[0]) or not re.search(r"[\d\u03c0]", formula):
         return formula
     if formula.count("(") != formula.count(")"):

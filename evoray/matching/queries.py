@@ -9,7 +9,7 @@ from typing import Any
 from evoray.matching.texts import FENCED, unwrapped
 
 DIALECTS = ("mysql", "postgres", "sqlite", "tsql")
-"""Two queries are the same if they are in one of these. They differ in their quotes above all."""
+"""Two queries are the same if they match in any of these dialects, which differ mainly in quoting."""
 STATEMENTS = (
     r"\b(?:select\b|with (?:recursive )?\w+(?: as)? ?\(|insert into\b|update \S+ set\b|delete from\b|create table\b)"
 )
@@ -42,8 +42,8 @@ def query_in_reply(reply: str, cut_off: bool = False) -> str | None:
 
 
 def are_same(said: str, true: str) -> bool:
-    """Letter case, spacing, quotes, the aliases of tables, and the order of conditions and of their sides aside."""
-    # sqlglot's time doubles with each JOIN that lacks its ON, so a reply that repeats itself is not even parsed.
+    """Compare queries, ignoring case, spacing, quotes, table aliases, and the order of conditions and their sides."""
+    # sqlglot's time doubles with each JOIN that has no ON, so a reply that repeats itself is not even parsed.
     if (_keywords(said) - _keywords(true)).total() > SPARE_KEYWORDS:
         return False
     return any((tree := _canonical(true, dialect)) and tree == _canonical(said, dialect) for dialect in DIALECTS)
@@ -71,7 +71,7 @@ def _canonical(query: str, dialect: str) -> str | None:
 
 
 def _keywords(query: str) -> Counter[str]:
-    """How often each word of SQL occurs, but for those that may be left out."""
+    """How often each SQL keyword occurs, except for the optional ones."""
     from sqlglot import Tokenizer
 
     words = re.findall(r"(?<![\w.])[A-Z]+(?![\w.])", query.upper())
@@ -87,7 +87,7 @@ def _depth(query: str) -> int:
 
 
 def _name_tables(tree: Any) -> None:
-    """Name each table by its place, so that aliases do not count. The columns of a query's only table need no name."""
+    """Name each table by its position, so that aliases do not matter. With one table, columns need no table name."""
     from sqlglot import exp
     from sqlglot.optimizer.scope import traverse_scope
 
@@ -108,7 +108,7 @@ def _name_tables(tree: Any) -> None:
 
 
 def _normalize(node: Any) -> None:
-    """Rewrite a node in the one form that stands for all with its meaning. Its children have been rewritten."""
+    """Rewrite a node in its canonical form. Its children have already been rewritten."""
     from sqlglot import exp
 
     mirrored = {exp.GT: exp.LT, exp.GTE: exp.LTE}

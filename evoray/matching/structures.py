@@ -12,7 +12,7 @@ PROSE = re.compile(r" \S+ |\b(?:i|it|not?|yes|sure|\w+ly)\b")
 BULLET = re.compile(r"(?m)^ {0,9}(?:[-*\u2022]|\d{1,3}[.)]) +(.+?)(?:: .*)?$")
 VERDICT = re.compile(r"(?im)^[-* ]{0,9}([^:\n]{1,100}):[* ]{0,9}(?:(yes|true)|no|false)\b(?! \w)")
 LIST_LINES = re.compile(r"(?m)(?:[\w ]{1,30}:|.{1,200}:$)?\s*(.*(?:\n[^\n:]*[^\n:.!]$)*)")
-"""After any heading, a line and those below it that are no sentences."""
+"""After any heading, a line and the following lines that are not sentences."""
 
 
 def set_in(reply: str, labels: Sequence[str], cut_off: bool = False, names: Collection[str] = ()) -> set[str] | None:

@@ -1,4 +1,4 @@
-"""Where in a reply its answer stands, whatever the kind of answer, and how short free texts are compared."""
+"""Locating the answer in a reply, for any kind of answer, and comparing short free texts."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from evoray.data.scripts import words_of
 from evoray.matching.latex import last_box
 
 FALSE_STARTS = 50
-"""How many brackets that open no JSON are tried. Each try may read the whole reply."""
+"""How many brackets that do not start valid JSON are tried. Each try may read the whole reply."""
 FIELD = r"(?im)(?:^|\. )[#* ]{0,9}(?:(?:final|overall)[ _])?"
 IS = r"(?: is\b| would be\b|[* ]{0,3}:)"
 MARKS = (
@@ -22,7 +22,7 @@ MARKS = (
     re.compile(rf"{FIELD}(?:label|category|classification|rating|verdict)[* ]{{0,3}}:"),
     re.compile(rf"{FIELD}score[* ]{{0,3}}:|\b(?:rate|(?:i|i'd|would) give) it(?: an?)?\b"),
 )
-"""The phrases that announce an answer, the surest first: "final answer", "the answer is", "Label:" and "Score:"."""
+"""The phrases that announce an answer, most reliable first: "final answer", "the answer is", "Label:", "Score:"."""
 TAGGED = re.compile(r"<answer>([^<]{1,2000})</answer>")
 HEADINGS = ("question", "q", "problem")
 ARTICLES = ("the", "a", "an")
@@ -40,7 +40,7 @@ EXPLANATION = re.compile(
 
 
 def before_next_question(reply: str, question: str, headings: Sequence[str] = ()) -> str:
-    """A reply up to where it runs on from its answer into a question of its own, as base models do after examples.
+    """A reply up to where it continues with a new question of its own, as base models do after examples.
 
     Such a question has a usual heading or one of `headings`, and is not the `question` that was asked.
     """
@@ -78,7 +78,7 @@ def unwrapped(reply: str, cut_off: bool = False) -> tuple[str, bool]:
 
 
 def marked(reply: str, cut_off: bool = False, marks: Sequence[re.Pattern[str]] = MARKS) -> list[str]:
-    """The passages that a reply announces as its answer, the surest first, with the last five of each mark.
+    """The passages that a reply announces as its answer, most reliable first, with the last five for each marker.
 
     In a reply that is cut off, only a final answer or a mark at the very start counts, since others may be revised.
     """
@@ -112,7 +112,7 @@ def plain(answer: str) -> str:
 
 
 def phrasings(reply: str, cut_off: bool = False) -> Iterator[str]:
-    """The texts that a reply may mean as its answer: what it marks or opens with, or sets in a fence or in bold."""
+    """The candidate answers in a reply: what it marks or starts with, or puts in a code fence or in bold."""
     text, cut_off = unwrapped(reply, cut_off)
     passage = [*marked(text, cut_off, MARKS[:2]), text][0]
     yield from (passage[: each.start()] for each in islice(EXPLANATION.finditer(passage), 5))
@@ -124,5 +124,5 @@ def phrasings(reply: str, cut_off: bool = False) -> Iterator[str]:
 
 
 def holds_words(text: str, part: str) -> bool:
-    """Whether the words of `part` stand in `text`, in a row."""
+    """Whether the words of `part` appear consecutively in `text`."""
     return bool(words := words_of(part)) and f" {' '.join(words)} " in f" {' '.join(words_of(text))} "

@@ -1,4 +1,4 @@
-"""A linear layer with a LoRA adapter, whose base stays as it is."""
+"""A linear layer with a LoRA adapter and a frozen base."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ PREFIX = "base_model.model."
 
 class Adapted(nn.Module):
     def __init__(self, base: Any, shape: tuple[int, int], rank: int, device: torch.device) -> None:
-        """The factors are in fp32, whatever the base is in. They begin as zeros."""
+        """The factors are in fp32, whatever the base's precision. They start as zeros."""
         super().__init__()
         self.base = base
         self.lora_A = nn.Parameter(torch.zeros(rank, shape[1], device=device))

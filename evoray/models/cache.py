@@ -1,4 +1,4 @@
-"""A key-value cache that changes in place. That of transformers is copied for each token and each finished row."""
+"""A key-value cache that changes in place. transformers' own is copied for each token and each finished row."""
 
 import ctypes
 import platform
@@ -33,7 +33,7 @@ class RoomyLayer(DynamicLayer):
         return self._use(end)
 
     def copy_rows(self, places: Tensor, sources: Tensor, size: int) -> None:
-        """Have `size` rows, with the old rows `sources` in these `places`. The others stay where they are."""
+        """Resize to `size` rows, with the old rows `sources` in these `places`. The others stay where they are."""
         if size > len(self.stores[0]):
             self.stores = [store[sources] for store in self.stores]
         else:
@@ -54,7 +54,7 @@ class RoomyCache(Cache):
         super().__init__(layer_class_to_replicate=RoomyLayer)
 
     def keep(self, rows: Sequence[int]) -> None:
-        """Keep the given rows. Unless they are more than before, only those that change their place are copied."""
+        """Keep the given rows. Unless there are more than before, only the rows that move are copied."""
         first = self.layers[0].keys
         moved = [place for place, row in enumerate(rows) if row != place or len(rows) > len(first)]
         places, sources = (indices(each, first.device) for each in (moved, [rows[place] for place in moved]))
@@ -63,7 +63,7 @@ class RoomyCache(Cache):
 
 
 def indices(rows: Sequence[int], device: torch.device) -> Tensor:
-    """The places of rows on a device. The host does not wait for the device to catch up."""
+    """Row indices as a tensor on a device. The host does not wait for the device to catch up."""
     return torch.tensor(rows, dtype=torch.long).to(device, non_blocking=True)
 
 

@@ -1,4 +1,4 @@
-"""Checking a shortcut against the plain computation on the model at hand: one row, with no padding and no cache."""
+"""Checking a shortcut against the plain computation on the same model: one row, with no padding and no cache."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ PREFIX, ANSWER = 8, 4
 SHORT = 20
 """The width of the shortest check, in tokens."""
 FP32_ERROR, HALF_ERROR = 1e-3, 0.1
-"""The error that rounding explains, as a share of the logits' spread. SmolLM2's rounding in bf16 is about 0.03."""
+"""The error that rounding explains, as a fraction of the logits' spread. SmolLM2's in bf16 is about 0.03."""
 
 
 @torch.inference_mode()

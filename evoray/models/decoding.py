@@ -88,9 +88,9 @@ class DecoderOnly:
 
 
 class SwitchingRope(DecoderOnly):
-    """For LongRoPE, which encodes all positions in another way once a row passes the original context.
+    """For LongRoPE, which encodes all positions differently once a row exceeds the original context.
 
-    The cache is then out of date, so the row is read anew. Only a row that is alone in its batch may pass that length.
+    The cache is then stale, so the row is read again. Only a row that is alone in its batch may exceed that length.
     """
 
     def __init__(
@@ -126,7 +126,7 @@ def rope_switch(config: transformers.PretrainedConfig) -> float:
 
 
 class Recurrent:
-    """For layers that sum up the past in a state, as Qwen3.5 and LFM2 have. That cannot be cut back or shared.
+    """For layers that summarise the past in a state, as in Qwen3.5 and LFM2. It cannot be rewound or shared.
 
     So the state after the prompts is kept, and answers go into a copy of it, a token at a time.
     """

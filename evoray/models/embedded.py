@@ -1,4 +1,4 @@
-"""A transformers model in this process: it writes text, or picks the likeliest of given answers."""
+"""A transformers model in this process: it generates text, or picks the likeliest of given answers."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -26,11 +26,11 @@ from evoray.runtime.location import located
 CACHE_TOKENS = 8192
 """Tokens in the key-value cache of one batch, shared prefixes included."""
 WRITING_TOKENS = 16_384
-"""The same for a batch that writes, with its answers. Each step reads all weights, so more rows are cheaper."""
+"""The same for a batch that generates, including its answers. Each step reads all weights, so more rows are cheaper."""
 SEQ2SEQ_ROW = 12
-"""When an encoder-decoder scores labels, a row counts as at least so many tokens, which bounds a batch's logits."""
+"""When an encoder-decoder scores labels, a row counts as at least this many tokens, which bounds a batch's logits."""
 CACHE_BYTES = 1.5 * 2**30
-"""The most that such a cache may take, which allows a large model fewer tokens."""
+"""The maximum size of such a cache, which allows a large model fewer tokens."""
 
 
 def load(name: str, dtype: torch.dtype) -> transformers.PreTrainedModel:
@@ -48,21 +48,21 @@ def _release_checkpoint(model: transformers.PreTrainedModel) -> None:
 
 def cache_room(config: transformers.PretrainedConfig, dtype: torch.dtype) -> int:
     """How many tokens' keys and values fit into `CACHE_BYTES`."""
-    return int(CACHE_BYTES / (_values_a_token(config) * dtype.itemsize))
+    return int(CACHE_BYTES / (_values_per_token(config) * dtype.itemsize))
 
 
 def writing_cache(config: transformers.PretrainedConfig, itemsize: int) -> float:
-    """The bytes of the fullest cache of a batch that writes."""
-    return min(CACHE_BYTES, WRITING_TOKENS * _values_a_token(config) * itemsize)
+    """The size in bytes of the largest cache of a batch that generates."""
+    return min(CACHE_BYTES, WRITING_TOKENS * _values_per_token(config) * itemsize)
 
 
-def _values_a_token(config: transformers.PretrainedConfig) -> float:
+def _values_per_token(config: transformers.PretrainedConfig) -> float:
     if not hasattr((layers := hub.layer_configs(config))[0], "num_attention_heads"):
         raise InputError(f"A {config.model_type} model has no attention, and cannot be embedded. Serve it instead.")
-    return sum(map(_values_a_layer, layers))
+    return sum(map(_values_per_layer, layers))
 
 
-def _values_a_layer(sizes: transformers.PretrainedConfig) -> float:
+def _values_per_layer(sizes: transformers.PretrainedConfig) -> float:
     heads = getattr(sizes, "num_key_value_heads", None) or sizes.num_attention_heads
     width = getattr(sizes, "head_dim", None) or sizes.hidden_size / sizes.num_attention_heads
     # DeepSeek's keys and values differ in width, and its `head_dim` is neither.
@@ -72,7 +72,7 @@ def _values_a_layer(sizes: transformers.PretrainedConfig) -> float:
 
 class EmbeddedModel:
     def __init__(self, name: str, precision: str, few_rows: bool = False, fast: bool = True) -> None:
-        """`few_rows` says that it mostly writes, a token a row at a time. Without `fast`, transformers computes all."""
+        """`few_rows` means that it mostly generates, token by token. Without `fast`, transformers computes everything."""
         self.model = load(name, hub.dtype(precision))
         self.codec, self.cache_room = Codec(name), cache_room(self.model.config, self.model.dtype)
         self.choose_paths(fast)
@@ -140,7 +140,7 @@ class EmbeddedModel:
         return table.tolist()
 
     def _batches(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> Iterator[dict[int, Prompt]]:
-        """The prompts that can be read together, by their places, where their answers are short."""
+        """The prompts that can be read together, by index, given that their answers are short."""
         budget = BATCH_TOKENS[self.model.device.type]
         room = min(CACHE_TOKENS, self.cache_room)
         lengths = [
@@ -171,7 +171,7 @@ class EmbeddedModel:
     def _choose(self, decoding: Decoding, answers: Sequence[Tokens]) -> torch.return_types.max:
         """Branch and bound, which is exact because each further token can only lower an answer's probability.
 
-        Each row scores in full the answer that leads on what is known, until the leader is a complete one.
+        Each row fully scores the answer that leads so far, until the leader is one that is fully scored.
         """
         tokens, mask = padded(answers, self.model.device)
         bound = decoding.first.float().log_softmax(dim=-1)[:, tokens[:, 0]]
@@ -193,7 +193,7 @@ class EmbeddedModel:
     def _write(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> list[list[int]]:
         """A finished row leaves the batch. The host waits for the device once a step, to read the new tokens."""
         sample, answers = Sampler(requests, device := self.model.device), [list[int]() for _ in requests]
-        # The samples of one prompt read it once.
+        # Several samples of one prompt share a single read of it.
         distinct = list(dict.fromkeys(prompts))
         decoding = self._start(distinct)
         decoding.keep(sources := list(map(distinct.index, prompts)))
@@ -203,10 +203,10 @@ class EmbeddedModel:
             for row, [token] in zip(rows, tokens.tolist(), strict=True):
                 answers[row].append(token)
             ended = (answers[row][-1] in self._ends or len(answers[row]) >= requests[row].max_tokens for row in rows)
-            going = [place for place, has_ended in enumerate(ended) if not has_ended]
-            if not going:
+            active = [place for place, has_ended in enumerate(ended) if not has_ended]
+            if not active:
                 return answers
-            if len(going) < len(rows):
-                decoding.keep(going := closing_gaps(going))
-                rows, tokens = [rows[place] for place in going], tokens[indices(going, device)]
+            if len(active) < len(rows):
+                decoding.keep(active := closing_gaps(active))
+                rows, tokens = [rows[place] for place in active], tokens[indices(active, device)]
             logits = decoding.feed(tokens)[:, 0]

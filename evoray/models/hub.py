@@ -96,7 +96,7 @@ def writes_text(config: transformers.PretrainedConfig) -> bool:
 
 
 def revision(name: str) -> object:
-    """What identifies a model's present files: the path of its commit in the hub's cache, or a folder's file stamps."""
+    """What identifies a model's current files: the path of its commit in the hub cache, or a folder's file stamps."""
     if not (folder := Path(name)).is_dir():
         return str(huggingface_hub.try_to_load_from_cache(name, "config.json"))
     return sorted(
@@ -112,19 +112,19 @@ def is_adapter(name: str) -> bool:
 
 
 def fetch(name: str, setting: str, masked: bool = False) -> None:
-    """Download a model unless it is here, and check that it is of the needed kind."""
+    """Download a model if it is missing, and check that it is the right kind."""
     config = read_config(name, setting)
     if masked:
         kind, suits = "masked language model", type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
     else:
-        kind, suits = "model that writes text", writes_text(config)
+        kind, suits = "text generation model", writes_text(config)
     if not suits:
-        raise InputError(f"{setting}: expected a {kind}, but {name!r} is a {config.model_type} model that is none.")
+        raise InputError(f"{setting}: expected a {kind}, but {name!r} is a {config.model_type} model of another kind.")
     download(name, setting)
 
 
 def may_be_had(name: str) -> bool:
-    """Offline, only a model whose weights are in the cache. A dry run has left its configuration there, and no more."""
+    """Whether the weights are available. Offline they must be cached, and a dry run caches only the configuration."""
     if Path(name).is_dir() or not huggingface_hub.is_offline_mode():
         return True
     return any(isinstance(huggingface_hub.try_to_load_from_cache(name, each), str) for each in (WEIGHTS, INDEX))

@@ -38,7 +38,7 @@ def later_tokens(decoding: Decoding, answers: Sequence[Tokens]) -> Tensor:
 def _trees(
     answers: Sequence[Tokens], places: Sequence[int], most: int
 ) -> Iterator[tuple[list[int], dict[Tokens, int]]]:
-    """Groups of answers with up to `most` different beginnings, which are numbered. Sorting lets answers share them."""
+    """Groups of answers with up to `most` distinct prefixes, which are numbered. Sorting lets answers share them."""
     group, beginnings = list[int](), dict[Tokens, int]()
     for place in sorted(places, key=lambda place: answers[place]):
         own = [answers[place][:end] for end in range(1, len(answers[place]))]

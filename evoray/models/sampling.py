@@ -10,7 +10,7 @@ from evoray.backends.chat import MIN_P, Request
 
 
 class Sampler:
-    """Each row has draws of its own, from its request's seed, so neither its neighbours nor the device change them."""
+    """Each row draws from its own request's seed, so neither the other rows nor the device change its samples."""
 
     def __init__(self, requests: Sequence[Request], device: torch.device) -> None:
         draws = [torch.rand(each.max_tokens, generator=torch.Generator().manual_seed(each.seed)) for each in requests]

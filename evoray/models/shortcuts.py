@@ -16,7 +16,7 @@ from evoray.models.tokens import Prompt
 
 
 class Shortcut:
-    """One way to read a batch. It is checked when a batch is wider than all that it has passed."""
+    """One way to read a batch. It is checked whenever a batch is wider than any that it has passed."""
 
     def __init__(self, model: transformers.PreTrainedModel, start: Start, context: int) -> None:
         self.model, self.start, self.context = model, start, context
@@ -43,7 +43,7 @@ class Shortcuts:
         self._window = min(getattr(each, "sliding_window", None) or math.inf for each in layer_configs(model.config))
 
     def arrange(self, prompts: Sequence[Prompt], answer: int) -> list[dict[int, Prompt]]:
-        """A batch as it may be read with answers of up to so many tokens: in groups, with each prompt at its place."""
+        """Split a batch into groups that can be read with answers of up to `answer` tokens, keyed by prompt index."""
         longest = max(len(each.tokens) for each in prompts) + answer
         if longest <= self._switch:
             if self._may_share(prompts, answer):

@@ -41,7 +41,7 @@ def share_prefix(sequences: Sequence[Tokens]) -> list[Prompt]:
 
 
 def batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
-    """Positions in groups of like length, each within `budget` tokens once padded. A longer one goes alone."""
+    """Positions in groups of similar length, each within `budget` tokens once padded. A longer one goes alone."""
     order = sorted(range(len(lengths)), key=lambda position: -lengths[position])
     start = 0
     while start < len(order):
@@ -51,7 +51,7 @@ def batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
 
 
 def as_plain_text(text: str, tokenizer: transformers.PreTrainedTokenizerBase) -> str:
-    """Put a zero-width space into `</s>` and its like, which the tokenizer would read as control tokens."""
+    """Put a zero-width space into `</s>` and similar strings, which the tokenizer would read as control tokens."""
     return re.sub(_specials(tokenizer), lambda match: f"{match[0][0]}\u200b{match[0][1:]}", text)
 
 
@@ -77,11 +77,11 @@ class Codec:
         if not self.chat:
             return tuple(self.tokenizer.encode("\n\n".join(plain.turns), verbose=False))
         text = self._template(plain, add_generation_prompt=True)
-        # Some templates open a thought whatever they are told. Closed at once, it leaves the answer to come first.
+        # Some templates always open a reasoning block. Closing it at once makes the answer come first.
         return self._encode(f"{text}</think>\n\n" if text.rstrip().endswith("<think>") else text)
 
     def answer(self, text: str) -> Tokens:
-        """An answer with its end, so that "no" is not likelier than "no way" merely for being its start."""
+        """An answer with its end token, so that "no" is not likelier than "no way" just because it is a prefix."""
         lead = "" if self.seq2seq or self.chat else " "
         return (*self._encode(lead + as_plain_text(text, self.tokenizer)), self.end)
 

@@ -20,7 +20,7 @@ def descend(
 ) -> Iterator[int]:
     """AdamW with gradients clipped at 1. Yields each step's number once it is done, with dropout off.
 
-    Adam goes on from the `state` of each tensor, and leaves its new state there.
+    Adam continues from the `state` of each tensor, and stores its new state there.
     """
     accelerator = Accelerator(mixed_precision="no")
     trained = [tensor for tensor in model.parameters() if tensor.requires_grad]

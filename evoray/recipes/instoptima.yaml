@@ -8,7 +8,7 @@ data:
   # path: reviews.csv                # a file, a folder of train/validation/test files, or a hub id
   limit: {train: 1000, validation: 1000, test: 1000}
 
-# instructions: ["Is this review positive or negative?"]    # else one is written from the columns and labels
+# instructions: ["Is this review positive or negative?"]    # otherwise one is written from the columns and labels
 
 model:
   name: google/flan-t5-small         # with base_url and finetune: none, an endpoint's model
@@ -19,7 +19,7 @@ operator:                            # by default the task's endpoint, or else a
   # name: gpt-4.1-mini
   # base_url: https://api.openai.com/v1
   temperature: 1.0
-examples: 2                          # the most that an instruction may have
+examples: 2                          # the maximum for an instruction
 guidance: true                       # false is the paper's InstOptima-N
 replacement: 0.1                     # the share of the front that new instructions replace; the paper gives none
 baselines: []                        # the paper compares with [RanInstruct, NoInstruct]

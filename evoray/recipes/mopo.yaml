@@ -2,7 +2,7 @@
 method: mopo
 population: 10
 generations: 10
-# offspring: 200                     # children a generation: by default twice the population; the paper has no cap
+# offspring: 200                     # children per generation: by default twice the population; the paper has no cap
 variation: [sentence, combine, word] # leave one out for the paper's ablations
 
 conditions: [anger, disgust, fear, joy, sadness]
@@ -29,7 +29,7 @@ classifiers:
   headlines: {data: recipe:feelings/headlines, model: sentence-transformers/all-mpnet-base-v2}
 # objectives: [reports]              # optimise for one, and only measure the others
 
-# The test texts are classified once more without these words, to show how much of a score is mere naming.
+# The test texts are classified once more without these words, to show how much of a score comes from naming the emotion.
 masked_words:
   anger: [anger*, angr*, rage*, raging, enrag*, outrag*, fury, furious*, mad, irate, annoy*, irritat*, frustrat*]
   disgust: [disgust*, revolt*, revuls*, repuls*, repugn*, gross, sicken*, nause*, loath*]

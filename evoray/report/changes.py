@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 LONGEST_BY_WORD = 2000
-"""A changed run of lines with more characters than this is shown as removed and added, since comparing is slow."""
+"""A changed block with more characters than this is shown as removed and added, since a word diff is slow."""
 
 
 def sentences_of(text: str) -> list[str]:
@@ -28,12 +28,12 @@ def edits_in_words(old: str, new: str) -> str:
 
 
 def word_changes(old: str, new: str) -> list[tuple[str, str]]:
-    """The whole of both texts in stretches, each with its HTML element: span, del or ins."""
+    """Both texts in full as segments, each with its HTML element: span, del or ins."""
     parts = []
-    for kind, gone, come in _compared(re.findall(r"\n?[^\n]*", old), re.findall(r"\n?[^\n]*", new)):
-        by_word = kind == "replace" and len(gone + come) <= LONGEST_BY_WORD
-        words = (re.findall(r"\s*(?:\w+|\S)|\s+", each) for each in (gone, come))
-        for how, before, after in _compared(*words) if by_word else [(kind, gone, come)]:
+    for kind, removed, added in _compared(re.findall(r"\n?[^\n]*", old), re.findall(r"\n?[^\n]*", new)):
+        by_word = kind == "replace" and len(removed + added) <= LONGEST_BY_WORD
+        words = (re.findall(r"\s*(?:\w+|\S)|\s+", each) for each in (removed, added))
+        for how, before, after in _compared(*words) if by_word else [(kind, removed, added)]:
             parts += [("span", after)] if how == "equal" else [("del", before), ("ins", after)]
     return [part for part in parts if part[1]]
 

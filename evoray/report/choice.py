@@ -19,13 +19,13 @@ def show_within(view: View, least: Mapping[str, Any], most: Mapping[str, Any]) -
 
 
 def within(result: Result, least: Mapping[str, Any], most: Mapping[str, Any]) -> list[Member]:
-    """The best first. The limits hold on validation, since the test split decides nothing."""
+    """The members within the limits, best first. The limits apply to validation, since test decides nothing."""
     if not result.front:
         raise InputError(f"This run is {result.status}, and has no member yet.")
     values = {member.id: member.validation | member.objectives for member in result.front}
     for name in (*least, *most):
         if name not in values[result.best.id]:
-            raise InputError(f"This run has measured {listed(list(values[result.best.id]))}, and no {name!r}.")
+            raise InputError(f"This run measured {listed(list(values[result.best.id]))}, but not {name!r}.")
     bounds = {n: (_number(n, least.get(n, "-inf")), _number(n, most.get(n, "inf"))) for n in (*least, *most)}
     kept = [m for m in result.front if all(low <= values[m.id][name] <= high for name, (low, high) in bounds.items())]
     if not kept:

@@ -18,7 +18,7 @@ from evoray.search.candidates import Generation
 
 LISTED_LABELS = 12
 QUIET_SECONDS = 120
-"""A log gets a line within a generation once it has been silent for this long."""
+"""A log gets a progress line during a generation after this many seconds of silence."""
 
 
 class Progress:
@@ -28,7 +28,7 @@ class Progress:
         columns = (SpinnerColumn(), "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
         self._bar = Bar(*columns, console=self.console, transient=True, disable=quiet or not self.console.is_terminal)
         self._task = self._bar.add_task("starting", total=None)
-        self._spoke = self._began = time.monotonic()
+        self._last_output = self._began = time.monotonic()
         self._durations: list[float] = []
         self._scored, self._has_prepared = 0, False
 
@@ -41,7 +41,7 @@ class Progress:
             self._bar.stop()
 
     def say(self, message: str) -> None:
-        self._spoke = time.monotonic()
+        self._last_output = time.monotonic()
         self.console.print(printable(message), soft_wrap=True)
 
     def preview(self, text: str) -> None:
@@ -52,7 +52,7 @@ class Progress:
     def preparing_models(self) -> None:
         if not self._has_prepared:
             self._has_prepared = True
-            self.say("Preparing the models. Any that is not here yet is downloaded.")
+            self.say("Preparing the models. Missing ones are downloaded.")
 
     def data(self, data: Dataset, title: str, shown: Sequence[str] = SPLITS) -> None:
         splits = {name: data.splits[name] for name in shown}
@@ -80,13 +80,13 @@ class Progress:
         self._scored += 1
         if not self._bar.disable:
             self._bar.advance(self._task)
-        elif time.monotonic() - self._spoke > QUIET_SECONDS:
+        elif time.monotonic() - self._last_output > QUIET_SECONDS:
             task = self._bar.tasks[0]
             self.say(f"{task.description}: {self._scored} of {task.total} scored")
 
     def generation(self, generation: Generation, last: float, view: View) -> None:
         result = view.result
-        # The founders' time says little about that of breeding.
+        # The initial population's time says little about later generations.
         if generation.number:
             self._durations.append(time.monotonic() - self._began)
         parts = [

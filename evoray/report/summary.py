@@ -1,4 +1,4 @@
-"""The front beside the start, as `run`, `resume` and `show` print it."""
+"""The front and the start, as `run`, `resume` and `show` print them."""
 
 from evoray.formatting import counted, dollars, duration, tally
 from evoray.report.terminal import console, plain_table, printable
@@ -12,15 +12,15 @@ def show(view: View) -> None:
     if result.evaluated:
         lines = [f"The test rows are those of {result.evaluated}."]
         if model := result.evaluated_model:
-            lines = [f"The test scores are those of {model} on {result.evaluated}. The search had another model."]
+            lines = [f"The test scores are those of {model} on {result.evaluated}. The search used a different model."]
         if result.cap:
-            lines.append(f"budget.{result.cap} ended it. The same command goes on with a higher one.")
+            lines.append(f"budget.{result.cap} ended it. Run the same command with a higher cap to continue.")
     elif result.cap:
-        lines.append(f"budget.{result.cap} ended it. `evoray resume DIR budget.{result.cap}=...` goes on with more.")
+        lines.append(f"budget.{result.cap} ended it. `evoray resume DIR budget.{result.cap}=...` continues it.")
     elif result.has_ended and result.error:
-        lines.append(f"{result.error} `evoray resume` goes on.")
+        lines.append(f"{result.error} `evoray resume` continues the run.")
     elif not result.has_ended:
-        lines.append(f"{result.error or ''} Unless it is still going, `evoray resume` continues it.".lstrip())
+        lines.append(f"{result.error or ''} Unless it is still running, `evoray resume` continues it.".lstrip())
     if rows := members_of(view.result):
         screen.print(plain_table(table_of(view, rows)))
         lines += [*verdict_of(view, "Recommended (*)"), *view.hints()]

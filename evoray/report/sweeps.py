@@ -49,9 +49,9 @@ def show_sweep(sweep: Sweep, path: Path) -> None:
     lines = ["Mean ± standard deviation over the seeds, on the test split. `best` leads on validation."]
     for name in sweep.trials:
         if not (result := results.get(name)):
-            lines.append(f"{name}: not begun.")
+            lines.append(f"{name}: not started.")
         elif result.status != "finished":
-            why = f"by its part of budget.{result.cap}" if result.cap else result.error or "unless it is still going"
+            why = f"by its share of budget.{result.cap}" if result.cap else result.error or "unless it is still running"
             lines.append(f"{name}: {result.status} after {counted(result.generations, 'generation')} ({why}).")
     usages = [each.usage for each in results.values()]
     calls, tokens, usd = (sum(getattr(each, unit) or 0 for each in usages) for unit in ("calls", "tokens", "usd"))

@@ -1,4 +1,4 @@
-"""Values and users' text, made fit for a terminal."""
+"""Printing values and users' text safely in a terminal."""
 
 import re
 from typing import IO
@@ -9,7 +9,7 @@ from rich.table import Table
 
 
 def console(stderr: bool = False, quiet: bool = False, file: IO[str] | None = None) -> Console:
-    """A console that reads no markup, so that brackets and colons in a prompt stay what they are."""
+    """A console that ignores markup, so that brackets and colons in a prompt print unchanged."""
     screen = Console(file=file, stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
     if not screen.is_terminal:
         screen.width = 120
@@ -30,5 +30,5 @@ def plain_table(rows: list[list[str]]) -> Table:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, with which a text could rewrite the screen."""
+    """Escape control characters, which could otherwise rewrite the screen."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)

@@ -1,4 +1,4 @@
-"""Why a member is recommended, and what the test split says of it, in the same words for every method."""
+"""Why a member is recommended, and how it did on the test split, in the same words for every method."""
 
 from collections.abc import Mapping
 
@@ -56,7 +56,7 @@ def outcome(gain: Gain) -> str:
 
 
 def beside_commonest(accuracy: float, lower_bound: float, label: str, share: float) -> list[str]:
-    """A warning, unless a classifier is clearly better than always giving the commonest label."""
+    """A warning, unless a classifier is clearly better than always predicting the most common label."""
     if lower_bound > share:
         return []
     how = "no better" if accuracy <= share + 1e-9 else "not clearly better"

@@ -1,4 +1,4 @@
-"""One view of a result, from which the terminal, the page and an export all take their words and figures."""
+"""One view of a result, which supplies the words and figures for the terminal, the page and exports."""
 
 import json
 import textwrap
@@ -29,11 +29,11 @@ class Unit:
 
 
 class View:
-    """It shows any genome as JSON. A method overrides what it has better words for."""
+    """The default view, which shows any genome as JSON. A method overrides what it can describe better."""
 
     kind_of_member = "genome"
     kind_of_row: str | None = None
-    """What a challenger is confirmed on, such as `rows`. None means that the best is recommended as it is."""
+    """What a challenger is confirmed on, such as `rows`. With None, the best member is recommended unconfirmed."""
     source_of_fitness = "the problem"
     number_format = ".6g"
 
@@ -41,7 +41,7 @@ class View:
         self.result, self.names = result, [objective.name for objective in result.objectives]
 
     def unit(self, name: str) -> Unit:
-        """The user's own function loses its module in the title."""
+        """The title of a user's function leaves out its module."""
         return Unit(name.rpartition(":")[2], lambda value: format(value, self.number_format))
 
     def column(self, name: str, field: str, subtitle: str = "") -> Column:
@@ -73,7 +73,7 @@ class View:
         return []
 
     def hints(self) -> list[str]:
-        """Lines for the terminal alone, of which the page has a fuller form."""
+        """Lines for the terminal only. The page shows the same in more detail."""
         return []
 
 

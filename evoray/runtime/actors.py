@@ -1,4 +1,4 @@
-"""A pool of actors, in which one that dies or hangs is replaced, and its call is made again."""
+"""A pool of actors. One that dies or hangs is replaced, and its call is retried."""
 
 import asyncio
 import math
@@ -27,15 +27,15 @@ from evoray.spec.common import Ray
 T = TypeVar("T")
 P = ParamSpec("P")
 Hosted = Callable[Concatenate[Any, P], T]
-"""A method of the object that the actors host, as in `Scorer.answer`. Only its name travels."""
+"""A method of the object that the actors host, as in `Scorer.answer`. Only its name is sent."""
 STRIKES = 3
-"""The deaths after which a call is taken to be their cause. An error or a timeout counts twice."""
+"""How many actor deaths it takes to blame the call. An error or a timeout counts twice."""
 FAILED_LOADS = 5
 """How many new actors in a row, for each place in the pool, may fail to load."""
 LOOK_SECONDS = 10
 """How often a pool whose calls have to wait looks for new nodes."""
 Newcomers = Callable[[int], Sequence[Share]]
-"""From the number of actors so far to the shares of more, on nodes that have joined the cluster since."""
+"""Given the current number of actors, the shares for more on nodes that have since joined the cluster."""
 
 
 class Pool:
@@ -58,7 +58,7 @@ class Pool:
         self._dispatcher, self._nodes = Dispatcher(count), dict[int, str]()
         self._working = self._failed_loads = 0
         self._abandoned: set[int] = set()
-        """The places whose actor may still be at work on a call that was cancelled."""
+        """The places whose actor may still be running a cancelled call."""
 
     def wait_until_ready(self) -> None:
         """Wait for all actors to load. One that dies meanwhile is replaced when its turn comes."""
@@ -74,7 +74,7 @@ class Pool:
                 continue
 
     def ask(self, method: Callable[[Any], T]) -> T:
-        """One call to the first actor, for as long as it takes, and with no second try."""
+        """One call to the first actor, with no timeout and no retry."""
         self.wait_until_ready()
         try:
             return ray.get(self.actors[0].call.remote(self._steps, method.__name__))
@@ -84,14 +84,14 @@ class Pool:
             raise RunError("A server's actor died.") from error
 
     def tell_all(self, method: Hosted[P, object], /, *arguments: P.args, **keywords: P.kwargs) -> None:
-        """Each actor makes this call before its next one, and so does each that replaces one."""
+        """Each actor, and each later replacement, makes this call before its next one."""
         self._steps = [*self._steps, ray.put(methodcaller(method.__name__, *arguments, **keywords))]
 
     async def call(self, method: Hosted[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return await self.call_of_size(0, method, *arguments, **keywords)
 
     async def call_of_size(self, size: float, method: Hosted[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        """Of the calls that wait, the largest goes first. Any unit will do that grows with a call's time."""
+        """The largest waiting call goes first. `size` can be in any unit that grows with a call's duration."""
 
         def send(place: int, _: asyncio.Timeout) -> Awaitable[T]:
             return self.actors[place].call.remote(self._steps, method.__name__, *arguments, **keywords)
@@ -120,7 +120,7 @@ class Pool:
     async def converse(
         self, count: int, method: Callable[..., object], reply: Callable[[Any], Awaitable[object]], *arguments: object
     ) -> Stored:
-        """Like `produce`, for work in which one actor puts questions to the driver. After a death it begins anew.
+        """Like `produce`, for work in which one actor asks the driver questions. It restarts if the actor dies.
 
         The method gets the replies so far as its last argument. Its first value is a question, or None once it is done.
         """
@@ -131,7 +131,7 @@ class Pool:
                 first, *rest = call.remote(self._steps, method.__name__, *arguments, replies)
                 if (question := await first) is None:
                     return Stored(rest, self._nodes.get(place))
-                # The driver's own wait, as for a judge, is no fault of the actor.
+                # Time that the driver spends waiting, such as for a judge, does not count against the actor.
                 clock.reschedule(None)
                 replies.append(await reply(question))
                 self._restart(clock)
@@ -141,7 +141,7 @@ class Pool:
     async def _until_done(
         self, send: Callable[[int, asyncio.Timeout], Awaitable[T]], arguments: Sequence[object], size: float = 0
     ) -> T:
-        """Ray repeats nothing itself: it would wait for a lost node, and replay a whole ancestry for a lost value."""
+        """Ray's own retries are off: they would wait for a lost node, and replay a whole lineage for a lost value."""
         strikes, retried, homes = 0, False, Counter(homes_of(arguments))
         while True:
             place = await self._take(size, lambda idle: homes[self._nodes.get(idle, "")])
@@ -151,7 +151,7 @@ class Pool:
             try:
                 async with asyncio.timeout(self.settings.timeout) as clock:
                     if not begun:
-                        # A death or a delay before this returns is none of the call's doing.
+                        # A death or a delay before this returns is not the call's fault.
                         await self.actors[place].load.remote(self._steps)
                         begun = True
                         self._restart(clock)
@@ -162,7 +162,7 @@ class Pool:
             except (RayError, TimeoutError) as error:
                 if type(cause := getattr(error, "cause", None)) in (Lost, RunError, InputError):
                     raise _explained(error) from error
-                # Also after an error, which may have left the process unfit, as CUDA's do.
+                # Replace it after an error too, which may have left the process unusable, as CUDA errors do.
                 self._replace(place)
                 place, retried = -1, True
                 fault, weight = self._fault(error)
@@ -172,7 +172,7 @@ class Pool:
                 elif (failed := self._failed_loads + 1) < FAILED_LOADS * len(self.actors):
                     self._failed_loads = failed
                 else:
-                    raise RunError(f"No new actor gets ready. The last {fault}.") from error
+                    raise RunError(f"New actors keep failing to start. The last one {fault}.") from error
                 if strikes >= STRIKES:
                     raise Crashed("crashed its actor" if weight == 1 else fault) from error
             else:
@@ -195,8 +195,8 @@ class Pool:
         return (str(_explained(error)), 2) if isinstance(error, RayTaskError) else ("died", 1)
 
     async def _take(self, size: float, liking: Liking) -> int:
-        """The others go on while a place is empty, as after a lost node. The wait ends only if all stay empty."""
-        deserted, since = not self._working, time.monotonic()
+        """Wait for an idle actor. The others continue while one is missing, and this fails only if all stay missing."""
+        all_missing, since = not self._working, time.monotonic()
         while True:
             if self._newcomers and self._dispatcher.is_booked() and time.monotonic() > self._next_look:
                 await self._spread(self._newcomers)
@@ -204,9 +204,9 @@ class Pool:
                 async with asyncio.timeout(min(self.settings.patience, LOOK_SECONDS)):
                     return await self._dispatcher.take(size, liking)
             if time.monotonic() - since >= self.settings.patience:
-                if deserted and not self._working and not self._dispatcher.idle:
+                if all_missing and not self._working and not self._dispatcher.idle:
                     raise self._unready()
-                deserted, since = not self._working, time.monotonic()
+                all_missing, since = not self._working, time.monotonic()
 
     async def _spread(self, newcomers: Newcomers) -> None:
         self._next_look = math.inf
@@ -258,7 +258,7 @@ class Pool:
 def pool(
     build: Callable[[], object], count: int, share: Share, settings: Ray, say: Say, newcomers: Newcomers | None = None
 ) -> Iterator[Pool]:
-    """Start the actors, which load side by side, and end them on every way out."""
+    """Start the actors, which load in parallel, and always kill them on exit."""
     started = Pool(build, count, share, settings, say, newcomers)
     try:
         yield started

@@ -1,4 +1,4 @@
-"""How many tokens go into a batch. A process that runs out of GPU memory halves that, and later tries more again."""
+"""How many tokens go into a batch. A process that runs out of GPU memory halves that, and later raises it again."""
 
 import gc
 from collections.abc import Callable
@@ -16,10 +16,10 @@ MOST_HALVINGS = 8
 @dataclass
 class Shortage:
     halvings: int = 0
-    calm: int = 0
-    """The calls that have gone well since the size last changed."""
+    successes: int = 0
+    """The calls that have succeeded since the size last changed."""
     patience: int = 8
-    """So many of them earn a doubling. Each shortage doubles this too, so that a lasting one wastes few calls."""
+    """The size doubles after this many. Each shortage doubles this number, so a lasting one wastes few calls."""
 
 
 _shortage = Shortage()
@@ -34,9 +34,9 @@ def batch_tokens(device: str) -> int:
 
 
 def within_memory(work: Callable[[], T]) -> T:
-    if _shortage.halvings and _shortage.calm >= _shortage.patience:
-        _shortage.halvings, _shortage.calm = _shortage.halvings - 1, 0
-    _shortage.calm += 1
+    if _shortage.halvings and _shortage.successes >= _shortage.patience:
+        _shortage.halvings, _shortage.successes = _shortage.halvings - 1, 0
+    _shortage.successes += 1
     while True:
         try:
             return work()
@@ -46,9 +46,9 @@ def within_memory(work: Callable[[], T]) -> T:
                 raise
         if _shortage.halvings == MOST_HALVINGS:
             raise RunError(
-                "An actor is out of GPU memory, even with one row a batch. Lower `actors`, which gives each a larger "
+                "An actor is out of GPU memory, even with one row per batch. Lower `actors`, which gives each a larger "
                 "share, or the `server.memory` of a served model."
             )
-        _shortage.patience *= 2 if _shortage.calm else 1
-        _shortage.halvings, _shortage.calm = _shortage.halvings + 1, 0
+        _shortage.patience *= 2 if _shortage.successes else 1
+        _shortage.halvings, _shortage.successes = _shortage.halvings + 1, 0
         gc.collect()

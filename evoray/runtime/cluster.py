@@ -1,4 +1,4 @@
-"""Joining a Ray cluster, or starting a private one that keeps to loopback, and seeing what it has free."""
+"""Joining a Ray cluster or starting a private one on loopback, and finding its free resources."""
 
 import os
 import secrets
@@ -54,13 +54,13 @@ def connected(address: str | None) -> Iterator[bool]:
         if address == "local":
             stack.enter_context(private_settings())
             stack.enter_context(internals.without_cluster_services())
-        # Ray would count the cores that Slurm or taskset keep this process from, too.
+        # Ray would also count the cores that Slurm or taskset do not let this process use.
         cores = joblib.cpu_count() if address == "local" else None
         stack.callback(ray.shutdown)
         try:
             _check_listening(address)
-            calm = _forks_deaf_to_ctrl_c() if address == "local" else nullcontext()
-            with warnings.catch_warnings(action="ignore"), internals.unobtrusive(), calm:
+            sigint = _sigint_blocked() if address == "local" else nullcontext()
+            with warnings.catch_warnings(action="ignore"), internals.unobtrusive(), sigint:
                 ray.init(address, num_cpus=cores, include_dashboard=False, log_to_driver=False, logging_level=ERROR)
         except (OSError, ValueError) as error:
             raise InputError(f"ray.address: cannot use Ray at {address}: {error}") from error
@@ -86,7 +86,7 @@ def private_settings() -> Iterator[None]:
 
 
 @contextmanager
-def _forks_deaf_to_ctrl_c() -> Iterator[None]:
+def _sigint_blocked() -> Iterator[None]:
     """Each of Ray's processes starts as a fork of this thread, in which Ctrl-C would print a traceback."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
@@ -96,7 +96,7 @@ def _forks_deaf_to_ctrl_c() -> Iterator[None]:
 
 
 def nodes_for(settings: Ray, private: bool, say: Callable[[str], None], hold: NodeHold) -> list[Node]:
-    """What is free, once that is what the run waits for. A private Ray will never have more.
+    """The free nodes, once they have what the run needs. A private Ray never grows, so there is no wait for it.
 
     The nodes stay in the cluster until the caller closes `hold`.
     """
@@ -134,13 +134,13 @@ def free_nodes(settings: Ray, say: Callable[[str], None] = lambda _: None) -> li
 
 
 def newcomers(demand: Demand, like: Share, settings: Ray) -> Callable[[int], list[Share]]:
-    """A function that finds room on the nodes that have joined since its last call, up to an actor an individual."""
+    """A function that finds room on nodes that have joined since its last call, up to one actor per individual."""
     known = set(internals.free_resources_by_node())
 
     def shares(actors: int) -> list[Share]:
         found = list[Share]()
         for name, free in internals.free_resources_by_node().items():
-            # A node that leaves again while it is looked at is no fault of the run.
+            # A node that leaves while it is being inspected is not an error.
             with suppress(RayError, RunError):
                 if free and name not in known and actors + len(found) < demand.population:
                     known.add(name)
@@ -169,16 +169,16 @@ def _in_use() -> bool:
 
 
 def _with_gpus(node: Node, settings: Ray, say: Callable[[str], None]) -> Node:
-    """Ray's shares are blind to drivers and to other programs, so torch looks. Its process ends, and frees its context.
+    """Ray ignores drivers and other programs, so torch measures, in a process that exits and frees its context.
 
-    GPUs that were only declared to Ray are logical ones, and have no fault unless `ray.gpus` asks for GPUs.
+    GPUs that were only declared to Ray are logical ones, which is an error only if `ray.gpus` asks for GPUs.
     """
     here = NodeAffinitySchedulingStrategy(str(node.name), soft=False)
-    look = ray.remote(num_cpus=0, max_calls=1)(usable_gpus).options(num_gpus=node.gpus, scheduling_strategy=here)
+    probe = ray.remote(num_cpus=0, max_calls=1)(usable_gpus).options(num_gpus=node.gpus, scheduling_strategy=here)
     try:
-        gpus = ray.get(looking := look.remote(), timeout=LOOK_SECONDS)
+        gpus = ray.get(pending := probe.remote(), timeout=LOOK_SECONDS)
     except GetTimeoutError:
-        ray.cancel(looking)
+        ray.cancel(pending)
         raise RunError(
             f"A node had {counted(node.gpus, 'GPU')} free, but could not start a process there in {LOOK_SECONDS} s. "
             "Another job may have taken them. Try again."

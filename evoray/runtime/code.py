@@ -1,4 +1,4 @@
-"""The user's own functions travel to the actors as code, since those may not have their files."""
+"""The user's functions are sent to the actors by value, since the actors may not have their files."""
 
 import inspect
 import sys
@@ -12,7 +12,7 @@ from evoray.spec.functions import home_of
 
 
 def carry_code(functions: Iterable[Callable[..., object]]) -> None:
-    """Have Ray send the functions by value, with whatever they use of the modules that lie beside theirs."""
+    """Have Ray send the functions by value, along with whatever they use from modules in the same folder."""
     functions = list(functions)
     homes = (inspect.getmodule(getattr(function, "func", function)) for function in functions)
     roots = {home_of(module) for module in homes if module} - {None}
@@ -24,5 +24,5 @@ def carry_code(functions: Iterable[Callable[..., object]]) -> None:
     except Exception as error:
         raise InputError(
             f"Your code cannot be sent to the actors: {error}\n"
-            "It uses an object such as a client, a lock or an open file. Make that inside the function."
+            "It uses an object such as a client, a lock or an open file. Create it inside the function."
         ) from error

@@ -1,4 +1,4 @@
-"""torch and transformers make a million objects that never die. A third of their import is a search for cycles."""
+"""torch and transformers create a million permanent objects. Garbage collection is a third of their import time."""
 
 import gc
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ _is_own_process = False
 
 
 def own_this_process() -> None:
-    """Mark this process as evoray's own, in which no user's objects wait to be collected, so that all may be frozen."""
+    """Mark this process as evoray's own. It has no user objects to collect, so all objects may be frozen."""
     global _is_own_process
     _is_own_process = True
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import product
 
 Liking = Callable[[int], float]
-"""How much a call would gain by running in the actor at a place."""
+"""How strongly a call prefers the actor at a place."""
 LOOK_AHEAD = 32
-"""Among how many of the next calls of equal size an idle actor may choose."""
+"""How many of the next calls of equal size an idle actor may choose from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class _Call:
 class Dispatcher:
     """The largest call goes first, so that short ones fill the gaps at the end. Equal ones keep their order.
 
-    However, one of equal size may pass the others for an actor that it likes better than they do.
+    However, a call may overtake others of equal size for an actor that it prefers more than they do.
     """
 
     def __init__(self, places: int) -> None:
@@ -30,7 +30,7 @@ class Dispatcher:
         self._waiting: list[_Call] = []
 
     async def take(self, size: float, liking: Liking) -> int:
-        """The idle place that the call likes best, and of equals the one that has been idle longest."""
+        """The idle place that the call prefers. Ties go to the one that has been idle longest."""
         loop = asyncio.get_running_loop()
         insort(self._waiting, call := _Call(size, liking, turn := loop.create_future()), key=lambda each: -each.size)
         # Calls that are made together all queue before the first is served.

@@ -1,4 +1,4 @@
-"""A model's folder on the driver's machine, copied through Ray to an actor's machine that lacks it."""
+"""Copying a model's folder through Ray from the driver's machine to an actor's machine that does not have it."""
 
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ def _on(node: str, function: Any) -> Any:
 
 
 def _listing(folder: str) -> Listing:
-    """Each file's size and time of change."""
+    """Each file's size and modification time."""
     files = (path for path in Path(folder).glob("*") if path.is_file())
     return {path.name: (path.stat().st_size, path.stat().st_mtime_ns) for path in files}
 

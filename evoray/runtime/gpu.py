@@ -15,9 +15,9 @@ class Gpus:
     free: tuple[float, ...] = ()
     """The free bytes of each GPU that torch can use."""
     fault: str | None = None
-    """Where torch can use none, the cause and its cure."""
+    """If torch can use none, the cause and its fix."""
     is_installed: bool = False
-    """Whether the machine has a GPU, whatever its driver does. Ray's GPUs may be only logical ones."""
+    """Whether the machine has a GPU, whether or not its driver works. Ray's GPUs may be only logical ones."""
 
 
 def usable_gpus() -> Gpus:
@@ -36,7 +36,7 @@ def usable_gpus() -> Gpus:
 
 
 def free_memory() -> tuple[float, ...]:
-    """The free bytes of each usable GPU. Another process looks, since a CUDA context would keep memory for good."""
+    """The free bytes of each usable GPU. A subprocess measures, since a CUDA context never releases its memory."""
     code = f"from {__name__} import usable_gpus; print(list(usable_gpus().free))"
     lines = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=False

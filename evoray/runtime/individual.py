@@ -27,12 +27,12 @@ class Individual:
 
     def __init__(self, share: Share, driver_node: str, variables: Mapping[str, str]) -> None:
         os.environ.update(variables, OMP_NUM_THREADS=str(share.threads), MKL_NUM_THREADS=str(share.threads))
-        # Huge pages, or large tensors spend longer on page faults than on arithmetic.
+        # Use huge pages, or large tensors spend longer on page faults than on arithmetic.
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         # On a busy core, a thread that spins for long keeps the one that it waits for from running.
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
         if not share.gpus:
-            # Ray would show it all GPUs, which are other runs' then.
+            # Ray would show it all GPUs, including those of other runs.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         os.environ[DRIVER_NODE] = driver_node
         own_this_process()
@@ -62,7 +62,7 @@ class Individual:
 
 
 def cap_allocator(size: float) -> None:
-    """Ray's shares are bookkeeping. With a cap, an actor that needs too much fails alone, and not its neighbours."""
+    """Ray does not enforce its shares. With a cap, an actor that needs too much fails without harming the others."""
     import torch
 
     if torch.cuda.is_available():

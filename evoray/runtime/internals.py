@@ -1,4 +1,4 @@
-"""All that evoray uses of Ray's private names. A new release of Ray may break this file, and no other in that way."""
+"""Every use of Ray's private API, so that a Ray release that changes it can break only this file."""
 
 import os
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ def free_resources_by_node() -> dict[str, dict[str, float]]:
 
 @contextmanager
 def environment(**variables: str) -> Iterator[None]:
-    """Set variables for a while. Afterwards the whole environment is as before, whatever Ray has set meanwhile."""
+    """Set variables temporarily. Afterwards the whole environment is restored, including whatever Ray has set."""
     before = dict(os.environ)
     os.environ.update(variables)
     try:
@@ -51,7 +51,7 @@ def on_loopback_with_a_new_token() -> Iterator[None]:
 
 @contextmanager
 def without_cluster_services() -> Iterator[None]:
-    """Start a head without the autoscaler, the dashboard and the relay of logs, which a private Ray has no use for."""
+    """Start a head without the autoscaler, the dashboard and the log relay, which a private Ray does not need."""
     with ExitStack() as stack:
         for start in ("start_monitor", "start_api_server", "start_log_monitor"):
             stack.enter_context(_replaced(Node, start, lambda *_, **__: None))

@@ -1,4 +1,4 @@
-"""The one way for a model to reach an actor: by its hub id, or as a copy of its folder on the driver's machine."""
+"""How a model reaches an actor: by its hub id, or as a copy of its folder on the driver's machine."""
 
 import os
 from pathlib import Path

@@ -16,7 +16,7 @@ BARE_PROCESS = 0.1 * GIB
 CUDA_PROCESS = 1.5 * GIB
 CUDA_CONTEXT = 0.5 * GIB
 ACTORS_A_GPU = 4
-"""Processes take turns on a GPU. A few fill each other's pauses, and more would only cost memory and start-up."""
+"""Processes take turns on a GPU. A few fill each other's idle time, and more only cost memory and start-up time."""
 STEP = 10_000
 """Ray counts shares in steps of 1/10,000."""
 
@@ -29,12 +29,12 @@ class Node:
     ram: float
     gpus: int = 0
     gpu_memory: float | None = None
-    """Free on its fullest GPU. None where the GPUs are only logical, so that models run on the CPU."""
+    """The free memory of its fullest GPU. None if the GPUs are only logical, so that models run on the CPU."""
     here: bool = True
     """Whether the driver runs on it."""
     name: str | None = None
     gpu_fault: str | None = None
-    """Why torch cannot use its GPUs, with the cure."""
+    """Why torch cannot use its GPUs, and the fix."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,11 @@ class Demand:
     servers: Sequence[float] = ()
     """The GPU memory of each served model."""
     runs: int = 1
-    """How many such runs go side by side, with the same servers."""
+    """How many such runs are in parallel, sharing the same servers."""
     guessed: bool = False
     """`individual` is a guess, so a given number of actors needs only the RAM of bare processes."""
     steady: bool = False
-    """An actor's threads must not depend on the number of actors, since other threads round sums in another way."""
+    """An actor's thread count must not depend on the number of actors, since it changes how sums are rounded."""
     cores: int = 1
     """The cores that an actor can keep busy where there is no GPU."""
 
@@ -79,12 +79,12 @@ class Placement:
     operator: Share
     reason: str
     overlap: bool
-    """False where the operator and the individuals would compete for cores. They then take turns with all of them."""
+    """False if the operator and the individuals would compete for cores. They then take turns using all of them."""
     servers: Sequence[Share] = ()
 
 
 def place(demand: Demand, nodes: Sequence[Node]) -> Placement:
-    """The placement, or an error with demand and supply: Ray would wait for ever for an actor that cannot fit."""
+    """The placement, or an error with demand and supply, since Ray would wait forever for an actor that cannot fit."""
     nodes = [node for node in nodes if node.gpus] or [node for node in nodes if node.cores]
     nodes.sort(key=lambda node: not node.here)
     if not nodes:
@@ -106,7 +106,7 @@ def place(demand: Demand, nodes: Sequence[Node]) -> Placement:
 
 
 def shares_on(node: Node, like: Share, demand: Demand) -> list[Share]:
-    """The shares of as many more individuals as fit on a node that has joined. Their size stays that of the others."""
+    """The shares for as many more actors as fit on a new node. They have the same size as the existing ones."""
     memory = node.gpu_memory and like.gpus and node.gpu_memory * like.gpus - CUDA_CONTEXT
     if like.gpus and (node.gpu_fault or (memory and memory < demand.individual)):
         return []
@@ -127,7 +127,7 @@ def _useful_on_cores(demand: Demand, nodes: Sequence[Node]) -> int:
 
 
 def _on_gpus(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | None:
-    """Servers and operators take what their memory needs, and individuals the largest share that leaves each a place.
+    """Servers and operators get the memory they need, and individuals the largest share that fits them all.
 
     Ray packs shares, so smaller ones would crowd one GPU and leave another idle.
     """
@@ -170,7 +170,7 @@ def _on_gpus(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | N
 
 
 def _fit(needs: Sequence[int], free: list[int], gpus: int) -> bool:
-    """Take each need from the first of so many GPUs that has room."""
+    """Take each need from the first GPU with room, among the first `gpus`."""
     for need in filter(None, needs):
         if (gpu := next((gpu for gpu in range(gpus) if free[gpu] >= need), None)) is None:
             return False
@@ -213,7 +213,7 @@ def _reason(count: int, share: str, demand: Demand, limit: str) -> str:
 
 
 def _ram(actors: int, demand: Demand, cuda: bool) -> float:
-    """The RAM that one node needs. Each has to have room for the operator, since Ray chooses where that goes."""
+    """The RAM that one node needs. Each must have room for the operator, since Ray chooses where that goes."""
     bare = actors if demand.guessed and demand.actors != "auto" else 0
     needs = [demand.individual] * (actors - bare)
     if demand.operator:

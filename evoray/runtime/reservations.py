@@ -1,4 +1,4 @@
-"""Reservations on single nodes. Ray drops them with the job that made them, also after a kill."""
+"""Reservations on single nodes. Ray drops them with the job that made them, even after a kill."""
 
 import time
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ GRANT_SECONDS = 3
 
 
 class NodeHold:
-    """It keeps workers from looking idle, so that no autoscaler removes them before the run's actors arrive."""
+    """Keeps workers from looking idle, so that no autoscaler removes them before the run's actors arrive."""
 
     def __init__(self) -> None:
         self._groups: dict[str, PlacementGroup] = {}
@@ -30,7 +30,7 @@ class NodeHold:
 
 
 def whole_gpus(node: str, free: float) -> int:
-    """How many of a node's GPUs are wholly free. Ray reports only the sum of the free fractions, so each is tried."""
+    """How many of a node's GPUs are entirely free. Ray reports only the sum of free fractions, so each is tried."""
     total = next((each["Resources"].get("GPU", 0) for each in ray.nodes() if each["NodeID"] == node), 0)
     if free >= total:
         return int(total)
@@ -42,7 +42,7 @@ def whole_gpus(node: str, free: float) -> int:
 
 
 def _granted(groups: Sequence[PlacementGroup]) -> int:
-    """Count the reservations that Ray grants in a short time, and give all of them up."""
+    """Count the reservations that Ray grants in a short time, then release them all."""
     deadline = time.monotonic() + GRANT_SECONDS
     try:
         while (granted := sum(map(_is_granted, groups))) < len(groups) and time.monotonic() < deadline:

@@ -11,7 +11,7 @@ from evoray.errors import Lost
 
 @dataclass(frozen=True)
 class Stored(Sequence[Any]):
-    """Reading an item fetches that one alone. Its NumPy arrays are the store's own memory, and no copies."""
+    """Reading an item fetches only that one. Its NumPy arrays are views of the store's memory, not copies."""
 
     references: Sequence[ray.ObjectRef]
     node: str | None = None

@@ -30,7 +30,7 @@ class Trial:
 
 
 class Keeper:
-    """Tune writes its function and settings to disk, and a trial's work holds keys. So it is fetched from here."""
+    """Holds each trial's work, which contains API keys, since Tune writes its own function and settings to disk."""
 
     def __init__(self, works: Mapping[str, bytes]) -> None:
         self.works = works
@@ -40,15 +40,15 @@ class Keeper:
 
 
 class Listener(tune.Callback):
-    def __init__(self, heard: Callable[[str, dict[str, Any]], None], patience: float) -> None:
-        self.heard, self.patience, self._active, self.starved = heard, patience, time.monotonic(), False
+    def __init__(self, on_result: Callable[[str, dict[str, Any]], None], patience: float) -> None:
+        self.on_result, self.patience, self._active, self.starved = on_result, patience, time.monotonic(), False
 
     def __getstate__(self) -> dict[str, Any]:
-        """Tune saves its callbacks, for a way to resume that is not ours."""
+        """Tune saves its callbacks for its own way of resuming, which evoray does not use."""
         return {}
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
-        """End the sweep when no trial finds room, since Tune would wait for ever for the shares of a lost node."""
+        """End the sweep when no trial can be placed, since Tune would wait forever for the shares of a lost node."""
         if any(trial.status == "RUNNING" for trial in trials):
             self._active = time.monotonic()
         elif time.monotonic() - self._active > self.patience:
@@ -56,7 +56,7 @@ class Listener(tune.Callback):
             raise TimeoutError
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any) -> None:
-        self.heard(_name_of(trial), result)
+        self.on_result(_name_of(trial), result)
 
 
 def check_on_head() -> None:
@@ -66,7 +66,7 @@ def check_on_head() -> None:
 
 
 def run_trials(
-    trials: Sequence[Trial], parallel: int, logs: Path, patience: float, heard: Callable[[str, dict[str, Any]], None]
+    trials: Sequence[Trial], parallel: int, logs: Path, patience: float, on_result: Callable[[str, dict[str, Any]], None]
 ) -> None:
     address = f"evoray-{secrets.token_hex(8)}"
     works = {each.name: cloudpickle.dumps((each.work, _in_bundles(each.placement))) for each in trials}
@@ -74,7 +74,7 @@ def run_trials(
     groups = {each.name: tune.PlacementGroupFactory(_bundles(each.placement)) for each in trials}
     quiet = {"TUNE_DISABLE_SIGINT_HANDLER": "1", "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1"}
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    listener = Listener(heard, patience)
+    listener = Listener(on_result, patience)
     space = {"keeper": address, "trial": tune.grid_search([{"name": each.name, **each.settings} for each in trials])}
     trainable = tune.with_resources(_trainable, lambda config: groups[config["trial"]["name"]])
     retries, home = tune.FailureConfig(max_failures=2), str(logs.absolute())
@@ -85,7 +85,7 @@ def run_trials(
             tune.Tuner(trainable, param_space=space, tune_config=tuning, run_config=running).fit()
     except Exception:
         if listener.starved:
-            raise RunError(f"No trial found room in {patience:g} s, which is ray.patience. Is a node gone?") from None
+            raise RunError(f"No trial could start within ray.patience, {patience:g} s. Is a node down?") from None
         raise
     finally:
         ray.kill(keeper)
@@ -102,7 +102,7 @@ def _trainable(config: dict[str, Any]) -> None:
 
 
 def _bundles(placement: Placement) -> list[dict[str, float]]:
-    """The trial's own, the operator's if it needs a GPU, and then the individuals'."""
+    """The trial's own bundle, the operator's if it needs a GPU, and then the individuals'."""
     shares = [placement.individual] * placement.actors
     if placement.operator.gpus:
         shares.insert(0, placement.operator)

@@ -1,4 +1,4 @@
-"""What the specs of all methods have."""
+"""The settings that all methods share."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -11,9 +11,9 @@ from evoray.spec.language_model import Model
 
 Keys = tuple[str, ...]
 ONLY_SET = ""
-"""The name of the data set of a run that has just one, which `data.path` gives."""
+"""The name of the data set in a run that has only one, given by `data.path`."""
 DEFAULT_USD, DEFAULT_TOKENS = 10, 10_000_000
-"""The default caps: on dollars where a model has a price, and on tokens where one on another machine has none."""
+"""The default caps: on dollars if a model has a price, and on tokens if a remote model has none."""
 
 
 class Limit(Section):
@@ -32,17 +32,17 @@ class Reading(Section):
     labels: dict[Word, Word] = {}
     """The word for each stored label, as in `{0: negative, 1: positive}`."""
     skip_labels: Annotated[list[Word], OneOrMore] = []
-    """Stored labels whose rows are left out and counted, as in `[-1]`."""
+    """Stored labels whose rows are skipped and counted, as in `[-1]`."""
     limit: Limit = Limit()
-    """The most rows of each split. They are sampled with the seed, and stratified."""
+    """The maximum rows in each split. They are sampled with the seed, and stratified."""
     columns: Annotated[list[Word], OneOrMore] = []
     """Names for the columns of a file that has no header."""
     skip_rows: NonNegativeInt | None = None
-    """The lines above the header, or with `data.columns` above the first row. Inferred by default."""
+    """The number of lines above the header, or with `data.columns` above the first row. Inferred by default."""
     sheet: Text | None = None
-    """The sheet of a workbook that has several."""
+    """The sheet to read, if a workbook has several."""
     delimiter: Annotated[str, StringConstraints(min_length=1, max_length=1)] | None = None
-    """The character between cells, inferred by default. With a given one, single quotes are always text."""
+    """The character between cells, inferred by default. If you set it, single quotes are always text."""
     encoding: Text | None = None
     """An encoding that Python knows, such as `cp1252`. Inferred by default."""
 
@@ -60,19 +60,19 @@ class Data(Reading):
 
 class Ray(Section):
     address: Text | None = None
-    """A running cluster. By default that of RAY_ADDRESS, or else a private Ray on this machine."""
+    """The address of a running cluster. By default RAY_ADDRESS, or else a private Ray on this machine."""
     gpus: NonNegativeInt = 0
-    """The GPUs that a cluster has to have free before the run begins. Its autoscaler is asked for them."""
+    """The number of GPUs that must be free before the run starts. evoray requests them from the autoscaler."""
     cores: NonNegativeInt = 0
-    """The cores that it has to have free, in the same way."""
+    """The number of cores that must be free, which are requested in the same way."""
     patience: PositiveFloat = 1200.0
     """Seconds to wait for those GPUs and cores, and for an actor to load its models."""
     timeout: PositiveFloat | None = 3600.0
-    """Seconds for one call to an actor, such as a candidate's fine-tuning. `pretrain` has no limit."""
+    """The timeout in seconds for one actor call, such as fine-tuning a candidate. `pretrain` has none."""
     gpu_memory: PositiveFloat | None = None
-    """GiB to plan with where no GPU can be measured, as in a dry run on another machine."""
+    """The GPU memory in GiB to plan with if no GPU can be measured, as in a dry run on another machine."""
     env: Annotated[list[Variable], OneOrMore] = []
-    """Environment variables that the actors get from the driver."""
+    """Environment variables to pass from the driver to the actors."""
 
 
 class Caps(Section):
@@ -86,49 +86,49 @@ class Spec(Section):
     MAY_CHANGE: ClassVar[Keys] = ("generations", "actors", "ray", "budget", "ignore_edits")
     """The keys that `resume` may change. Any other would make new scores incomparable with recorded ones."""
     UNTIL_SCORED: ClassVar[Keys] = ()
-    """The keys that it may change only to repair a run that has not scored its start."""
+    """The keys that `resume` may change only to fix a run that has not scored its start yet."""
     DECIDING: ClassVar[Keys] = ()
-    """The keys whose change makes a finished run decide its recommendation anew."""
+    """The keys whose change makes a finished run recompute its recommendation."""
     NO_CHILD_HINT: ClassVar[str] = ""
     """What the user may try when the operators make no valid child."""
 
     method: str
     """The kind of search."""
     seed: NonNegativeInt = 0
-    """It decides the splits, the mating and the operators' sampling."""
+    """The random seed, which decides the data splits and every random choice."""
     population: Annotated[int, Field(ge=2)] = 16
-    """How many individuals breed, and how many children a generation has."""
+    """How many individuals survive each generation and can become parents."""
     generations: NonNegativeInt = 10
-    """How many generations follow the founders."""
+    """How many generations follow the initial population."""
     actors: Literal["auto"] | PositiveInt = "auto"
-    """How many actors score. `auto` starts up to four a GPU or one a core, as memory and the population allow."""
+    """The number of scoring actors. `auto` is up to four per GPU or one per core, within memory and population."""
     precision: Precision = "auto"
-    """The arithmetic of embedded models. `auto` is bf16 where the hardware has it, and else fp32."""
+    """The precision of embedded models. `auto` is bf16 if the hardware supports it, and otherwise fp32."""
     fast_paths: bool = True
     """Use shared prefixes, and evoray's own forward passes for T5, Llama, Qwen2 and BERT. `false` uses neither."""
     budget: Caps = Caps()
-    """A hard cap on the whole run, with its final test."""
+    """A hard cap on the whole run, including its final test."""
     ignore_edits: Annotated[list[Text], OneOrMore] = []
-    """Names in your own code, such as `metrics.KEY`, whose present edits change no score. It holds for one `resume`."""
+    """Names in your code, such as `metrics.KEY`, whose current edits change no score. It applies to one `resume`."""
     ray: Ray = Ray()
 
     @classmethod
     def successor(cls, values: Mapping[str, Any]) -> str | None:
-        """The method that takes over a user's spec with these values, where they call for another."""
+        """The method that handles a spec with these values instead, if they need a different one."""
         return None
 
     @property
     def last_generation(self) -> float:
-        """The number of the last generation, which is infinite for a search that goes on until its budget is used."""
+        """The number of the last generation, which is infinite for a search that runs until its budget is spent."""
         return self.generations
 
     @property
     def takes_steps(self) -> bool:
-        """Whether each child takes many steps, which would carry a rounding error far."""
+        """Whether each child takes many steps, which would amplify rounding errors."""
         return getattr(self, "strategy", None) in ("adam", "es")
 
     def limits(self) -> dict[str, tuple[float, float]]:
-        """The least and the most that the user allows a value to be."""
+        """The minimum and maximum that the user allows for each value."""
         return {}
 
     def scoring_code(self) -> list[str]:
@@ -147,7 +147,7 @@ class Spec(Section):
         return {role: each.base_url for role, each in self.roles().items() if each.base_url and role != "operator"}
 
     def ceiling(self) -> dict[str, float]:
-        """The default caps of a run that may cost money, where the user has set none that bounds the bill."""
+        """The default caps of a run that may cost money, if the user has set none that limits the bill."""
         if self.budget.given().keys() - {"minutes"}:
             return {}
         models, caps = self.roles().values(), dict[str, float]()
@@ -158,15 +158,15 @@ class Spec(Section):
         return caps
 
     def caps(self) -> dict[str, float]:
-        """The caps that the run keeps within: the user's, and the default ones."""
+        """The caps that apply to the run: the user's and the default ones."""
         return self.budget.given() | self.ceiling()
 
     def roles(self) -> dict[str, Model]:
-        """The language models that this run asks, by their roles."""
+        """The language models that this run calls, by role."""
         return {}
 
     def task_models(self) -> dict[str, Model]:
-        """The roles whose models answer the rows, as against those that write or judge."""
+        """The roles whose models answer the rows, as opposed to the operator and the judge."""
         return {role: model for role, model in self.roles().items() if role.startswith("model")}
 
     def separate_operator(self) -> Model | None:
@@ -176,7 +176,7 @@ class Spec(Section):
 
     def for_new_rows(self) -> Self:
         """The spec with which `evaluate` scores a front."""
-        raise InputError(f"A run of {self.method} is not scored on rows, so new ones tell nothing about it.")
+        raise InputError(f"A run of {self.method} is not scored on rows, so it cannot be evaluated on new ones.")
 
     def on_another_model(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
         """The values of a spec that `evaluate` can use, where these dotted keys name another task model."""

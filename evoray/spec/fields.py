@@ -1,4 +1,4 @@
-"""The kinds of value that the keys of a spec have, and the base of its sections."""
+"""The value types of spec keys, and the base class of spec sections."""
 
 import os
 import re
@@ -40,7 +40,7 @@ class Section(BaseModel):
 
     @classmethod
     def spelled_out(cls, value: str, place: tuple[str, ...]) -> dict[str, Any]:
-        """The section that a text is short for at this place, so that further keys can add to it."""
+        """Expand a shorthand string at this place into its section, so that further keys can add to it."""
         return {}
 
 

@@ -16,8 +16,8 @@ from evoray.errors import InputError
 from evoray.search.candidates import digest
 from evoray.spec.fields import Text
 
-_handed_over: dict[str, Callable[..., Any]] = {}
-"""From Python, a function may stand in place of its name. A notebook's or a local one could not be imported again."""
+_passed_in: dict[str, Callable[..., Any]] = {}
+"""Functions passed from Python in place of their names. A notebook's or a local one could not be imported."""
 
 
 def name_of(value: Any) -> Any:
@@ -25,13 +25,13 @@ def name_of(value: Any) -> Any:
         return value
     named = getattr(value, "func", value)
     name = f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', type(named).__qualname__)}"
-    # Lambdas share a name, as do partials of one function. A digest tells them apart, and shows no argument.
+    # Lambdas share a name, as do partials of one function. A digest distinguishes them and hides the arguments.
     if isinstance(value, partial):
         name += f"<{digest(repr(value.args), repr(value.keywords))[:6]}>"
     elif name.endswith("<lambda>"):
         code = value.__code__
         name += digest(code.co_code.hex(), code.co_names, [repr(c) for c in code.co_consts if not iscode(c)])[:6]
-    _handed_over[name] = value
+    _passed_in[name] = value
     return name
 
 
@@ -43,7 +43,7 @@ def imported(name: str, key: str) -> Callable[..., Any]:
     if os.getcwd() not in sys.path:  # noqa: PTH109
         sys.path.append(os.getcwd())  # noqa: PTH109
     try:
-        return _handed_over[name] if name in _handed_over else pkgutil.resolve_name(name)
+        return _passed_in[name] if name in _passed_in else pkgutil.resolve_name(name)
     except Exception as error:
         again = f"Pass it again, as in evoray.resume(DIR, {{{key!r}: ...}})."
         cure = again if "__main__" in name or "<" in name else "Expected module:function."
@@ -51,7 +51,7 @@ def imported(name: str, key: str) -> Callable[..., Any]:
 
 
 def tried(name: str, trial: Callable[[Any], object], expected: str) -> Callable[..., float]:
-    """Import an objective, and give it a trial before anything costly starts."""
+    """Import an objective, and call it once before anything expensive starts."""
     function = imported(name, "objectives")
     try:
         trial(function)
@@ -67,7 +67,7 @@ def is_installed(package: str, path: Path) -> bool:
 
 
 def home_of(module: ModuleType) -> Path | None:
-    """The folder from which a module of the user's was imported. One that is installed has none."""
+    """The folder from which a user's module was imported, or None for an installed module."""
     names = vars(module).get("__name__", "").split(".")
     path = Path(vars(module).get("__file__") or ("notebook.py" if names == ["__main__"] else ""))
     if is_installed(names[0], path) or path.suffix != ".py" or sys.modules.get(".".join(names)) is not module:

@@ -14,27 +14,27 @@ from evoray.spec.fields import Location, Section, Text, Variable, absolute_if_lo
 ROLES = ("model", "operator", "judge")
 OPENAI_KEY = "OPENAI_API_KEY"
 LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
-"""The older and the newer name of a reply's limit."""
+"""The older and the newer name of the reply limit parameter."""
 NO_THINKING = ("--default-chat-template-kwargs", '{"enable_thinking": false}')
-"""For vLLM, since a thought would use up a short reply. In a request, Mistral's tokenizers would refuse this."""
+"""For vLLM, since reasoning would use up a short reply. Mistral's tokenizers would reject this in a request."""
 SHAPES_AN_ANSWER = re.compile(
     r"response_\w+|\w*(?:schema|grammar|format)|structured_\w+|guided_\w+|tools?(?:_\w+)?|functions?(?:_call)?"
     r"|parallel_tool_calls|stop(?:_\w+)?|(?:max|min)_\w*tokens|\w*logit_bias|allowed_token_ids|bad_words|prediction"
     r"|temperature|top_[kpa]|min_p|seed|\w+_penalty|\w*logprobs|verbosity|ignore_eos|use_beam_search"
     r"|regex|ebnf|structural_tag|n(?:um)?_predict|max_length"
 )
-"""Keys of `extra_body` that are meant for the task's answers, and would spoil an operator's or a judge's."""
+"""Keys of `extra_body` that are meant for the task's answers, and would break an operator's or a judge's."""
 
 
 class Price(Section):
     input: NonNegativeFloat | None = None
-    """Dollars for a million input tokens."""
+    """Dollars per million input tokens."""
     output: NonNegativeFloat | None = None
-    """Dollars for a million output tokens."""
+    """Dollars per million output tokens."""
     cached_input: NonNegativeFloat | None = None
-    """The price of input that the server reads from its cache. By default it is that of `input`."""
+    """The price of input that the server reads from its cache. By default the same as `input`."""
     cache_write: NonNegativeFloat | None = None
-    """The price of input that the server writes to its cache. By default it is 1.25 times that of `input`."""
+    """The price of input that the server writes to its cache. By default 1.25 times `input`."""
 
     @property
     def paid(self) -> bool:
@@ -43,19 +43,19 @@ class Price(Section):
     @model_validator(mode="after")
     def _both(self) -> Self:
         if any(value is not None for value in self.model_dump().values()) and None in (self.input, self.output):
-            raise ValueError("expected both input and output, in dollars for a million tokens")
+            raise ValueError("expected both input and output, in dollars per million tokens")
         return self
 
 
 class Server(Section):
     executable: Location | None = None
-    """The server's program, which may be in another environment. By default it is found by its name."""
+    """The server's executable, which may be in another environment. By default it is looked up by name."""
     memory: PositiveFloat = 11.0
-    """The GiB of its GPU that the server gets."""
+    """The GPU memory for the server, in GiB."""
     context: PositiveInt = 4096
-    """vLLM's limit on the tokens of a prompt with its reply."""
+    """vLLM's limit on the tokens of a prompt plus its reply."""
     arguments: list[Text] = []
-    """More words for its command line, as in `[--enforce-eager]`."""
+    """Extra command-line arguments, as in `[--enforce-eager]`."""
     patience: PositiveFloat = 1800.0
     """Seconds for the server to download its model and start."""
 
@@ -77,24 +77,24 @@ class Model(Section):
     name: Text
     """A hub id, a folder, or the name that an endpoint knows."""
     api_key_env: Variable | None = None
-    """The variable that holds this URL's key. Without it, only OpenAI gets a key: that in OPENAI_API_KEY."""
+    """The variable that holds this URL's API key. By default only OpenAI gets a key, from OPENAI_API_KEY."""
     concurrency: PositiveInt = 16
-    """The most calls in flight. Two roles with the same URL and number share them."""
+    """The maximum concurrent calls. Two roles with the same URL and value share that limit."""
     timeout: PositiveFloat = 120.0
-    """Seconds for one whole call."""
+    """The timeout for one whole call, in seconds."""
     patience: PositiveFloat = 300.0
-    """Seconds for which an endpoint may stay down before the run ends."""
+    """How many seconds an endpoint may stay down before the run stops."""
     max_tokens: PositiveInt | None = None
-    """The limit of a reply. By default evoray finds the one that the model needs."""
+    """The maximum tokens in a reply. By default evoray finds the limit that the model needs."""
     extra_body: dict[str, Any] = {}
     """Fields to send with every call, as in `{reasoning_effort: low}`. The run saves them, so put no key here."""
     price: Price = Price()
     requests_per_minute: PositiveInt | None = None
-    """The endpoint's limit on requests, which evoray keeps within."""
+    """The endpoint's request limit, which evoray stays within."""
     tokens_per_minute: PositiveInt | None = None
-    """The endpoint's limit on tokens, which evoray keeps within."""
+    """The endpoint's token limit, which evoray stays within."""
     cache: bool | None = None
-    """Keep a task model's replies in the cache on disk that runs share. By default only an embedded model's are."""
+    """Keep a task model's replies in a disk cache that runs share. By default on only for embedded models."""
 
     @property
     def is_cached(self) -> bool:
@@ -132,10 +132,10 @@ class Model(Section):
     def key_line(self) -> str:
         """Tell the user which key goes to this model's URL. It names the variable, and never shows the key."""
         if not (variable := self.key_variable):
-            return f"Key: none goes to {self.base_url}. If it needs one, name its variable with api_key_env."
+            return f"Key: none is sent to {self.base_url}. If it needs one, name its variable with api_key_env."
         if not os.environ.get(variable, "").strip():
-            return f"Key: {variable} is not set, so none goes to {self.base_url}."
-        return f"Key: that in {variable} goes to {self.base_url}."
+            return f"Key: {variable} is not set, so none is sent to {self.base_url}."
+        return f"Key: {variable} is sent to {self.base_url}."
 
     @property
     def limit_in_body(self) -> bool:
@@ -153,14 +153,14 @@ class Model(Section):
         if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0):
             raise ValueError("expected a URL such as http://localhost:8000/v1")
         if parts.username or parts.password or parts.query:
-            raise ValueError("a URL is saved with the run, so it may hold no password or query; use api_key_env")
+            raise ValueError("a URL is saved with the run, so it must not have a password or query; use api_key_env")
         return url and url.rstrip("/")
 
     @field_validator("extra_body")
     @classmethod
     def _one_whole_reply(cls, body: dict[str, Any]) -> dict[str, Any]:
         if body.get("n", 1) != 1 or body.get("stream"):
-            raise ValueError("evoray reads one whole reply a call, so n and stream cannot be set")
+            raise ValueError("evoray reads one whole reply per call, so n and stream cannot be set")
         return body
 
     @model_validator(mode="after")
@@ -176,7 +176,7 @@ class SampledModel(Model):
 
 
 def reach(model: dict[str, Any]) -> dict[str, Any]:
-    """What another role takes over from a model's settings: how to reach it, and nothing that shapes an answer."""
+    """What another role inherits from a model's settings: how to reach it, but nothing that shapes an answer."""
     shared = {key: value for key, value in model.items() if key in Model.model_fields and key != "max_tokens"}
     if isinstance(body := shared.get("extra_body"), dict):
         shared["extra_body"] = {key: value for key, value in body.items() if not _shapes_an_answer(key, value)}
@@ -189,7 +189,7 @@ def _shapes_an_answer(key: str, value: Any) -> bool:
 
 
 def with_shared_keys(values: dict[str, Any]) -> dict[str, Any]:
-    """A key that one role names for a URL serves the other roles at that URL too."""
+    """A key that one role sets for a URL also applies to the other roles at that URL."""
     roles = {role: values[role] for role in ROLES if isinstance(values.get(role), dict)}
     urls = {role: str(model["base_url"]).rstrip("/") for role, model in roles.items() if model.get("base_url")}
     named = {url: roles[role]["api_key_env"] for role, url in reversed(urls.items()) if roles[role].get("api_key_env")}

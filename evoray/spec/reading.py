@@ -37,7 +37,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def with_prompt_files(values: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The values with the text of each file that an instruction or a part names."""
+    """Replace each instruction or part that names a file with that file's text."""
 
     def read(key: str, given: Any) -> Any:
         if key == "instructions" and given:
@@ -81,8 +81,8 @@ def prompt_file(path: Path) -> str:
 def read_settings(
     kind: type[Settings], values: Mapping[str, Any], owners: Callable[[str], list[str]] = lambda key: []
 ) -> Settings:
-    """`owners` names the other methods that have a key, for the message about one that is misplaced."""
-    # With its section there, a missing key is reported by its own name.
+    """`owners` lists the other methods that have a key, for the error about a misplaced one."""
+    # With its section present, a missing key is reported by its full name.
     sections = [name for name, field in kind.model_fields.items() if field.is_required() and _is_section(field)]
     try:
         return kind.model_validate(merged({name: {} for name in sections}, values, kind))

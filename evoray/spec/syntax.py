@@ -1,4 +1,4 @@
-"""The YAML of a spec and of KEY=VALUE arguments, with limits on its size and errors that name a cure."""
+"""Parsing the YAML of a spec and of KEY=VALUE arguments, with size limits and errors that suggest a fix."""
 
 import re
 from typing import Any, ClassVar
@@ -9,7 +9,7 @@ from evoray.errors import InputError
 
 LARGEST_SPEC = 2**20  # bytes
 DEEPEST, MOST_VALUES = 20, 100_000
-"""The limits on a spec's nesting and on its number of values, where an alias counts as what it stands for."""
+"""The limits on a spec's depth and number of values, with aliases expanded."""
 UNQUOTED_TYPES = {
     "bool": r"[Tt]rue|TRUE|[Ff]alse|FALSE",
     "int": r"-?(0|[1-9][0-9]{0,99})",
@@ -21,7 +21,7 @@ CURES = {
     '"': "Close the double quotes, and put a path with backslashes in single quotes.",
     ":": 'Check the indentation, and put a text that has ": " in double quotes.',
 }
-"""The likely cure for a syntax error, by the character at which the faulty part begins."""
+"""The likely fix for a syntax error, by the character at which the error begins."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -37,7 +37,7 @@ class _Loader(yaml.SafeLoader):
         try:
             return super().construct_object(node, deep)
         except (ValueError, LookupError, AttributeError, TypeError):
-            problem = f"the value is no {node.tag.rpartition(':')[2]}, as its tag says it is"
+            problem = f"the value is not a valid {node.tag.rpartition(':')[2]}, as its tag requires"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -55,14 +55,14 @@ for kind, form in UNQUOTED_TYPES.items():
 
 def parse(text: str | bytes, origin: str) -> Any:
     if len(text) > LARGEST_SPEC:
-        raise InputError(f"{origin}: a spec may have {LARGEST_SPEC // 2**20} MiB. A table of rows goes in data.path.")
+        raise InputError(f"{origin}: a spec is limited to {LARGEST_SPEC // 2**20} MiB. Put tables in data.path.")
     try:
         _check_size(yaml.compose(text, _Loader))
         return yaml.load(text, _Loader)
     except RecursionError:
         raise InputError(
             f"{origin}: a spec may be {DEEPEST} levels deep, with {MOST_VALUES:,} values and "
-            f"{LARGEST_SPEC // 2**20} MiB of text, where each alias counts as what it stands for."
+            f"{LARGEST_SPEC // 2**20} MiB of text, with aliases expanded."
         ) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"

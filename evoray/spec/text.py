@@ -1,4 +1,4 @@
-"""What the specs of all searches for prompts have: models, prices and a budget."""
+"""The settings that all prompt searches share: models, prices and a budget."""
 
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -15,7 +15,7 @@ DEFAULT_OPERATOR = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def keys_to_reach(role: str) -> Keys:
-    """The keys of a role that say how its model is reached, which are all but its name."""
+    """The keys that say how to reach a role's model, which are all except its name."""
     return tuple(f"{role}.{key}" for key in Model.model_fields if key != "name")
 
 
@@ -49,11 +49,11 @@ class TextSpec(Spec):
         return [{"definition": text, "examples": []} for text in self.instructions]
 
     def all_models(self) -> dict[str, Model]:
-        """The settings of every model by their key, whether or not the run asks it."""
+        """The settings of every model by key, whether or not the run calls it."""
         return {name: each for name, each in self if isinstance(each, Model)}
 
     def implied_changes(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """One endpoint in several roles moves as one, and a key does not follow a role to another server."""
+        """Roles that share an endpoint move together, and an API key never follows a role to another server."""
         implied: dict[str, Any] = {}
         task_url = given.get("model.base_url", self.model.base_url)
         for role, model in self.all_models().items():
@@ -87,14 +87,14 @@ class TextSpec(Spec):
     def _priced(self) -> Self:
         for role, model in self.roles().items():
             if self.budget.usd and model.base_url and model.price.input is None:
-                raise ValueError(f"budget.usd needs {role}.price.input and {role}.price.output, in dollars a million")
+                raise ValueError(f"budget.usd needs {role}.price.input and {role}.price.output, in dollars per million")
             if model.embedded and (model.requests_per_minute or model.tokens_per_minute):
-                raise ValueError(f"{role} has a limit per minute, which is for an endpoint, and no {role}.base_url")
+                raise ValueError(f"{role} has a limit per minute, which needs an endpoint in {role}.base_url")
         return self
 
 
 class TaskSpec(TextSpec):
-    """What the searches for an instruction over a table of examples have."""
+    """The settings shared by searches for an instruction over a table of examples."""
 
     MAY_CHANGE = (*TextSpec.MAY_CHANGE, "tolerance")
     UNTIL_SCORED = (*TextSpec.UNTIL_SCORED, "match", "scoring", "data.labels", "data.skip_labels", "data.task")
@@ -102,11 +102,11 @@ class TaskSpec(TextSpec):
 
     data: Data
     scoring: Literal["labels", "generate"] | None = None
-    """Take the likeliest label, or let the model write. The default is `labels` where an embedded model classifies."""
+    """Pick the likeliest label, or generate text. The default is `labels` for classification with an embedded model."""
     match: Literal["label", "number", "math", "sql", "exact", "set", "json"] | None = None
     """When an answer counts as right. By default it is inferred from the true answers."""
     tolerance: NonNegativeFloat = 0.0
-    """How much of the first metric you give up for a cheaper prompt, such as 0.02 for two points."""
+    """How much of the first metric you accept losing for a cheaper prompt, such as 0.02 for two points."""
 
     def for_new_rows(self) -> Self:
         """A copy for scoring what a search has found, which needs no operator."""
@@ -127,7 +127,7 @@ class TaskSpec(TextSpec):
         return all(model.embedded for model in self.task_models().values())
 
     def choices(self, words: Iterable[str]) -> tuple[str, ...]:
-        """The replies that an endpoint is held to where it scores these words, or none if it may write any."""
+        """The replies that an endpoint is constrained to when it scores these words, or none if it is unconstrained."""
         return ()
 
     def is_priced(self) -> bool:
@@ -135,7 +135,7 @@ class TaskSpec(TextSpec):
         return self.model.price.paid
 
     def on_another_model(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
-        """A model that is given no place of its own is reached as the run's is. The judge stays where it is."""
+        """Without its own URL or server, the new model is reached like the run's. The judge does not move."""
         known = {model.name: model for model in self.task_models().values()}
         if "model.name" not in given or list(known) == [name := str(given["model.name"])]:
             return None

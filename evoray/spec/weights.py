@@ -20,7 +20,7 @@ class DataSet(Reading):
 
 class OneOrSeveralSets(Reading):
     path: Location | None = None
-    """A file, a folder of train, validation and test files, or a hub id. It is required, or else `data.sets`."""
+    """A file, a folder of train, validation and test files, or a hub id. Required unless `data.sets` is given."""
     sets: dict[Text, Any] = {}
 
     @model_validator(mode="after")
@@ -35,7 +35,7 @@ class OneOrSeveralSets(Reading):
         return list(self.sets or [ONLY_SET])
 
     def keys_of(self, name: str) -> dict[str, Any]:
-        """The `data` keys of one set, which takes what it leaves out from this section."""
+        """The `data` keys of one set, which inherits the rest from this section."""
         shared = self.model_dump(exclude={"sets"})
         own = self.sets[name].model_dump(exclude_defaults=True, include=set(Data.model_fields)) if self.sets else {}
         return shared | own | {"limit": shared["limit"] | own.get("limit", {})}
@@ -51,11 +51,11 @@ class LabelledData(OneOrSeveralSets):
 
 class Encoder(Section):
     name: Location | None = None
-    """A hub id or a folder. Beside `founders`, their common base. By default the EGA paper's encoder."""
+    """A hub id or a folder. With `founders`, their common base. By default the EGA paper's encoder."""
     max_length: Annotated[int, Field(ge=8)] = 256
-    """The most tokens of a row, and never more than the model takes."""
+    """The maximum tokens per row, capped at the model's own limit."""
     pooling: Literal["mean", "native"] = "mean"
-    """What a new head on a BERT reads. Other architectures always have their native head."""
+    """The pooling for a new head on a BERT. Other architectures always use their native head."""
     new_head: bool = False
     """Give a classifier a new head for the data's labels, in place of its own."""
 
@@ -73,7 +73,7 @@ FounderList = Annotated[list[Annotated[Founders, JustAPath]], OneOrMore]
 
 class Adam(Section):
     learning_rate: PositiveFloat | None = None
-    """By default 0.01 for a head alone, and else 5e-5. `strategy=adam` infers it from the model, and adapts it."""
+    """By default 0.01 if only the head is trained, and otherwise 5e-5."""
     batch_size: PositiveInt = 32
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
 
@@ -97,13 +97,13 @@ class WeightSearchSpec(WithLabelledData, Spec):
     founders: FounderList = []
     """Checkpoints, hub ids or folders of checkpoints. An entry may be `{path: PATH, count: N, group: NAME}`."""
     evolve: Annotated[list[Text], OneOrMore] = []
-    """`head`, `all`, or globs over the names of tensors. By default one model evolves its head, and several all."""
+    """`head`, `all`, or globs over tensor names. By default `head` for one model, and `all` for several."""
     objectives: Annotated[list[Text], OneOrMore, Field(min_length=1)] = ["accuracy"]
     """Any of `accuracy`, macro `f1`, `precision` and `recall`, `loss`, `module:function`, and `drift`."""
     fitness_rows: PositiveInt | None = None
-    """How many of each set's train rows give the fitness. Gradient steps and fitted heads use them all."""
+    """How many of each set's train rows are used for fitness. Gradient steps and fitted heads use them all."""
     adam_steps: NonNegativeInt = 0
-    """Gradient steps for each child. `adam` infers them from the data. Without `strategy`, they choose `ga`."""
+    """Gradient steps for each child."""
     training: Adam = Adam()
     """A setting of those gradient steps."""
 
@@ -133,9 +133,9 @@ class Steps(Section):
     steps: PositiveInt = 32
     """The steps that each child takes."""
     batch_size: Annotated[int, Field(ge=2)] | None = None
-    """The rows of a step, each of which passes twice. By default 64, or 16 where the reward is of a reply."""
+    """The rows per step, each run through the model twice. By default 64, or 16 if the reward scores a reply."""
     rate: PositiveFloat = 1.0
-    """The first size of the steps, as a factor of the usual one. The search then adapts it."""
+    """The initial step size, as a multiple of the default. The search then adapts it."""
 
     def rows_for(self, writes: bool) -> int:
         return self.batch_size or (16 if writes else 64)
@@ -143,7 +143,7 @@ class Steps(Section):
 
 class Merging(Section):
     groups: PositiveInt = 4
-    """The groups of layers. In each, a founder has a weight for the attention and one for the rest."""
+    """The number of layer groups. In each, a founder has one weight for attention and one for the rest."""
 
 
 class StrategySpec(WeightSearchSpec):
@@ -153,7 +153,7 @@ class StrategySpec(WeightSearchSpec):
 
 class Epochs(Adam):
     epochs: PositiveInt | None = None
-    """By default 3, or 30 for a head alone, or 15 for the EGA paper's encoder."""
+    """By default 3, or 30 if only the head is trained, or 15 for the EGA paper's encoder."""
     steps: PositiveInt | None = None
     """A number of steps in place of `training.epochs`."""
 

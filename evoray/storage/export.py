@@ -26,7 +26,7 @@ OWN_IMPORT = re.compile(r"from evoray\.([\w.]+) import")
 
 
 def files_of(member: Member, result: Result) -> dict[str, bytes]:
-    """`prompt.txt` is the one user message, or the text that a pipeline was handed, or else all texts in one."""
+    """`prompt.txt` is the single user message, or the text passed to a pipeline, or else all texts joined."""
     if member.text is None:
         return {"genome.json": json_bytes(member.genome)}
     prompt: dict[str, object]
@@ -54,7 +54,7 @@ def files_of(member: Member, result: Result) -> dict[str, bytes]:
 
 
 def label_rule(words: Mapping[str, str], bias: Mapping[str, float], decoding: Mapping[str, Any]) -> dict[str, object]:
-    """Label scoring in full: the word and the offset of every label, and the rule that makes an answer of them."""
+    """Everything that label scoring needs: each label's word and offset, and the rule that picks the answer."""
     if not (labels := decoding.get("likeliest_of")):
         return {}
     words, request = {label: words.get(label, label) for label in labels}, decoding.get("request", {})
@@ -94,7 +94,7 @@ def front_files(result: Result) -> dict[str, bytes]:
     table.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
     exported = {"objectives", "recommended", "baseline", "front", "confirmation", "gain", "unit"}
     front = result.model_dump(mode="json", include=exported)
-    # Excel reads a file without a byte-order mark as one of an older encoding.
+    # Without a byte-order mark, Excel assumes a legacy encoding.
     return {"front.csv": text.getvalue().encode("utf-8-sig"), "front.json": json_bytes(front)}
 
 

@@ -1,4 +1,4 @@
-"""Writing files and folders that appear whole or not at all."""
+"""Writing files and folders atomically."""
 
 import os
 import shutil
@@ -28,7 +28,7 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Write a whole folder at once, where there is nothing or an empty folder."""
+    """Write a folder atomically. The path must not exist, or must be an empty folder."""
     folder = folder.resolve()
     draft = folder.with_name(f".{folder.name}.part")
     shutil.rmtree(draft, ignore_errors=True)
@@ -40,9 +40,9 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def check_empty(folder: Path) -> None:
-    """Refuse a folder that is in use or cannot be made, before the work whose result would go there."""
+    """Reject an output folder that is not empty or cannot be created, before any work is done for it."""
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} is in the way, and nothing is overwritten. Name a new or an empty folder.")
+        raise InputError(f"{folder} already exists, and evoray does not overwrite it. Choose a new or empty folder.")
     parent = next(each for each in folder.resolve().parents if each.exists())
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
-        raise InputError(f"Cannot make {folder}: {parent} is no folder that may be written.")
+        raise InputError(f"Cannot create {folder}: {parent} is not a writable folder.")

@@ -31,7 +31,7 @@ class RunFolder:
     journal: Journal
 
     def write_spec(self, values: Mapping[str, Any], recorded: Mapping[str, Any] | None = None) -> None:
-        """Write spec.yaml, and the journal's copy, which differs from it only if that is `recorded`."""
+        """Write spec.yaml and the journal's copy of it. If `recorded` is given, the journal gets that instead."""
         self.journal.set_fact("spec", recorded or values)
         text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, width=120)
         write_files(self.path, {SPEC: text.encode()})
@@ -51,7 +51,7 @@ def check_free(path: Path) -> None:
 
 @contextmanager
 def create(path: Path) -> Iterator[RunFolder]:
-    """A run that is refused before it did any work leaves nothing, so the corrected command can use the same path."""
+    """A run that is rejected before any work leaves no files, so the corrected command can use the same path."""
     made, logs = not path.exists(), set(path.glob(SERVER_LOGS))
     with ExitStack() as stack:
         folder = stack.enter_context(opened(path))
@@ -64,7 +64,7 @@ def create(path: Path) -> Iterator[RunFolder]:
             if not folder.journal.usage()["rows_scored"]:
                 stack.close()
                 shutil.rmtree(path / WEIGHTS, ignore_errors=True)
-                # The refusal is what the user has to see, whatever stays behind.
+                # The user has to see the original error, even if the cleanup fails.
                 with suppress(OSError):
                     for name in (SPEC, RESULT, JOURNAL, LOCK, *(log.name for log in {*path.glob(SERVER_LOGS)} - logs)):
                         (path / name).unlink(missing_ok=True)
@@ -91,27 +91,27 @@ def read_journal(path: Path) -> Journal:
         raise InputError(f"Cannot read {path / JOURNAL}: {error}.") from error
     except sqlite3.DatabaseError as error:
         raise damaged(path / JOURNAL, error) from error
-    with ExitStack() as unless_whole:
-        unless_whole.callback(journal.close)
+    with ExitStack() as on_error:
+        on_error.callback(journal.close)
         journal.check()
-        unless_whole.pop_all()
+        on_error.pop_all()
     return journal
 
 
 def _check_run(path: Path) -> None:
     if not ((path / SPEC).is_file() and (path / JOURNAL).is_file()):
-        raise InputError(f"{path} holds no run: it lacks {SPEC} or {JOURNAL}. Start one with `evoray run`.")
+        raise InputError(f"{path} holds no run: {SPEC} or {JOURNAL} is missing. Start one with `evoray run`.")
 
 
 def read_result(path: Path) -> Result:
     if not (path / RESULT).is_file():
-        raise InputError(f"{path} holds no {RESULT}. Give the folder that a run had as --out.")
+        raise InputError(f"{path} holds no {RESULT}. Give a run's --out folder.")
     try:
         values = json.loads((path / RESULT).read_bytes())
         if values["format"] <= FORMAT:
             return Result.model_validate(values)
     except (ValueError, KeyError, TypeError) as error:
-        message = f"{path / RESULT} is not a result of evoray. Delete it, and `resume` writes it anew."
+        message = f"{path / RESULT} is not a result of evoray. Delete it, and `resume` rewrites it."
         raise InputError(message) from error
     raise InputError(f"{path} has format {values['format']}, and this evoray reads up to {FORMAT}. Upgrade evoray.")
 
@@ -137,15 +137,15 @@ def opened(path: Path) -> Iterator[RunFolder]:
 
 
 def alone_in(path: Path) -> AbstractContextManager[object]:
-    """Take the lock of a run's or a sweep's folder, or refuse if another process has it."""
+    """Lock a run or sweep folder, or raise an error if another process holds the lock."""
     try:
         return filelock.FileLock(path / LOCK, blocking=False).acquire()
     except filelock.Timeout:
-        raise InputError(f"Another process is running in {path}. `evoray show` reads it meanwhile.") from None
+        raise InputError(f"Another process is running in {path}. `evoray show` can still read it.") from None
 
 
 def _upgrade(folder: RunFolder) -> None:
-    """The journal goes last, since its format says whether the spec beside it is up to date."""
+    """The journal is upgraded last, since its format says whether spec.yaml is up to date."""
     if folder.journal.format == 1 and folder.journal.fact("spec") and (spec := folder.path / SPEC).exists():
         values = parse(spec.read_bytes(), str(spec))
         folder.write_spec(upgraded_spec(values) if isinstance(values, dict) else values, folder.journal.spec())

@@ -1,4 +1,4 @@
-"""The SQLite record of a run's finished work. Each write is one transaction, so a kill leaves it whole."""
+"""The SQLite record of a run's finished work. Each write is one transaction, so a kill cannot corrupt it."""
 
 import json
 import sqlite3
@@ -63,12 +63,12 @@ class Journal:
             self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def check(self) -> None:
-        """Refuse a file that is not the whole journal of a run, before anything is done on the strength of it."""
+        """Reject a file that is not a complete run journal, before anything relies on it."""
         with self._reading():
             if (state := self._db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise ValueError(state.rpartition("\n")[2])
             if not (isinstance(self.fact("spec"), dict) and isinstance(self.fact("data"), dict)):
-                raise ValueError("it lacks the run's spec or rows")
+                raise ValueError("the run's spec or rows are missing")
             self.usage()
             self._db.execute("SELECT 1 FROM calls, generations LIMIT 1")
 
@@ -80,9 +80,9 @@ class Journal:
             return {name: Dataset(**fields) for name, fields in self.fact("data").items()}
 
     def facts_of_the_models(self) -> dict[str, Any]:
-        """What the run has found out about its models, such as the limit of a reply, which holds on new rows too.
+        """What the run has learned about its models, such as the reply limit, which also applies to new rows.
 
-        A fact whose name begins with `task:` holds for another model as well.
+        A fact whose name begins with `task:` also applies to another model.
         """
         names = (name for (name,) in self._db.execute("SELECT name FROM facts").fetchall())
         of_the_run = ("spec", "given spec", "data", "spent", "seconds", "fingerprint", "moves", "cached", TEST_BLOCKS)
@@ -90,7 +90,7 @@ class Journal:
 
     @contextmanager
     def series(self, number: int) -> Iterator[None]:
-        """Within it, scores and replies are recorded apart from those of any other series. The usual one is 0."""
+        """In this block, scores and replies are recorded separately from any other series. The default series is 0."""
         self._series = f"{number}:" if number else ""
         try:
             yield
@@ -99,12 +99,12 @@ class Journal:
 
     @contextmanager
     def keeping_time(self, seconds: Callable[[], float]) -> Iterator[None]:
-        """Record the run's time as it passes, so that a kill loses a second of it at the most."""
+        """Record the elapsed time continuously, so that a kill loses at most a second of it."""
 
         def tick() -> None:
             with closing(Journal(self.path)) as own:
                 while not ended.wait(TICK_SECONDS):
-                    # A full disk is for the run's own writes to report.
+                    # The run's own writes report a full disk.
                     with suppress(sqlite3.Error):
                         own.set_fact("seconds", seconds())
 
@@ -130,14 +130,14 @@ class Journal:
             # These are read first, since another process may commit a generation between the two reads.
             finished = self._db.execute("SELECT * FROM generations ORDER BY number").fetchall()
             is_outdated = self.format < FORMAT
-            by_id, born = dict[str, Candidate](), defaultdict[int, list[Candidate]](list)
+            by_id, children = dict[str, Candidate](), defaultdict[int, list[Candidate]](list)
             for name, number, operator, *columns in self._db.execute("SELECT * FROM candidates ORDER BY rowid"):
                 parents, genome, score, *reason = map(json.loads, filter(None, columns))
                 genome = with_named_parts(genome) if is_outdated else genome
                 by_id[name] = Candidate(name, number, operator, tuple(parents), genome, Score(**score), *reason)
-                born[number].append(by_id[name])
+                children[number].append(by_id[name])
             return [
-                Generation(number, tuple(born[number]), tuple(by_id[name] for name in ids), *rest)
+                Generation(number, tuple(children[number]), tuple(by_id[name] for name in ids), *rest)
                 for number, (ids, *rest) in ((number, map(json.loads, columns)) for number, *columns in finished)
             ]
 
@@ -173,7 +173,7 @@ class Journal:
             self._db.executemany("REPLACE INTO calls VALUES (?, ?, ?)", rows)
 
     def forget_dead_ends(self, role: str | None) -> None:
-        """Let a resumed run ask again where it got no answer, and ask `role` anew. The calls still count as spent."""
+        """Let a resumed run retry the failed calls and all calls of `role`. The old calls still count as spent."""
         with self._db:
             self._db.execute("DELETE FROM calls WHERE role = ? OR json_extract(reply, '$.failure') IS NOT NULL", [role])
 

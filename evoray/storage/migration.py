@@ -1,4 +1,4 @@
-"""Bringing the journals and specs of formats 1 and 2 up to date. Nothing is deleted."""
+"""Upgrading the journals and specs of formats 1 and 2. Nothing is deleted."""
 
 import json
 import sqlite3
@@ -10,11 +10,11 @@ from evoray.search.trials import score_key
 from evoray.spec.language_model import OPENAI_KEY, ROLES, reach
 
 DOUBTFUL = ("unanswered: ", "answered with no", "cut off", "not rated", "HTTP 5", "timeout", "no connection")
-"""Words of the caveats with which format 1 counted a row as wrong that may well be right."""
+"""Phrases in the caveats of rows that format 1 counted as wrong, although they may be right."""
 
 
 def upgraded_spec(values: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 wrote OPENAI_API_KEY down for any URL, and gave the operator and the judge the task's `extra_body`.
+    """Format 1 recorded OPENAI_API_KEY for any URL, and gave the operator and the judge the task's `extra_body`.
 
     Its `mutation.share` was a share of all weights.
     """
@@ -30,9 +30,9 @@ def upgraded_spec(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def mark_doubtful_scores(db: sqlite3.Connection, spec: dict[str, Any]) -> None:
-    """Mark what format 1 needs asked or graded again, so that a start and its challenger are scored alike.
+    """Mark format 1's replies and scores that must be redone, so that a start and its challenger are scored alike.
 
-    Grading again costs no call where the reply was whole, since the replies are recorded.
+    Regrading a complete reply costs no call, since the replies are recorded.
     """
     db.execute(
         "UPDATE calls SET reply = json_set(reply, '$.unanswered', json('true')) WHERE role != 'operator' AND "

@@ -1,4 +1,4 @@
-"""What a run hands back. `result.json` is exactly this."""
+"""The result of a run. `result.json` has exactly these fields."""
 
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ Status = Literal["running", "finished", "stopped", "failed"]
 
 
 def _if_given() -> Any:
-    """A field that only some methods have. The others leave it out of the file."""
+    """An optional field, which is left out of the file when it is None."""
     return Field(default=None, exclude_if=lambda value: value is None)
 
 
@@ -25,13 +25,13 @@ class Template(Frozen):
     content: str
     """The one user message, or else all of `messages` for people to read."""
     placeholders: dict[str, str]
-    """For each input, what stands in its place."""
+    """The placeholder for each input."""
     messages: list[dict[str, str]] | None = _if_given()
     """The role and the content of each message of a chat, its examples included."""
 
 
 class Gain(Frozen):
-    """The recommended member less the start, paired by test row, with a 95% interval."""
+    """The recommended member's score minus the start's, paired by test row, with a 95% interval."""
 
     metric: str
     mean: float
@@ -39,26 +39,26 @@ class Gain(Frozen):
     high: float
     within_noise: bool
     unanswered: int | None = _if_given()
-    """The rows that a server left without an answer. The interval holds whatever those answers would be."""
+    """The rows that a server did not answer. The interval covers any possible answers to them."""
 
 
 class Confirmation(Frozen):
-    """A challenger's lead over its rival on rows that did not pick it, with an interval."""
+    """A challenger's lead over its rival on rows that were not used to select it, with an interval."""
 
     member: str
     rival: str
     metric: str
     tolerance: float
-    """How far it may be behind, for being cheaper."""
+    """How much worse it may score in return for being cheaper."""
     passed: bool
     needs_proof: bool = Field(default=True, exclude_if=bool)
-    """It is false only in a folder of format 2, where any lead over the calibrated start would do."""
+    """False only in a folder of format 2, where any lead over the calibrated start was enough."""
     confidence: float = Field(default=CONFIDENCE, exclude_if=lambda value: value == CONFIDENCE)
-    """That of the interval. It rises with each further challenger that the same rows judge."""
+    """The interval's confidence level. It rises with each further challenger that is tested on the same rows."""
     rows: int = 0
     unanswered: int = 0
     mean: float | None = None
-    """The mean lead, which is None where one of the two could not be scored."""
+    """The mean lead, or None if either of the two could not be scored."""
     low: float | None = None
     high: float | None = None
 
@@ -85,7 +85,7 @@ class Changes(Frozen):
     broken: int
     fixed_rows: list[ChangedRow]
     broken_rows: list[ChangedRow]
-    """The first of them, as `fixed_rows` has the first of the others."""
+    """The first few broken rows, as `fixed_rows` has the first few fixed ones."""
 
 
 class Member(Frozen):
@@ -97,7 +97,7 @@ class Member(Frozen):
     task_model: str | None = _if_given()
     """The name of its model, where the run had several."""
     decoding: dict[str, Any] | None = _if_given()
-    """How that model was asked."""
+    """The decoding settings of that model."""
     label_words: dict[str, str] | None = _if_given()
     """The word that is scored for a label, where that is not the label itself."""
     label_bias: dict[str, float] | None = _if_given()
@@ -115,13 +115,13 @@ class Member(Frozen):
     intervals: dict[str, tuple[float, float]] | None = _if_given()
     """The 95% interval of each objective on the test split."""
     unmatched: dict[str, int] | None = _if_given()
-    """The commonest answers with no label or no number."""
+    """The most common answers that contain no label or no number."""
     confusions: dict[str, dict[str, dict[str, int]]] | None = _if_given()
     """For each field and true label, how often it gave each answer on the test split."""
     conditions: dict[str, dict[str, dict[str, float]]] | None = _if_given()
     """For each split and condition, the value of each objective."""
     texts: dict[str, list[str]] | None = _if_given()
-    """For each condition, what was kept of the latest sample."""
+    """For each condition, the texts that were kept from the latest sample."""
     quality: dict[str, float] | None = _if_given()
     """The judge model's mean rating for each criterion, from 1 to 5."""
     caveats: dict[str, dict[str, int]] = {}
@@ -157,7 +157,7 @@ class Result(Frozen):
     evaluated: str | None = _if_given()
     """The source of the test rows, where `evaluate` has scored new ones."""
     evaluated_model: str | None = _if_given()
-    """The model of the test scores, where `evaluate` has tried another than the search's."""
+    """The model behind the test scores, if `evaluate` used a different one than the search."""
     method: str
     generations: int
     """How many generations have finished after the founders."""
@@ -174,18 +174,18 @@ class Result(Frozen):
     """The challenges that settled the recommendation, once the search has ended."""
     gain: Gain | None = _if_given()
     commonest: tuple[str, float] | None = _if_given()
-    """The commonest label of the test rows, and the accuracy of always giving it."""
+    """The most common label in the test rows, and the accuracy of always predicting it."""
     mistakes: list[Mistake] | None = _if_given()
     """Validation rows on which the recommended member did worst."""
     changes: Changes | None = _if_given()
     task: dict[str, Any] | None = _if_given()
-    """The columns and the protected texts, which a run that starts from an export takes over."""
+    """The columns and the protected texts, which a run that starts from an export inherits."""
     unit: str | None = _if_given()
     """The unit of `cost`, which is tokens or usd."""
     decoding: dict[str, Any] | None = _if_given()
     baselines: dict[str, Member]
     rejected: dict[str, int]
-    """Operator replies that became no individual, and children that could not be scored, by reason."""
+    """Counts of rejected operator replies and of children that could not be scored, by reason."""
     usage: Usage
     operators: dict[str, dict[str, int]] | None = _if_given()
     history: list[dict[str, dict[str, dict[str, float]]]] | None = _if_given()
@@ -201,7 +201,7 @@ class Result(Frozen):
 
     @property
     def lacks_answers(self) -> bool:
-        """Whether a reported score has rows that are worth asking again."""
+        """Whether a reported score has unanswered rows that are worth retrying."""
         members = [*self.front, *filter(None, [self.baseline])]
         caveats = (reason for member in members for counts in member.caveats.values() for reason in counts)
         open_challenges = (each.unanswered or each.mean is None for each in self.confirmation or ())

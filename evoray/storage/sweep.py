@@ -42,7 +42,7 @@ def read_sweep(path: Path) -> Sweep:
     try:
         sweep = Sweep.model_validate_json((path / SWEEP).read_bytes())
     except ValidationError:
-        raise InputError(f"{path / SWEEP} is no sweep that this evoray can read.") from None
+        raise InputError(f"{path / SWEEP} is not a sweep that this version of evoray can read.") from None
     if sweep.format == 2:
         return sweep
     trials = {name: Entry(settings=each.settings, spec=upgraded_spec(each.spec)) for name, each in sweep.trials.items()}

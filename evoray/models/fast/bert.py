@@ -12,7 +12,7 @@ from evoray.models.fast.ragged import Ragged
 
 
 class Snapshot:
-    """It holds copies, so it serves only until the model's weights change."""
+    """It holds copies, so it is valid only until the model's weights change."""
 
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
         self.model, self.config, self.dtype = model, model.config, dtype

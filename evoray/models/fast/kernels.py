@@ -12,7 +12,7 @@ FUSED = {"relu": ("relu", ""), "gelu": ("gelu", "none"), "gelu_new": ("gelu", "t
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 """With only AVX2, oneDNN multiplies many rows a little slower than MKL, and a third slower with a fused activation."""
 MOST_SCORES = 2**24
-"""How many of attention's scores may be in memory at once."""
+"""How many attention scores may be in memory at once."""
 
 
 class PackedLinear(nn.Module):
@@ -68,7 +68,7 @@ def normed(norm: Any, hidden: Tensor) -> Tensor:
 def speed_up(model: nn.Module, fp32_too: bool) -> None:
     """Give a model faster layers, in place. Linear layers are packed in bf16, and with `fp32_too` in fp32 as well.
 
-    In fp32, packing gains only with few rows a call, as in writing, or where `activated` fuses the activation.
+    In fp32, packing helps only with few rows per call, as in generation, or where `activated` fuses the activation.
     """
     weight = next(model.parameters())
     pack = can_pack(weight) and (fp32_too or weight.dtype != torch.float32)

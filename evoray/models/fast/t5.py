@@ -32,9 +32,9 @@ class T5Decoding:
         return self._forward(tokens, bias + torch.full_like(bias, -torch.inf).triu(known + 1))
 
     def after_each(self, beginnings: Sequence[Tokens]) -> Tensor:
-        """The logits that follow each beginning of an answer, from one pass, for which they are laid out as a tree.
+        """The logits that follow each prefix of an answer, from one pass in which the prefixes form a tree.
 
-        Every shorter beginning of one has to be among them. Each is fed as its last token, and sees only its own past.
+        All shorter prefixes must be included too. Each is fed as its last token, and sees only its own past.
         """
         device, known = self.bias.device, self.cache.get_seq_length()
         depths = torch.tensor([len(each) - 1 for each in beginnings], device=device)
@@ -56,7 +56,7 @@ class T5Decoding:
             keys, values = self.cache.update(keys, values, depth)
             mixed = attention(queries, keys, values, bias, scale=1)
             hidden += own.SelfAttention.o(side_by_side(mixed))
-            hidden += self._look_back(cross.EncDecAttention, normed(cross.layer_norm, hidden))
+            hidden += self._cross_attention(cross.EncDecAttention, normed(cross.layer_norm, hidden))
             hidden += _feed_forward(self.config, last, hidden)
         scale = self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1
         return self.model.lm_head(normed(decoder.final_layer_norm, hidden) * scale)
@@ -78,8 +78,8 @@ class T5Decoding:
             hidden += _feed_forward(config, last, hidden)
         return rows.padded(normed(encoder.final_layer_norm, hidden))
 
-    def _look_back(self, cross: Any, hidden: Tensor) -> Tensor:
-        """An answer has far fewer tokens than its prompt, so the weights of keys and values go to the answer's side."""
+    def _cross_attention(self, cross: Any, hidden: Tensor) -> Tensor:
+        """An answer has far fewer tokens than its prompt, so the key and value weights are applied on its side."""
         heads = (self.config.num_heads, -1)
         keys, values = (weight_of(each).unflatten(0, heads) for each in (cross.k, cross.v))
         queries = torch.einsum("rthd,hdm->rthm", cross.q(hidden).unflatten(2, heads), keys)

@@ -1,6 +1,6 @@
-"""Whether one of our forward passes may compute a model: it knows the design, and agrees with transformers on it.
+"""Whether our own forward pass can be used: it supports the architecture, and agrees with transformers on it.
 
-The known designs treat all lengths alike, so a check on short rows holds for long ones.
+The supported architectures treat all lengths alike, so a check on short rows holds for long ones.
 """
 
 from functools import partial

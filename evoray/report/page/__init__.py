@@ -18,7 +18,7 @@ def write_report(path: Path, view_of: Callable[[Result], View]) -> Path:
     if is_sweep(path):
         raise InputError(f"{path} is a sweep. Each of its runs, in {path / TRIALS}, has a report.")
     with closing(folders.read_journal(path)) as journal:
-        # The journal of a run that is going may be ahead of its result.
+        # The journal of a running search may be ahead of its result.
         result = folders.read_result(path)
         past = journal.generations()[: result.generations + 1]
         sets = journal.sets()

@@ -1,4 +1,4 @@
-"""The page's figures, as plotly.js takes them. It reads tags in a text, so users' names are escaped."""
+"""The page's figures in plotly.js format. Plotly interprets tags in text, so users' names are escaped."""
 
 import html
 import re
@@ -61,21 +61,21 @@ def ancestry(members: Mapping[str, Mapping[str, float]]) -> Figure:
 
 def _front(candidates: Sequence[Candidate], shown: Sequence[Objective], view: View, keyed: bool) -> Figure:
     """Only the `keyed` figure has a legend. The 3D one has room only for short titles, and reads no HTML entities."""
-    result, solid = view.result, len(shown) == 3
-    titles = [re.sub(r".*:|[<>]", "", each.name) if solid else _title(each, view) for each in shown]
+    result, is_3d = view.result, len(shown) == 3
+    titles = [re.sub(r".*:|[<>]", "", each.name) if is_3d else _title(each, view) for each in shown]
 
     def trace(name: str, among: Sequence[Candidate], **marker: object) -> Figure:
         columns = [[each.score.values[axis.name] * view.unit(axis.name).scale for each in among] for axis in shown]
         if len(shown) == 1:
             columns.insert(0, [float(each.generation) for each in among])
         return dict(zip("xyz", columns, strict=False)) | {
-            "type": "scatter3d" if solid else "scatter",
+            "type": "scatter3d" if is_3d else "scatter",
             "mode": "markers",
             "name": name,
             "showlegend": keyed and bool(name),
             "customdata": [each.id for each in among],
             "hovertemplate": "%{customdata}<extra></extra>",
-            "marker": marker | {"size": int(str(marker["size"])) // (2 if solid else 1)},
+            "marker": marker | {"size": int(str(marker["size"])) // (2 if is_3d else 1)},
         }
 
     def named(*ids: object) -> list[Candidate]:
@@ -95,7 +95,7 @@ def _front(candidates: Sequence[Candidate], shown: Sequence[Objective], view: Vi
         titles = ["generation", *titles]
     axes = {f"{axis}axis": {"title": {"text": title}} for axis, title in zip("xyz", titles, strict=False)}
     scene = {"scene": axes | {"aspectmode": "cube", "camera": {"eye": {"x": 1.8, "y": 1.6, "z": 0.7}}}}
-    return {"data": data, "layout": scene if solid else axes}
+    return {"data": data, "layout": scene if is_3d else axes}
 
 
 def _line(name: str, values: Sequence[float | None], colour: str, kind: str = "best") -> Figure:

@@ -51,9 +51,9 @@ def _findings(view: View, past: Sequence[Generation], sets: Sets) -> dict[str, A
 
 def _headline(result: Result, start: Member) -> str:
     if result.recommended == start.id and not result.generations:
-        return "The start stands: no generation has been bred yet."
+        return "The start is recommended: no generation has finished yet."
     if result.recommended == start.id and result.confirmation is None and not start.test:
-        return "The start stands until the search has ended, and a challenger is confirmed."
+        return "The start is recommended until the search ends and a challenger is confirmed."
     if result.recommended == start.id:
         return "Keep the start: nothing found was clearly better."
     if not (gain := result.gain):
@@ -69,7 +69,7 @@ def _headline(result: Result, start: Member) -> str:
 
 
 def _facts(member: Member, view: View) -> list[tuple[str, str, str]]:
-    """Each metric's title, its value and where that is from. The one that decides comes first."""
+    """Each metric's title, value and source. The deciding metric comes first."""
     facts, gain = [], view.result.gain
     for name in dict.fromkeys([*([gain.metric] if gain else []), *view.names]):
         value, bounds = member.test.get(name, member.objectives.get(name)), (member.intervals or {}).get(name)

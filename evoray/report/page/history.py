@@ -18,7 +18,7 @@ from evoray.storage.result import Result
 MOST_SHOWN = 3000
 """Candidates in the plots, besides those that the result names and their ancestors."""
 MARGIN = 0.1
-"""The reference point lies this share of each objective's range beyond its worst value."""
+"""The reference point lies this fraction of each objective's range beyond its worst value."""
 
 
 def scored(generation: Generation) -> list[Candidate]:
@@ -26,7 +26,7 @@ def scored(generation: Generation) -> list[Candidate]:
 
 
 def hypervolumes(past: Sequence[Generation], objectives: Sequence[Objective]) -> list[float]:
-    """Of all candidates up to each generation, as a share of the box between the best values and the reference."""
+    """The hypervolume after each generation, as a fraction of the box from the best values to the reference point."""
     costs = [pareto.costs_of(scored(each), objectives) for each in past]
     everything = np.concatenate(costs)
     low, span = everything.min(axis=0), np.ptp(everything, axis=0)
@@ -51,7 +51,7 @@ def shown(past: Sequence[Generation], result: Result) -> list[Candidate]:
     """The candidates to plot: the reported ones with their ancestors, and an even sample of the rest."""
     by_id, nearest = dict[str, Candidate](), dict[str, str]()
     for child in (child for each in past for child in each.children):
-        # A parent that bred on a forecast has no place in a plot, so its nearest scored ancestor stands for it.
+        # A parent with only a predicted score cannot be plotted, so its nearest scored ancestor replaces it.
         parents = tuple(nearest.get(name, name) for name in child.parents)
         if child.score.values:
             by_id[child.id] = replace(child, parents=parents)

@@ -11,7 +11,7 @@ from evoray.storage.result import Member
 Counts = Mapping[str, Mapping[str, int]]
 """For each true label, how often each label was answered."""
 WIDEST_MATRIX = 12
-"""With more labels, a list of the commonest confusions takes the place of the matrix."""
+"""With more labels than this, a list of the most common confusions replaces the matrix."""
 
 
 def texts_of(member: Member) -> list[tuple[str, str]]:
