@@ -18,6 +18,9 @@ from tests.support import EVORAY, outcome
 ROOT = Path(__file__).parents[1]
 SOURCES = {path.relative_to(ROOT / "evoray").as_posix(): path.read_text() for path in ROOT.glob("evoray/**/*.py")}
 SPECS = {kind.__name__ for name in METHODS for kind in definition_of(name).spec.__mro__ if "Spec" in kind.__name__}
+GUIDE = (ROOT / "docs/adding-a-method.md").read_text()
+EXPORT_KEYS = {"prompt", "adapter"}
+"""These names of methods are also keys in an export's files."""
 
 
 def questions(source):
@@ -27,7 +30,7 @@ def questions(source):
             parts = [getattr(node, name, None) for name in ("left", "slice", "subject")]
             for part in parts + getattr(node, "comparators", []):
                 names = [each.value for each in getattr(part, "elts", [part]) if isinstance(each, ast.Constant)]
-                if getattr(part, "attr", None) == "method" or set(names) & {*METHODS}:
+                if getattr(part, "attr", None) == "method" or set(names) & {*METHODS} - EXPORT_KEYS:
                     yield node.lineno
         is_probe = isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass", "hasattr")
         if is_probe and (
@@ -80,20 +83,26 @@ def test_rays_private_names_stand_in_one_file_and_nothing_is_mocked():
     assert [name for name, source in SOURCES.items() if "unittest" in source] == []
 
 
-@pytest.mark.long
-def test_a_new_method_is_one_package_and_one_name_in_the_registry(tmp_path):
+@pytest.fixture
+def command(tmp_path):
+    """Runs a command in a copy of evoray that has the example method."""
     shutil.copytree(ROOT / "evoray", tmp_path / "evoray")
     shutil.copytree(ROOT / "examples/new-method/strategy", tmp_path / "evoray/methods/strategy")
     registry = tmp_path / "evoray/methods/__init__.py"
     registry.write_text(registry.read_text().replace("METHODS = (", 'METHODS = ("strategy", '))
 
-    def command(line):
+    def run(line):
         place = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}}
         done = subprocess.run([*EVORAY, *shlex.split(line)], capture_output=True, text=True, **place)
         assert done.returncode == 0, done.stderr
         return done.stdout + done.stderr
 
-    said = list(map(command, re.findall(r"(?m)^evoray (.*)", (ROOT / "docs/adding-a-method.md").read_text())))
+    return run
+
+
+@pytest.mark.long
+def test_a_new_method_is_one_package_and_one_name_in_the_registry(command, tmp_path):
+    said = list(map(command, re.findall(r"(?m)^evoray (.*)", GUIDE)))
     command("run strategy step=0.1 generations=10 --out runs/straight")
     resumed, straight, capped = (evoray.load(tmp_path / "runs" / name) for name in ("strategy", "straight", "capped"))
     assert "No actors" in said[0] and "Mean ± standard deviation" in said[-1] and "step=0.5" in said[-1]
@@ -102,3 +111,19 @@ def test_a_new_method_is_one_package_and_one_name_in_the_registry(tmp_path):
     assert (capped.status, capped.cap) == ("stopped", "minutes") and capped.usage.seconds <= 6
     assert resumed.best.id in (tmp_path / "runs/strategy/report.html").read_text()
     assert (tmp_path / "best-point/genome.json").exists()
+
+
+@pytest.mark.long
+def test_the_guides_operator_and_evaluator_work_as_printed(command, tmp_path):
+    path = tmp_path / "evoray/methods/strategy/definition.py"
+    source = path.read_text().replace("Distances())", "Coordinates())")
+    source = source.replace("operators = [", 'operators = [Operator("shrink", shrink), ')
+    path.write_text("\n".join([source, *re.findall(r"(?ms)^```python\n(.*?)^```", GUIDE)]))
+    command("run strategy generations=3 --out run")
+    command("report run")
+    result = evoray.load(tmp_path / "run")
+    for member in result.front:
+        first, second, third = map(abs, member.genome["point"])
+        assert member.objectives["to_zeros"] == pytest.approx((first + second + third) / 3)
+        assert member.test["to_zeros"] == pytest.approx((first + third) / 2)
+    assert "shrink" in (tmp_path / "run/report.html").read_text()

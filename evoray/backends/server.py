@@ -68,8 +68,8 @@ def executable(model: Model, role: str) -> str:
     name = model.server.executable or str(model.serve)
     found = shutil.which(name, path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
     if not found:
-        cure = f"Install it, in any environment, and give its path as {role}.server.executable."
-        raise InputError(f"{role}.serve: cannot find the program {name}. {cure}")
+        remedy = f"Install it, in any environment, and give its path as {role}.server.executable."
+        raise InputError(f"{role}.serve: cannot find the program {name}. {remedy}")
     return str(Path(found).absolute())
 
 

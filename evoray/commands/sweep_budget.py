@@ -1,4 +1,4 @@
-"""Each trial's part of a sweep's budget and rates. What finished trials leave goes to those that a cap has stopped."""
+"""Each trial's equal share of a sweep's budget and rate limits."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,9 +10,8 @@ from evoray.spec.common import Spec
 from evoray.storage.result import Result
 
 RATES = ("concurrency", "requests_per_minute", "tokens_per_minute")
-PASSED_ON = ("calls", "tokens", "usd")
-WORTH_RESUMING = 1.1
-"""A stopped trial goes on only if what others have left makes its cap so many times as high."""
+SUMMED = ("calls", "tokens", "usd")
+"""The caps on what all trials spend together."""
 
 
 @dataclass(frozen=True)
@@ -25,36 +24,31 @@ class Begun:
     """From its journal, since the result of a trial that was killed lacks its last generation."""
 
     def is_settled(self, spec: Spec) -> bool:
-        """Whether it has ended well under this `spec`, caps that are passed on aside."""
-        caps = {"budget": set(PASSED_ON)}
-        is_whole = self.result.has_ended and not (self.result.error or self.result.lacks_answers)
-        return is_whole and self.spec.model_dump(exclude=caps) == spec.model_dump(exclude=caps)
+        """Whether resuming it under `spec` would change nothing."""
+        result, caps = self.result, {"budget": set(SUMMED)}
+        if not result.has_ended or result.error or result.lacks_answers:
+            return False
+        if result.cap in SUMMED and (getattr(spec.budget, result.cap) or math.inf) > getattr(
+            self.spec.budget, result.cap
+        ):
+            return False
+        return self.spec.model_dump(exclude=caps) == spec.model_dump(exclude=caps)
 
 
 def due_trials(whole: Mapping[str, Spec], begun: Mapping[str, Begun], parallel: int) -> dict[str, Spec]:
-    """The trials that have something to do, each with its part of what the `whole` sweep may spend."""
+    """The trials that have something to do, each with its share of what the `whole` sweep may spend."""
     specs = {name: part_of(spec, len(whole), parallel) for name, spec in whole.items()}
-    settled = {name for name, each in begun.items() if each.is_settled(specs[name])}
-    due, finished = set(whole) - settled, {name for name in settled if not begun[name].result.cap}
-    totals = {unit: cap for unit, cap in next(iter(whole.values())).budget.given().items() if unit in PASSED_ON}
-    due |= {name for name in settled if begun[name].result.cap in set(PASSED_ON) - set(totals)}
-    for unit, total in totals.items():
+    budget = next(iter(whole.values())).budget.given()
+    for unit in budget.keys() & SUMMED:
         spent = dict.fromkeys(whole, 0) | {name: each.spent[unit] or 0 for name, each in begun.items()}
-        others = [name for name in whole if name not in finished]
-        level = _level(total - sum(spent[name] for name in finished), [spent[name] for name in others])
-        for name in others:
-            equal = getattr(specs[name].budget, unit)
-            had = getattr(begun[name].spec.budget, unit) if name in begun else 0
-            is_short = had and (begun[name].result.cap in PASSED_ON or had > equal)
-            cap = type(equal)(max(spent[name], level if is_short else min(level, equal)))
-            if cap <= 0:
+        level = _level(total := budget[unit], list(spent.values()))
+        for name, spec in specs.items():
+            if (cap := type(total)(max(spent[name], level))) <= 0:
                 raise InputError(
                     f"budget.{unit}={total:g} leaves nothing: the sweep has spent {sum(spent.values()):g}."
                 )
-            specs[name] = recorded_spec(specs[name].model_dump(), {f"budget.{unit}": cap})
-            if had and begun[name].result.cap == unit and cap > had and (had < equal or cap >= WORTH_RESUMING * had):
-                due.add(name)
-    return {name: spec for name, spec in specs.items() if name in due}
+            specs[name] = recorded_spec(spec.model_dump(), {f"budget.{unit}": cap})
+    return {name: spec for name, spec in specs.items() if not (name in begun and begun[name].is_settled(spec))}
 
 
 def _level(total: float, spent: Sequence[float]) -> float:

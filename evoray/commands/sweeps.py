@@ -23,7 +23,6 @@ from evoray.engine.lifecycle import resolve
 from evoray.engine.memory_estimate import demand_of, served_models
 from evoray.engine.specs import definition_of, read_spec, recorded_spec
 from evoray.errors import BudgetTooSmall, InputError, RunError
-from evoray.formatting import counted
 from evoray.report.progress import Progress
 from evoray.report.sweeps import show_sweep, summary_of
 from evoray.runtime.cluster import connected, nodes_for
@@ -111,10 +110,6 @@ def _run_unfinished(sweep: Sweep, path: Path, progress: Progress) -> None:
     progress.say(f"Sweep: {len(specs)} of {len(whole)} trials to run, {sweep.parallel} at a time.")
     if specs:
         _run(sweep, specs, served, path, progress)
-        due = due_trials(whole, begun := _begun(sweep, path), sweep.parallel)
-        if specs := {name: spec for name, spec in due.items() if name in begun and begun[name].is_settled(spec)}:
-            progress.say(f"Sweep: the budget that others have left goes to {counted(len(specs), 'stopped trial')}.")
-            _run(sweep, specs, served, path, progress)
     write_files(path, {SUMMARY: json.dumps(summary_of(sweep, path), indent=1).encode()})
     show_sweep(sweep, path)
     if unfinished := len(whole) - sum(each.has_ended for each in sweep.results(path).values()):

@@ -23,7 +23,7 @@ CLASS_NAMES = re.compile(r"(?i)label|class|categor|intent|topic|tag|code|type")
 RATING_NAMES = re.compile(r"(?i)score|rating|similarity|relatedness|relevance|stars")
 RESULT_NAMES = re.compile(r"(?i)answer|result|solution|total|sum|amount|price")
 MANY_LABELS = 200
-"""With more distinct values, a column holds labels only if they are short, and its name says so or they repeat often."""
+"""Above this, a column holds labels only if its values are short, and its name says so or they repeat often."""
 MANY_NUMBERS = 20
 MANY_GRADES = 11
 """A scale with more steps than 0 to 10 is not treated as a set of classes."""

@@ -36,7 +36,9 @@ OTHER_FORMAT = "save the table as .xlsx or .jsonl"
 
 def check_size(size: int) -> None:
     if size > LARGEST_FILE:
-        raise ValueError(f"it has {size / 2**30:.1f} GiB, but the limit is {LARGEST_FILE / 2**30:g}. Save a sample of it")
+        raise ValueError(
+            f"it has {size / 2**30:.1f} GiB, but the limit is {LARGEST_FILE / 2**30:g}. Save a sample of it"
+        )
 
 
 def encoding_of(path: Path) -> str:
@@ -191,7 +193,9 @@ def _workbook(path: Path, spec: Reading, notes: list[str]) -> Stored:
     if len(chosen) == 1:
         return {"train": records(rows(chosen[0]), spec, notes)}
     if spec.sheet or "train" not in map(folded, sheets):
-        raise ValueError(f"set data.sheet to one of the sheets that have rows: {listed(list(sheets)) or 'there are none'}")
+        raise ValueError(
+            f"set data.sheet to one of the sheets that have rows: {listed(list(sheets)) or 'there are none'}"
+        )
     return {title: records(rows(each), spec, notes) for title, each in sheets.items()}
 
 

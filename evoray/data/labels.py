@@ -19,7 +19,9 @@ RARE = 4
 def without_skipped(rows: Table, target: str, skip: Sequence[str], notes: list[str]) -> Table:
     unwanted = set(map(folded, skip))
     if unwanted and (skipped := Counter(row[target] for row in rows if folded(row[target]) in unwanted)):
-        notes.append(f"{counted(skipped.total(), 'row')} of {listed(list(skipped))} skipped because of data.skip_labels")
+        notes.append(
+            f"{counted(skipped.total(), 'row')} of {listed(list(skipped))} skipped because of data.skip_labels"
+        )
         return [row for row in rows if row[target] not in skipped]
     return rows
 
@@ -58,5 +60,7 @@ def checked_labels(splits: Mapping[str, Table], target: str, notes: list[str]) -
     if unseen := sorted(set(labels) - {row[target] for row in splits["train"]}):
         raise InputError(f"The label {listed(unseen)} is in another split but missing from train. {REMEDY}.")
     if rare := [label for label in labels if counts[label] < RARE]:
-        notes.append(f"fewer than {RARE} rows have the label {listed(rare)}, so it may be missing from a split. {REMEDY}")
+        notes.append(
+            f"fewer than {RARE} rows have the label {listed(rare)}, so it may be missing from a split. {REMEDY}"
+        )
     return labels

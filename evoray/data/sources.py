@@ -154,7 +154,9 @@ def _from_hub(source: str) -> Stored:
         splits = datasets.load_dataset(name, subset or None)
     except Exception as error:  # datasets has no common base class for its errors.
         cause = str(error).partition("\n")[0]
-        raise InputError(f"data.path: {source} is not a file or folder, and loading it from the hub failed: {cause}") from error
+        raise InputError(
+            f"data.path: {source} is not a file or folder, and loading it from the hub failed: {cause}"
+        ) from error
     return {name: _with_label_names(rows) for name, rows in splits.items()}
 
 

@@ -54,7 +54,7 @@ class Evolution(ABC):
         assert self.evaluator
         if split not in self.evaluator.examples:
             return Score()
-        if self.context.sets:
+        if self.context.sets or len(self.evaluator.examples[split]) > 1:
             return await self.context.trials.score(self.evaluator, genome, split)
         try:
             [outcome] = await self.context.trials.outcomes(self.evaluator, genome, split)

@@ -35,7 +35,8 @@ def _fields(archive: Archive) -> dict[str, Any]:
     if chosen and chosen.id not in {each.id for each in front}:
         front.append(chosen)
     validation = archive.scores["validation"].get(chosen.id if chosen else "", Score())
-    has_rows, metrics = "mistakes" in validation.details, [archive.metric, *(each.name for each in archive.objectives)]
+    has_rows = bool(sets) and "mistakes" in validation.details
+    metrics = [archive.metric, *(each.name for each in archive.objectives)]
     rows = {split: sum(len(data.splits[split]) for data in sets.values()) for split in SPLITS}
     if start and start.id in tests and archive.context.journal.fact(TEST_BLOCKS):
         rows["test"] = tests[start.id].rows

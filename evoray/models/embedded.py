@@ -72,7 +72,7 @@ def _values_per_layer(sizes: transformers.PretrainedConfig) -> float:
 
 class EmbeddedModel:
     def __init__(self, name: str, precision: str, few_rows: bool = False, fast: bool = True) -> None:
-        """`few_rows` means that it mostly generates, token by token. Without `fast`, transformers computes everything."""
+        """`few_rows` means that it mostly generates, token by token. Without `fast`, transformers does it all."""
         self.model = load(name, hub.dtype(precision))
         self.codec, self.cache_room = Codec(name), cache_room(self.model.config, self.model.dtype)
         self.choose_paths(fast)

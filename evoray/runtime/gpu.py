@@ -31,8 +31,8 @@ def usable_gpus() -> Gpus:
         return Gpus(tuple(torch.cuda.mem_get_info(gpu)[0] for gpu in range(torch.cuda.device_count())), None, True)
     except RuntimeError as error:
         cause = f"torch is built for CUDA {torch.version.cuda}, and says: {str(error).splitlines()[0]}"
-        cure = "CUDA 13 needs NVIDIA's driver 580 or later. Update it, or install a torch for an older CUDA."
-        return Gpus((), f"{cause}\n{cure} In a container, put its libraries on LD_LIBRARY_PATH.", is_installed())
+        remedy = "CUDA 13 needs NVIDIA's driver 580 or later. Update it, or install a torch for an older CUDA."
+        return Gpus((), f"{cause}\n{remedy} In a container, put its libraries on LD_LIBRARY_PATH.", is_installed())
 
 
 def free_memory() -> tuple[float, ...]:

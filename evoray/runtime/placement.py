@@ -239,17 +239,17 @@ def _shortage(count: int, demand: Demand, nodes: Sequence[Node]) -> str:
         need += f" and {total / GIB:.1f} GiB of GPU memory"
         have += f" and {counted(sum(node.gpus for node in nodes), 'GPU')} with {memory / GIB:.1f} GiB each"
     who = counted(count, "actor") + (" and the embedded operator" if demand.operator else "")
-    cures = []
+    remedies = []
     if demand.runs > 1:
         who += f" in each of {demand.runs} trials"
-        cures.append("a lower --parallel")
+        remedies.append("a lower --parallel")
     if demand.servers:
         who += ", with the servers"
     if demand.servers and memory:
-        cures.append("less server.memory")
+        remedies.append("less server.memory")
     if count > 1:
-        cures.append("fewer actors")
-    cures += ["precision=bf16", "a smaller model", "an endpoint"]
+        remedies.append("fewer actors")
+    remedies += ["precision=bf16", "a smaller model", "an endpoint"]
     if memory:
-        cures.append("CUDA_VISIBLE_DEVICES with only the free GPUs (with none for the CPU)")
-    return f"Demand: {need}, for {who}.\nSupply: {have}.\nTry {', '.join(cures[:-1])} or {cures[-1]}."
+        remedies.append("CUDA_VISIBLE_DEVICES with only the free GPUs (with none for the CPU)")
+    return f"Demand: {need}, for {who}.\nSupply: {have}.\nTry {', '.join(remedies[:-1])} or {remedies[-1]}."

@@ -66,7 +66,11 @@ def check_on_head() -> None:
 
 
 def run_trials(
-    trials: Sequence[Trial], parallel: int, logs: Path, patience: float, on_result: Callable[[str, dict[str, Any]], None]
+    trials: Sequence[Trial],
+    parallel: int,
+    logs: Path,
+    patience: float,
+    on_result: Callable[[str, dict[str, Any]], None],
 ) -> None:
     address = f"evoray-{secrets.token_hex(8)}"
     works = {each.name: cloudpickle.dumps((each.work, _in_bundles(each.placement))) for each in trials}

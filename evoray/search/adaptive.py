@@ -49,7 +49,7 @@ class Adaptive(Strategy):
     focus: float = 0.0
     """The share of parents that are chosen by the first objective alone."""
     niche: Callable[[Genome], object] = lambda genome: None
-    """Genomes of one niche breed among themselves, and the niches share the births and the population equally."""
+    """Genomes of one niche breed among themselves, and the niches share the offspring and the population equally."""
     _asked: Counter[str] = field(default_factory=Counter)
 
     def initial_population(self, rng: Generator) -> list[Proposal]:
@@ -58,9 +58,9 @@ class Adaptive(Strategy):
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Proposal]:
         niches = [(members, self._leaders(members)) for members in by_niche([*map(presumed, population)], self.niche)]
         count = self.offspring() if self.offspring else self.population
-        births = [birth for each in islice(cycle(niches), count) if (birth := self._birth(*each, rng))]
-        self._asked = Counter(birth.operator for birth in births)
-        return births
+        proposals = [proposal for each in islice(cycle(niches), count) if (proposal := self._proposal(*each, rng))]
+        self._asked = Counter(proposal.operator for proposal in proposals)
+        return proposals
 
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
         by_id = {each.id: each for each in (*parents, *children)}
@@ -94,7 +94,7 @@ class Adaptive(Strategy):
         places = {each.id: place for place, each in enumerate(population)}
         return [places[each.id] for each in leaders]
 
-    def _birth(self, population: Sequence[Candidate], best: Sequence[int], rng: Generator) -> Proposal | None:
+    def _proposal(self, population: Sequence[Candidate], best: Sequence[int], rng: Generator) -> Proposal | None:
         places = [first := self._parent(len(population), best, rng)]
         if len(population) > 1:
             second = self._parent(len(population) - 1, [each - (each > first) for each in best if each != first], rng)

@@ -134,7 +134,7 @@ class Search:
         rejections: Counter[str],
         tasks: asyncio.TaskGroup,
     ) -> AsyncIterator[tuple[int, Child]]:
-        """Writer run at once but are judged in order, so which of two twins is the duplicate is no race."""
+        """Operators run concurrently but are judged in order, so timing never decides which twin is the duplicate."""
         pending, attempt = list(range(len(proposals))), 0
         while pending and (attempt < ATTEMPTS or (len(pending) == len(proposals) and rejections.total() < FAIR_TRIAL)):
             attempts = {

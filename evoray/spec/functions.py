@@ -46,8 +46,8 @@ def imported(name: str, key: str) -> Callable[..., Any]:
         return _passed_in[name] if name in _passed_in else pkgutil.resolve_name(name)
     except Exception as error:
         again = f"Pass it again, as in evoray.resume(DIR, {{{key!r}: ...}})."
-        cure = again if "__main__" in name or "<" in name else "Expected module:function."
-        raise InputError(f"{key}: {name} failed with {type(error).__name__}: {error}\n{cure}") from error
+        remedy = again if "__main__" in name or "<" in name else "Expected module:function."
+        raise InputError(f"{key}: {name} failed with {type(error).__name__}: {error}\n{remedy}") from error
 
 
 def tried(name: str, trial: Callable[[Any], object], expected: str) -> Callable[..., float]:

@@ -28,8 +28,8 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     for place, assignment in enumerate(assignments, start=1):
         key, equals, value = assignment.partition("=")
         if not equals:
-            cure = "Write KEY=VALUE, as in data.path=a.csv, in quotes if it has spaces."
-            raise InputError(f"Setting {place} has no `=`. {cure}")
+            remedy = "Write KEY=VALUE, as in data.path=a.csv, in quotes if it has spaces."
+            raise InputError(f"Setting {place} has no `=`. {remedy}")
         overrides[key] = parse(value, key)
         if value.count("#") > repr(overrides[key]).count("#"):
             raise InputError(f'{key}: YAML drops all that follows " #". Put the text in double quotes.')

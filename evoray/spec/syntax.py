@@ -15,7 +15,7 @@ UNQUOTED_TYPES = {
     "int": r"-?(0|[1-9][0-9]{0,99})",
     "float": r"(-?(0|[1-9][0-9]*))?\.[0-9]+([eE][-+][0-9]+)?|-?[1-9][eE][-+][0-9]+",
 }
-CURES = {
+REMEDIES = {
     "*": 'Put a text that begins with * in double quotes, as in "*.layer.5".',
     "\t": "Use spaces, and no tabs.",
     '"': "Close the double quotes, and put a path with backslashes in single quotes.",
@@ -67,8 +67,8 @@ def parse(text: str | bytes, origin: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         mark = error.context_mark or error.problem_mark
-        cure = CURES.get(mark.buffer[mark.pointer :][:1], "") if mark and mark.buffer else ""
-        raise InputError(f"{origin}: not valid YAML at line {line}: {error.problem}. {cure}".rstrip()) from None
+        remedy = REMEDIES.get(mark.buffer[mark.pointer :][:1], "") if mark and mark.buffer else ""
+        raise InputError(f"{origin}: not valid YAML at line {line}: {error.problem}. {remedy}".rstrip()) from None
     except yaml.YAMLError:
         raise InputError(f"{origin}: not UTF-8 or UTF-16 text, or it has a control character.") from None
     except (ValueError, TypeError, OverflowError):  # As for `!!map abc` and "\U99999999".

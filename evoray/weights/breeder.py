@@ -76,7 +76,7 @@ class Breeder:
         return float(np.sqrt(moved / sum(map(_squared_size, self._base.values()))))
 
     def _utilities(self, part: Part, plan: Plan) -> Tensor:
-        """What each answer is worth to a row of each true label, for the plan's aim and the present weights."""
+        """What each answer is worth to a row of each true label, for the plan's weighting and the current weights."""
         if not needs_sample(self.judge):
             return torch.eye(len(self.judge.labels))
         return utilities(

@@ -143,8 +143,8 @@ def _tokenizer(names: Sequence[str], encoder: Encoder) -> PreTrainedTokenizerBas
     sources: list[str | None] = [name if models.has_tokenizer(name) else encoder.name or name for name in names]
     having = filter(models.has_tokenizer, dict.fromkeys(sources or [None]))
     if not (tokenizers := {str(name): models.read_tokenizer(name, _setting(name, encoder)) for name in having}):
-        cure = "Save one there, or give it as a founder with its base as model.name."
-        raise InputError(f"{names[0]} has no tokenizer. {cure}")
+        remedy = "Save one there, or give it as a founder with its base as model.name."
+        raise InputError(f"{names[0]} has no tokenizer. {remedy}")
     (first, tokenizer), *others = tokenizers.items()
     if tokenizer.pad_token is None:
         raise InputError(f"Expected a text encoder such as BERT, but the tokenizer of {first} has no padding token.")

@@ -1,4 +1,4 @@
-"""What a search for weights starts from and aims at, as far as that needs no model."""
+"""What a search for weights starts from and optimises, as far as that needs no model."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -196,13 +196,13 @@ def qualities_of(objectives: Sequence[Objective]) -> list[Objective]:
     return [each for each in objectives if each.maximize or each.name not in COSTS]
 
 
-def shares_of(aim: Mapping[str, float], names: Collection[str]) -> dict[str, float]:
-    """How an aim divides itself among some objectives. One that has none of them divides itself evenly."""
-    total = sum(aim.get(name, 0) for name in names)
-    return {name: aim.get(name, 0) / total if total else 1 / len(names) for name in names}
+def shares_of(weighting: Mapping[str, float], names: Collection[str]) -> dict[str, float]:
+    """The weights of some objectives, normalised to sum to 1. They are equal if the weighting has none of them."""
+    total = sum(weighting.get(name, 0) for name in names)
+    return {name: weighting.get(name, 0) / total if total else 1 / len(names) for name in names}
 
 
-def merit(values: Mapping[str, float], qualities: Sequence[Objective], aim: Mapping[str, float]) -> float:
-    """How well values meet an aim. Metrics move in steps on few rows, so a lower loss counts too."""
-    shares = shares_of(aim, [each.name for each in qualities])
+def merit(values: Mapping[str, float], qualities: Sequence[Objective], weighting: Mapping[str, float]) -> float:
+    """The weighted sum of the objectives. Metrics move in steps on few rows, so a lower loss counts too."""
+    shares = shares_of(weighting, [each.name for each in qualities])
     return -sum(shares[each.name] * each.cost(values) for each in qualities) - LOSS_WEIGHT * values.get("loss", 0)

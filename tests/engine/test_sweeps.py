@@ -50,7 +50,7 @@ def test_trials_share_one_server_and_one_that_fails_does_not_stop_the_others(end
     grid = ["--grid", "constraints.tokens.max=[1,500]", "--parallel", 2, "--out", tmp_path / "out"]
     ran = cli("sweep", "prompt", *arguments(spec | {"objectives": None}), *grid)
     assert ran.exit_code == 1 and "1 of 2 trials did not end" in ran.stderr, ran.output
-    assert "No prompt meets the constraints" in ran.stdout and "constraints.tokens.max=500" in ran.stdout
+    assert "No candidate meets the constraints" in ran.stdout and "constraints.tokens.max=500" in ran.stdout
     assert len((tmp_path / "starts").read_text().splitlines()) == 1
 
 
@@ -77,7 +77,7 @@ def test_a_bad_sweep_is_refused_before_any_call(endpoint, cli, tmp_path, words, 
     assert ran.exit_code == 2 and cause in ran.stderr and not endpoint.calls and not (tmp_path / "out").exists()
 
 
-def test_what_finished_trials_leave_goes_to_the_stopped_ones_and_never_beyond_the_cap(endpoint):
+def test_stopped_trials_continue_under_a_higher_budget_and_their_total_never_exceeds_it(endpoint):
     def spec(calls, generations=3):
         return read_spec(spec_of(endpoint, generations=generations, budget={"calls": calls}))
 
@@ -91,23 +91,25 @@ def test_what_finished_trials_leave_goes_to_the_stopped_ones_and_never_beyond_th
 
     cheap, stopped = (1000, 400, None), (1000, 990, "calls")
     assert caps({}) == {"a": 1000, "b": 1000, "c": 1000}
-    assert caps({"a": cheap, "b": stopped}) == {"b": 1300, "c": 1000}
-    assert caps({"a": cheap, "b": stopped, "c": stopped}) == {"b": 1300, "c": 1300}
-    assert caps({"a": (1000, 950, None), "b": stopped, "c": stopped}) == {}
+    assert caps({"a": cheap, "b": stopped}) == {"c": 1000}
+    assert caps({"a": cheap, "b": stopped, "c": stopped}) == {}
     assert caps(dict.fromkeys("abc", stopped), total=3090) == {"a": 1030, "b": 1030, "c": 1030}
     assert caps({"a": cheap, "b": stopped, "c": stopped}, total=None) == {"b": None, "c": None}
     with pytest.raises(evoray.InputError, match="has spent 1800"):
         caps(dict.fromkeys("ab", (1000, 900, None)), total=1500)
+    # In a sweep of an earlier release, trials could spend more than an equal share.
     after = {"a": cheap, "b": (1300, 1290, "calls"), "c": (1300, 1290, "calls")}
     assert caps(after) == {} and caps(after, generations=9) == {"a": 420, "b": 1290, "c": 1290}
 
 
 @pytest.mark.long
-def test_a_trial_that_its_part_has_stopped_goes_on_with_what_another_left(endpoint, cli, tmp_path):
+def test_a_trial_that_its_share_has_stopped_continues_when_the_budget_is_raised(endpoint, cli, tmp_path):
     spec = spec_of(endpoint, budget={"calls": 3000})
     spec.pop("generations", None)
     ran = cli("sweep", "prompt", *arguments(spec), "--grid", "generations=[0,100]", "--out", tmp_path / "out")
-    assert ran.exit_code == 0 and "goes to 1 stopped trial" in ran.stderr, ran.output
-    short, long = (evoray.load(folder).usage.calls for folder in sorted((tmp_path / "out/trials").iterdir()))
-    assert long > 2000 and len(endpoint.calls) <= short + long <= 3000
-    assert "0 of 2 trials to run" in cli("resume", tmp_path / "out").stderr
+    assert ran.exit_code == 0 and "0 of 2 trials to run" in cli("resume", tmp_path / "out").stderr, ran.output
+    folders = sorted((tmp_path / "out/trials").iterdir())
+    assert evoray.load(folders[1]).usage.calls <= 1500
+    assert "1 of 2 trials to run" in cli("resume", tmp_path / "out", "budget.calls=6000").stderr
+    short, long = (evoray.load(folder).usage.calls for folder in folders)
+    assert 2000 < long <= 3000 and len(endpoint.calls) <= short + long

@@ -98,7 +98,7 @@ def test_a_node_of_one_core_leaves_no_core_of_the_others_idle():
 @pytest.mark.parametrize(("operator", "is_separate"), [(CHAT, False), (T5, True)])
 def test_mopo_holds_one_copy_of_a_model_that_is_generator_and_operator(operator, is_separate):
     spec = read_spec("mopo", {"model.name": CHAT, "operator.name": operator, "classifiers": {"posts": ROBERTA}})
-    asked = demand_of(spec, definition_of("mopo").memory(spec))
+    asked = demand_of(spec, definition_of("mopo").hosting.memory(spec))
     assert (bool(asked.operator), "operator" not in spec.hosted_roles()) == (is_separate, is_separate)
     assert place(asked, [replace(LAPTOP, ram=64 * GIB)]).individual.threads == 2
 
@@ -153,7 +153,7 @@ def test_a_given_number_of_actors_overrides_the_guess_at_what_the_users_code_nee
 def test_the_actors_of_a_prompt_run_are_not_charged_for_the_judge_that_its_operator_hosts():
     spec = {"data.path": "recipe:tickets", "operator.name": CHAT}
     specs = (read_spec("prompt", spec | keys) for keys in ({}, {"rubrics.tidy": "It is tidy."}))
-    plain, judged = (demand_of(each, definition_of("prompt").memory(each)) for each in specs)
+    plain, judged = (demand_of(each, definition_of("prompt").hosting.memory(each)) for each in specs)
     assert judged == plain and judged.operator > 0
 
 

@@ -26,15 +26,15 @@ class Numbers(Strategy):
         return Score({"near 20": abs(genome["x"] - 20), "near 25": abs(genome["x"] - 25)})
 
     def initial_population(self, rng):
-        return [self.birth(0) for _ in range(4)]
+        return [self.proposal(0) for _ in range(4)]
 
     def propose(self, population, rng):
-        return [self.birth(parent.genome["x"], parent) for parent in population]
+        return [self.proposal(parent.genome["x"], parent) for parent in population]
 
     def select(self, parents, children, rng):
         return survivors([*parents, *children], OBJECTIVES, 4)
 
-    def birth(self, x, *parents):
+    def proposal(self, x, *parents):
         async def make(rng):
             await asyncio.sleep(self.jitter.random() / 500)
             self.events.append(("made", None))
@@ -81,7 +81,7 @@ def test_no_genome_is_scored_twice_and_rejections_are_counted():
 @pytest.mark.parametrize("overlap", [True, False])
 def test_scoring_overlaps_with_making_unless_told_otherwise(overlap):
     numbers = Numbers()
-    numbers.found = lambda rng: [numbers.birth(100 * place) for place in range(20)]
+    numbers.found = lambda rng: [numbers.proposal(100 * place) for place in range(20)]
     evolve(numbers, 0, overlap=overlap)
     events = [event for event, _ in numbers.events]
     assert ("made" in events[events.index("score") :]) == overlap
@@ -105,7 +105,7 @@ def test_a_crashing_child_is_recorded_and_a_generation_of_nothing_else_stops_the
             return await super().score(genome)
 
         def initial_population(self, rng):
-            return [self.birth(10 * place) for place in range(8)]
+            return [self.proposal(10 * place) for place in range(8)]
 
     (some := Brittle()).breaks, (every := Brittle()).breaks = lambda x: x % 3 == 0, lambda x: True
     children = [child for generation in evolve(some, 3) for child in generation.children]

@@ -29,7 +29,7 @@ def test_result_json_has_the_documented_shape(finished, endpoint):
     assert result["baseline"]["text"].startswith("Classify the ticket as account, billing, shipping or technical.")
     for member in [result["baseline"], *result["front"]]:
         assert member["objectives"]["length"] == len(member["text"])
-        assert set(member["test"]) == {"accuracy", "f1", "precision", "recall", "performance"}
+        assert set(member["test"]) == {"accuracy", "f1", "precision", "recall", "performance", "validity"}
     usage, tested = result["usage"], {member["id"] for member in [result["baseline"], *result["front"]]}
     assert (usage["calls"], usage["tokens"]) == (len(endpoint.calls), 10 * len(endpoint.calls))
     assert usage["rows_scored"] == 8 * (usage["candidates"] + len(tested)) + 2 * 40

@@ -84,7 +84,7 @@ def test_every_generation_has_a_soup_and_a_rate_that_leads_by_being_low_falls_on
     for number, each in enumerate(generations, start=1):
         *children, soup = each.children
         assert (soup.operator, soup.parents) == ("soup", tuple(child.id for child in children))
-        assert [child.genome["round"] for child in each.population] == [number, number]
+        assert [child.genome["weights"]["round"] for child in each.population] == [number, number]
     assert [each.state["rates"][0] for each in generations] == pytest.approx(
         [0.5**0.5, 0.5, 0.5**1.5, *[LEAST_RATE] * 4]
     )

@@ -13,7 +13,7 @@ from torch import nn
 from evoray.methods.common.strategies import sizes_of
 from evoray.methods.weights.spec import WeightsSpec
 from evoray.models.adapters import Adapted
-from evoray.operators.weights.lines import NEAR_THE_BASE, SPREAD, Lines, aims_of
+from evoray.operators.weights.lines import NEAR_THE_BASE, SPREAD, Lines, weightings_of
 from evoray.search.candidates import Candidate, Generation, Objective, Score
 from evoray.search.operators import Proposal
 from evoray.weights.es.probe import Probe
@@ -151,9 +151,9 @@ def test_many_labels_take_two_calls_each_and_a_rare_one_is_still_worth_more():
 
 
 def test_the_aims_are_the_mean_each_quality_and_each_cost_beside_the_mean():
-    assert aims_of([ACCURACY]) == [{"accuracy": 1}]
+    assert weightings_of([ACCURACY]) == [{"accuracy": 1}]
     even = {"accuracy": 0.5, "recall": 0.5}
-    assert aims_of([ACCURACY, RECALL, DRIFT]) == [even, {"accuracy": 1}, {"recall": 1}, even | {"drift": 1}]
+    assert weightings_of([ACCURACY, RECALL, DRIFT]) == [even, {"accuracy": 1}, {"recall": 1}, even | {"drift": 1}]
 
 
 class Line:
@@ -165,13 +165,15 @@ class Line:
 
     def generation(self):
         rng, children = default_rng(self.number), []
-        births = self.method.propose(self.population, rng) if self.number else self.method.initial_population(rng)
-        for place, birth in enumerate(births):
-            values = self.values_of(Plan(**(genome := asyncio.run(birth.make(rng)))))
+        proposals = self.method.propose(self.population, rng) if self.number else self.method.initial_population(rng)
+        for place, proposal in enumerate(proposals):
+            values = self.values_of(Plan.of(genome := proposal.make(rng)))
             # The whole split would mislead, so that a method which reads it fails.
             score = Score({name: -value for name, value in values.items()}, details={FIRST_HALF: values})
-            parents = tuple(each.id for each in birth.parents)
-            children.append(Candidate(f"g{self.number}-{place}", self.number, birth.operator, parents, genome, score))
+            parents = tuple(each.id for each in proposal.parents)
+            children.append(
+                Candidate(f"g{self.number}-{place}", self.number, proposal.operator, parents, genome, score)
+            )
         self.population = tuple(self.method.select(self.population, children, rng))
         self.number += 1
         return asyncio.run(self.method.adapt(Generation(self.number - 1, tuple(children), self.population, {}), rng))
@@ -193,8 +195,10 @@ def test_children_that_are_worse_than_the_founder_leave_it_in_place_and_halve_th
 def test_lines_mate_within_their_aim_and_those_for_a_low_drift_keep_to_short_steps():
     line = Line([ACCURACY, DRIFT], 8, lambda plan: {"accuracy": plan.rate, "drift": plan.rate})
     *_, before, last = (line.generation() for _ in range(4))
-    aims = {each.id: each.genome["aim"] for each in before.children}
-    assert all(len(set(c.parents)) == 2 and all(aims[p] == c.genome["aim"] for p in c.parents) for c in last.children)
+    aims = {each.id: Plan.of(each.genome).aim for each in before.children}
+    assert all(
+        len(set(c.parents)) == 2 and all(aims[p] == Plan.of(c.genome).aim for p in c.parents) for c in last.children
+    )
     assert last.state["rates"][0] > 2 and last.state["rates"][1] == NEAR_THE_BASE
 
 

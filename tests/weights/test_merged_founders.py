@@ -2,7 +2,7 @@
 
 import copy
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,7 +20,7 @@ from evoray.evaluators.weight_store import FOUNDERS, layers_of
 from evoray.methods.adapter import definition
 from evoray.report.progress import Progress
 from evoray.storage.files import write_files
-from evoray.weights.problem import Merge, key_of
+from evoray.weights.problem import Checkpoint, Merge
 from tests.support import TEAMS, context_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
@@ -87,13 +87,13 @@ def hosted(base="base"):
     settings = {"data.path": "recipe:tickets", "founders": ["one", "two"], "model.name": base, "precision": "fp32"}
     spec, sets = resolve(read_spec("weights", settings), Progress(quiet=True))
     context = replace(context_of(spec, sets), path=Path("run"))
-    return definition.host(context).build(), context.journal.fact(FOUNDERS)
+    return definition.hosting.host(context).build(), context.journal.fact(FOUNDERS)
 
 
 def alone(layout, place):
-    keys = [key_of(each["name"]) for each in layout["checkpoints"]]
+    keys = [Checkpoint(**each).key for each in layout["checkpoints"]]
     merge = Merge(keys, keys, [[float(each == place)] * 2 for each in range(2)], [1, 1])
-    return SimpleNamespace(id="alone", path=None, genome=asdict(merge), validation={}, test={})
+    return SimpleNamespace(id="alone", path=None, genome=merge.genome(), validation={}, test={})
 
 
 def exported(layout, place):

@@ -92,9 +92,9 @@ def search(generations, past=(), population=8, scored=apart, groups=1):
     method, past = Merges(founders, [*SETS, Objective("tokens", False)], population, 12, groups, True, past), list(past)
     for number in range(len(past), generations + 1):
         rng, parents, children = default_rng(number), past[-1].population if past else (), []
-        for place, birth in enumerate(method.propose(parents, rng) if number else method.initial_population(rng)):
-            score = scored(np.array((genome := asyncio.run(birth.make(rng)))["weights"]))
-            children.append(Candidate(f"g{number}-{place}", number, birth.operator, (), genome, score))
+        for place, proposal in enumerate(method.propose(parents, rng) if number else method.initial_population(rng)):
+            score = scored(np.array(Merge.of(genome := proposal.make(rng)).weights))
+            children.append(Candidate(f"g{number}-{place}", number, proposal.operator, (), genome, score))
         survivors = tuple(method.select(parents, children, rng))
         past.append(asyncio.run(method.adapt(Generation(number, tuple(children), survivors, {}), rng)))
     return past

@@ -12,14 +12,15 @@ from numpy.random import default_rng
 
 from evoray.engine.specs import definition_of
 from evoray.methods.ega.strategy import Ega
+from evoray.operators.weights.genetic import Genetic
 from evoray.operators.weights.hybrid import Hybrid
 from evoray.search.candidates import GIVEN, Candidate, Generation, Score
 from evoray.search.trials import score_key
-from evoray.weights.genome import Weights
 from evoray.weights.problem import PICKING, Checkpoint, CheckpointSet, key_of
 from tests.support import context_of
 from tests.weights.support import spec_of
 
+RECIPES = {Ega: "ega", Genetic: "weights"}
 SETS = {"data.path": None, "data.sets": {"a": "a.csv", "b": "b.csv"}}
 
 
@@ -28,13 +29,15 @@ def stock(headless=(), classifiers=()):
     return CheckpointSet(checkpoints, [each.key for each in checkpoints[: len(headless)]], [], [], 1, 1, 1)
 
 
-def genomes(births):
-    return [asyncio.run(birth.make(None)) for birth in births]
+def genomes(proposals):
+    return [proposal.make(None)["weights"] for proposal in proposals]
 
 
 def member(name, generation=0, parents=(), groups=(), operator="crossover", **values):
     genome = {"parents": list(parents), "seed": name, "groups": groups or ([] if parents else ["x"])}
-    return Candidate(name, generation, operator, parents, genome, Score({"loss": 1, "accuracy": 0.5} | values))
+    return Candidate(
+        name, generation, operator, parents, {"weights": genome}, Score({"loss": 1, "accuracy": 0.5} | values)
+    )
 
 
 def ids(members):
@@ -58,33 +61,33 @@ def test_the_ega_recipe_has_the_papers_settings():
         (Ega, {}, stock(), {("random",): 20}),
         (Ega, {"founders": "x"}, stock(["wiki"] * 5 + ["news"] * 5), {("wiki",): 5, ("news",): 5, ("random",): 10}),
         (Ega, {}, stock(["bert"]), {("bert",): 20}),
-        (Weights, {}, stock(["bert"]), {("bert",): 20}),
-        (Weights, {}, stock([], "ab"), {("a",): 1, ("b",): 1, ("a", "b"): 1}),
+        (Genetic, {}, stock(["bert"]), {("bert",): 20}),
+        (Genetic, {}, stock([], "ab"), {("a",): 1, ("b",): 1, ("a", "b"): 1}),
     ],
 )
 def test_the_founders_follow_from_the_checkpoints(method, settings, checkpoints, expected):
-    births = method(spec_of(method.__name__.lower(), **settings), checkpoints).initial_population(default_rng(0))
-    assert Counter(tuple(genome["groups"]) for genome in genomes(births)) == expected
+    proposals = method(spec_of(RECIPES[method], **settings), checkpoints).initial_population(default_rng(0))
+    assert Counter(tuple(genome["groups"]) for genome in genomes(proposals)) == expected
 
 
 @pytest.mark.parametrize(("names", "pairs"), [("abcd", "ad bc cb da"), ("abc", "ac bb ca")])
 def test_ega_mates_rank_i_with_rank_n_minus_i_plus_one(names, pairs):
-    births = Ega(spec_of("ega", population=len(names)), stock()).propose(list(map(member, names)), default_rng(0))
-    assert " ".join("".join(ids(birth.parents)) for birth in births) == pairs
+    proposals = Ega(spec_of("ega", population=len(names)), stock()).propose(list(map(member, names)), default_rng(0))
+    assert " ".join("".join(ids(proposal.parents)) for proposal in proposals) == pairs
 
 
 def test_the_best_n_of_2n_survive_and_only_our_search_breaks_ties_by_loss():
     parents = [member("old", accuracy=0.7), member("poor", accuracy=0.1)]
     children = [member("surer", accuracy=0.7, loss=0.5), member("best", accuracy=0.8, loss=9)]
-    for method, expected in ((Ega, ["best", "old"]), (Weights, ["best", "surer"])):
-        spec = spec_of(method.__name__.lower(), population=2)
+    for method, expected in ((Ega, ["best", "old"]), (Genetic, ["best", "surer"])):
+        spec = spec_of(RECIPES[method], population=2)
         assert ids(method(spec, stock()).select(parents, children, None)) == expected
 
 
 def test_our_search_mates_no_member_with_itself_unless_it_is_alone():
-    method = Weights(spec_of("weights", population=200), stock())
-    births = method.propose(list(map(member, "abc")), default_rng(0))
-    assert all(len(set(ids(birth.parents))) == 2 for birth in births)
+    method = Genetic(spec_of("weights", population=200), stock())
+    proposals = method.propose(list(map(member, "abc")), default_rng(0))
+    assert all(len(set(ids(proposal.parents))) == 2 for proposal in proposals)
     assert len(method.propose([member("a")], default_rng(0))) == 200
 
 
@@ -134,12 +137,12 @@ def test_a_front_of_merges_is_judged_on_validation_and_stays_within_a_population
 @pytest.mark.parametrize(("generations", "children"), [(1, math.inf), (100, 25)])
 def test_the_soup_of_the_last_generation_that_fits_takes_in_a_member_unless_that_makes_it_worse(generations, children):
     places = {"a": 0.1, "b": -0.2, "c": 3.0, "d": 0.25}
-    members = [Candidate(name, 0, "", (), {"name": name}, Score()) for name in places]
+    members = [Candidate(name, 0, "", (), {"weights": {"name": name}}, Score()) for name in places]
     by_key = {key_of(each.genome): places[each.id] for each in members}
 
     class Store:
         async def examine(self, genome, split="train"):
-            place = np.mean([by_key[key] for key in genome.get("parents", [key_of(genome)])])
+            place = np.mean([by_key[key] for key in genome["weights"].get("parents", [key_of(genome)])])
             return Score({"accuracy": 1}, details={PICKING: -abs(place)})
 
         score = save = examine
@@ -156,9 +159,9 @@ def test_the_hybrids_rates_begin_far_apart_stay_with_their_lines_and_decay_to_th
     method = Hybrid(spec, None, SimpleNamespace(room=children))
     first = genomes(method.propose([member("founder")], rng))
     assert [each["rate"] for each in first] == pytest.approx([1, 2, 4, 8]) and "decay" not in first[0]
-    lines = [Candidate(str(place), 3, "crossover", (), genome, Score()) for place, genome in enumerate(first)]
+    lines = [Candidate(str(place), 3, "crossover", (), {"weights": plan}, Score()) for place, plan in enumerate(first)]
     last = genomes(method.propose(lines, rng))
-    assert [each["parents"][0] for each in last] == list(map(key_of, first))
+    assert [each["parents"][0] for each in last] == [key_of(each.genome) for each in lines]
     assert all(
         0.5 < new["rate"] / old["rate"] < 2 and new["rate"] != old["rate"] for new, old in zip(last, first, strict=True)
     )

@@ -137,7 +137,7 @@ def test_the_hybrid_hands_on_adams_state_varies_its_rate_and_ends_with_a_soup(tm
     spec = SMALL | {"model.name": encoders[0], "evolve": "all", "adam_steps": 2, "generations": 3, "actors": 1}
     result = evoray.run("weights", spec | {"objectives": "loss"}, out=tmp_path / "run")
     *earlier, last = read_journal(tmp_path / "run").generations()
-    assert len({each.genome["rate"] for each in earlier[1].children}) == 4
+    assert len({each.genome["weights"]["rate"] for each in earlier[1].children}) == 4
     states = [load_file(next((tmp_path / "run/weights" / key_of(e.genome)).iterdir())) for e in last.population]
     assert max(array for each in states for name, array in each.items() if name.endswith("/step")) > 2
     soups = [each for each in last.children if each.operator == "soup"]

@@ -96,16 +96,16 @@ class LanguageModelEvaluator(WeightStore, Evaluator):
 
         return [with_loss(each) if each.logprobs else each for each in outcomes]
 
-    async def _leads(self, aim: Mapping[str, float], answered: Replies) -> list[float]:
+    async def _leads(self, weighting: Mapping[str, float], answered: Replies) -> list[float]:
         """How much better each row did than its mirror. Each objective counts in units of its own deviation."""
-        names = [*self.tasks[answered.name].metrics, *(name for name in TOKENS if name in aim)]
+        names = [*self.tasks[answered.name].metrics, *(name for name in TOKENS if name in weighting)]
         leads = np.zeros(len(answered.rows) // 2)
         try:
             outcomes = await self._outcomes(answered)
         except Unscorable:
             return leads.tolist()
         is_known = ~np.reshape([each.unanswered for each in outcomes], (2, -1)).any(axis=0)
-        weights = shares_of(aim if not self.spec.data.sets else dict.fromkeys(names, 1.0), names)
+        weights = shares_of(weighting if not self.spec.data.sets else dict.fromkeys(names, 1.0), names)
         for name, column in columns(outcomes, names).items():
             gaps = np.subtract(*column.reshape(2, -1)) * is_known * (-1 if name in TOKENS else 1)
             leads += weights[name] * gaps / (np.sqrt(np.mean(gaps**2)) or 1)

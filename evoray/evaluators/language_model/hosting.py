@@ -108,7 +108,7 @@ class LanguageModelHost:
             adam.take_steps(model.genes, losses, spec.adam_steps, plan, rate, spec.training.weight_decay, rng)
 
     def _losses(self, plan: Plan) -> Iterator[Losses]:
-        """Batches without end, each with as many rows of every set that the plan aims at."""
+        """Batches without end, each with as many rows of every set that the plan weights."""
         shares = {name: share for name, share in shares_of(plan.aim, self.tasks).items() if share}
         worth = {name: self._label_worth(name, plan) for name in shares}
         size, order = max(1, self.spec.training.batch_size // len(shares)), adam.row_order(self.spec.seed, plan)
@@ -123,7 +123,7 @@ class LanguageModelHost:
         return map(losses, zip(*rows, strict=True))
 
     def _label_worth(self, name: str, plan: Plan) -> dict[str, float]:
-        """How much a right answer is worth to the plan's aim, for each true label, where they differ in that."""
+        """How much a right answer is worth to the plan's weighting, for each true label, where they differ in that."""
         task = self.tasks[name]
         if not (task.is_smooth and needs_sample(Judge(task.data.labels, task.metrics, {}))):
             return {}

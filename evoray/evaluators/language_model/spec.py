@@ -50,7 +50,7 @@ class AdapterTask(Spec):
     strategy: Literal["adam", "es", "merge"] | None = None
     """By default `merge` with `founders`, `es` with one of its keys, and else `adam`."""
     population: Annotated[int, Field(ge=2)] | None = None  # type: ignore[assignment]
-    """By default 12 for `merge`, and for `adam` and `es` two lines of descent for each aim."""
+    """By default 12 for `merge`, and for `adam` and `es` two for each weighting of the objectives."""
     generations: NonNegativeInt | None = None  # type: ignore[assignment]
     """By default 8 for `merge`, 8 to 20 for `es`, and for `adam` enough for 3 epochs."""
     data: Tasks

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from evoray.engine import Context, Sets
 from evoray.methods.common.weight_archive import TrainedArchive, WeightArchive
 from evoray.operators.weights.descent import Descent
-from evoray.operators.weights.lines import Lines, aims_of
+from evoray.operators.weights.lines import Lines, weightings_of
 from evoray.operators.weights.merges import Merges
 from evoray.operators.weights.plans import founder_proposals
 from evoray.search.candidates import Objective
@@ -32,7 +32,7 @@ HEADS = 20
 def sizes_of(spec: Any, objectives: list[Objective], sets: Sets, writes: bool = False) -> dict[str, int]:
     """The sizes of a spec's strategy, where it gives none."""
     train, validation = (sum(len(data.splits[split]) for data in sets.values()) for split in ("train", "validation"))
-    lines = 2 * len(aims_of(objectives))
+    lines = 2 * len(weightings_of(objectives))
     of_es = min(max(math.ceil(PASSES * train / spec.es.steps / spec.es.rows_for(writes)), FEWEST), MOST)
     if spec.strategy == "adam":
         steps, generations = _rounds(spec, train, validation)

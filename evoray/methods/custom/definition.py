@@ -69,8 +69,13 @@ class CustomView(View):
 
 def resolve(spec: CustomSpec, sets: Sets, progress: Progress) -> CustomSpec:
     problem = imported(spec.problem, "problem")
-    aims = getattr(problem, "objectives", None)
-    if not (isinstance(aims, Mapping) and aims and set(aims.values()) <= {"max", "min"} and hasattr(problem, "score")):
+    objectives = getattr(problem, "objectives", None)
+    if not (
+        isinstance(objectives, Mapping)
+        and objectives
+        and set(objectives.values()) <= {"max", "min"}
+        and hasattr(problem, "score")
+    ):
         raise InputError('problem: expected a class with score(genome), and objectives = {NAME: "max" or "min"}.')
     parents = [parents_of(imported(name, "variation")) for name in spec.variation]
     if not {0} < set(parents) <= {0, 1, 2}:
@@ -78,7 +83,7 @@ def resolve(spec: CustomSpec, sets: Sets, progress: Progress) -> CustomSpec:
             "variation: expected a function (rng) that makes a founder, and functions (parent, rng) or "
             f"(first, second, rng) that make a child. These take {[each + 1 for each in parents]} arguments."
         )
-    progress.say(f"Search: about {spec.population * (spec.generations + 1):,} candidates for {', '.join(aims)}.")
+    progress.say(f"Search: about {spec.population * (spec.generations + 1):,} candidates for {', '.join(objectives)}.")
     return spec
 
 

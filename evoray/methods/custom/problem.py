@@ -37,7 +37,7 @@ class Hosted:
 
 
 def objectives_of(problem: Any) -> list[Objective]:
-    return [Objective(name, maximize=aim == "max") for name, aim in problem.objectives.items()]
+    return [Objective(name, maximize=direction == "max") for name, direction in problem.objectives.items()]
 
 
 def parents_of(function: Callable[..., Any]) -> int:

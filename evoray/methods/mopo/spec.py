@@ -51,6 +51,7 @@ class MopoSpec(TextSpec):
 
     method: Literal["mopo"] = "mopo"
     population: Annotated[int, Field(ge=2)] = 10
+    """How many prompts NSGA-II keeps in each generation."""
     model: SampledModel
     judge: Model
     conditions: Annotated[list[Word], OneOrMore] = []

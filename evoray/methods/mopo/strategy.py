@@ -62,9 +62,9 @@ class Mopo(Strategy):
         kinds = {"sentence": self._paraphrases, "combine": self._combinations, "word": self._edits}
         calls = [list(filter(None, kinds[kind](population, rng))) for kind in shuffled(self.spec.variation, rng)]
         in_turns = chain.from_iterable(interleaved(calls))
-        births = list(islice(in_turns, self.spec.offspring))
-        self._asked = Counter(birth.operator for birth in births)
-        return births
+        proposals = list(islice(in_turns, self.spec.offspring))
+        self._asked = Counter(proposal.operator for proposal in proposals)
+        return proposals
 
     async def screen(self, parents: Sequence[Candidate], children: list[Candidate]) -> list[Candidate]:
         """Successive halving, in which the best means take turns with NSGA-II's choice."""

@@ -127,12 +127,12 @@ class Race:
         finalists = {each.id: each for each in await racing.rescored(chosen, self._final)}
         self._unscorable |= {name for name, each in finalists.items() if each.score.error}
         done = [finalists.pop(name, each) for name, each in raced.items()]
-        # Births that were rejected have left gaps among the ids, so those of the parents come after all.
+        # Proposals that were rejected have left gaps among the ids, so those of the parents come after all.
         promoted = enumerate((each for each in finalists.values() if not each.score.dropped), self.spec.population + 1)
         return done + [replace(each, id=f"g{self.number}-{n}", generation=self.number) for n, each in promoted]
 
     def _room_at_first(self) -> float:
-        """The full scores that the budget had room for as this generation began. A resume then repeats its births."""
+        """The full scores that the budget had room for as this generation began. A resume then repeats its choices."""
         record, occasion = self.outlook.budget.record, [self.number, dict(self.outlook.budget.caps)]
         if not self.outlook.budget.caps:
             return math.inf
@@ -149,10 +149,10 @@ class Race:
 
     def _promising(self, racers: Sequence[Candidate], rivals: Sequence[Candidate], share: float) -> list[Candidate]:
         """The racers that promise to add to the front of their model's `rivals`, up to a `share` of them."""
-        aims, niches = (objectives_of(self.spec), self.limits), []
+        criteria, niches = (objectives_of(self.spec), self.limits), []
         for niche in by_niche([each for each in racers if "forecast" in each.score.details], model_of):
             own = [each for each in rivals if model_of(each.genome) == model_of(niche[0].genome)]
-            niches.append(racing.promising(niche, own, *aims)[: math.ceil(share * len(niche))])
+            niches.append(racing.promising(niche, own, *criteria)[: math.ceil(share * len(niche))])
         return interleaved(niches)
 
     def _finalists(self, candidates: Sequence[Candidate]) -> list[Candidate]:

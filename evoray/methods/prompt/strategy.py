@@ -98,7 +98,7 @@ def founders_of(spec: PromptSpec) -> list[Proposal]:
 
 
 async def _if_affordable(operator: Operator, *arguments: Any) -> Child:
-    """A cap rejects only this birth, since the generation's other children may be finished and are worth keeping."""
+    """A cap rejects only this child, since the generation's other children may be finished and are worth keeping."""
     *parents, rng = arguments
     try:
         return await made(operator.propose(*parents), rng)

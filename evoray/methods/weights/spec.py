@@ -27,7 +27,7 @@ class WeightsSpec(StrategySpec):
     strategy: Literal["adam", "es", "ga", "merge"] | None = None
     """By default `merge` for several classifiers, `ga` for a head alone with your own metric, and else `adam`."""
     population: Annotated[int, Field(ge=2)] | None = None  # type: ignore[assignment]
-    """By default 20 for `ga`, 12 for `merge`, and for `adam` and `es` two lines of descent for each aim."""
+    """By default 20 for `ga`, 12 for `merge`, and for `adam` and `es` two for each weighting of the objectives."""
     generations: NonNegativeInt | None = None  # type: ignore[assignment]
     """By default 100 for `ga`, 8 for `merge`, 8 to 20 for `es`, and for `adam` enough for 3 epochs, or 30 of a head."""
     beta: Annotated[list[float], Range, Pair] | None = None

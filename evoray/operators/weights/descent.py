@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 LEAST_RATE = 0.25
 """A low rate leads in the short run and loses in the end, so only children that do harm take the rate below this."""
 PATIENCE = 2
-"""Where the gradient is that of a stand-in, an aim goes on with `es` after so many generations without a new best."""
+"""With a surrogate gradient, a weighting switches to `es` after this many generations without a new best."""
 
 
 class Descent(Lines):
@@ -41,31 +41,33 @@ class Descent(Lines):
     async def adapt(self, generation: Generation, rng: Generator) -> Generation:
         generation = await super().adapt(generation, rng)
         self.state = self.state | {"round": generation.number + 1} | self._stalls(generation)
-        soups = await asyncio.gather(*(self._soup(generation, aim) for aim in sorted(set(self.aim_of))))
+        soups = await asyncio.gather(
+            *(self._soup(generation, weighting) for weighting in sorted(set(self.weighting_of)))
+        )
         return replace(generation, children=(*generation.children, *filter(None, soups)), state=self.state)
 
-    def _round(self, aim: int) -> int:
-        return 0 if self._has_given_up(aim) else self.state["round"]
+    def _round(self, weighting: int) -> int:
+        return 0 if self._has_given_up(weighting) else self.state["round"]
 
-    def _has_given_up(self, aim: int) -> bool:
-        return not self.store.has_gradient and self.state["stalls"][aim] >= PATIENCE
+    def _has_given_up(self, weighting: int) -> bool:
+        return not self.store.has_gradient and self.state["stalls"][weighting] >= PATIENCE
 
     def _stalls(self, generation: Generation) -> dict[str, list[float]]:
-        """For each aim, the best merit that gradient steps have reached, and the generations since then."""
+        """For each weighting, the best merit that gradient steps have reached, and the generations since then."""
         if not generation.number:
             return {"peaks": self.state["floors"], "stalls": [0] * len(self.state["floors"])}
         peaks, stalls = list(self.state["peaks"]), list(self.state["stalls"])
-        for aim in sorted(set(self.aim_of)):
-            best = max(self._merit(each, aim) for each in self._members(generation, aim))
-            if best > peaks[aim] and not self._has_given_up(aim):
-                peaks[aim], stalls[aim] = best, 0
+        for weighting in sorted(set(self.weighting_of)):
+            best = max(self._merit(each, weighting) for each in self._members(generation, weighting))
+            if best > peaks[weighting] and not self._has_given_up(weighting):
+                peaks[weighting], stalls[weighting] = best, 0
             else:
-                stalls[aim] += 1
+                stalls[weighting] += 1
         return {"peaks": peaks, "stalls": stalls}
 
-    async def _soup(self, generation: Generation, aim: int) -> Candidate | None:
-        """The mean of an aim's new children, which has less of the steps' noise, as a decayed learning rate would."""
-        new = [each for each in self._members(generation, aim) if each in generation.children]
+    async def _soup(self, generation: Generation, weighting: int) -> Candidate | None:
+        """The mean of a weighting's new children. Averaging reduces the steps' noise, as a decayed rate would."""
+        new = [each for each in self._members(generation, weighting) if each in generation.children]
         if len(new) < 2 or not Plan.of(new[0].genome).round:
             return None
-        return await soup_of(new, generation.number, len(self.aim_of) + aim, self.store)
+        return await soup_of(new, generation.number, len(self.weighting_of) + weighting, self.store)

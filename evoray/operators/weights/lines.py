@@ -16,10 +16,10 @@ from evoray.weights.problem import FIRST_HALF, Plan, merit, qualities_of
 SPREAD = 2**0.5
 """One of two mates steps so many times further than their rate, and the other so many times less far."""
 NEAR_THE_BASE = 0.1
-"""The highest rate of the lines that aim at a low drift."""
+"""The highest rate of the lines that seek a low drift."""
 
 
-def aims_of(objectives: Sequence[Objective]) -> list[dict[str, float]]:
+def weightings_of(objectives: Sequence[Objective]) -> list[dict[str, float]]:
     """All qualities alike, then each of several alone, and then all with each cost."""
     names = [each.name for each in qualities_of(objectives)]
     even = dict.fromkeys(names, 1 / len(names))
@@ -28,7 +28,7 @@ def aims_of(objectives: Sequence[Objective]) -> list[dict[str, float]]:
 
 
 class Lines(Strategy):
-    """Lines come in pairs, which take the aims in turn. A line mates only with others of its aim."""
+    """Lines come in pairs, which take the weightings in turn. A line mates only with others of its weighting."""
 
     least_rate = 0.0
     """The lowest rate that a better child hands on."""
@@ -36,56 +36,70 @@ class Lines(Strategy):
     def __init__(
         self, founding: Founding, objectives: Sequence[Objective], lines: int, rate: float, state: Any = None
     ) -> None:
-        self.founding, self.qualities, self.aims = founding, qualities_of(objectives), aims_of(objectives)
-        self.aim_of = [line // 2 % len(self.aims) for line in range(lines)]
-        self.state = state or {"rates": [rate * (NEAR_THE_BASE if DRIFT in aim else 1) for aim in self.aims]}
-        """The rate of each aim, and later also the merit of the founder that each began with."""
+        self.founding, self.qualities, self.weightings = founding, qualities_of(objectives), weightings_of(objectives)
+        self.weighting_of = [line // 2 % len(self.weightings) for line in range(lines)]
+        self.state = state or {
+            "rates": [rate * (NEAR_THE_BASE if DRIFT in weighting else 1) for weighting in self.weightings]
+        }
+        """The rate of each weighting, and later also the merit of the founder that each began with."""
 
     def initial_population(self, rng: Generator) -> list[Proposal]:
         return self.founding(rng)
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Proposal]:
         proposals = []
-        for line, aim in enumerate(self.aim_of):
-            mates = [other for other, theirs in enumerate(self.aim_of) if theirs == aim and other != line] or [line]
-            far, near = sorted((population[rng.choice(mates)], population[line]), key=lambda e: self._merit(e, aim))
-            rate = self.state["rates"][aim] * SPREAD ** (-1) ** line
-            genome = crossover(near, far, rng, rate=rate, line=line, aim=self.aims[aim], round=self._round(aim))
+        for line, weighting in enumerate(self.weighting_of):
+            mates = [
+                other for other, theirs in enumerate(self.weighting_of) if theirs == weighting and other != line
+            ] or [line]
+            far, near = sorted(
+                (population[rng.choice(mates)], population[line]), key=lambda e: self._merit(e, weighting)
+            )
+            rate = self.state["rates"][weighting] * SPREAD ** (-1) ** line
+            genome = crossover(
+                near, far, rng, rate=rate, line=line, aim=self.weightings[weighting], round=self._round(weighting)
+            )
             proposals.append(Proposal.of(genome, "steps", (near, far)))
         return proposals
 
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
         """A child takes its line's place, unless it has overflowed or is worse than the founder."""
         if not parents:
-            return [max(children, key=lambda each: self._merit(each, aim)) for aim in self.aim_of]
+            return [max(children, key=lambda each: self._merit(each, weighting)) for weighting in self.weighting_of]
         by_line = {Plan.of(each.genome).line: each for each in children}
-        aims = {line: self.aim_of[line] for line in by_line}
-        kept = {n: e for n, e in by_line.items() if self._merit(e, aims[n]) >= self.state["floors"][aims[n]]}
+        weightings = {line: self.weighting_of[line] for line in by_line}
+        kept = {
+            n: e for n, e in by_line.items() if self._merit(e, weightings[n]) >= self.state["floors"][weightings[n]]
+        }
         return [kept.get(line, parent) for line, parent in enumerate(parents)]
 
     async def adapt(self, generation: Generation, rng: Generator) -> Generation:
-        """Each aim takes over the rate of its best child, or halves its rate if it has kept none."""
+        """Each weighting takes over the rate of its best child, or halves its rate if it has kept none."""
         rates, floors = list(self.state["rates"]), list(self.state.get("floors", ()))
-        for aim in sorted(set(self.aim_of)):
-            own = self._members(generation, aim)
+        for weighting in sorted(set(self.weighting_of)):
+            own = self._members(generation, weighting)
             if not generation.number:
-                floors.append(self._merit(own[0], aim))
+                floors.append(self._merit(own[0], weighting))
             elif new := [each for each in own if each.generation == generation.number]:
-                better = max(new, key=lambda each: self._merit(each, aim))
-                rates[aim] = max(Plan.of(better.genome).rate, min(rates[aim], self.least_rate))
+                better = max(new, key=lambda each: self._merit(each, weighting))
+                rates[weighting] = max(Plan.of(better.genome).rate, min(rates[weighting], self.least_rate))
             else:
-                rates[aim] /= 2
-            rates[aim] = min(rates[aim], NEAR_THE_BASE) if DRIFT in self.aims[aim] else rates[aim]
+                rates[weighting] /= 2
+            rates[weighting] = (
+                min(rates[weighting], NEAR_THE_BASE) if DRIFT in self.weightings[weighting] else rates[weighting]
+            )
         self.state = self.state | {"rates": rates, "floors": floors}
         return replace(generation, state=self.state)
 
-    def _round(self, aim: int) -> int:
+    def _round(self, weighting: int) -> int:
         """The number of a child's round of gradient steps, or 0 for the steps of `es`."""
         return 0
 
-    def _members(self, generation: Generation, aim: int) -> list[Candidate]:
-        return [member for member, its in zip(generation.population, self.aim_of, strict=True) if its == aim]
+    def _members(self, generation: Generation, weighting: int) -> list[Candidate]:
+        return [
+            member for member, its in zip(generation.population, self.weighting_of, strict=True) if its == weighting
+        ]
 
-    def _merit(self, member: Candidate, aim: int) -> float:
+    def _merit(self, member: Candidate, weighting: int) -> float:
         values: Mapping[str, float] = member.score.details.get(FIRST_HALF, member.score.values)
-        return merit(values, self.qualities, self.aims[aim])
+        return merit(values, self.qualities, self.weightings[weighting])

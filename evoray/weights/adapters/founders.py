@@ -33,8 +33,8 @@ def base_of(names: Sequence[str]) -> str | None:
     bases = {Path(base).resolve(): (name, base) for name, base in reversed(named.items()) if base}
     if len(bases) > 1:
         (other, theirs), *_, (first, ours) = bases.values()
-        cure = "If those are the same model, give it as model.name"
-        raise misfit(first, other, f"the first is an adapter of {ours}, and the second of {theirs}. {cure}")
+        remedy = "If those are the same model, give it as model.name"
+        raise misfit(first, other, f"the first is an adapter of {ours}, and the second of {theirs}. {remedy}")
     return next((base for _, base in bases.values()), None)
 
 

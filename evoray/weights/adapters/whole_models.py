@@ -58,8 +58,8 @@ def check_tokenizers(names: Sequence[str], base: str) -> None:
     first = tokenizer_of(names[0], base)
     for name in names[1:]:
         if difference := tokenizer_difference(first, tokenizer_of(name, base)):
-            cure = "If one tokenizer suits both, save it in both folders"
-            raise misfit(names[0], name, f"{difference}, and a merge can have only one. {cure}")
+            remedy = "If one tokenizer suits both, save it in both folders"
+            raise misfit(names[0], name, f"{difference}, and a merge can have only one. {remedy}")
 
 
 def save_model(names: Sequence[str], base: str, folder: Path) -> Shapes:

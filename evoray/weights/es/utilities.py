@@ -22,12 +22,12 @@ def needs_sample(judge: Judge) -> bool:
     return not {"accuracy", "loss"}.issuperset(judge.metrics)
 
 
-def utilities(judge: Judge, aim: Mapping[str, float], logits: Tensor, targets: NDArray[np.int64]) -> Tensor:
-    """For each true label and answer, how much better the aim is met with one more such row than with its worst answer.
+def utilities(judge: Judge, weighting: Mapping[str, float], logits: Tensor, targets: NDArray[np.int64]) -> Tensor:
+    """For each true label and answer, what one more such row adds to the weighted objectives over its worst answer.
 
     Accuracy gives the identity, and so does a metric that tells nothing on this sample.
     """
-    plain, weights = torch.eye(count := len(judge.labels)), shares_of(aim, judge.metrics)
+    plain, weights = torch.eye(count := len(judge.labels)), shares_of(weighting, judge.metrics)
 
     def value(true: int, said: int) -> float:
         values = judge.measure(torch.cat([logits, SURE * plain[said, None]]), np.append(targets, true))

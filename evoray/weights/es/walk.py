@@ -37,11 +37,13 @@ class Walk:
         self.sites, self.memory, self.rate, self.rng = sites, memory, rate, rng
         self._turns = cycle([sites[place] for place in rng.permutation(len(sites))])
 
-    def batches(self, sets: Mapping[str, tuple[int, int]], aim: Mapping[str, float]) -> Iterator[tuple[str, Index]]:
+    def batches(
+        self, sets: Mapping[str, tuple[int, int]], weighting: Mapping[str, float]
+    ) -> Iterator[tuple[str, Index]]:
         """A data set and some of its rows for each step. `sets` has each one's number of rows, and its batch size."""
         rows = {name: shuffled(count, size, self.rng, whole=True) for name, (count, size) in sets.items()}
         while True:
-            name = list(sets)[self.rng.choice(len(sets), p=list(shares_of(aim, sets).values()))]
+            name = list(sets)[self.rng.choice(len(sets), p=list(shares_of(weighting, sets).values()))]
             yield name, next(rows[name])
 
     def probe(self, name: str, rows: int, graded: bool = False, site: Site | None = None) -> Probe:

@@ -14,7 +14,7 @@ from tests.support import context_of
 POPULATION = [candidate("a", 0.9, 0.1), candidate("b", 0.6, 0.6), candidate("c", 0.1, 0.9), candidate("d", 0.2, 0.2)]
 
 
-def births(finished=1, seed=0, **settings):
+def proposals(finished=1, seed=0, **settings):
     spec = spec_of(**{"variation": ["sentence", "combine", "word"], "offspring": 1000} | settings)
     last = Generation(finished, (), (), {}, [vars(each) for each in layer2.starting(spec.variation)])
     return Mopo(spec, TemplateEditor(spec.placeholder, spec.conditions, 1, None, None), None, last).propose(
@@ -23,30 +23,32 @@ def births(finished=1, seed=0, **settings):
 
 
 def kinds(proposed):
-    return Counter(birth.operator.partition(":")[0] for birth in proposed)
+    return Counter(proposal.operator.partition(":")[0] for proposal in proposed)
 
 
 def pairs(proposed):
-    return {"".join(sorted(each.id for each in birth.parents)) for birth in proposed if len(birth.parents) == 2}
+    return {
+        "".join(sorted(each.id for each in proposal.parents)) for proposal in proposed if len(proposal.parents) == 2
+    }
 
 
 def test_each_family_meets_each_layer_2_prompt_and_has_three_children():
-    assert kinds(births()) == {"sentence": 4 * 3 * 3, "combine": 1 * 3 * 3, "word": 4 * 3}
+    assert kinds(proposals()) == {"sentence": 4 * 3 * 3, "combine": 1 * 3 * 3, "word": 4 * 3}
 
 
 def test_the_cap_on_offspring_cuts_each_kind_alike():
-    assert kinds(births(offspring=18)) == {"sentence": 6, "combine": 6, "word": 6}
+    assert kinds(proposals(offspring=18)) == {"sentence": 6, "combine": 6, "word": 6}
 
 
 @pytest.mark.parametrize("variation", [["sentence", "word"], ["combine"], ["word"]])
 def test_an_ablation_leaves_its_operators_out(variation):
-    assert set(kinds(births(variation=variation))) == set(variation)
+    assert set(kinds(proposals(variation=variation))) == set(variation)
 
 
 def test_the_winners_of_the_objectives_are_combined_and_at_first_random_members():
-    assert pairs(births()) == {"ac"}
-    assert pairs(births(objectives=[WARM])) == {"ab"}
-    assert len({pair for seed in range(20) for pair in pairs(births(finished=0, seed=seed))}) > 3
+    assert pairs(proposals()) == {"ac"}
+    assert pairs(proposals(objectives=[WARM])) == {"ab"}
+    assert len({pair for seed in range(20) for pair in pairs(proposals(finished=0, seed=seed))}) > 3
 
 
 def test_each_objectives_best_survives_beside_what_nsga_ii_keeps():
@@ -61,7 +63,7 @@ def test_each_objectives_best_survives_beside_what_nsga_ii_keeps():
 def test_the_layer_2_prompt_whose_children_fared_worst_goes_and_an_untried_one_stays():
     templates = [layer2.Template(name, "sentence", name) for name in "abcde"]
     kept = layer2.selected(templates, dict.fromkeys("abcd", 3), {"a": 1, "c": 3, "d": 2})
-    records = [(each.id, each.births, each.survivors) for each in layer2.tried(kept, "sentence")]
+    records = [(each.id, each.proposals, each.survivors) for each in layer2.tried(kept, "sentence")]
     assert records == [("c", 3, 3), ("d", 3, 2), ("a", 3, 1)]
     turns = ["".join(each.id for each in layer2.in_turn(kept, "sentence", number)) for number in (1, 2)]
     assert turns == ["ceda", "ecda"]

@@ -178,6 +178,6 @@ def test_a_cap_that_ends_the_confirmation_leaves_the_calibrated_start_that_valid
     async def exhausted(*arguments):
         raise Exhausted("calls")
 
-    monkeypatch.setattr(Finals, "compare", exhausted)
+    monkeypatch.setattr(Finals, "_compare", exhausted)
     result = run(generations=0)
     assert result.best == result.baselines["calibrated"] and result.confirmation[0].rows == result.rows["validation"]

@@ -40,7 +40,7 @@ def test_it_finds_the_better_prompt_and_says_that_the_gain_is_real(run, capsys):
     for member in result.front:
         low, high = member.intervals["accuracy"]
         assert low <= member.test["accuracy"] <= high and member.validation["cost"] == member.validation["tokens"]
-    assert sum(each["births"] for each in result.operators.values()) == 24
+    assert sum(each["proposals"] for each in result.operators.values()) == 24
     evoray.show(result)
     assert "is a real gain" in capsys.readouterr().out
 
@@ -75,7 +75,7 @@ def test_held_out_rows_enter_no_prompt_even_where_train_has_them_too(run, endpoi
         text = "".join(turn["content"] for turn in body["messages"])
         assert [each for each in held_out if each in text] in ([], [not is_operator(body) and asked_ticket(text)])
         assert all(TRUTH[ticket] == team for ticket, team in re.findall(r"Ticket: (.*)\nTeam: (\w+)", text))
-    assert result.operators["reflection"]["births"] and result.operators["more examples"]["births"]
+    assert result.operators["reflection"]["proposals"] and result.operators["more examples"]["proposals"]
 
 
 def test_frozen_parts_and_the_rows_place_survive_every_operator(run, endpoint):
@@ -94,7 +94,7 @@ def test_constraints_bound_the_front_and_can_be_relaxed_when_nothing_meets_them(
     )
     with pytest.raises(evoray.InputError, match="and no f1"):
         evoray.resume(tmp_path / "0", {"constraints.f1.min": 0.1})
-    with pytest.raises(evoray.RunError, match=r"No prompt meets the constraints. The nearest has tokens \d"):
+    with pytest.raises(evoray.RunError, match=r"No candidate meets the constraints. The nearest has tokens \d"):
         run(constraints={"tokens": {"max": 2}})
     assert evoray.load(tmp_path / "1").usage.rows_scored < 34 * evoray.load(tmp_path / "1").usage.candidates
     assert evoray.resume(tmp_path / "1", {"constraints.tokens.max": 50}).best.test
