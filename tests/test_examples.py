@@ -194,7 +194,7 @@ def test_a_pipeline_gives_feedback_and_costs_and_may_fail_on_some_prompts(endpoi
 
 def test_code_that_cannot_travel_or_does_not_fit_is_refused(endpoint):
     lock = threading.Lock()
-    with pytest.raises(evoray.InputError, match="Make that inside the function"):
+    with pytest.raises(evoray.InputError, match="Create it inside the function"):
         evoray.run(endpoint.spec(method="prompt", objectives=None, pipeline=lambda *_: lock), out="run")
     names = ran(GENOME.partition("result =")[0])
     with pytest.raises(evoray.InputError, match="makes a founder"):

@@ -42,7 +42,11 @@ def test_show_picks_the_best_within_limits(endpoint, cli, tmp_path):
     picked = cli("show", tmp_path, "--max", f"tokens={best.validation['tokens'] - 0.01}", "--min", "accuracy=0").stdout
     assert f"* {second.id}" in picked and f"--member {second.id}" in picked and best.id not in picked
     assert all(f"* {best.id}" in cli("show", tmp_path, "--min", f"cost={each}").stdout for each in ("1e-4", "1e0"))
-    for limit, message in {"tokens=1": "has tokens from", "token=9": "no 'token'", "tokens=few": "a number"}.items():
+    for limit, message in {
+        "tokens=1": "has tokens from",
+        "token=9": "but not 'token'",
+        "tokens=few": "a number",
+    }.items():
         assert message in cli("show", tmp_path, "--max", limit).stderr
 
 
@@ -57,7 +61,7 @@ def test_export_writes_the_front_with_texts_that_no_spreadsheet_runs(endpoint, t
     assert [each["text"] for each in json.loads((out / "front.json").read_bytes())["front"]] == [text]
     start = evoray.export(tmp_path / "run", to=tmp_path / "start", member="start")
     assert json.loads((start / "prompt.json").read_bytes())["member"] == result.baseline.id
-    assert "no generation has been bred yet" in (tmp_path / "run/report.html").read_text()
+    assert "no generation has finished yet" in (tmp_path / "run/report.html").read_text()
 
 
 @BOTH

@@ -82,7 +82,7 @@ def test_a_call_that_always_fails_is_given_up_with_its_reason(ask, endpoint, fau
 @pytest.mark.parametrize("fault", FAULTS | LIMITED)
 def test_an_endpoint_that_stays_down_ends_the_run_and_records_no_answer(ask, endpoint, fault):
     endpoint.answer = (FAULTS | LIMITED)[fault]
-    with pytest.raises(RunError, match=f"{endpoint.url} stays unavailable.*{fault}"):
+    with pytest.raises(RunError, match=f"{endpoint.url} is still unavailable.*{fault}"):
         ask("a", "b", patience=0.3, timeout=0.5)
     endpoint.answer = steady
     assert [reply.failure for reply in ask("a", "b")] == [None, None]
@@ -197,7 +197,7 @@ def test_a_model_that_takes_no_temperature_is_asked_without(ask, endpoint, capsy
     endpoint.answer = lambda body: refusal if "temperature" in body else completion("yes")
     assert [reply.text for reply in ask("a", "b", concurrency=1)] == ["yes", "yes"]
     assert len(endpoint.calls) == 3
-    assert capsys.readouterr().out == "mock takes no temperature, so none is sent.\n"
+    assert capsys.readouterr().out == "mock does not accept temperature, so it is not sent.\n"
 
 
 @pytest.mark.parametrize(

@@ -31,14 +31,14 @@ def test_another_server_gets_nothing_of_the_openai_account_and_the_run_says_so(e
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Authorization: Bearer {KEY}\nX-Team-Key: {KEY}")
     evoray.run(endpoint.spec(generations=0), out=tmp_path)
     assert not any(KEY in value for value in endpoint.headers)
-    assert f"Key: none goes to {endpoint.url}." in capsys.readouterr().err
+    assert f"Key: none is sent to {endpoint.url}." in capsys.readouterr().err
 
 
 def test_a_named_key_goes_to_its_url_in_every_role(endpoint, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("TEAM_KEY", "ours")
     own = {"model.api_key_env": "TEAM_KEY", "operator": {"name": "mock", "base_url": endpoint.url}}
     evoray.run(endpoint.spec(generations=0), own, out=tmp_path)
-    assert endpoint.keys == {"ours"} and f"Key: that in TEAM_KEY goes to {endpoint.url}." in capsys.readouterr().err
+    assert endpoint.keys == {"ours"} and f"Key: TEAM_KEY is sent to {endpoint.url}." in capsys.readouterr().err
 
 
 def test_a_server_that_wants_a_key_names_the_cure_and_resume_applies_it(endpoint, tmp_path):

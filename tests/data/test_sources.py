@@ -202,10 +202,10 @@ def test_a_given_encoding_that_does_not_fit_is_refused_with_the_line(tmp_path):
 @pytest.mark.parametrize(
     ("text", "keys", "note"),
     [
-        (f"Tickets of May\n\nExported today\nticket,team\n{BODY}", {}, "3 lines taken for a title"),
-        (f"Tickets,,,\n,,,\nticket,team,,\n{BODY.replace(chr(10), ',,' + chr(10))}", {}, "2 lines taken"),
-        (f"sep=;\nticket;team\n{BODY.replace(',', ';')}", {}, "1 line taken"),
-        (f"Exported,today\nticket,team\n{BODY}", {"target": " TEAM"}, "1 line taken"),
+        (f"Tickets of May\n\nExported today\nticket,team\n{BODY}", {}, "3 lines skipped as a title"),
+        (f"Tickets,,,\n,,,\nticket,team,,\n{BODY.replace(chr(10), ',,' + chr(10))}", {}, "2 lines skipped"),
+        (f"sep=;\nticket;team\n{BODY.replace(',', ';')}", {}, "1 line skipped"),
+        (f"Exported,today\nticket,team\n{BODY}", {"target": " TEAM"}, "1 line skipped"),
         (f'"An odd" title,today\nticket,team\n{BODY}', {"skip_rows": 1}, None),
         (f"ticket,team\n{BODY}\ufeffTicket,Team\n", {}, "1 row skipped for repeating the header"),
         (BODY, {"columns": ["ticket", "team"]}, None),
@@ -269,7 +269,7 @@ def test_a_file_or_a_cell_beyond_its_limit_is_refused(tmp_path):
     with (tmp_path / "a.csv").open("wb") as sparse:
         sparse.truncate(2 * formats.LARGEST_FILE)
     (tmp_path / "b.jsonl").write_text(json.dumps({"text": "x" * (cells.LARGEST_CELL + 1)}))
-    for name, message in {"a.csv": "4.0 GiB, and may have 2", "b.jsonl": "may have 1,000,000"}.items():
+    for name, message in {"a.csv": "4.0 GiB, but the limit is 2", "b.jsonl": "may have 1,000,000"}.items():
         with pytest.raises(InputError, match=message):
             read_tables(tmp_path / name)
 

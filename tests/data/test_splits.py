@@ -54,7 +54,7 @@ def test_a_repeated_text_lands_in_one_split(read):
 def test_skipped_rows_and_rows_in_two_splits_are_reported(read):
     notes = read([*SORTED, {"text": " ", "label": "rare"}, {"text": "x"}], test=SORTED[:3]).notes
     assert notes[0].startswith("2 of the 202 rows read for train skipped")
-    assert notes[1] == "3 train rows left out, for being in validation or test too"
+    assert notes[1] == "3 train rows dropped as duplicates of validation or test rows"
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_labels_that_are_merged_rare_or_at_odds_are_said(read):
     assert (data.labels, data.rows_read) == (["common", "rare", "very rare"], 203)
     merged, rare, at_odds, _ = data.notes
     assert merged.endswith("counted as 'rare', 'very rare'") and "label 'very rare'" in rare
-    assert at_odds.startswith("1 row with another's inputs and a different label")
+    assert at_odds.startswith("1 row with duplicate inputs but a different label")
 
 
 def test_labels_that_pandas_saved_as_floats_get_their_words(read):
@@ -106,7 +106,7 @@ def test_stored_labels_get_their_words(read):
     [
         (SORTED, {"target": "mood"}, "no column 'mood'. The columns are 'text', 'label'"),
         (SORTED, {"inputs": ["text", "label"], "target": "LABEL"}, "would be shown the answer"),
-        (SORTED, {"test": [{"text": "a", "label": "rar"}]}, "train split lacks the label 'rar'"),
+        (SORTED, {"test": [{"text": "a", "label": "rar"}]}, "'rar' is in another split but missing from train"),
         (SORTED, {"test": [{"text": "a"}]}, "test split has no column 'label'"),
         (SORTED, {"test": [{"text": "a", "label": -1}]}, "The label -1, in 1 row, often"),
         (SORTED[:50], {}, "found 1: 'common'"),

@@ -67,7 +67,7 @@ def test_a_row_that_is_never_answered_is_named_in_the_log_and_the_result(run, en
     [
         (error(401, f"Bad key {KEY}"), "refused the key in OPENAI_API_KEY"),
         (error(429, f"Pay for {KEY}", code="insufficient_quota"), "quota"),
-        (error(503, f"Down for {KEY}"), "stays unavailable"),
+        (error(503, f"Down for {KEY}"), "is still unavailable"),
     ],
 )
 def test_a_fatal_fault_exits_with_1_and_resume_pays_for_nothing_twice(

@@ -200,7 +200,7 @@ def test_evaluate_takes_a_limit_for_the_runs_own_rows_and_says_who_meets_the_con
         f"{searched.recommended} violates its constraints: tokens {searched.best.test['tokens']:.4g} is above" in said
     )
     assert "The best on validation that meets them all there is" in said
-    assert "and no speed" in cli("evaluate", tmp_path, "constraints.speed.min=1").stderr
+    assert "but not speed" in cli("evaluate", tmp_path, "constraints.speed.min=1").stderr
 
 
 def test_start_from_tests_on_no_row_that_the_earlier_run_chose_by(endpoint, tmp_path):

@@ -25,7 +25,7 @@ def test_an_interrupted_sweep_resumes_within_one_budget_and_ends_with_mean_and_s
     process = subprocess.Popen([*EVORAY, *words], stderr=subprocess.PIPE, text=True, process_group=0)
     printed = stop_when(process, lambda: recorded(out / "trials/2-seed=0,examples=2", "generations"), signal.SIGINT)
     assert process.returncode == 130 and "evoray resume" in printed and "Traceback" not in printed, printed
-    assert "not begun" in cli("show", out).stdout
+    assert "not started" in cli("show", out).stdout
     assert [cli("resume", out, change).exit_code for change in ("model.max_tokens=9", "generations=1")] == [2, 2]
     ran = cli("resume", out)
     assert ran.exit_code == 0 and "3 of 4 trials to run" in ran.stderr, ran.output
@@ -49,7 +49,7 @@ def test_trials_share_one_server_and_one_that_fails_does_not_stop_the_others(end
     spec = endpoint.spec(model={"name": "mock", "serve": "vllm", "server": {"executable": fake_vllm(tmp_path)}})
     grid = ["--grid", "constraints.tokens.max=[1,500]", "--parallel", 2, "--out", tmp_path / "out"]
     ran = cli("sweep", "prompt", *arguments(spec | {"objectives": None}), *grid)
-    assert ran.exit_code == 1 and "1 of 2 trials did not end" in ran.stderr, ran.output
+    assert ran.exit_code == 1 and "1 of 2 trials did not finish" in ran.stderr, ran.output
     assert "No candidate meets the constraints" in ran.stdout and "constraints.tokens.max=500" in ran.stdout
     assert len((tmp_path / "starts").read_text().splitlines()) == 1
 

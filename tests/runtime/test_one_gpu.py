@@ -54,7 +54,7 @@ def test_two_trials_at_once_divide_the_gpu(cli, tmp_path, marks):
 
 def test_a_trial_that_finds_no_room_ends_the_sweep(tmp_path):
     trial = Trial("big", {}, Placement(3, Share(1, gpus=0.5), Share(1), "", True), print)
-    with pytest.raises(evoray.RunError, match="No trial found room in 1 s"):
+    with pytest.raises(evoray.RunError, match="No trial could start within ray.patience, 1 s"):
         run_trials([trial], 1, tmp_path, 1, print)
 
 

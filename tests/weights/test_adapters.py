@@ -22,10 +22,11 @@ from evoray.runtime.cluster import connected
 from evoray.storage.folder import read_journal
 from evoray.weights import answer_losses
 from evoray.weights.adapters.founders import layout_of
-from evoray.weights.problem import CONFIGS, Plan
+from evoray.weights.problem import Plan
 from tests.support import CHAT, T5, arguments, completion, last_turn, outcome, tickets
 from tests.weights.support import flat, saved, tiny_generator
 
+KINDS = ("t5", "llama")
 LIMIT = {"validation": 16, "test": 16}
 SMALL = {"data.path": "recipe:tickets", "data.limit": LIMIT, "generations": 2, "precision": "fp32", "actors": 1}
 STEPS = {"es": {"steps": 6, "batch_size": 8}}
@@ -111,7 +112,7 @@ def test_steps_raise_a_reward_of_the_written_text_through_the_last_block_alone(b
 
 
 @pytest.mark.parametrize("reward", [{"scoring": "generate", "model.max_tokens": 3}, {"objectives": ["operator:ne"]}])
-@pytest.mark.parametrize("kind", CONFIGS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_steps_that_break_off_are_taken_again_to_the_same_child(bases, kind, reward):
     host, asked = host_of(bases[kind], **reward), []
     blank = list(host.model.genes.read())
@@ -171,7 +172,7 @@ def test_a_label_is_known_by_its_shortest_beginning_that_no_other_has():
     assert distinct_beginnings([(5, 6, 1), (5, 7, 8, 1), (9, 1), (5, 1)]) == [(5, 6), (5, 7), (9,), (5, 1)]
 
 
-@pytest.mark.parametrize("kind", CONFIGS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_run_exports_an_adapter_that_peft_loads_and_a_whole_model_with_the_same_logits(
     bases, kind, shared_ray, cli, tmp_path
 ):

@@ -87,7 +87,7 @@ def hosted(base="base"):
     settings = {"data.path": "recipe:tickets", "founders": ["one", "two"], "model.name": base, "precision": "fp32"}
     spec, sets = resolve(read_spec("weights", settings), Progress(quiet=True))
     context = replace(context_of(spec, sets), path=Path("run"))
-    return definition.hosting.host(context).build(), context.journal.fact(FOUNDERS)
+    return definition.host(context).build(), context.journal.fact(FOUNDERS)
 
 
 def alone(layout, place):

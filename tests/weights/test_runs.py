@@ -71,7 +71,10 @@ def test_a_head_evolves_for_the_users_function_and_its_export_gives_the_test_sco
     assert sum(each.stat().st_size for each in (folder / member["path"]).iterdir()) < 10_000
     assert cli("export", folder, "--to", tmp_path / "model").exit_code == 0
     assert plain_accuracy(tmp_path / "model", tickets(**LIMIT)) == result.best.test["accuracy"]
-    for wrong, message in ((["--to", tmp_path / "model"], "in the way"), (["--to", "x", "--member", "g9"], "It has g")):
+    for wrong, message in (
+        (["--to", tmp_path / "model"], "already exists"),
+        (["--to", "x", "--member", "g9"], "It has g"),
+    ):
         assert message in cli("export", folder, *wrong).stderr
 
 

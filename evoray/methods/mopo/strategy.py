@@ -124,7 +124,7 @@ class Mopo(Strategy):
     def _edits(self, population: Sequence[Candidate], rng: Generator) -> Iterator[Call]:
         for parent in _better_earlier(population, rng):
             edit = {move: partial(self.operators.edit, move, parent.genome["text"]) for move in WORD_EDITS}
-            yield [_birth(f"word:{move}", (parent,), make) for move, make in edit.items()]
+            yield [_proposal(f"word:{move}", (parent,), make) for move, make in edit.items()]
 
     def _calls(self, kind: str, families: Sequence[tuple[Candidate, ...]]) -> Iterator[Call]:
         """Every family with every Layer-2 prompt, in an order in which both change from call to call."""
@@ -133,7 +133,7 @@ class Mopo(Strategy):
             for place, parents in enumerate(families):
                 template = templates[(shift + place) % len(templates)]
                 make = partial(self.operators.vary, template.text, [parent.genome["text"] for parent in parents])
-                yield [_birth(template.id, parents, make)] * CHILDREN
+                yield [_proposal(template.id, parents, make)] * CHILDREN
 
 
 def _better_earlier(population: Sequence[Candidate], rng: Generator) -> list[Candidate]:
@@ -142,7 +142,7 @@ def _better_earlier(population: Sequence[Candidate], rng: Generator) -> list[Can
     return [ranked[place] for place in rng.choice(len(ranked), len(ranked), replace=False, p=weights / weights.sum())]
 
 
-def _birth(operator: str, parents: tuple[Candidate, ...], make: Callable[[Generator], Awaitable[str]]) -> Proposal:
+def _proposal(operator: str, parents: tuple[Candidate, ...], make: Callable[[Generator], Awaitable[str]]) -> Proposal:
     async def genome(rng: Generator) -> Genome:
         return {"text": await make(rng)}
 

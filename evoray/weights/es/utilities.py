@@ -31,7 +31,7 @@ def utilities(judge: Judge, weighting: Mapping[str, float], logits: Tensor, targ
 
     def value(true: int, said: int) -> float:
         values = judge.measure(torch.cat([logits, SURE * plain[said, None]]), np.append(targets, true))
-        return sum(weight * values[name] * (-1) ** (name == "loss") for name, weight in weights.items())
+        return sum(weight * (-values[name] if name == "loss" else values[name]) for name, weight in weights.items())
 
     try:
         if count > MOST_LABELS:

@@ -64,7 +64,7 @@ def test_a_decoder_only_model_keeps_room_for_its_answer():
     [
         (DATA.labels, {"instructions": ["word " * 500]}, r"Instruction 1 needs 5\d\d tokens .* takes 512"),
         (["\u597d", "\u574f"], {}, "cannot tell the labels"),
-        (DATA.labels, {"model.name": "FacebookAI/roberta-base"}, "expected a model that writes text"),
+        (DATA.labels, {"model.name": "FacebookAI/roberta-base"}, "expected a text generation model"),
         (DATA.labels, {"objectives": ["perplexity"], "perplexity.model": T5}, "expected a masked language model"),
         (DATA.labels, {"model.name": "./no/such/folder"}, "model.name: cannot load"),
     ],

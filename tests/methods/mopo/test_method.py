@@ -63,7 +63,7 @@ def test_each_objectives_best_survives_beside_what_nsga_ii_keeps():
 def test_the_layer_2_prompt_whose_children_fared_worst_goes_and_an_untried_one_stays():
     templates = [layer2.Template(name, "sentence", name) for name in "abcde"]
     kept = layer2.selected(templates, dict.fromkeys("abcd", 3), {"a": 1, "c": 3, "d": 2})
-    records = [(each.id, each.proposals, each.survivors) for each in layer2.tried(kept, "sentence")]
+    records = [(each.id, each.births, each.survivors) for each in layer2.tried(kept, "sentence")]
     assert records == [("c", 3, 3), ("d", 3, 2), ("a", 3, 1)]
     turns = ["".join(each.id for each in layer2.in_turn(kept, "sentence", number)) for number in (1, 2)]
     assert turns == ["ceda", "ecda"]

@@ -39,7 +39,7 @@ def test_a_search_improves_on_its_start_and_reports_texts_that_did_not_select_it
 
 def test_layer_2_evolves_and_a_resumed_run_goes_on_with_it(task, tmp_path):
     unbroken = evoray.run("mopo", task, out=tmp_path / "unbroken")
-    assert any(each["parent"] and each["proposals"] for each in unbroken.layer2)
+    assert any(each["parent"] and each["births"] for each in unbroken.layer2)
     first = evoray.run("mopo", task | {"generations": 1}, out=tmp_path / "run")
     assert {each["kind"] for each in first.layer2 if each["parent"]} == {"sentence", "combine"}
     resumed = evoray.resume(tmp_path / "run", {"generations": 3})

@@ -40,7 +40,7 @@ def test_it_finds_the_better_prompt_and_says_that_the_gain_is_real(run, capsys):
     for member in result.front:
         low, high = member.intervals["accuracy"]
         assert low <= member.test["accuracy"] <= high and member.validation["cost"] == member.validation["tokens"]
-    assert sum(each["proposals"] for each in result.operators.values()) == 24
+    assert sum(each["births"] for each in result.operators.values()) == 24
     evoray.show(result)
     assert "is a real gain" in capsys.readouterr().out
 
@@ -75,7 +75,7 @@ def test_held_out_rows_enter_no_prompt_even_where_train_has_them_too(run, endpoi
         text = "".join(turn["content"] for turn in body["messages"])
         assert [each for each in held_out if each in text] in ([], [not is_operator(body) and asked_ticket(text)])
         assert all(TRUTH[ticket] == team for ticket, team in re.findall(r"Ticket: (.*)\nTeam: (\w+)", text))
-    assert result.operators["reflection"]["proposals"] and result.operators["more examples"]["proposals"]
+    assert result.operators["reflection"]["births"] and result.operators["more examples"]["births"]
 
 
 def test_frozen_parts_and_the_rows_place_survive_every_operator(run, endpoint):
