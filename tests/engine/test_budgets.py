@@ -69,6 +69,7 @@ def test_a_server_that_tells_no_usage_is_still_capped(endpoint, tmp_path):
     assert result.cap == "tokens" and result.best.test["tokens"] > 10
 
 
+@pytest.mark.long
 def test_the_clock_ends_a_search_that_hangs_and_the_test_still_runs(endpoint, tmp_path):
     spec = spec_of(endpoint, **PRICED, budget={"minutes": 0.2})
     spec["data.limit"] = {"validation": 8, "test": 80}

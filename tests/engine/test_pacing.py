@@ -49,6 +49,7 @@ def test_a_slow_model_gets_fewer_rows_which_a_resume_keeps(endpoint, tmp_path, m
     assert evoray.resume(tmp_path, {"generations": 3}).rows == result.rows
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["prompt", "instoptima"])
 def test_a_test_that_time_cuts_short_reports_its_first_rows_and_resume_adds_the_rest(
     endpoint, tmp_path, monkeypatch, method

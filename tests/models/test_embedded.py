@@ -54,6 +54,7 @@ def test_the_likeliest_label_is_that_of_the_plain_computation(models, name, labe
     assert_plain_choices(models[name], labels)
 
 
+@pytest.mark.long
 def test_a_model_without_a_chat_template_scores_labels_too():
     assert_plain_choices(EmbeddedModel("distilbert/distilgpt2", "fp32"), LABELS)
 

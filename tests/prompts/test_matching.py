@@ -471,6 +471,7 @@ def test_a_reply_that_is_cut_off_while_it_works_towards_its_answer_has_none(kind
     assert not matched(kind, "1", answer, cut_off=True, labels=labels).found
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "piece",
     [

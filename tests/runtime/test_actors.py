@@ -64,6 +64,7 @@ def ask_all(actors, count):
     return asyncio.run(gather())
 
 
+@pytest.mark.long
 def test_six_individuals_get_a_third_of_a_gpu_each_and_give_it_back():
     placement = place(Demand(6, "auto", GIB / 10, 0), free_nodes(Ray()))
     with pool(Probe, placement.actors, placement.individual, Ray(), print) as actors:
@@ -72,6 +73,7 @@ def test_six_individuals_get_a_third_of_a_gpu_each_and_give_it_back():
     assert free_nodes(Ray())[0].gpus == 2
 
 
+@pytest.mark.long
 def test_free_fractions_of_gpus_do_not_add_up_to_a_whole_one():
     with pool(Probe, 1, Share(1, gpus=0.4), Ray(), print) as first, ExitStack() as stack:
         first.wait_until_ready()

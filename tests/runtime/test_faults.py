@@ -19,6 +19,7 @@ from tests.toys import spec_of
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.long
 def test_candidates_that_always_crash_or_hang_are_recorded_and_the_run_goes_on(tmp_path):
     def drawn(rng):
         return next(openings) + rng.integers(2, size=8).tolist()

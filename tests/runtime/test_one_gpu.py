@@ -39,6 +39,7 @@ def marks(tmp_path, monkeypatch):
     return lambda: Counter(path.read_text() for path in (tmp_path / "marks").iterdir())
 
 
+@pytest.mark.long
 def test_eight_individuals_get_an_eighth_each(tmp_path, marks, capsys):
     evoray.run(spec_of("Located", population=8, actors=8, ray={"env": "MARKS"}), out=tmp_path / "run")
     assert marks() == {"0.125 of 0": 8} and "8 actors with 1/8 of a logical GPU each" in capsys.readouterr().err
@@ -54,7 +55,7 @@ def test_two_trials_at_once_divide_the_gpu(cli, tmp_path, marks):
 
 def test_a_trial_that_finds_no_room_ends_the_sweep(tmp_path):
     trial = Trial("big", {}, Placement(3, Share(1, gpus=0.5), Share(1), "", True), print)
-    with pytest.raises(evoray.RunError, match="No trial could start within ray.patience, 1 s"):
+    with pytest.raises(evoray.RunError, match=r"No trial could start within ray\.patience, 1 s"):
         run_trials([trial], 1, tmp_path, 1, print)
 
 
@@ -106,6 +107,7 @@ def free_then(commit, free):
     return lambda *arguments: (free.append(ray.available_resources()["GPU"]), commit(*arguments))
 
 
+@pytest.mark.long
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_run_that_asks_for_a_gpu_does_not_fall_back_to_the_cpu(tmp_path):
     with pytest.raises(evoray.InputError, match="where torch cannot use them"):

@@ -92,6 +92,7 @@ def test_steps_raise_the_true_labels_probability_through_the_adapter_alone(bases
     assert loss(child_of(host, blank)) < before - 0.02 and loss(blank) == before
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("kind", "fast"), [("t5", True), ("t5", False), ("llama", True), ("llama", False)])
 def test_steps_raise_a_reward_of_the_written_text_through_the_last_block_alone(bases, kind, fast):
     settings = {"model.max_tokens": 4, "es.steps": 16, "es.batch_size": 16}
@@ -172,6 +173,7 @@ def test_a_label_is_known_by_its_shortest_beginning_that_no_other_has():
     assert distinct_beginnings([(5, 6, 1), (5, 7, 8, 1), (9, 1), (5, 1)]) == [(5, 6), (5, 7), (9,), (5, 1)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_run_exports_an_adapter_that_peft_loads_and_a_whole_model_with_the_same_logits(
     bases, kind, shared_ray, cli, tmp_path

@@ -91,6 +91,7 @@ def export(tmp_path_factory, tokenizer):
     return str(folder)
 
 
+@pytest.mark.long
 def test_an_export_stands_further_training_and_then_loads_as_it_was_trained(export, tokenizer, tmp_path):
     stock = transformers.AutoModelForSequenceClassification.from_pretrained(export)
     before, after = trained(stock, tokenizer, tmp_path, 5e-5)

@@ -220,6 +220,7 @@ def test_frozen_layers_that_are_lost_are_computed_again(encoders, tmp_path, monk
     assert "The actors start anew" in capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_random_weights_keep_their_start_and_are_called_no_better_than_the_commonest_label(encoders, cli, tmp_path):
     result = evoray.run("ega", SMALL | {"founders": encoders, "generations": 12, "actors": 1}, out=tmp_path / "run")
     assert result.recommended == result.baseline.id and not any(each.passed for each in result.confirmation)

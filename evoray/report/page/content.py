@@ -14,13 +14,15 @@ from evoray.report.view import View, members_of, table_of
 from evoray.search.candidates import Generation
 from evoray.storage.result import Member, Result
 
+PAGES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+)
+PAGES.filters |= {"counted": counted, "dollars": dollars, "duration": duration, "tally": tally}
+
 
 def rendered(name: str, view: View, past: Sequence[Generation], sets: Sets, spec: str) -> str:
-    loader = jinja2.PackageLoader(__package__, ".")
-    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    pages.filters |= {"counted": counted, "dollars": dollars, "duration": duration, "tally": tally}
     found = _findings(view, past, sets) if past and members_of(view.result) else {}
-    return pages.get_template("page.html").render(
+    return PAGES.get_template("page.html").render(
         name=name, result=view.result, sets=sets, spec=spec, found=bool(found), plotly=found and get_plotlyjs(), **found
     )
 

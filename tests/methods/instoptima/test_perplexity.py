@@ -44,6 +44,7 @@ def test_the_batched_form_is_the_plain_one(perplexity, text, passes):
     assert perplexity(text, passes) == pytest.approx(plain(perplexity, text, passes), rel=1e-3)
 
 
+@pytest.mark.long
 def test_eight_passes_rank_texts_as_one_pass_a_token_does(perplexity):
     fast, exact = ([perplexity(text, passes) for text in TEXTS] for passes in (PASSES, 1000))
     assert spearmanr(fast, exact).statistic > 0.95

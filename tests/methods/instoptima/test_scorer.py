@@ -74,6 +74,7 @@ def test_a_model_that_cannot_do_the_job_is_refused_up_front(labels, overrides, m
         fetch_models(spec_of(**overrides), replace(DATA, labels=labels))
 
 
+@pytest.mark.long
 def test_each_instruction_is_fine_tuned_from_the_same_base_and_learns():
     training, rows = {"epochs": 5, "learning_rate": 1e-3, "batch_size": 8}, DATA.splits["train"]
     scorer = InstOptimaModels(spec_of(finetune="finalists", training=training), DATA)
@@ -89,6 +90,7 @@ def test_each_instruction_is_fine_tuned_from_the_same_base_and_learns():
     assert answers(scorer, ROUTE, rows) == before
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", [T5, CHAT])
 def test_the_gradient_over_sorted_parts_is_that_of_the_plain_batch(models, name, monkeypatch):
     codec, model = models[name].codec, embedded.load(name, torch.float32)

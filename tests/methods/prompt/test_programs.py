@@ -107,6 +107,7 @@ def test_a_program_that_always_fails_ends_the_run_with_its_error(endpoint, tmp_p
         run(endpoint, tmp_path, lambda parts, rows, ask: [parts["typo"]])
 
 
+@pytest.mark.long
 def test_a_dspy_program_comes_back_with_better_instructions_and_the_same_demos(endpoint, tmp_path):
     from evoray.dspy import optimize
 
