@@ -64,6 +64,7 @@ def test_calls_run_at_once_up_to_the_concurrency(ask, endpoint):
     assert endpoint.most_in_flight == 3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fault", FAULTS | LIMITED)
 def test_an_outage_costs_no_answer(ask, endpoint, fault):
     count = 2 if fault == "timeout" else 9

@@ -11,6 +11,8 @@ from evoray.backends.server import SAMPLING, Server, executable
 from evoray.spec.language_model import Model
 from tests.support import CHAT, SMALL_SEARCH
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
@@ -22,7 +24,6 @@ def url(tmp_path_factory):
         server.stop()
 
 
-@pytest.mark.long
 def test_the_server_and_the_embedded_model_give_the_same_reply(url, models):
     request = Request(("Name a colour.", "Blue.", "What is the capital of France?"), max_tokens=20)
 
@@ -38,7 +39,6 @@ def test_the_server_and_the_embedded_model_give_the_same_reply(url, models):
     assert reply == models[CHAT].complete([request])[0]
 
 
-@pytest.mark.long
 def test_a_run_with_the_server_in_both_roles(url, tmp_path):
     overrides = {
         "model": {"name": CHAT, "base_url": url, "max_tokens": 6, "concurrency": 1},

@@ -269,7 +269,7 @@ def test_a_file_or_a_cell_beyond_its_limit_is_refused(tmp_path):
     with (tmp_path / "a.csv").open("wb") as sparse:
         sparse.truncate(2 * formats.LARGEST_FILE)
     (tmp_path / "b.jsonl").write_text(json.dumps({"text": "x" * (cells.LARGEST_CELL + 1)}))
-    for name, message in {"a.csv": "4.0 GiB, but the limit is 2", "b.jsonl": "may have 1,000,000"}.items():
+    for name, message in {"a.csv": "4.0 GiB, but the limit is 2", "b.jsonl": "the limit is 1,000,000"}.items():
         with pytest.raises(InputError, match=message):
             read_tables(tmp_path / name)
 

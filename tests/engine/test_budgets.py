@@ -31,6 +31,7 @@ def test_a_cap_holds_with_room_for_the_test_and_most_of_it_is_used(cli, endpoint
     assert result.generations and result.gain and all(member.test for member in result.front)
 
 
+@pytest.mark.long
 def test_a_cap_counts_the_whole_run_and_can_be_raised(endpoint, tmp_path):
     first = evoray.run(spec_of(endpoint, **PRICED, budget={"calls": 800}), out=tmp_path)
     assert evoray.resume(tmp_path).best.test and len(endpoint.calls) <= 800

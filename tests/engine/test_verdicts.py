@@ -198,6 +198,7 @@ def test_an_operator_that_stops_yielding_ends_the_search_with_a_tested_result(en
     assert (result.status, result.generations < 8) == ("stopped", True) and result.best.test and "empty" in result.error
 
 
+@pytest.mark.long
 @BOTH
 @pytest.mark.parametrize("served", [0, 250])
 def test_a_resume_that_fails_keeps_the_test_scores_and_the_verdict(endpoint, tmp_path, method, served):

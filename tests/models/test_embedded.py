@@ -48,6 +48,7 @@ def assert_plain_choices(model, labels):
         assert every == pytest.approx(plain, abs=1e-3)
 
 
+@pytest.mark.long
 @BOTH
 @pytest.mark.parametrize("labels", [LABELS, LABELS[:3]], ids=["mixed lengths", "one first token"])
 def test_the_likeliest_label_is_that_of_the_plain_computation(models, name, labels):

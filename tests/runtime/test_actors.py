@@ -90,6 +90,7 @@ def test_free_fractions_of_gpus_do_not_add_up_to_a_whole_one():
             time.sleep(0.1)
 
 
+@pytest.mark.long
 def test_the_operator_fits_beside_the_individuals():
     placement = place(Demand(3, "auto", GIB, 12 * GIB), [Node(2, 64 * GIB, 2, 24 * GIB)])
     with pool(Probe, 1, placement.operator, Ray(), print) as operator:

@@ -50,6 +50,7 @@ def full_batches(monkeypatch):
     monkeypatch.setattr(memory, "_shortage", memory.Shortage())
 
 
+@pytest.mark.long
 def test_out_of_memory_halves_a_language_models_batches_and_then_names_the_setting(models, full_batches):
     from evoray.models.tokens import share_prefix
 
@@ -135,6 +136,7 @@ def test_thirty_random_kills_of_actors_and_driver_change_nothing(tmp_path):
     assert "the result is the same" in ran.stdout, ran.stderr
 
 
+@pytest.mark.long
 def test_batches_grow_again_after_a_passing_shortage_and_a_lasting_one_wastes_few_calls(full_batches):
     def calls(count, room):
         def work():

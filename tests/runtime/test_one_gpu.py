@@ -23,6 +23,8 @@ from tests.backends.support import fake_vllm
 from tests.support import SMALL_SEARCH
 from tests.toys import spec_of
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module", autouse=True)
 def one_gpu():
@@ -39,14 +41,12 @@ def marks(tmp_path, monkeypatch):
     return lambda: Counter(path.read_text() for path in (tmp_path / "marks").iterdir())
 
 
-@pytest.mark.long
 def test_eight_individuals_get_an_eighth_each(tmp_path, marks, capsys):
     evoray.run(spec_of("Located", population=8, actors=8, ray={"env": "MARKS"}), out=tmp_path / "run")
     assert marks() == {"0.125 of 0": 8} and "8 actors with 1/8 of a logical GPU each" in capsys.readouterr().err
     assert free_nodes(Ray())[0].gpus == 1
 
 
-@pytest.mark.long
 def test_two_trials_at_once_divide_the_gpu(cli, tmp_path, marks):
     (tmp_path / "spec.yaml").write_text(json.dumps(spec_of("Located", population=2, ray={"env": "MARKS"})))
     ran = cli("sweep", tmp_path / "spec.yaml", "--seeds", 2, "--parallel", 2, "--out", tmp_path / "out")
@@ -107,7 +107,6 @@ def free_then(commit, free):
     return lambda *arguments: (free.append(ray.available_resources()["GPU"]), commit(*arguments))
 
 
-@pytest.mark.long
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_run_that_asks_for_a_gpu_does_not_fall_back_to_the_cpu(tmp_path):
     with pytest.raises(evoray.InputError, match="where torch cannot use them"):

@@ -75,6 +75,7 @@ def accuracy_of(export):
     return np.mean([send(row) == row[data.target] for row in data.splits["test"]])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("steps", [{"es": {"steps": 16, "batch_size": 32}}, ADAM], ids=["es", "adam"])
 @pytest.mark.parametrize(("kind", "fast"), [("t5", True), ("t5", False), ("llama", True), ("llama", False)])
 def test_steps_raise_the_true_labels_probability_through_the_adapter_alone(bases, kind, fast, steps):

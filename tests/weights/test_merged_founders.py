@@ -2,7 +2,7 @@
 
 import copy
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -93,7 +93,7 @@ def hosted(base="base"):
 def alone(layout, place):
     keys = [Checkpoint(**each).key for each in layout["checkpoints"]]
     merge = Merge(keys, keys, [[float(each == place)] * 2 for each in range(2)], [1, 1])
-    return SimpleNamespace(id="alone", path=None, genome=merge.genome(), validation={}, test={})
+    return SimpleNamespace(id="alone", path=None, genome=asdict(merge), validation={}, test={})
 
 
 def exported(layout, place):

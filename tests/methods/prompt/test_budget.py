@@ -49,6 +49,7 @@ def test_a_budget_takes_the_place_of_generations_unless_those_are_given():
     assert (generations(), generations(**budget), generations(generations=3, **budget)) == (10, None, 3)
 
 
+@pytest.mark.long
 def test_a_population_that_is_given_is_bred_whole_and_any_other_is_tapered(spec, tmp_path):
     def children(name, settings):
         size = {"budget.calls": 2000, "data.limit": {"validation": 100, "test": 20}, "generations": 1}
@@ -70,6 +71,7 @@ def test_a_search_whose_budget_buys_nothing_more_ends_and_stays_ended(spec, endp
     assert evoray.resume(tmp_path / "run", quiet=True) == result
 
 
+@pytest.mark.long
 def test_an_operator_that_gives_out_under_a_short_budget_leaves_its_best_children_scored(
     spec, endpoint, tmp_path, monkeypatch
 ):
@@ -118,6 +120,7 @@ def test_a_trial_of_a_sweep_sizes_its_splits_to_its_own_part_of_the_budget(spec,
     ] * 3
 
 
+@pytest.mark.long
 def test_a_resume_within_a_generation_repeats_the_births_that_the_budget_allowed_at_first(spec, endpoint, tmp_path):
     settings, asked = (
         spec | {"budget.calls": 4000, "data.limit": {"validation": 100, "test": 20}, "generations": 1},
