@@ -10,6 +10,7 @@ Started again, the benchmark continues.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -63,10 +64,12 @@ def time_plain(name: str, data: Path, seed: int, minutes: float) -> dict[str, fl
 def time_ours(words: list[str], name: str, data: Path, seed: int, minutes: float) -> dict[str, float]:
     race, began = RACES[name], time.time()
     settings = [*words, f"data.path={data / race.data}", f"data.limit={json.dumps(race.limit)}", f"seed={seed}"]
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, TemporaryDirectory() as replies:
+        # Replies that an earlier run has cached would make this one look faster.
+        variables = os.environ | {"EVORAY_CACHE": replies}
         for size in (2**power // 2 for power in count(race.shortest)):
             command = ["resume", folder] if size > race.shortest else ["run", *settings, "--out", folder]
-            subprocess.check_output([sys.executable, "-m", "evoray", *command, f"generations={size}"])
+            subprocess.check_output([sys.executable, "-m", "evoray", *command, f"generations={size}"], env=variables)
             seconds, best = time.time() - began, evoray.load(folder).best
             if best.validation["accuracy"] >= race.goal or seconds > 60 * minutes:
                 break
