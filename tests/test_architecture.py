@@ -85,11 +85,12 @@ def test_rays_private_names_stand_in_one_file_and_nothing_is_mocked():
 
 @pytest.fixture
 def command(tmp_path):
-    """Runs a command in a copy of evoray that has the example method."""
+    """Runs a command in a copy of evoray that has the example methods."""
     shutil.copytree(ROOT / "evoray", tmp_path / "evoray")
-    shutil.copytree(ROOT / "examples/new-method/strategy", tmp_path / "evoray/methods/strategy")
+    for name in ("strategy", "keywords"):
+        shutil.copytree(ROOT / "examples/new-method" / name, tmp_path / "evoray/methods" / name)
     registry = tmp_path / "evoray/methods/__init__.py"
-    registry.write_text(registry.read_text().replace("METHODS = (", 'METHODS = ("strategy", '))
+    registry.write_text(registry.read_text().replace("METHODS = (", 'METHODS = ("strategy", "keywords", '))
 
     def run(line):
         place = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}}
@@ -127,3 +128,10 @@ def test_the_guides_operator_and_evaluator_work_as_printed(command, tmp_path):
         assert member.objectives["to_zeros"] == pytest.approx((first + second + third) / 3)
         assert member.test["to_zeros"] == pytest.approx((first + third) / 2)
     assert "shrink" in (tmp_path / "run/report.html").read_text()
+
+
+@pytest.mark.long
+def test_a_method_on_a_table_says_why_it_recommends_a_member_without_a_view_of_its_own(command):
+    said = command("run keywords data.path=recipe:tickets generations=1 --out run")
+    assert "Recommended (*): g0-0, the start." in said and "That is no proof" in said
+    assert "That confirms it" in command("resume run generations=200")

@@ -8,8 +8,9 @@ from evoray.storage.result import Confirmation, Gain, Member, Result
 
 
 def verdict_of(view: View, lead_in: str = "Recommended") -> list[str]:
-    if view.kind_of_row:
-        return [*decision(view.result, lead_in, view.kind_of_row), *view.notes()]
+    result = view.result
+    if view.kind_of_row or result.confirmation is not None or any(result.rows.values()):
+        return [*decision(result, lead_in, view.kind_of_row or "rows"), *view.notes()]
     return [f"{lead_in}: {view.result.best.id}, the best in {view.names[0]}.", *view.notes()]
 
 

@@ -33,7 +33,7 @@ class View:
 
     kind_of_member = "genome"
     kind_of_row: str | None = None
-    """What a challenger is confirmed on, such as `rows`. With None, the best member is recommended unconfirmed."""
+    """What a challenger is confirmed on, if that is not the rows of a table."""
     source_of_fitness = "the problem"
     number_format = ".6g"
 

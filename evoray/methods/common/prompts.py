@@ -80,7 +80,7 @@ class InstructionArchive(Archive):
 
 
 class InstructionView(View):
-    kind_of_member, kind_of_row, source_of_fitness = "prompt", "rows", "the validation rows"
+    kind_of_member, source_of_fitness = "prompt", "the validation rows"
 
     def unit(self, name: str) -> Unit:
         return replace(super().unit(name), form=partial(number, name))

@@ -63,7 +63,7 @@ class WeightEvolution(Evolution):
 
 
 class WeightView(View):
-    kind_of_member, kind_of_row, number_format = "ancestry", "rows", ".3f"
+    kind_of_member, number_format = "ancestry", ".3f"
 
     def __init__(self, result: Result) -> None:
         super().__init__(result)

@@ -71,7 +71,7 @@ class Editor:
     def checked(self, genome: Genome, name: str, text: str) -> Genome:
         """The genome with a new text, which has to keep all that is fixed. A chat's row stays where it is."""
         old, data = texts_of(genome)[name], self.data
-        if not keeps_fixed(old, text, self.protected, data):
+        if (text != old and name not in evolving(genome)) or not keeps_fixed(old, text, self.protected, data):
             raise Rejected("changes a fixed part")
         slots, known = slots_in(text, data), slots_in(old, data)
         if known - slots:

@@ -1,4 +1,4 @@
-"""A method that looks for points near two corners of a cube: one evaluator, two operators, and NSGA-II."""
+"""A method that looks for points near two corners of a cube: one evaluator, three operators, and NSGA-II."""
 
 import math
 from collections.abc import Sequence

@@ -113,3 +113,10 @@ def test_a_list_of_the_labels_is_reordered_or_left_out_where_it_stands():
         for text in texts
         if " as " in text
     )
+
+
+def test_no_operator_can_change_a_message_that_the_user_has_fixed():
+    genome = {"messages": {"system": "Route it.", "user": "{ticket}"}, "fixed": ["system"], "examples": []}
+    with pytest.raises(Rejected, match="changes a fixed part"):
+        EDITOR.checked(genome, "system", "Route it. Read carefully.")
+    assert EDITOR.checked(genome, "user", "Read: {ticket}")["messages"]["user"] == "Read: {ticket}"

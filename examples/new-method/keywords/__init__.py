@@ -1,0 +1,1 @@
+"""A toy method: a classifier that maps keywords to labels."""
