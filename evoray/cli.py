@@ -30,7 +30,7 @@ NewFolder = Annotated[Path, typer.Option(metavar="DIR", help="The new folder.")]
 Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Dotted keys and YAML values.")]
 
 
-@app.command(epilog="Example: evoray run prompt data.path=tickets.csv budget.minutes=20 --out runs/tickets")
+@app.command(epilog="Example: evoray run auto data.path=tickets.csv budget.minutes=20 --out runs/tickets")
 def run(
     spec: Spec,
     settings: Settings = None,

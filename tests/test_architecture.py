@@ -19,8 +19,8 @@ ROOT = Path(__file__).parents[1]
 SOURCES = {path.relative_to(ROOT / "evoray").as_posix(): path.read_text() for path in ROOT.glob("evoray/**/*.py")}
 SPECS = {kind.__name__ for name in METHODS for kind in definition_of(name).spec.__mro__ if "Spec" in kind.__name__}
 GUIDE = (ROOT / "docs/adding-a-method.md").read_text()
-EXPORT_KEYS = {"prompt", "adapter"}
-"""These names of methods are also keys in an export's files."""
+ALSO_VALUES = {"prompt", "adapter", "auto"}
+"""These names of methods are also keys in an export's files, or values of settings."""
 
 
 def questions(source):
@@ -30,7 +30,7 @@ def questions(source):
             parts = [getattr(node, name, None) for name in ("left", "slice", "subject")]
             for part in parts + getattr(node, "comparators", []):
                 names = [each.value for each in getattr(part, "elts", [part]) if isinstance(each, ast.Constant)]
-                if getattr(part, "attr", None) == "method" or set(names) & {*METHODS} - EXPORT_KEYS:
+                if getattr(part, "attr", None) == "method" or set(names) & {*METHODS} - ALSO_VALUES:
                     yield node.lineno
         is_probe = isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass", "hasattr")
         if is_probe and (

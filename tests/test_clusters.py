@@ -82,5 +82,5 @@ def test_a_3090_spec_has_a_memory_plan_that_fits(cli, monkeypatch, name, actors,
 
 def test_the_default_operators_share_holds_its_weights_and_a_full_cache():
     """SmolLM2-360M has 40 KiB of keys and values for each token in bf16, and a batch that writes has 16,384 tokens."""
-    need = operator_memory(read_spec("demo", {"precision": "bf16"}))
+    need = operator_memory(read_spec("demo", {"precision": "bf16", "generations": 2}))
     assert need.activations == pytest.approx((0.3 + 0.625) * 2**30) and need.models > 2 * 360e6

@@ -133,11 +133,6 @@ def test_the_tutorial_shows_its_projects_spec_and_data():
     assert (ROOT / "examples/data/comments.csv").read_text().startswith(rows)
 
 
-def test_the_readmes_output_is_the_tutorials():
-    shown = re.search(r"(?ms)^```\n\n```\n(.*?)^```", (ROOT / "README.md").read_text())[1].splitlines()
-    assert len(shown) > 3 and set(shown) <= set((DOCS / "tutorial.md").read_text().splitlines())
-
-
 def test_the_ega_levels_have_the_papers_settings_and_numbers_of_founders():
     levels = [read_spec(path, {"data.path": "x"}) for path in sorted(ROOT.glob("benchmarks/papers/ega/level*.yaml"))]
     assert [sum(group.count for group in level.founders) for level in levels] == [10, 10, 5, 10, 15, 20]

@@ -21,6 +21,14 @@ def test_the_wheel_runs_the_demo_data_outside_the_checkout(endpoint, tmp_path):
     )
     assert where.stdout.startswith(str(site))
     subprocess.run(
-        [site / "bin" / "evoray", "run", "demo", *arguments(endpoint.spec(objectives=None)), "--out", "run"], **outside
+        [
+            site / "bin" / "evoray",
+            "run",
+            "demo",
+            *arguments(endpoint.spec(objectives=None, student="none")),
+            "--out",
+            "run",
+        ],
+        **outside,
     )
     assert evoray.load(tmp_path / "run").status == "finished"

@@ -62,6 +62,7 @@ def readers_files(tmp_path_factory):
         rows, moods = list(TRUTH.items()), ("bad", "good")
         few = sorted(TRUTH, key=len)[:16]
         write_table("tickets.csv", ["ticket", "team"], rows[:160])
+        write_table("unlabelled.csv", ["ticket"], ([f"{text} ({n})"] for text in TRUTH for n in range(2)))
         write_table("june.csv", ["ticket", "team"], rows[100:])
         write_table("headlines.csv", ["text", "summary"], ((text, text[:25]) for text in few))
         write_table("labelled_replies.csv", ["text", "tone"], ((t, ("formal", "casual")[len(t) % 2]) for t in TRUTH))
@@ -173,9 +174,9 @@ def smaller(command, words, endpoint):
         words += [*encoders, "model.name=mock", f"model.base_url={endpoint.url}", "variation=[sentence,combine]"]
     if "mopo" in line:
         return [*words, *SEARCH, "texts=2", "final_texts=2"]
-    if (words[0] in ("prompt", "instoptima") or "method: prompt" in line) and "base_url" not in line:
+    if (words[0] in ("auto", "prompt", "instoptima") or "method: prompt" in line) and "base_url" not in line:
         words += ["operator.name=mock", f"operator.base_url={endpoint.url}"]
     if "instoptima" in line:
         words += ["objectives=[performance,length]", "examples=0"]
-    rows = [] if "sets" in line else ROWS
+    rows = [] if "sets" in line or "agreement" in line else ROWS
     return [*words, *SEARCH, *rows, *(["--seeds", "1"] if command == "sweep" else [])]

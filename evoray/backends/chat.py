@@ -69,6 +69,8 @@ class Reply:
     """The log-probabilities of the likeliest first tokens. Label scoring turns them into those of the labels."""
     shortened: bool = False
     """The input was cut to fit the model."""
+    seconds: float = field(default=0, compare=False)
+    """The time that an embedded task model took for it."""
 
 
 def limit_name(dropped: Collection[str]) -> str:

@@ -28,7 +28,7 @@ from evoray.spec.fields import Section
 from evoray.spec.reading import flat, merged, read_settings
 from evoray.storage import folder as folders
 from evoray.storage.journal import Journal
-from evoray.storage.result import Member, Result
+from evoray.storage.result import Member, Result, Stage
 
 EVALUATIONS = "evaluations"
 OF_A_MODEL = ("model", "models", "scoring", "calibrate", "constrain")
@@ -141,6 +141,7 @@ def _findings(searched: Result, source: str, model: str | None, is_stale: bool, 
         caveats = {"test": dict(test.caveats)} if test.caveats else {}
         fresh: dict[str, Any] = {"test": dict(test.values), "intervals": intervals_of(test), "caveats": caveats}
         fresh |= {name: test.details.get(name) or None for name in ("unmatched", "confusions", "label_bias")}
+        fresh["stages"] = [Stage(**each) for each in test.details.get("stages", ())] or None
         objectives = {name: test.values[name] for name in metrics if name in test.values}
         if is_stale:
             fresh |= {"validation": {}, "objectives": objectives}
@@ -163,5 +164,6 @@ def _findings(searched: Result, source: str, model: str | None, is_stale: bool, 
         "baselines": {name: retested(each) for name, each in _calibrated(searched).items()},
         "gain": gain_of(metrics, tests.get(searched.best.id), tests.get(start.id)),
         "commonest": commonest_label(archive.context.sets),
+        "classifiers": None,
         "rejected": {},
     }

@@ -4,9 +4,12 @@ import datetime
 import json
 import re
 import unicodedata
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 Table = list[dict[str, str]]
+RETRIEVED = "evoray:retrieved"
+"""The extra cell in which a row carries the examples and labels that were retrieved for it."""
 LARGEST_CELL = 1_000_000  # characters
 THOUGHT = r"(?:think|thinking|thought|reasoning|seed:think)"
 THOUGHT_MARKS = {
@@ -88,3 +91,7 @@ def members_in(text: str) -> list[str]:
     """The members of a cell that holds a set: a list, or names separated by commas, semicolons or bars."""
     items = items_in(text)
     return list(filter(None, map(str.strip, re.split(r"[,;|\u3001\uff0c]", text)))) if items is None else items
+
+
+def text_of(row: Mapping[str, object], inputs: Sequence[str]) -> str:
+    return "\n".join(cell(row.get(column)) for column in inputs)

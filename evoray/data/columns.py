@@ -7,6 +7,7 @@ from itertools import product
 from statistics import fmean, median
 
 from evoray.data.cells import Table, folded, structure_in
+from evoray.data.dataset import NO_TARGET
 from evoray.data.nested import paths_in
 from evoray.data.scripts import word_count, words_of
 from evoray.errors import InputError
@@ -42,6 +43,8 @@ def choose_columns(table: Table, spec: Data, placeholders: Sequence[str] = ()) -
     columns = {folded(column): column for column in columns_of(table)}
     named = spec.inputs or dict.fromkeys(columns[folded(each)] for each in placeholders if folded(each) in columns)
     inputs = [_named(name, table, "data.inputs") for name in named]
+    if spec.target == NO_TARGET and NO_TARGET not in columns:
+        return inputs or _inferred_inputs(table, ()), []
     targets = list(dict.fromkeys(_named(name, table, "data.target") for name in spec.targets()))
     targets = targets or [_inferred_target(table, inputs, spec)]
     if set(targets) <= set(inputs):

@@ -14,6 +14,8 @@ from typing import Literal
 from evoray.data.cells import folded, items_in, structure_in
 
 SPLITS = ("train", "validation", "test")
+NO_TARGET = "none"
+"""The `data.target` of rows without answers."""
 OPTION_NAME = re.compile(r"\A[(\[]?([A-Za-z]|\d{1,2}) ?(?:[)\]] *|[.:] +|(?<=[A-Z])[.:])")
 """The `A)`, `(A)` or `1.` with which an option may begin."""
 
@@ -27,7 +29,7 @@ class Dataset:
     inputs: Sequence[str]
     target: str
     labels: Sequence[str]
-    """Whether any one item of a list of true answers is enough, or all are required."""
+    """The possible answers of a classification, and none for any other task."""
     splits: Mapping[str, Sequence[Row]]
     notes: Sequence[str] = ()
     """What was skipped, cut or assumed while reading."""
@@ -54,6 +56,8 @@ class Dataset:
     """Whether each option begins with its own letter or number."""
     earlier: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The questions of the earlier runs that this one starts from, by the role that they had there."""
+    has_answers: bool = True
+    """Without answers, each row's target is empty."""
 
     def question(self, row: Row) -> str:
         """A short hash of a row's inputs. Rows whose inputs differ only in case or spacing are the same row."""
@@ -69,7 +73,7 @@ class Dataset:
     @property
     def named_target(self) -> str | list[str]:
         """The target as `data.target` names it."""
-        return list(self.joined) or self.target
+        return list(self.joined) or (self.target if self.has_answers else NO_TARGET)
 
     @cached_property
     def list_fields(self) -> list[str]:

@@ -101,6 +101,20 @@ def with_confirmation_outside_train(data: Dataset, limit: int | None) -> Dataset
     return replace(data, splits={**data.splits, **own}, notes=[*data.notes, note])
 
 
+def distinct(rows: Iterable[Row], data: Dataset) -> list[Row]:
+    """The first row of each question."""
+    first: dict[str, Row] = {}
+    for row in rows:
+        first.setdefault(data.question(row), row)
+    return list(first.values())
+
+
+def with_asked_rows(data: Dataset, most: int) -> Dataset:
+    """The data for a search that scores out of fold: `lessons` are the first train rows, and validation confirms."""
+    own = {"lessons": distinct(data.splits["train"], data)[:most], "confirmation": []}
+    return replace(data, splits={**data.splits, **own, "validation": distinct(data.splits["validation"], data)})
+
+
 def confirmation_rows(splits: Splits) -> int:
     """How many rows a challenger is confirmed on, unless a budget has more to spare."""
     return min(len(splits["confirmation"]), _needed(len(splits["validation"])))

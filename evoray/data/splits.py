@@ -24,6 +24,7 @@ def read_dataset(
     placeholders: Sequence[str] = (),
     earlier: Mapping[str, Sequence[str]] | None = None,
     outside_train: bool = False,
+    needs_answers: bool = True,
 ) -> Dataset:
     """Reads and splits the data. `match` says what a list of answers means: `unused` if the user's code scores it.
 
@@ -33,6 +34,15 @@ def read_dataset(
     source = Source(spec, seed)
     tables, notes = source.tables, source.notes
     inputs, columns = choose_columns(tables["train"], spec, placeholders)
+    if not columns and needs_answers:
+        raise InputError(
+            "data.target=none: rows without answers need `evoray run auto` with an agreement, such as 0.95."
+        )
+    if not columns:
+        target = fields.joined_name(inputs)
+        splits = {name: _unanswered_rows(table, name, inputs, target, notes) for name, table in tables.items()}
+        data = Dataset(inputs, target, [], splits, notes, source.rows_read, titles=source.titles, has_answers=False)
+        return _split(replace(data, system=source.system, earlier=earlier or {}), spec, seed, outside_train)
     target, joined = _one_target(source, inputs, columns, [source.titles.get(each, each) for each in columns])
     match = match or ("json" if joined else None)
     used = {name.partition(".")[0] for name in source.titles}.union(inputs, columns, [target])
@@ -125,21 +135,23 @@ def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
     """`data` with the rows of `spec` as its test split: all of a file, or the test split of a source that has one."""
     source = Source(spec, seed)
     table, notes = source.tables.get("test") or source.tables["train"], source.notes
-    wanted, present = [*spec.inputs, *spec.targets()], columns_of(table)
+    wanted, present = [*spec.inputs, *(spec.targets() if data.has_answers else ())], columns_of(table)
     if absent := [name for name in wanted if folded(name) not in map(folded, present)]:
         raise InputError(
             f"The new rows have {listed(present)}, and no column {listed(absent)}. data.inputs names those to read "
             f"in place of the run's {listed(data.inputs)}, and data.target the one in place of {data.named_target!r}."
         )
     inputs, columns = choose_columns(table, spec)
-    for key, new, old in (("inputs", inputs, data.inputs), ("target", columns, data.joined or [data.target])):
+    answers = (data.joined or [data.target]) if data.has_answers else []
+    for key, new, old in (("inputs", inputs, data.inputs), ("target", columns, answers)):
         if len(new) != len(old):
-            raise InputError(f"data.{key}: expected a column for each of {listed(old)}.")
-    target, _ = _one_target(source, inputs, columns, list(data.fields))
+            raise InputError(f"data.{key}: expected a column for each of {listed(old) or 'none'}.")
+    target = _one_target(source, inputs, columns, list(data.fields))[0] if columns else fields.joined_name(inputs)
     if not data.labels:
         targets.fill_empty_lists({"test": table}, target, "set" if data.lists == "all" else None, notes)
     names = dict(zip([*data.inputs, data.target], [*inputs, target], strict=True))
-    rows = [{name: row[names[name]] for name in names} for row in _usable_rows(table, "test", inputs, target, notes)]
+    usable = (_usable_rows if columns else _unanswered_rows)(table, "test", inputs, target, notes)
+    rows = [{name: row[names[name]] for name in names} for row in usable]
     rows = naming.without_skipped(rows, data.target, spec.skip_labels, notes)
     if len(rows) < 2:
         raise InputError(f"Expected two rows or more with {target!r} and one of {listed(inputs)} filled in.")
@@ -188,6 +200,11 @@ def _usable_rows(table: Table, split: str, inputs: Sequence[str], target: str, n
             f"empty. The first has {listed(list(filter(None, first.values())), 4) or 'nothing'}"
         )
     return rows
+
+
+def _unanswered_rows(table: Table, split: str, inputs: Sequence[str], target: str, notes: list[str]) -> Table:
+    rows = _usable_rows([row | {target: "?"} for row in table], split, inputs, target, notes)
+    return [row | {target: ""} for row in rows]
 
 
 def _stratified(rows: Sequence[Row], data: Dataset, rng: Generator) -> list[Row]:

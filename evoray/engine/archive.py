@@ -98,6 +98,10 @@ class Archive:
         """The calls, tokens and dollars for scoring one row with this member, where they differ among members."""
         return None
 
+    def child_cost(self) -> Spend | None:
+        """The expected cost of a row with a new member, if that is not the cost of the costliest reported one."""
+        return None
+
     def describe(self, member: Candidate) -> dict[str, Any]:
         """The fields of a `Member` that are the method's own."""
         return {"genome": member.genome}

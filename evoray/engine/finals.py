@@ -62,7 +62,8 @@ class Finals:
             self.archive.recommendation = await recommend(replace(contest, tolerance=tolerance), compare)
 
     async def _compare(self, contest: Contest, first: Candidate, second: Candidate, margin: float) -> Difference | None:
-        fresh = ("confirmation", "validation") if first == contest.control else ("confirmation",)
+        is_unpicked = first in (contest.control, contest.fallback) and not margin
+        fresh = ("confirmation", self.archive.fitness_split) if is_unpicked else ("confirmation",)
         splits = [await self.scores([first, second], split) for split in fresh]
         if any(score.error for scores in splits for score in scores.values()):
             return None

@@ -49,6 +49,12 @@ class Workload:
     """The fewest rows that a child is scored on, where the method can make do with a smaller generation."""
     usual_rows: float | None = None
     """The most rows that its children are scored on as an average, where most of them leave a race early."""
+    newcomers: int = 2
+    """How many members with calls of their own a generation may add to the front."""
+    lesson_rows: int = 0
+    """How many of a child's rows are lessons, on which something is fitted."""
+    needs_a_generation: bool = True
+    """Without one, a budget is enough if it covers the founders and the test."""
 
     def row_range(self) -> tuple[Spend, Spend]:
         """What a row costs on the cheapest model, and on the most expensive one."""
@@ -66,7 +72,7 @@ def estimate_in_words(work: Workload, spec: Spec) -> str:
     slow = (grown * (work.usual_rows or work.fitness_rows) + work.operator_call * 2) * work.offspring
     ending = work.final_rows + work.fitness_rows - raced + (1 if work.raced_rows else 2) * work.test_rows
     fewest = min(FEWEST_RACED, work.offspring) if work.raced_rows else work.offspring
-    least = start + child * fewest + work.row * ending if breeds else start
+    least = start + child * fewest + work.row * ending if breeds and work.needs_a_generation else start
     least += Spend(minutes=least_minutes(_task_model(spec), least))
     for unit, cap in spec.caps().items():
         if (needed := getattr(least, unit)) > cap:
@@ -157,8 +163,14 @@ class Forecast:
         return room + replace(self.budget.largest, calls=0)
 
     def ending(self) -> Spend:
-        """The budget to reserve for all that follows the search, if the front grows by two members."""
-        return self.test(self.archive.to_score("test"), self.work.final_rows + 2 * self.work.test_rows)
+        """The budget to reserve for all that follows the search, if the front grows by its `newcomers`."""
+        costliest, start = self._costliest_row(), self._rows(list(filter(None, [self.archive.start])))
+        # The start takes part in each confirmation, and may cost more than any child.
+        extra = _with_margin(_most([costliest, *start]) - costliest) * (self.work.final_rows / 2)
+        return (
+            self.test(self.archive.to_score("test"), self.work.final_rows + self.work.newcomers * self.work.test_rows)
+            + extra
+        )
 
     def reserves_for(self, finalists: Sequence[Candidate]) -> bool:
         """Whether these members, at their own costs, can be scored in full, confirmed and tested.
@@ -200,6 +212,15 @@ class Forecast:
         """How many more children all caps have room for."""
         return min(self.room().values(), default=math.inf)
 
+    def children_at(self, generation: int) -> float:
+        """That number as it was when this generation began. It is recorded, so that a resume repeats its choices."""
+        record, occasion = self.budget.record, [generation, dict(self.budget.caps)]
+        if not self.budget.caps:
+            return math.inf
+        if record.fact("room", [None])[0] != occasion:
+            record.set_fact("room", [occasion, self.children()])
+        return record.fact("room")[1]
+
     def average_row(self) -> Spend:
         """All that has been spent so far, for each row that has been scored."""
         return self._average("rows_scored")
@@ -207,6 +228,8 @@ class Forecast:
     def _costliest_row(self) -> Spend:
         """Members that have only predicted values may yet be reported, so the budget keeps room at their cost too."""
         archive, leaders = self.archive, []
+        if own := archive.child_cost():
+            return _timed(own, self.average_row())
         if any(each.score.dropped for each in archive.population):
             leaders = archive.non_dominated([presumed(each) for each in archive.population])
         return _most(self._rows([*archive.reported, *(each for each in leaders if "forecast" in each.score.details)]))

@@ -48,14 +48,13 @@ def within(splits: Splits, work: Workload, rows: float) -> Splits:
     """Smaller splits, where the time that is left suffices for scoring only so many `rows`."""
     start = work.founders * work.fitness_rows + min(2, work.founders) * work.test_rows
     generation = work.fitness_rows * (1 if work.raced_rows else work.offspring)
-    whole = start + generation + work.final_rows + work.test_rows
+    whole = start + work.final_rows + (generation + work.test_rows if work.needs_a_generation else 0)
+    share = FIXED_SHARE if work.needs_a_generation else START_SHARE
 
     def cut(name: str, used: int) -> Sequence[Row]:
-        size = max(FEWEST_ROWS, used * FIXED_SHARE * rows / whole, min(ENOUGH_ROWS, used * START_SHARE * rows / start))
+        size = max(FEWEST_ROWS, used * share * rows / whole, min(ENOUGH_ROWS, used * START_SHARE * rows / start))
         return splits[name][: int(size)] if size < used else splits[name]
 
-    validation = len(splits["validation"])
-    used = {"validation": validation, "test": work.test_rows, "confirmation": work.final_rows // 2}
-    # Any rows of a full score beyond those of validation are lessons, on which the evaluator fits something.
-    used["lessons"] = work.fitness_rows - validation
+    used = {"validation": len(splits["validation"]), "test": work.test_rows}
+    used |= {"confirmation": work.final_rows // 2, "lessons": work.lesson_rows}
     return {**splits, **{name: cut(name, count) for name, count in used.items() if name in splits}}

@@ -11,13 +11,13 @@ from evoray.data.dataset import Dataset
 from evoray.data.roles import roles_of
 from evoray.errors import InputError
 from evoray.formatting import counted, listed
-from evoray.prompts.genome import form_of, model_of, texts_of, with_text
+from evoray.prompts.genome import SYSTEM_PARTS, form_of, model_of, texts_of, with_text
 from evoray.prompts.messages import Inherited
 from evoray.prompts.placing import with_rule
 from evoray.prompts.rows import rows_of
 from evoray.prompts.spec import PromptTask
 from evoray.prompts.structure import Stretch
-from evoray.search.candidates import Genome
+from evoray.search.candidates import Genome, digest
 from evoray.spec.common import ONLY_SET
 from evoray.spec.fields import local_path
 from evoray.storage import folder as folders
@@ -143,13 +143,22 @@ def _of_a_run(path: Path, most: int) -> Earlier:
     if "examples" not in born[result.best.id]:
         raise InputError(f"start_from: a run of {result.method} has no prompts for a table of rows.")
     names = list(dict.fromkeys(member.id for member in (result.best, *result.front)))
-    return Earlier([born[name] for name in names[:most]], task_of(spec, rows_of(sets[ONLY_SET])))
+    prompts = {digest(prompt): prompt for name in names if (prompt := _prompt_in(born[name]))}
+    if not prompts:
+        raise InputError("start_from: the members of that run need no prompt.")
+    return Earlier(list(prompts.values())[:most], task_of(spec, rows_of(sets[ONLY_SET])))
+
+
+def _prompt_in(genome: Genome) -> Genome:
+    """The prompt of a whole system, whose other parts are fitted anew. It is empty where the system has none."""
+    prompt = {name: part for name, part in genome.items() if name not in SYSTEM_PARTS}
+    return prompt if any(map(str.strip, texts_of(genome).values())) else {}
 
 
 def _of_an_export(saved: dict[str, Any]) -> Earlier:
     """An export without a genome, such as InstOptima's, has its examples within its text."""
     if "genome" in saved:
-        return Earlier([Inherited.model_validate(saved["genome"]).genome()], dict(saved["task"]))
+        return Earlier([Inherited.model_validate(_prompt_in(saved["genome"])).genome()], dict(saved["task"]))
     if "prompt" in saved:
         return Earlier([Inherited(definition=saved["prompt"]).genome()], {})
     [message] = saved["messages"]

@@ -2,6 +2,7 @@
 
 The texts stand under `definition` for an instruction, under `messages` for a chat, and under `parts` for a program.
 Under label scoring, it may have `words` that are scored in the place of labels, and it may be `calibrated`.
+In a whole system, each row may get `retrieved` examples or a `shortlist` of labels.
 """
 
 import re
@@ -9,11 +10,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evoray.backends.chat import Chat
+from evoray.data.cells import RETRIEVED
 from evoray.data.dataset import Dataset, Row
 from evoray.prompts.instruction import Instruction, fields, filled, placeholders, shown, solved
 from evoray.search.candidates import Genome
 
 FORMS = ("definition", "messages", "parts")
+STAGES = ("student", "cheap_model", "share", "readout")
+SYSTEM_PARTS = (*STAGES, "retrieved", "shortlist")
+"""The parts that only a whole system has."""
 EXAMPLES = "{examples}"
 """The mark with which a user gives the examples their place in a message or a part."""
 
@@ -54,7 +59,26 @@ class Parts:
         return transcript(list(self.given(data).items()))
 
 
-ChatPrompt = Instruction | Messages
+@dataclass(frozen=True)
+class Retrieving:
+    """A prompt that shows each row the text that was retrieved for it.
+
+    That goes just before the paragraph with the row, so that all fixed text before it stays a shared prefix.
+    """
+
+    prompt: Instruction | Messages
+
+    def chat(self, row: Row, data: Dataset) -> Chat:
+        *earlier, (role, text) = self.prompt.chat(row, data)
+        fixed = self.prompt.chat(dict.fromkeys(data.inputs, "\0"), data)[-1][1].partition("\0")[0]
+        place = len("".join(fixed.rpartition("\n\n")[:2]))
+        return [*earlier, (role, text[:place] + row.get(RETRIEVED, "") + text[place:])]
+
+    def text(self, data: Dataset) -> str:
+        return self.prompt.text(data)
+
+
+ChatPrompt = Instruction | Messages | Retrieving
 """A prompt that evoray itself sends to a model."""
 
 
@@ -67,7 +91,12 @@ def prompt_of(genome: Genome) -> ChatPrompt | Parts:
 
 
 def chat_prompt_of(genome: Genome) -> ChatPrompt:
-    return Messages(genome["messages"], genome["examples"]) if "messages" in genome else Instruction.of(genome)
+    prompt = Messages(genome["messages"], genome["examples"]) if "messages" in genome else Instruction.of(genome)
+    return Retrieving(prompt) if retrieves(genome) else prompt
+
+
+def retrieves(genome: Genome) -> bool:
+    return "retrieved" in genome or "shortlist" in genome
 
 
 def words_of(genome: Genome, data: Dataset) -> dict[str, str]:
@@ -102,7 +131,8 @@ def has_mark(texts: Mapping[str, str], data: Dataset) -> bool:
 def template_of(prompt: ChatPrompt, data: Dataset) -> tuple[Chat, dict[str, str]]:
     """The whole chat, and each input's placeholder in it. These have as many braces as makes them unique."""
     blank = transcript(prompt.chat(dict.fromkeys(data.inputs, "\0"), data))
-    slots = {column: f"{{{column}}}" for column in data.inputs}
+    columns = [*data.inputs, RETRIEVED] if isinstance(prompt, Retrieving) else data.inputs
+    slots = {column: f"{{{column}}}" for column in columns}
     while any(slot in blank for slot in slots.values()):
         slots = {column: f"{{{slot}}}" for column, slot in slots.items()}
     return prompt.chat(slots, data), slots

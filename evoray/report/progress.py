@@ -57,10 +57,9 @@ class Progress:
     def data(self, data: Dataset, title: str, shown: Sequence[str] = SPLITS) -> None:
         splits = {name: data.splits[name] for name in shown}
         sizes = ", ".join(f"{len(rows)} {name}" for name, rows in splits.items())
+        target = " + ".join(data.joined) or data.named_target
         rows = f"{data.rows_read:,} rows read, and in use {sizes}"
-        self.say(
-            f"{f'Data {title}'.strip()}: {' + '.join(data.inputs)} -> {' + '.join(data.joined) or data.target}; {rows}."
-        )
+        self.say(f"{f'Data {title}'.strip()}: {' + '.join(data.inputs)} -> {target}; {rows}.")
         counts = {name: Counter(row[data.target] for row in rows) for name, rows in splits.items() if data.labels}
         if len(data.labels) > LISTED_LABELS:
             name, first = next(iter(counts.items()))

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 
 from evoray.formatting import number
 from evoray.report.view import View
-from evoray.storage.result import Confirmation, Gain, Member, Result
+from evoray.storage.result import Confirmation, Gain, Member
 
 
 def verdict_of(view: View, lead_in: str = "Recommended") -> list[str]:
     result = view.result
+    if reason := view.reason():
+        return [f"{lead_in}: {result.best.id}. {reason}", *view.notes()]
     if view.kind_of_row or result.confirmation is not None or any(result.rows.values()):
-        return [*decision(result, lead_in, view.kind_of_row or "rows"), *view.notes()]
+        return [*decision(view, lead_in), *view.notes()]
     return [f"{lead_in}: {view.result.best.id}, the best in {view.names[0]}.", *view.notes()]
 
 
@@ -24,8 +26,8 @@ def verdict_on(view: View, member: Member) -> str:
     return "\n".join([*lines, *verdict_of(view), ""])
 
 
-def decision(result: Result, lead_in: str, rows: str) -> list[str]:
-    """The lines of the verdict. `rows` is the word for what the method is scored on."""
+def decision(view: View, lead_in: str) -> list[str]:
+    result, rows = view.result, view.kind_of_row or "rows"
     best, start = result.best, result.baseline
     assert start
     names = {start.id: "the start"} | {e.id: f"the {n} start" for n, e in result.baselines.items() if n == "calibrated"}
@@ -35,7 +37,7 @@ def decision(result: Result, lead_in: str, rows: str) -> list[str]:
     if result.confirmation is None:
         lines = [f"{opening}, by its validation score alone. No other {rows} have confirmed it."]
     elif result.confirmation:
-        lines = [f"{opening}.", *(_challenge(each, names, rows) for each in result.confirmation)]
+        lines = [f"{opening}.", *(_challenge(each, names, view) for each in result.confirmation)]
     elif best.id == start.id:
         lines = [f"{opening}. Nothing found was better on the {rows} that pick a challenger."]
     else:
@@ -68,10 +70,10 @@ def _lower_bound(member: Member) -> float:
     return (member.intervals or {}).get("accuracy", (member.test["accuracy"],))[0]
 
 
-def _challenge(check: Confirmation, names: Mapping[str, str], rows: str) -> str:
+def _challenge(check: Confirmation, names: Mapping[str, str], view: View) -> str:
     """`names` has the words for the start and for any calibrated start."""
-    rival, member = names.get(check.rival, check.rival), check.member
-    claim = f"{member} is cheaper than {rival}" if check.tolerance else f"{member} led {rival} on validation"
+    rival, member, rows = names.get(check.rival, check.rival), check.member, view.kind_of_row or "rows"
+    claim = f"{member} is cheaper than {rival}" if check.tolerance else view.claim(member, rival)
     if member in names and not check.tolerance:
         claim = f"{member} is the start with an offset for each label"
     if check.mean is None:

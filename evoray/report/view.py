@@ -68,6 +68,14 @@ class View:
             for name, value in best_of_each(self.result).items()
         )
 
+    def claim(self, member: str, rival: str) -> str:
+        """Why a member challenged its rival."""
+        return f"{member} led {rival} on validation"
+
+    def reason(self) -> str | None:
+        """Why the best member is recommended, where no challenge decides that."""
+        return None
+
     def notes(self) -> list[str]:
         """What the method adds to the verdict."""
         return []

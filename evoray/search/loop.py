@@ -86,6 +86,7 @@ class Search:
         self.watcher.expect(generation_title(number, last), len(proposals))
         children, rejections = await self.breed(proposals, number, seen)
         children = await self.strategy.screen(parents, children)
+        seen.update(digest(child.genome) for child in children)
         valid = [child for child in children if not child.score.error]
         if number <= 1 and not valid:
             reasons = rejections + Counter(str(child.score.error) for child in children)

@@ -49,6 +49,8 @@ class Contest:
     """A variant of the incumbent that no validation row picked. If it is confirmed, challengers have to beat it."""
     confirmed: Candidate | None = None
     """The member that was recommended before a resume. A luckier challenger that fails must not displace it."""
+    fallback: Candidate | None = None
+    """A member that was fixed before any row was scored. It is the last challenger, and the search's rows count too."""
     has_seen: Callable[[Candidate], Collection[int]] = lambda member: ()
     """The positions of the confirmation rows that a member shows as examples, which therefore prove nothing."""
 
@@ -65,7 +67,8 @@ def contestants(tolerance: float) -> int:
 async def recommend(contest: Contest, compare: Compare) -> Recommendation:
     """The best challenger meets the incumbent, or the control if the confirmation rows favour that.
 
-    If it fails, the member that was confirmed before a resume has its turn. With a tolerance, the cheapest member that
+    If it fails, the member that was confirmed before a resume has its turn, and then the fallback.
+    With a tolerance, the cheapest member that
     gives up no more than that then challenges the winner, and if it fails, the cheapest that gives up half as much.
     Few challenges keep the chance of a lucky one small.
     """
@@ -81,7 +84,8 @@ async def recommend(contest: Contest, compare: Compare) -> Recommendation:
         return rival
 
     baseline = await winner(start, [contest.control])
-    chosen = await winner(baseline, (e for e in (members[0], contest.confirmed) if e and contest.is_ahead(e)))
+    in_turn = (members[0], contest.confirmed, contest.fallback)
+    chosen = await winner(baseline, (each for each in in_turn if each and contest.is_ahead(each)))
     if tolerance := contest.tolerance:
         cheaper = sorted((each for each in (*members, start) if price(each) < price(chosen)), key=price)
         floors = (quality(chosen) - loss - 1e-9 for loss in (tolerance, tolerance / 2))

@@ -28,7 +28,10 @@ class Reading(Section):
     inputs: Annotated[list[Text], OneOrMore] = []
     """The columns that the model reads, inferred by default. A dotted path names a nested field."""
     target: Text | Annotated[list[Text], Field(min_length=1)] | None = None
-    """The column with the true answer, inferred by default. Several, as in `[a, b]`, are answered as a JSON object."""
+    """The column with the true answer, inferred by default. Several, as in `[a, b]`, are answered as a JSON object.
+
+    `none` is for rows without answers.
+    """
     labels: dict[Word, Word] = {}
     """The word for each stored label, as in `{0: negative, 1: positive}`."""
     skip_labels: Annotated[list[Word], OneOrMore] = []

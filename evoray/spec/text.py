@@ -99,6 +99,8 @@ class TaskSpec(TextSpec):
     MAY_CHANGE = (*TextSpec.MAY_CHANGE, "tolerance")
     UNTIL_SCORED = (*TextSpec.UNTIL_SCORED, "match", "scoring", "data.labels", "data.skip_labels", "data.task")
     DECIDING: ClassVar[Keys] = ("tolerance",)
+    REPORTS_CALLS: ClassVar[bool] = False
+    """Whether each member has the value `calls`, even where that is no objective."""
 
     data: Data
     scoring: Literal["labels", "generate"] | None = None

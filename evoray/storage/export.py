@@ -77,13 +77,17 @@ def sending_code(decoding: Mapping[str, object]) -> dict[str, bytes]:
 
 
 def _answer_package() -> dict[str, bytes]:
-    """A copy of the modules that find the answer in a reply, so that the export and the search cannot disagree."""
-    files, due = {f"{ANSWERS}/__init__.py": b"", f"{ANSWERS}/requirements.txt": ANSWERS_NEED}, [EXTRACTION]
+    return package_of(ANSWERS, EXTRACTION) | {f"{ANSWERS}/requirements.txt": ANSWERS_NEED}
+
+
+def package_of(name: str, first: str) -> dict[str, bytes]:
+    """A copy of one of evoray's modules and all that it imports, so that the export and the search cannot disagree."""
+    files, due = {f"{name}/__init__.py": b""}, [first]
     for module in due:
         source = Path(__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py").read_text(encoding="utf-8")
         due += [each for each in dict.fromkeys(OWN_IMPORT.findall(source)) if each not in due]
         relative = OWN_IMPORT.sub(lambda found: f"from .{found[1].rpartition('.')[2]} import", source)
-        files[f"{ANSWERS}/{module.rpartition('.')[2]}.py"] = relative.encode()
+        files[f"{name}/{module.rpartition('.')[2]}.py"] = relative.encode()
     return files
 
 

@@ -88,6 +88,20 @@ class Changes(Frozen):
     """The first few broken rows, as `fixed_rows` has the first few fixed ones."""
 
 
+class Stage(Frozen):
+    """One stage of a whole system, on the rows that it was last scored on."""
+
+    name: str
+    reached: float
+    answered: float
+    """The shares of all rows that reach this stage, and that get its answer."""
+    quality: float | None
+    """The first metric on the rows that get its answer."""
+    cost: float
+    milliseconds: float | None = None
+    """The cost of a row that reaches it, and the measured time of its local work on that row."""
+
+
 class Member(Frozen):
     id: str
     text: str | None = _if_given()
@@ -102,6 +116,9 @@ class Member(Frozen):
     """The word that is scored for a label, where that is not the label itself."""
     label_bias: dict[str, float] | None = _if_given()
     """The offset that is added to each label's log-probability."""
+    stages: list[Stage] | None = _if_given()
+    system: dict[str, Any] | None = _if_given()
+    """The thresholds and blend weights of a whole system, and the names of its files in the run folder."""
     genome: Any = _if_given()
     path: str | None = _if_given()
     """The folder of its evolved tensors, within the run folder."""

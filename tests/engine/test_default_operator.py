@@ -11,7 +11,7 @@ from evoray.runtime import gpu
 from evoray.runtime.placement import GIB
 from evoray.spec.text import DEFAULT_OPERATOR
 
-BF16 = {"precision": "bf16"}
+BF16 = {"precision": "bf16", "method": "prompt"}
 SHAPES = {"large": (2560, 9728, 36), "middle": (2048, 8192, 24)}
 
 

@@ -14,7 +14,7 @@ from tests.methods.prompt.support import spec_of
 from tests.support import tickets
 
 DATA = with_confirmation(tickets(), 0.5)
-WORK = Workload(1, 12, fitness_rows=80 + 20, test_rows=80, final_rows=2 * 20, raced_rows=4)
+WORK = Workload(1, 12, fitness_rows=80 + 20, test_rows=80, final_rows=2 * 20, raced_rows=4, lesson_rows=20)
 
 
 @pytest.mark.parametrize(

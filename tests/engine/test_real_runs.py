@@ -28,8 +28,9 @@ def mocked_operator(endpoint, shared_ray):
 
 
 @pytest.mark.long
-def test_a_small_demo_runs_from_the_command_line_with_no_library_noise(tmp_path):
+def test_a_small_search_runs_from_the_command_line_with_no_library_noise(tmp_path):
     command = [*EVORAY, "run", "demo", *arguments(SMALL), f"operator.name={CHAT}", "actors=2", "--out", "run"]
+    command += ["method=prompt", "examples=1"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     beginnings = " ".join(dict.fromkeys(line.split()[0] for line in ran.stderr.splitlines()))

@@ -20,6 +20,11 @@ ANSWERS = {"prompt": world, "instoptima": world, "mopo": writer}
 BOTH_FORMATS = pytest.mark.parametrize("released", [1, 2], indirect=True)
 
 
+def without_calls(values):
+    """The releases did not report `calls`."""
+    return {name: value for name, value in values.items() if name != "calls"}
+
+
 @pytest.fixture
 def released(tmp_path, request):
     with tarfile.open(Path(__file__).with_name(f"format-{getattr(request, 'param', 1)}.tar.xz")) as archive:
@@ -34,7 +39,15 @@ def shared_ray():
 
 
 @BOTH_FORMATS
-@pytest.mark.parametrize("method", ["prompt", "instoptima", "mopo", "ega", "weights", "custom"])
+@pytest.mark.parametrize(
+    "method",
+    [
+        "prompt",
+        "instoptima",
+        "mopo",
+        *(pytest.param(each, marks=pytest.mark.long) for each in ("ega", "weights", "custom")),
+    ],
+)
 def test_a_folder_of_each_method_shows_exports_and_resumes(released, endpoint, cli, tmp_path, request, method):
     folder = released / method
     written, before = json.loads((folder / "result.json").read_bytes()), evoray.load(folder)
@@ -51,7 +64,7 @@ def test_a_folder_of_each_method_shows_exports_and_resumes(released, endpoint, c
     assert (after.status, after.generations) == ("finished", 3) and after.usage.candidates > before.usage.candidates
     is_first_format = request.node.callspec.params["released"] == 1
     assert not (method == "ega" and is_first_format) or "reach: all" in (folder / "spec.yaml").read_text()
-    assert after.baseline.test == pytest.approx(before.baseline.test) and after.best.test
+    assert without_calls(after.baseline.test) == pytest.approx(before.baseline.test) and after.best.test
     if method in ("ega", "weights"):
         # The earlier members' validation scores are found again under their new keys.
         assert after.history[: len(before.history)] == before.history
@@ -71,7 +84,8 @@ def test_rows_that_were_counted_wrong_for_a_503_are_asked_again_and_no_other_tes
     folder, endpoint.answer = released / "prompt-with-503s", world
     assert evoray.load(folder).baseline.caveats == {"test": {"unanswered: HTTP 503": 4}}
     mended = evoray.resume(folder, {"model.base_url": endpoint.url})
-    assert not mended.baseline.caveats and mended.baseline.test == evoray.load(released / "prompt").baseline.test
+    assert not mended.baseline.caveats
+    assert without_calls(mended.baseline.test) == evoray.load(released / "prompt").baseline.test
     assert len(endpoint.calls) <= 4 * (len(mended.front) + 1) + 2 * mended.confirmation[0].rows
 
 
@@ -82,7 +96,10 @@ def test_an_evaluation_opens_and_its_scores_are_not_taken_for_another_servers(re
     after = evoray.evaluate(
         released / "prompt", {"data.path": "recipe:tickets", "data.limit.test": 6, "model.base_url": endpoint.url}
     )
-    fronts = [[each.model_dump(exclude={"confusions"}) for each in result.front] for result in (before, after)]
+    fronts = [
+        [each.model_dump(exclude={"confusions": True, "test": {"calls"}}) for each in result.front]
+        for result in (before, after)
+    ]
     assert fronts[0] == fronts[1] and len(endpoint.calls) >= 6 * len(after.front)
 
 
@@ -98,4 +115,4 @@ def test_validation_rows_that_were_counted_wrong_for_a_503_are_scored_again(rele
     with closing(sqlite3.connect(folder / "journal.sqlite")) as db, db:
         db.execute(f"UPDATE candidates SET score = json_set(score, {wrong}) WHERE id = 'g0-0'")
     mended = evoray.resume(folder, {"model.base_url": endpoint.url})
-    assert mended.baseline.validation == evoray.load(released / "prompt").baseline.validation
+    assert without_calls(mended.baseline.validation) == evoray.load(released / "prompt").baseline.validation

@@ -72,7 +72,7 @@ def test_one_server_takes_both_roles_on_its_share_with_a_key_of_its_own(endpoint
 def test_vllm_is_held_to_the_labels_in_the_search_and_to_a_members_words_in_its_export(tmp_path):
     model = {"name": "mock", "serve": "vllm", "server": {"executable": fake_vllm(tmp_path)}}
     settings = {"model": model, "generations": 0, "ray.gpu_memory": 24, "data.limit": {"validation": 8, "test": 8}}
-    result = evoray.run("demo", settings, out=tmp_path / "run")
+    result = evoray.run("demo", settings | {"method": "prompt"}, out=tmp_path / "run")
     assert result.decoding["request"]["structured_outputs"] == {"choice": result.decoding["likeliest_of"]}
     worded = result.best.model_copy(update={"label_words": {"shipping": "delivery"}})
     exported = json.loads(files_of(worded, result)["prompt.json"])["request"]
@@ -89,12 +89,14 @@ def test_vllm_is_held_to_the_labels_in_the_search_and_to_a_members_words_in_its_
     [{"scoring": "generate"}, {"model.extra_body": {"stop": "."}}, {"data.labels": {"shipping": "billed"}}],
 )
 def test_vllm_writes_freely_where_label_scoring_is_not_wanted_or_cannot_work(given):
-    spec = read_spec("demo", {"model": {"name": "mock", "serve": "vllm"}} | given)
+    spec = read_spec("demo", {"method": "prompt", "model": {"name": "mock", "serve": "vllm"}} | given)
     assert resolve(spec, Progress(quiet=True))[0].scoring == "generate"
 
 
 def test_only_another_vllm_is_held_to_the_labels_of_a_served_run():
-    spec, _ = resolve(read_spec("demo", {"model": {"name": "mock", "serve": "vllm"}}), Progress(quiet=True))
+    spec, _ = resolve(
+        read_spec("demo", {"method": "prompt", "model": {"name": "mock", "serve": "vllm"}}), Progress(quiet=True)
+    )
     served = spec.on_another_model({"model.name": "other"})
     elsewhere = spec.on_another_model({"model.name": "other", "model.base_url": "http://127.0.0.1:1/v1"})
     assert [(each["scoring"], each["constrain"]) for each in (served, elsewhere)] == [

@@ -53,7 +53,7 @@ class Grader:
         self.spec, self.data, self.measured, self.judge = spec, data, measured, judge
         self.matcher, self.functions = Matcher(match_of(spec, data), data), functions_of(measured, data)
         self.rubrics = {name: text for name, text in (rubrics or {}).items() if name in measured}
-        self.counts_calls = "calls" in measured
+        self.counts_calls = spec.REPORTS_CALLS or "calls" in measured
         self.with_rouge = not set(TEXT_METRICS).isdisjoint(measured)
         # An exact match that is not the first metric may well fail on every row, as that of a summary does.
         kind = self.matcher.kind

@@ -1,6 +1,7 @@
 """An embedded model's answers to an instruction and rows."""
 
 import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,7 @@ from jinja2 import TemplateError
 
 from evoray.backends.chat import TOO_LONG, Reply, Request
 from evoray.backends.limits import EMBEDDED_MOST, is_unfinished, step_above
+from evoray.data.cells import RETRIEVED
 from evoray.data.dataset import Dataset, Row
 from evoray.errors import InputError
 from evoray.matching import Matcher
@@ -46,7 +48,7 @@ class Prompter:
             tokens = self._tokens(prompt, row)
             shortened.append(len(tokens) > self.room)
             while len(tokens) > self.room:
-                _, column = max((len(row[name]), name) for name in self.data.inputs)
+                _, column = max((len(row[name]), name) for name in (*self.data.inputs, RETRIEVED) if name in row)
                 keep = int(len(row[column]) * self.room / len(tokens)) - 4
                 row = {**row, column: row[column][: max(0, keep)]}
                 tokens = self._tokens(prompt, row)
@@ -64,13 +66,15 @@ class Prompter:
         """A reply that needs more room than usual gets up to `most_tokens`. Label scoring scores `words`, by label."""
         if self.size(prompt) > self.room:
             return [Reply(failure=TOO_LONG)] * len(rows)
+        began = time.perf_counter()
         sequences, shortened = self.prompts(prompt, rows)
         prompts = share_prefix(sequences)
         if self.scoring != "labels":
             replies = self._written(model, prompts, rows, min(most_tokens, self.most_tokens))
         else:
             replies = self.chosen(model, prompts, words or {label: label for label in self.data.labels})
-        return [replace(reply, shortened=is_cut) for reply, is_cut in zip(replies, shortened, strict=True)]
+        seconds = round((time.perf_counter() - began) / len(rows), 5)
+        return [replace(each, shortened=cut, seconds=seconds) for each, cut in zip(replies, shortened, strict=True)]
 
     def chosen(self, model: EmbeddedModel, prompts: Sequence[Prompt], words: Mapping[str, str]) -> list[Reply]:
         """Each reply is the label whose word is likeliest."""

@@ -136,7 +136,7 @@ def cost_name(spec: PromptTask) -> str:
     return next((name for name in spec.objectives if name in COSTS), "cost" if spec.task_models() else "length")
 
 
-def read_rows(spec: PromptTask) -> Dataset:
+def read_rows(spec: PromptTask, needs_answers: bool = True) -> Dataset:
     """The columns are those of `start_from`, or those that the messages name, unless the spec gives them."""
     own_code = spec.pipeline or (spec.objectives and all(":" in each or each in COSTS for each in spec.measured()))
     earlier = read_earlier(spec)
@@ -144,7 +144,7 @@ def read_rows(spec: PromptTask) -> Dataset:
     reading = spec.data.model_copy(update={key: value for key, value in columns.items() if value})
     slots = [slot.strip() for message in spec.messages for slot in re.findall(r"\{([^{}\n]+)\}", message.content)]
     match = spec.match or ("unused" if own_code else None)
-    data = read_dataset(reading, spec.seed, match, slots, earlier.roles, outside_train=bool(spec.pipeline))
+    data = read_dataset(reading, spec.seed, match, slots, earlier.roles, bool(spec.pipeline), needs_answers)
     if spec.start_from and not earlier.roles:
         note = "this export does not say which rows chose its prompt. Give the run folder, or new rows"
         data = replace(data, notes=[*data.notes, note])

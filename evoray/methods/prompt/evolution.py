@@ -6,6 +6,7 @@ from evoray.engine import Context, Evolution, Forecast, Services, Stage
 from evoray.evaluators.prompt.scoring import Scorer
 from evoray.evaluators.prompt.start import check_starts
 from evoray.methods.prompt.archive import PromptArchive
+from evoray.methods.prompt.linear import TF_IDF, linear_marks
 from evoray.methods.prompt.race import Race
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.strategy import strategy_of
@@ -41,6 +42,8 @@ class PromptEvolution(Evolution):
         if not number and not self.spec.pipeline:
             await check_starts(self.spec, self.scorer.first_outcomes)
             await self.scorer.forms.learn(self.scorer.first_outcomes)
+            if self.spec.match == "label":
+                self.context.journal.set_fact(TF_IDF, linear_marks(self.archive.data))
 
     async def at_the_end(self, stage: Stage) -> None:
         """Set the recommended prompt's answers on validation beside the start's. Both are recorded already."""

@@ -76,7 +76,7 @@ class Race:
     async def prepare(self, number: int, rivals: Sequence[Candidate], outlook: Forecast) -> None:
         """Each model's best of the `rivals` is its anchor. The rungs begin at another row in each generation."""
         self.number, self.rivals, self.outlook, self.anchors = number, list(rivals), outlook, {}
-        room = self._room_at_first()
+        room = self.outlook.children_at(self.number)
         self.is_short, self.finalists = room < ROOMY, int(min(max(FINALISTS, len(self.spec.models)), max(1, room)))
         size, rungs = len(self.data.splits["validation"]), rungs_of(self.spec, self.data, self.is_short)
         order = np.roll(np.arange(size), np.random.default_rng([self.spec.seed, number]).integers(size)).tolist()
@@ -93,7 +93,7 @@ class Race:
         """How many children to breed. Generation 1 has enough that one unlucky operator cannot leave it empty."""
         if self.outlook.is_closing:
             return 0
-        room = self._room_at_first()
+        room = self.outlook.children_at(self.number)
         if not self.anchors:
             return int(min(self.spec.population, max(room, 1)))
         children, least = self._spare_children(room), FEWEST_RACED if self.number == 1 else 1
@@ -130,15 +130,6 @@ class Race:
         # Proposals that were rejected have left gaps among the ids, so those of the parents come after all.
         promoted = enumerate((each for each in finalists.values() if not each.score.dropped), self.spec.population + 1)
         return done + [replace(each, id=f"g{self.number}-{n}", generation=self.number) for n, each in promoted]
-
-    def _room_at_first(self) -> float:
-        """The full scores that the budget had room for as this generation began. A resume then repeats its choices."""
-        record, occasion = self.outlook.budget.record, [self.number, dict(self.outlook.budget.caps)]
-        if not self.outlook.budget.caps:
-            return math.inf
-        if record.fact("room", [None])[0] != occasion:
-            record.set_fact("room", [occasion, self.outlook.children()])
-        return record.fact("room")[1]
 
     def _spare_rows(self, room: float) -> float:
         """The rows beyond those of the finalists, where the budget has `room` for so many full scores."""

@@ -1,9 +1,7 @@
 """The strategy of the `prompt` recipe: its founders, its operators, and NSGA-II with a race."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
 
 from numpy.random import Generator
 
@@ -11,24 +9,12 @@ from evoray.backends.chat import Ask
 from evoray.methods.prompt.archive import CALIBRATION, PromptArchive
 from evoray.methods.prompt.race import Race
 from evoray.methods.prompt.spec import PromptSpec
-from evoray.operators.text.brief import Brief
-from evoray.operators.text.catalog import (
-    LABEL_WORDS,
-    for_a_capable_model,
-    for_a_small_model,
-    for_label_scoring,
-    without_a_model,
-)
-from evoray.operators.text.editing import Editor
-from evoray.operators.text.reflection import Reflector
-from evoray.operators.text.rewriting import Rewriter
-from evoray.operators.text.writer import Writer
+from evoray.operators.text.catalog import LABEL_WORDS, operators_of
 from evoray.prompts.genome import model_of
 from evoray.search.adaptive import Adaptive
-from evoray.search.budget import Exhausted
 from evoray.search.candidates import GIVEN, Candidate, digest
 from evoray.search.loop import Strategy
-from evoray.search.operators import Child, Operator, Proposal, Rejected, made
+from evoray.search.operators import Proposal
 from evoray.search.racing import presumed
 
 FOCUS = 0.8
@@ -36,17 +22,7 @@ FOCUS = 0.8
 
 
 def strategy_of(spec: PromptSpec, ask: Ask, race: Race, archive: PromptArchive) -> Strategy:
-    data, scorer = archive.data, race.scorer
-    writer = Writer(ask, data, spec.operator.temperature, False, spec.examples)
-    editor = Editor(data, writer.pool, spec.examples, spec.protected())
-    rewriter = Rewriter(writer, editor, scorer.mistakes, spec.operator.embedded)
-    if spec.has_full_brief():
-        context = lambda: archive.failed, lambda: race.is_short, race.lead_on
-        operators = for_a_capable_model(Reflector(writer, editor, scorer, Brief(spec, data), *context))
-    else:
-        operators = for_a_small_model(rewriter)
-    operators += for_label_scoring(spec, rewriter, scorer) + without_a_model(spec, editor, writer, scorer.mistakes)
-    operators = [replace(each, make=partial(_if_affordable, each)) for each in operators]
+    operators = operators_of(spec, ask, race.scorer, lambda: archive.failed, lambda: race.is_short, race.lead_on)
 
     # Each model is a niche, or one that does badly with the start would never get a prompt that suits it.
     settings = spec.population, archive.state, race.offspring, archive.limits, FOCUS, model_of
@@ -95,12 +71,3 @@ def founders_of(spec: PromptSpec) -> list[Proposal]:
     for genome, operator in named:
         proposals.setdefault(digest(genome), Proposal.of(genome, operator))
     return list(proposals.values())
-
-
-async def _if_affordable(operator: Operator, *arguments: Any) -> Child:
-    """A cap rejects only this child, since the generation's other children may be finished and are worth keeping."""
-    *parents, rng = arguments
-    try:
-        return await made(operator.propose(*parents), rng)
-    except Exhausted:
-        raise Rejected("over the budget") from None

@@ -1,13 +1,18 @@
 """The operators for a prompt, in groups by what they need, each with the parents that it suits."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from numpy.random import Generator
 
+from evoray.backends.chat import Ask
 from evoray.evaluators.prompt.scoring import Scorer
+from evoray.operators.text.brief import Attempt, Brief
 from evoray.operators.text.editing import Editor, differences
 from evoray.operators.text.label_words import LabelWords
-from evoray.operators.text.lessons import Mistakes, some_wrong_rows
+from evoray.operators.text.lessons import Mistake, Mistakes, some_wrong_rows
 from evoray.operators.text.reflection import Reflector
 from evoray.operators.text.rewriting import Rewriter
 from evoray.operators.text.writer import Writer
@@ -16,14 +21,36 @@ from evoray.prompts.passages import has_structure
 from evoray.prompts.placing import homes_of_rules
 from evoray.prompts.spec import PromptTask
 from evoray.prompts.task import MANY_LABELS
+from evoray.search.budget import Exhausted
 from evoray.search.candidates import Candidate, Genome
-from evoray.search.operators import Operator, pick
+from evoray.search.operators import Child, Operator, Rejected, made, pick
 
 REFLECTIONS = 0.7
 """The share of children that are reflections, where the operator is capable."""
 WRITTEN = ("reflection", "added rule", "rephrasing", "question", "shortening", "crossover")
 """The operators whose children the operator model writes."""
 LABEL_WORDS = "label words"
+
+
+def operators_of(
+    spec: PromptTask,
+    ask: Ask,
+    scorer: Scorer,
+    failed: Callable[[], Sequence[Attempt]],
+    is_budget_short: Callable[[], bool],
+    lead_on: Callable[[Genome, Sequence[Mistake]], Awaitable[float]],
+) -> list[Operator]:
+    """All operators that suit the spec and its operator model. `Reflector` describes the last three arguments."""
+    writer = Writer(ask, data := scorer.data, spec.operator.temperature, False, spec.examples)
+    editor = Editor(data, writer.pool, spec.examples, spec.protected())
+    rewriter = Rewriter(writer, editor, scorer.mistakes, spec.operator.embedded)
+    if spec.has_full_brief():
+        reflector = Reflector(writer, editor, scorer, Brief(spec, data), failed, is_budget_short, lead_on)
+        operators = for_a_capable_model(reflector)
+    else:
+        operators = for_a_small_model(rewriter)
+    operators += for_label_scoring(spec, rewriter, scorer) + without_a_model(spec, editor, writer, scorer.mistakes)
+    return [replace(each, make=partial(_if_affordable, each)) for each in operators]
 
 
 def for_a_capable_model(reflector: Reflector) -> list[Operator]:
@@ -108,3 +135,12 @@ def without_a_model(spec: PromptTask, editor: Editor, writer: Writer, mistakes: 
 
 def _errs(parent: Candidate) -> bool:
     return bool(parent.score.details["mistakes"])
+
+
+async def _if_affordable(operator: Operator, *arguments: Any) -> Child:
+    """A cap rejects only this child, since the generation's other children may be finished and are worth keeping."""
+    *parents, rng = arguments
+    try:
+        return await made(operator.propose(*parents), rng)
+    except Exhausted:
+        raise Rejected("over the budget") from None

@@ -12,7 +12,7 @@ from evoray.report.page import charts, history, review
 from evoray.report.verdict import outcome, verdict_of
 from evoray.report.view import View, members_of, table_of
 from evoray.search.candidates import Generation
-from evoray.storage.result import Member, Result
+from evoray.storage.result import Member, Result, Stage
 
 PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
@@ -43,6 +43,7 @@ def _findings(view: View, past: Sequence[Generation], sets: Sets) -> dict[str, A
         "verdict": verdict_of(view),
         "headings": headings,
         "rows": list(zip(members, cells, strict=True)),
+        "stages": [(label, [(e, _stage_facts(e, view)) for e in member.stages or ()]) for label, member in members],
         "fitness": view.source_of_fitness,
         "plotted": (len(candidates), sum(len(history.scored(each)) for each in past)),
         "operators": history.operators(past, result),
@@ -79,3 +80,14 @@ def _facts(member: Member, view: View) -> list[tuple[str, str, str]]:
         source += f"\n95%: {view.unit(name).show(bounds[0])} to {view.unit(name).show(bounds[1])}" if bounds else ""
         facts.append((view.unit(name).title, view.unit(name).show(value), source))
     return facts
+
+
+def _stage_facts(stage: Stage, view: View) -> str:
+    facts, metric, cost = [f"answers {stage.answered:.0%} of rows"], view.unit(view.names[0]), view.unit("cost")
+    if stage.quality is not None:
+        facts.append(f"{metric.title} {metric.show(stage.quality)}")
+    if stage.cost:
+        facts.append(f"{cost.title} {cost.show(stage.cost)}")
+    if stage.milliseconds:
+        facts.append(f"{stage.milliseconds:.1f} ms")
+    return ", ".join(facts)

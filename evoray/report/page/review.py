@@ -16,6 +16,8 @@ WIDEST_MATRIX = 12
 
 def texts_of(member: Member) -> list[tuple[str, str]]:
     """A member's prompt as titled texts, each of which can be copied alone."""
+    if member.stages and not member.genome.get("share", 1):
+        return []
     if member.template and member.template.messages:
         return [(each["role"], each["content"]) for each in member.template.messages]
     whole = member.template.content if member.template else member.text
