@@ -1,6 +1,7 @@
 """What loading a model, and choosing a GPU, must switch off."""
 
 import ast
+import inspect
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import transformers
 import evoray
 from evoray.models import embedded, hub
 from evoray.models.training import descend
+from evoray.systems.encoding import load_encoder
 
 SIZES = {"vocab_size": 50, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 
@@ -35,7 +37,9 @@ def test_weights_are_only_loaded_through_the_function_that_turns_kernels_off():
         and node.attr == "from_pretrained"
         and not ast.unparse(node.value).endswith(("Config", "Tokenizer", "PeftModel"))
     ]
-    assert direct == ["hub.py"], "Load a model with hub.pretrained."
+    # An export has a copy of encoding.py, and no hub.py.
+    assert sorted(direct) == ["encoding.py", "hub.py"], "Load a model with hub.pretrained."
+    assert "use_kernels=False" in inspect.getsource(load_encoder)
 
 
 def test_a_gpu_is_used_without_cudnns_attention(monkeypatch):
