@@ -167,6 +167,7 @@ def test_the_pipeline_example_runs_on_real_models():
     assert result.status == "finished" and result.usage.candidates > 1 and result.best.test["score"] > 0.25
 
 
+@pytest.mark.long
 def test_the_genome_example_finds_the_true_front_and_resumes(cli):
     names = ran(GENOME)
     points = {tuple(names["Knapsack"]().score(bits).values()) for bits in product((0, 1), repeat=6)}
@@ -177,6 +178,7 @@ def test_the_genome_example_finds_the_true_front_and_resumes(cli):
     assert json.loads((evoray.export("runs/knapsack", to="best") / "genome.json").read_text()) == [True] * 6
 
 
+@pytest.mark.long
 def test_a_pipeline_gives_feedback_and_costs_and_may_fail_on_some_prompts(endpoint):
     def score(prompt, rows):
         if "Team:" in prompt:

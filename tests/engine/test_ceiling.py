@@ -30,6 +30,7 @@ def test_a_price_or_another_machine_brings_a_default_cap(keys, caps):
     assert read_spec("prompt", {"data.path": "x"} | keys).caps() == caps
 
 
+@pytest.mark.long
 def test_a_run_without_a_budget_states_its_cap_and_is_tested_within_it_and_resume_raises_it(endpoint, tmp_path, capsys):
     spec = spec_of(endpoint, generations=100, **{"model.price": {"input": 100, "output": 100}})
     result = evoray.run(spec, out=tmp_path)

@@ -81,6 +81,7 @@ def test_the_instruction_is_computed_once_for_all_rows(models):
 
 
 @BOTH
+@pytest.mark.long
 def test_greedy_text_is_that_of_generate_also_for_a_repeated_prompt(models, name):
     model = models[name]
     prompts = [*prompts_of(model), *prompts_of(model)[:2]]
@@ -153,6 +154,7 @@ def test_a_thought_that_a_template_opens_is_closed_so_that_the_answer_comes_firs
 
 
 @BOTH
+@pytest.mark.long
 def test_without_fast_paths_only_transformers_layers_run_and_they_choose_the_same(models, name):
     fast, plain = models[name], EmbeddedModel(name, "fp32", fast=False)
     assert fast.has_own_pass and not plain.has_own_pass

@@ -31,12 +31,14 @@ def test_a_private_ray_keeps_to_loopback_asks_no_cloud_and_leaves_nothing_behind
     assert not [each for each in psutil.wait_procs(started, timeout=20)[1] if each.status() != psutil.STATUS_ZOMBIE]
 
 
+@pytest.mark.long
 def test_a_private_ray_has_no_autoscaler_dashboard_or_relay_of_logs():
     with connected(None):
         programs = {Path(word).name for each in psutil.Process().children() for word in each.cmdline()[:3]}
     assert "raylet" in programs and programs.isdisjoint({"monitor.py", "dashboard.py", "log_monitor.py"})
 
 
+@pytest.mark.long
 def test_a_private_ray_has_only_the_cores_that_the_process_may_use():
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(allowed)})

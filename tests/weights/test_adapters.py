@@ -270,6 +270,7 @@ def test_founders_are_merged_over_two_tasks_and_each_is_scored_as_peft_or_transf
     assert merged.baselines["g0-1"].test["loss"] == pytest.approx(loss, abs=2e-3)
 
 
+@pytest.mark.long
 def test_start_from_takes_a_prompt_with_its_offsets_and_its_model(bases, shared_ray, tmp_path):
     words = {"genome": {"messages": {"user": "Route {ticket}."}, "words": {"billing": "money"}}, "task": {}}
     bias = {"account": 0, "billing": 1000, "shipping": 0, "technical": 0}

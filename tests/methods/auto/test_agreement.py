@@ -36,6 +36,7 @@ def test_the_student_takes_the_rows_that_it_can_and_the_export_agrees_as_reporte
     assert evoray.evaluate(run, {"data.path": new}, quiet=True).best.test["agreement"] == 1
 
 
+@pytest.mark.long
 def test_a_student_that_cannot_learn_is_not_certified_for_many_rows(endpoint, tmp_path):
     best = imitated(endpoint, tmp_path, clear=0).best
     assert best.test["calls"] > 0.9 and best.test["agreement"] >= 0.95

@@ -156,6 +156,7 @@ def test_a_run_that_is_continued_ends_as_an_unbroken_one(endpoint, tmp_path):
 
 
 @pytest.mark.parametrize("calls", [400, 1200])
+@pytest.mark.long
 def test_a_cap_on_calls_holds_and_the_recommendation_is_confirmed_and_tested(endpoint, tmp_path, calls):
     keys = {"generations": None, "budget.calls": calls, "data.limit": {"validation": "auto", "test": "auto"}}
     result = searched(endpoint, tmp_path, **keys)
@@ -163,6 +164,7 @@ def test_a_cap_on_calls_holds_and_the_recommendation_is_confirmed_and_tested(end
     assert result.best.test and all(each.mean is not None for each in result.confirmation)
 
 
+@pytest.mark.long
 def test_a_router_passes_on_the_cheap_replies_that_look_wrong(endpoint, tmp_path):
     def answer(body):
         if (number := number_in(body)) is None:
@@ -184,6 +186,7 @@ def test_a_router_passes_on_the_cheap_replies_that_look_wrong(endpoint, tmp_path
     )
 
 
+@pytest.mark.long
 def test_prompt_and_auto_start_from_each_other(endpoint, tmp_path):
     own = {"student": None, "method": "prompt", "instructions": "Name its colour."}
     wording = searched(endpoint, tmp_path, name="wording", **own)

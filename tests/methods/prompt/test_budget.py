@@ -31,6 +31,7 @@ def spec(endpoint, tmp_path):
 
 
 @pytest.mark.parametrize("calls", [1000, 1700])
+@pytest.mark.long
 def test_a_budget_of_calls_is_nearly_used_up_and_every_reported_score_is_whole(spec, endpoint, tmp_path, calls):
     result = evoray.run("prompt", spec | {"budget.calls": calls}, out=tmp_path / "run", quiet=True)
     assert 0.95 * calls <= len(endpoint.calls) == result.usage.calls <= calls
@@ -92,6 +93,7 @@ def test_a_constraint_that_a_resume_adds_holds_for_parents_that_have_only_a_fore
     assert resumed.generations == 2 and all(each.validation["length"] <= 100 for each in resumed.front)
 
 
+@pytest.mark.long
 def test_a_cap_on_tokens_has_room_to_confirm_and_test_a_winner_far_longer_than_the_start(spec, endpoint, tmp_path):
     def wordy(body):
         text = sorter(body)[1]["choices"][0]["message"]["content"]

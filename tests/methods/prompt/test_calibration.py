@@ -104,6 +104,7 @@ def test_the_calibrated_start_is_shown_apart_and_costs_only_its_train_rows(run, 
     assert "Offsets for the labels alone give all of that." in (tmp_path / "run" / "report.html").read_text()
 
 
+@pytest.mark.long
 def test_the_offsets_do_not_depend_on_validation_or_test(run, tmp_path):
     def only_train(body):
         is_train = asked_ticket(last_turn(body)) in {row["ticket"] for row in tickets().splits["train"]}
@@ -114,6 +115,7 @@ def test_the_offsets_do_not_depend_on_validation_or_test(run, tmp_path):
     assert run(only_train, generations=0).baselines["calibrated"].label_bias == usual
 
 
+@pytest.mark.long
 def test_a_label_word_evolves_and_the_export_gives_the_very_answers_that_were_scored(run, endpoint, tmp_path):
     result = run(generations=6, examples=0, brief="short")
     worded = next(each for each in result.front if each.label_words == {"shipping": "delivery"})
