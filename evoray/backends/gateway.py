@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
+from weakref import WeakValueDictionary
 
 from evoray.backends.batching import batched
 from evoray.backends.cache import ReplyCache, reply_key
@@ -53,6 +54,7 @@ class Gateway:
         self._limiters: dict[tuple[object, ...], Limiter] = {}
         self._unanswered: dict[str, Reply] = {}
         """Calls that were given up through no fault of theirs. They are not recorded, so `resume` makes them again."""
+        self._turns = WeakValueDictionary[str, asyncio.Lock]()
         self._cache: ReplyCache | None = None
         self.asked: Counter[str] = Counter()
         """The requests of each role in this process, with those that the record answered."""
@@ -195,9 +197,12 @@ class Gateway:
         async def ask(request: Request) -> Reply:
             request = replace(request, max_tokens=model.max_tokens or max(request.max_tokens, least))
             self.asked[role] += 1
-            key, called = reply_key(role, model, request), []
-            if known := self.record.reply(key) or self._unanswered.get(key):
-                return known
+            # Equal requests take turns, so that the later one finds the reply of the one in flight.
+            async with self._turns.setdefault(key := reply_key(role, model, request), asyncio.Lock()):
+                return self.record.reply(key) or self._unanswered.get(key) or await answer(key, request)
+
+        async def answer(key: str, request: Request) -> Reply:
+            called: list[Reply] = []
 
             async def complete(requests: list[Request]) -> list[Reply]:
                 called.append(await call(key, request))

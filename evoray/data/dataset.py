@@ -83,6 +83,11 @@ class Dataset:
         return [name for name in self.fields if any(isinstance(each.get(name), list) for each in objects)]
 
     @cached_property
+    def optional_inputs(self) -> list[str]:
+        """The inputs that some rows leave empty."""
+        return [name for name in self.inputs if not all(row[name] for rows in self.splits.values() for row in rows)]
+
+    @cached_property
     def all_labels(self) -> list[str]:
         """The labels of the target, of its sets and of its fields."""
         return [*self.labels, *self.set_labels, *(label for labels in self.fields.values() for label in labels)]

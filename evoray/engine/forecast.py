@@ -73,6 +73,8 @@ def estimate_in_words(work: Workload, spec: Spec) -> str:
     ending = work.final_rows + work.fitness_rows - raced + (1 if work.raced_rows else 2) * work.test_rows
     fewest = min(FEWEST_RACED, work.offspring) if work.raced_rows else work.offspring
     least = start + child * fewest + work.row * ending if breeds and work.needs_a_generation else start
+    if not work.needs_a_generation:
+        least += work.row * work.final_rows
     least += Spend(minutes=least_minutes(_task_model(spec), least))
     for unit, cap in spec.caps().items():
         if (needed := getattr(least, unit)) > cap:

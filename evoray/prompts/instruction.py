@@ -89,9 +89,9 @@ def filled(text: str, row: Row, data: Dataset, others: Mapping[str, str] | None 
 
 def filling_rules(data: Dataset, omits_lines: bool = True) -> dict[str, object]:
     """What an export has to say beyond its placeholders, so that a row can be filled in as it was scored."""
-    rows, rules = [row for split in data.splits.values() for row in split], dict[str, object]()
-    if omits_lines and (optional := [column for column in data.inputs if not all(row[column] for row in rows)]):
-        rules["omit_line_if_empty"] = {column: f"{heading(column, data)}: " for column in optional}
+    rules: dict[str, object] = {}
+    if omits_lines and data.optional_inputs:
+        rules["omit_line_if_empty"] = {column: f"{heading(column, data)}: " for column in data.optional_inputs}
     if data.options:
         each = "\n{text}" if data.named_options else "\n{name}. {text}"
         rules["options"] = {"column": data.options, "each": each, "first_name": data.first_option}

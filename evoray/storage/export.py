@@ -39,7 +39,7 @@ def files_of(member: Member, result: Result) -> dict[str, bytes]:
         prompt = {"parts": member.parts} if member.parts else {"prompt": text}
         pieces = list((member.parts or {}).items())
     prompt |= (
-        decoding
+        with_own_lines(decoding, member.text)
         | label_rule(member.label_words or {}, member.label_bias or {}, decoding)
         | {"member": member.id, "validation": member.validation, "test": member.test}
     )
@@ -51,6 +51,14 @@ def files_of(member: Member, result: Result) -> dict[str, bytes]:
     if template and decoding and result.finetune in (None, "none"):
         files |= sending_code(decoding)
     return files
+
+
+def with_own_lines(rules: Mapping[str, Any], instruction: str) -> dict[str, Any]:
+    """Only the lines that evoray adds are dropped when empty. An input that the instruction places keeps its line."""
+    if not (headings := rules.get("omit_line_if_empty")):
+        return dict(rules)
+    added = {column: None if f"{{{column}}}" in instruction else start for column, start in headings.items()}
+    return {**rules, "omit_line_if_empty": added}
 
 
 def label_rule(words: Mapping[str, str], bias: Mapping[str, float], decoding: Mapping[str, Any]) -> dict[str, object]:

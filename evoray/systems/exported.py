@@ -2,11 +2,14 @@
 
 import json
 import runpy
+import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
+from urllib.error import HTTPError
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -20,6 +23,8 @@ SYSTEM, INDEX, SCRIPT = "system.json", "index.json", "send.py"
 MODEL, CHEAP_MODEL = "model", "cheap_model"
 """The folders of the prompts, each of which is an ordinary export."""
 CALLS_AT_ONCE, ROWS_AT_ONCE = 8, 1024
+REFUSED, PAUSES = (400, 413, 422), (1, 4, 15, 60)
+"""The statuses with which a server refuses one row, and the seconds before each retry of a call that found it busy."""
 
 
 class System:
@@ -31,6 +36,10 @@ class System:
         self._tensors: Callable[[str], Tensors] = cache(lambda name: load_file(folder / f"{name}.safetensors"))
 
     def answers(self, rows: Sequence[Row], base_url: str | None = None) -> list[str]:
+        needed = set(self.settings["inputs"]).difference(self.settings["optional"])
+        for number, row in enumerate(rows):
+            if missing := sorted(needed.difference(row)):
+                raise KeyError(f"row {number} has the columns {list(row)}, and lacks {missing}")
         parts = (rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE))
         return [answer for part in parts for answer in self._answers(part, base_url)]
 
@@ -75,8 +84,9 @@ class System:
         script = self._script(name)
         if "request" not in script["PROMPT"]:
             return list(map(script[function], rows))
+        ask = partial(script[function], base_url=base_url or script["PROMPT"]["base_url"])
         with ThreadPoolExecutor(CALLS_AT_ONCE) as threads:
-            return list(threads.map(lambda row: script[function](row, base_url or script["PROMPT"]["base_url"]), rows))
+            return list(threads.map(partial(_reply, ask, ("", False) if function == "written" else ""), rows))
 
     def _labels(self, table: Table) -> list[str]:
         return [self.labels[place] for place in table.argmax(axis=1)]
@@ -125,3 +135,17 @@ class System:
         from evoray.systems.encoding import Classifier
 
         return Classifier(self._encoder[0], len(self.labels), self._tensors("tuned"))
+
+
+def _reply(ask: Callable[[Row], Any], empty: Any, row: Row, pauses: Sequence[float] = PAUSES) -> Any:
+    """A refused row has an `empty` reply, as it had when the system was scored."""
+    try:
+        return ask(row)
+    except HTTPError as error:
+        if error.code in REFUSED:
+            warnings.warn(f"The model refused a row, so its reply counts as empty: {error}", stacklevel=1)
+            return empty
+        if not pauses or (error.code < 500 and error.code != 429):
+            raise
+    time.sleep(pauses[0])
+    return _reply(ask, empty, row, pauses[1:])

@@ -32,7 +32,8 @@ def terms_of(texts: Sequence[str]) -> dict[str, NDArray[Any]]:
     """The hashed terms that occur in these texts, with their inverse document frequencies."""
     terms: dict[str, NDArray[Any]] = {}
     for kind, vectorizer in TERMS.items():
-        columns, counts = np.unique(vectorizer.transform(texts).indices, return_counts=True)
+        # Column 0 is always kept, since texts may have no term at all.
+        columns, counts = np.unique(np.r_[0, vectorizer.transform(texts).indices], return_counts=True)
         kept = np.sort(np.argsort(-counts, kind="stable")[:MOST_TERMS])
         terms |= {kind: columns[kept], f"{kind} idf": 1 + np.log((1 + len(texts)) / (1 + counts[kept]))}
     return terms

@@ -17,7 +17,7 @@ from evoray.models.adapters import DOWN, PREFIX, UP
 from evoray.prompts.genome import template_of
 from evoray.prompts.instruction import filling_rules
 from evoray.storage import weights as disk
-from evoray.storage.export import PROMPT, json_bytes, label_rule, sending_code
+from evoray.storage.export import PROMPT, json_bytes, label_rule, sending_code, with_own_lines
 from evoray.storage.files import write_files
 from evoray.storage.result import Member
 from evoray.weights.adapters.whole_models import MODEL
@@ -37,7 +37,8 @@ def keep_base(run: Path, name: str, rank: int, tasks: Mapping[str, Task], limits
             "messages": [{"role": role, "content": text} for role, text in chat],
             "placeholders": placeholders,
         }
-        prompt |= filling_rules(task.data, omits_lines="definition" in task.spec.starts()[0])
+        rules = filling_rules(task.data, omits_lines="definition" in task.spec.starts()[0])
+        prompt |= with_own_lines(rules, task.prompt.text(task.data))
         if task.spec.scoring == "labels":
             prompt |= (rule := {"likeliest_of": list(task.data.labels)}) | label_rule(task.words, task.bias, rule)
         else:

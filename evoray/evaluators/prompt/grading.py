@@ -60,10 +60,13 @@ class Grader:
         self.needs_a_match = measured[0] in (*answer_metrics(kind), *further_metrics(kind, data))
         self._calling = ThreadPoolExecutor(1)
         """The user's functions run in one thread, so they need not be thread-safe."""
+        self.is_strict = True
+        """Whether rows that all fail make their prompt unscorable. That is wrong for rows picked for being hard."""
 
     async def grade(self, replies: Sequence[Reply], rows: Sequence[Row]) -> list[Outcome]:
         """A refused row counts as wrong, since leaving it out would let a prompt win on the few that remain."""
-        if all(reply.failure and not reply.cut_off for reply in replies) or all(each.unanswered for each in replies):
+        has_failed = all(each.failure and not each.cut_off for each in replies)
+        if self.is_strict and (has_failed or all(each.unanswered for each in replies)):
             raise Unscorable(f"no row was answered: {mode(reply.failure for reply in replies)}")
         outcomes = list(map(self._matched, replies, rows))
         if self.rubrics or self.functions:
@@ -76,9 +79,10 @@ class Grader:
         if self.counts_calls:
             defaults["calls"] = 1
         for name in (*self.rubrics, *self.functions):
-            if not (known := [each.values[name] for each in outcomes if name in each.values and not each.unanswered]):
+            known = [each.values[name] for each in outcomes if name in each.values and not each.unanswered]
+            if self.is_strict and not known:
                 raise Unscorable(mode(caveat for each in outcomes for caveat in each.caveats))
-            defaults[name] = min(0, *known)
+            defaults[name] = min([0, *known])
         return [
             replace(
                 each,

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -22,12 +23,19 @@ from evoray.systems.features import Stack, Table, Tensors, chances, one_hot, rep
 
 
 class Systems:
-    """Scores systems, and keeps the fits and the grades that several of them share."""
+    """Scores systems, and keeps the answers, fits and grades that several of them share."""
 
     def __init__(self, queries: Queries) -> None:
         self.queries = queries
+        self.answers: dict[str, list[Outcome]] = {}
         self.stacks: dict[str, tuple[Stack, Table]] = {}
         self.grades: dict[tuple[str, int, int], Outcome] = {}
+        self.grading = asyncio.Lock()
+
+    def begin_generation(self) -> None:
+        """Rows that a server left unanswered are asked again once a generation, and not for each system."""
+        self.answers.clear()
+        self.stacks.clear()
 
     async def fitness(self, genome: Genome, rows: int | None = None) -> tuple[Score, Table]:
         """Fit a system on the first `rows` of the lessons. Beside its score stands a smooth one for each row."""
@@ -71,24 +79,32 @@ class Cascade:
         if "student" in self.genome or "cheap_model" in self.genome:
             first, confidence = await (self._student() if "student" in self.genome else self._cheap_model())
             stages.append(first)
-        if self.is_fitting:
-            self.settings["threshold"] = threshold_for(confidence, share_of(self.genome))
+        unsure = np.flatnonzero(confidence < self._threshold(confidence)).tolist()
         if not share_of(self.genome):
             return stages
-        unsure = np.flatnonzero(confidence < self.settings["threshold"]).tolist()
         # A blend is fitted on all rows, so that systems which differ only in their share have the same one.
         asked = list(range(len(self.rows))) if self.is_fitting else unsure
         last = dict(zip(asked, await self._last_stage(asked) if asked else (), strict=True))
         return [*stages, self.queries.stage(self.query, {row: last[row] for row in unsure}, self.genome.get("readout"))]
+
+    def _threshold(self, confidence: Table) -> float:
+        """Each fold has a stack of its own, so the threshold for new rows is taken from the stack that they get."""
+        if not self.is_fitting:
+            return self.settings["threshold"]
+        share = share_of(self.genome)
+        final = chances(self.settings["student"], self.signals).max(axis=1) if self.signals else confidence
+        self.settings["threshold"] = threshold_for(final, share)
+        if abs(np.mean(final < self.settings["threshold"]) - share) > min(share, 1 - share) / 2 + 1 / len(final):
+            raise Unscorable("its first stage is equally sure of too many rows")
+        return threshold_for(confidence, share)
 
     async def _student(self) -> tuple[Stage, Table]:
         student, kind = self.queries.student, self.genome["student"]
         self.signals = await student.signals(kind, self.rows)
         table, every = self._stacked("student", kind, self.signals), range(len(self.rows))
         outcomes = dict(zip(every, await self._graded(every, table), strict=True))
-        return Stage("tuned student" if kind == "tuned" else "student", outcomes, student.clocks(kind)), table.max(
-            axis=1
-        )
+        name = "tuned student" if kind == "tuned" else "student"
+        return Stage(name, outcomes, student.clocks(kind)), table.max(axis=1)
 
     async def _cheap_model(self) -> tuple[Stage, Table]:
         """The router predicts the cheap answer's score, and is sure where that is high."""
@@ -121,10 +137,14 @@ class Cascade:
         return [_blended(own, call) for own, call in zip(await self._graded(asked, table), outcomes, strict=True)]
 
     async def _answers(self, query: Genome, asked: Sequence[int]) -> list[Outcome]:
-        if self.is_fitting and (bias := await self.queries.scorer.bias(query)):
+        ask = partial(self.queries.answers, query, self.split, self.blocks, [self.places[row] for row in asked])
+        if not self.is_fitting:
+            return await ask(self.settings.get("label_bias"))
+        if bias := await self.queries.scorer.bias(query):
             self.settings["label_bias"] = bias
-        wanted = [self.places[row] for row in asked]
-        return await self.queries.answers(query, self.split, self.blocks, wanted, self.settings.get("label_bias"))
+        if (key := digest(query, len(asked))) not in self.systems.answers:
+            self.systems.answers[key] = await ask(bias)
+        return self.systems.answers[key]
 
     async def _readout(self, asked: Sequence[int]) -> tuple[Table, list[Outcome]]:
         """Fitting keeps the states of all layers on offer. New rows stop at the system's own layer."""
@@ -162,16 +182,14 @@ class Cascade:
             (self.split, self.places[row], label)
             for row, label in zip(rows, table.argmax(axis=1).tolist(), strict=True)
         ]
-        if new := [key for key in keys if key not in self.systems.grades]:
+        # A bare label is a valid reply.
+        free = {"calls": 0, "validity": 1} if self.queries.spec.scoring == "generate" else {"calls": 0}
+        async with self.systems.grading:
+            new = [key for key in keys if key not in self.systems.grades]
             replies = [Reply(self.data.labels[label]) for _, _, label in new]
-            graded = await self.queries.grader.grade(
-                replies, [self.data.splits[self.split][place] for _, place, _ in new]
-            )
-            # A bare label is a valid reply.
-            free = {"calls": 0, "validity": 1} if self.queries.spec.scoring == "generate" else {"calls": 0}
-            self.systems.grades |= {
-                key: replace(each, values={**each.values, **free}) for key, each in zip(new, graded, strict=True)
-            }
+            graded = await self.queries.grader.grade(replies, [self.data.splits[self.split][key[1]] for key in new])
+            for key, each in zip(new, graded, strict=True):
+                self.systems.grades[key] = replace(each, values={**each.values, **free})
         return [self.systems.grades[key] for key in keys]
 
 

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -32,9 +33,9 @@ DEPTHS = (1 / 2, 3 / 4, 1)
 class RetrievingEvaluator(PromptEvaluator):
     """A prompt's evaluator that gives each row what its prompt retrieves, and times an embedded model."""
 
-    def __init__(self, plain: Any, student: Student) -> None:
-        super().__init__(plain.spec, plain.data, plain.backend, plain.grader)
-        self.student = student
+    def __init__(self, plain: Any, student: Student, is_strict: bool) -> None:
+        super().__init__(plain.spec, plain.data, plain.backend, copy(plain.grader))
+        self.student, self.grader.is_strict = student, is_strict
 
     async def replies(self, genome: Genome, rows: Sequence[Row], words: Mapping[str, str]) -> list[Reply]:
         replies = await super().replies(genome, await self.student.with_retrieved(genome, rows), words)
@@ -52,8 +53,10 @@ class Queries:
         self.context, self.spec, self.data, self.services = context, context.spec, data, services
         self.store, self.scorer = Store(context), Scorer(context, data, services)
         self.student = Student(self.spec, data, self.store, services)
-        self.grader = self.scorer.evaluator({}).grader
-        self.scorer.evaluators = {r: RetrievingEvaluator(e, self.student) for r, e in self.scorer.evaluators.items()}
+        plain, self._lenient = self.scorer.evaluators, copy(self.scorer)
+        for scorer, is_strict in ((self.scorer, True), (self._lenient, False)):
+            scorer.evaluators = {role: RetrievingEvaluator(e, self.student, is_strict) for role, e in plain.items()}
+        self.grader = self._lenient.evaluator({}).grader
         self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._shapes: dict[str, tuple[int, int, bool]] = {}
         if embedded := [role for role, model in self.spec.task_models().items() if model.embedded]:
@@ -77,11 +80,12 @@ class Queries:
         An endpoint is asked for only those, since its calls are recorded one by one. An embedded model answers whole
         blocks, which the systems with this query then share.
         """
+        scorer = self.scorer
         if not self.spec.roles()[self.spec.role_of(query)].embedded and len(wanted) < sum(map(len, blocks)):
-            blocks = [wanted]
+            scorer, blocks = self._lenient, [wanted]
         # Systems with one query take turns, or each would pay for a call that another has in flight.
         async with self._turns[digest(changed(query, calibrated=None))]:
-            found = await self.scorer.outcomes(query, split, blocks, bias)
+            found = await scorer.outcomes(query, split, blocks, bias)
         outcomes = dict(zip(sorted(chain(*blocks)), found, strict=True))
         return [outcomes[place] for place in wanted]
 

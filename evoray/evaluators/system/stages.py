@@ -37,6 +37,11 @@ def system_score(
     outcomes = [replace(each, values={**each.values, "length": length}) for each in outcomes_of(stages)]
     if (score := score_of(outcomes, names)).error:
         return score
+    if score.unanswered and len(stages[-1].outcomes) < len(outcomes):
+        # Rows that are passed on are harder and costlier than the rest, whose mean would flatter the cascade.
+        first = stages[0].outcomes.values()
+        counted = [replace(each, unanswered=own.unanswered) for each, own in zip(outcomes, first, strict=True)]
+        score = replace(score_of(counted, names), unanswered=score.unanswered)
     # A value that is the same by design on every row gets no interval.
     for name in ("length", *(each for each in SPENT if not score.values[each])):
         score.details["columns"].pop(name, None)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from evoray.engine import Context
+from evoray.engine import MARGIN, Context
 from evoray.evaluators.prompt.decoding import ratings_of
 from evoray.evaluators.system.genome import share_of, source_of, sources_of
 from evoray.evaluators.system.imitation import CERTIFIED
@@ -34,6 +34,7 @@ class AutoArchive(TaskArchive):
             self.fitness_split = "validation"
         self.row_costs: dict[str, Spend] = {}
         """The cost of a row for each kind of student, and for each source by its digest."""
+        self.unaffordable: list[str] = []
 
     def admit(self, children: Sequence[Candidate], generation: Generation) -> None:
         super().admit(children, generation)
@@ -69,13 +70,43 @@ class AutoArchive(TaskArchive):
         return replace(contest, confirmed=allowed(confirmed), fallback=allowed(self.baselines.get("default")))
 
     def row_cost(self, member: Candidate) -> Spend:
-        """Systems share the calls of a source, which count for the first one that is tested."""
+        """Systems share the calls of a source, so each counts only those beyond the systems with a smaller share."""
         if self.spec.agreement:
             return sum(self.row_costs.values(), Spend()) if member == self.start else Spend()
-        own = _work_of(member)
-        for other in takewhile(lambda each: each.id != member.id, filter(None, (self.start, *self.reported))):
-            own -= _work_of(other)
-        return sum((self.row_costs.get(each, Spend()) for each in sorted(own)), Spend())
+        in_turn = filter(None, (self.start, *sorted(self.reported, key=lambda each: share_of(each.genome))))
+        return self._cost_beyond(member, list(takewhile(lambda each: each.id != member.id, in_turn)))
+
+    def set_aside_unaffordable(self) -> None:
+        """Decide once which members the caps leave no room to confirm and test. Those do not challenge the start."""
+        assert self.start and self.latest
+        journal, budget = self.context.journal, self.context.gateway.budget
+        name = f"unaffordable after generation {self.latest.number} within {sorted(budget.caps.items())}"
+        rows = len(self.data.splits["validation"]) + MARGIN.tokens * len(self.data.splits["test"])
+
+        def is_too_costly(member: Candidate) -> bool:
+            due = (self._cost_beyond(start, []) + self._cost_beyond(member, [start])) * rows
+            return any(getattr(due, unit) > budget.left(unit) for unit in budget.caps if unit != "minutes")
+
+        if journal.fact(name) is None:
+            start = self.start
+            journal.set_fact(
+                name, [e.id for e in self.front if self._cost_beyond(e, [start]).calls and is_too_costly(e)]
+            )
+        self.unaffordable = journal.fact(name)
+
+    def _cost_beyond(self, member: Candidate, others: Sequence[Candidate]) -> Spend:
+        paid, cost = [self._work_of(each) for each in others], Spend()
+        for key, share in self._work_of(member).items():
+            cost += self.row_costs.get(key, Spend()) * max(0, share - max([0, *(each.get(key, 0) for each in paid)]))
+        return cost
+
+    def _work_of(self, member: Candidate) -> dict[str, float]:
+        """All that a system may share with others, with its share of rows. An embedded model answers whole blocks."""
+        sources = list(map(digest, sources_of(member.genome)))
+        work: dict[str, float] = dict.fromkeys([member.genome.get("student", ""), *sources], 1)
+        if sources and not self.spec.is_embedded():
+            work[sources[-1]] = share_of(member.genome)
+        return work
 
     def child_cost(self) -> Spend | None:
         """Children resemble the leader, whose readout may be far quicker than the start's answers."""
@@ -87,12 +118,14 @@ class AutoArchive(TaskArchive):
         """The front, led by the cheapest member that beats the start and is practically as good as the best."""
 
         def is_as_good(member: Candidate) -> bool:
-            gap = lead(self.front[0].score, member.score, str(self.metric))
+            best, own = front[0].score, member.score
+            gap = lead(best, own, str(self.metric), skipped={*best.unanswered, *own.unanswered})
             is_ahead = self.start and self.quality(member) > self.quality(self.start)
             return bool(is_ahead and gap and gap.mean <= NEGLIGIBLE * (gap.high - gap.low))
 
-        first = sorted(filter(is_as_good, self.front), key=self.price)[:1]
-        return [*first, *(each for each in self.front if each not in first)]
+        front = [each for each in self.front if each.id not in self.unaffordable] or self.front
+        first = sorted(filter(is_as_good, front), key=self.price)[:1]
+        return [*first, *(each for each in front if each not in first)]
 
     def _minutes(self, stage: Mapping[str, Any]) -> float:
         """A stage's time for a row. Where any model is an endpoint, the forecast goes by the run's average."""
@@ -105,6 +138,7 @@ class AutoArchive(TaskArchive):
         own["objectives"] = {each.name: member.score.values[each.name] for each in self.objectives}
         system = {
             "inputs": list(self.data.inputs),
+            "optional": self.data.optional_inputs,
             "labels": list(self.data.labels),
             "encoder": self.spec.encoder,
         } | system
@@ -116,8 +150,3 @@ class AutoArchive(TaskArchive):
     def findings(self) -> dict[str, Any]:
         """An agreement is a promise to lose little, so it has no gain over the start."""
         return super().findings() | ({"gain": None, "mistakes": None} if self.spec.agreement else {})
-
-
-def _work_of(member: Candidate) -> set[str]:
-    """The keys of all that a system may share with others."""
-    return {*map(digest, sources_of(member.genome)), member.genome.get("student", "")}

@@ -20,7 +20,7 @@ from evoray.methods.auto.archive import AutoArchive
 from evoray.methods.auto.evolution import AgreementEvolution, AutoEvolution
 from evoray.methods.auto.export import export
 from evoray.methods.auto.race import FINALISTS, rung_of
-from evoray.methods.auto.resolving import classifies, resolved, with_lessons
+from evoray.methods.auto.resolving import classifies, has_student, resolved, with_lessons
 from evoray.methods.auto.spec import AutoSpec
 from evoray.methods.auto.view import AutoView
 from evoray.methods.common import prompt_setup
@@ -41,7 +41,7 @@ def read_data(spec: AutoSpec, progress: Progress) -> Sets:
 def resolve(spec: AutoSpec, sets: Sets, progress: Progress) -> AutoSpec:
     spec = resolved(spec, data := sets[ONLY_SET])
     prompt_setup.say_task(spec, data, progress)
-    if spec.student.enabled and (spec.agreement or classifies(spec, data)):
+    if has_student(spec, data):
         progress.say(f"Student: TF-IDF{f' and {spec.encoder}' if spec.encoder else ''}.")
     asked = counted(len(data.splits["lessons"]), "train row")
     progress.say(f"The model labels {asked}." if spec.agreement else f"Systems are scored out of fold on {asked}.")

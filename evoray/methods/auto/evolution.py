@@ -13,7 +13,7 @@ from evoray.evaluators.system.student import EPOCHS, TUNED_FOLDS
 from evoray.methods.auto.archive import DEFAULT, AutoArchive
 from evoray.methods.auto.operators import system_operators, within_a_system
 from evoray.methods.auto.race import Race
-from evoray.methods.auto.resolving import classifies
+from evoray.methods.auto.resolving import classifies, has_student
 from evoray.methods.auto.spec import AutoSpec
 from evoray.methods.auto.strategy import Systemic
 from evoray.operators.text.catalog import LABEL_WORDS, WRITTEN, operators_of
@@ -38,7 +38,7 @@ class AutoEvolution(Evolution):
         self.queries = Queries(context, archive.data, services)
         self.systems, self.scorer = Systems(self.queries), self.queries.scorer
         self.race, self.classifies = Race(self.spec, self.systems), classifies(self.spec, archive.data)
-        self.has_student = self.classifies and self.spec.student.enabled
+        self.has_student = has_student(self.spec, archive.data)
         super().__init__(context, self.scorer.evaluator(self.spec.starts()[0]))
 
     def strategy(self) -> Strategy:
@@ -78,6 +78,7 @@ class AutoEvolution(Evolution):
 
     async def before_generation(self, number: int, forecast: Forecast) -> None:
         self.race.number, self.race.forecast = number, forecast
+        self.systems.begin_generation()
         if not number:
             # Without a student or a readout, nothing can make up for answers that cannot be read.
             if not (self.classifies and self.queries.layers(self.spec.starts()[0])):
@@ -90,6 +91,8 @@ class AutoEvolution(Evolution):
         self.queries.keep_states_of(queries)
 
     async def at_the_end(self, stage: Stage) -> None:
+        if stage == "before confirmation":
+            self.archive.set_aside_unaffordable()
         for member in self.archive.reported if stage == "after test" else ():
             if member.id not in self.archive.scores["validation"]:
                 await self.score_on(member, "validation")

@@ -9,6 +9,7 @@ from evoray.data.scripts import words_of
 from evoray.errors import InputError
 from evoray.evaluators.prompt import resolving
 from evoray.evaluators.prompt.resolving import COSTS
+from evoray.evaluators.system.spec import NONE
 from evoray.methods.auto.spec import AutoSpec
 from evoray.methods.common.prompt_setup import row_costs
 from evoray.prompts.earlier import read_earlier, with_members
@@ -38,6 +39,8 @@ def resolved(spec: AutoSpec, data: Dataset) -> AutoSpec:
     spec = _imitating(spec, data) if spec.agreement else resolving.resolve(spec, data)
     if spec.student.enabled and not spec.student.name:
         name = ENGLISH if _is_english(data) else MULTILINGUAL
+        if not (has_student(spec, data) or spec.retrieved):
+            name = NONE
         spec = spec.model_copy(update={"student": spec.student.model_copy(update={"name": name})})
     return spec
 
@@ -52,6 +55,8 @@ def with_lessons(spec: AutoSpec, data: Dataset) -> Dataset:
     ending = 2 * (len(data.splits["validation"]) + len(data.splits["test"]))
     passes = len(spec.starts()) * (2 if spec.is_embedded() and spec.readout and classifies(spec, data) else 1)
     affordable = max(rows - ending, FITNESS_SHARE * rows) if spec.last_generation == 0 else FITNESS_SHARE * rows
+    # A budget is then too small only for the fewest rows, so the least that an error asks for is enough.
+    affordable = min(affordable, rows / USABLE - ending)
     data = with_asked_rows(data, spec.fitness_rows or int(max(FEWEST_ROWS, min(usual, affordable / passes))))
     if len(data.splits["lessons"]) < FEWEST_ROWS:
         raise InputError(f"`auto` needs {FEWEST_ROWS} different train rows at the least, and hundreds to gain much.")
@@ -60,6 +65,11 @@ def with_lessons(spec: AutoSpec, data: Dataset) -> Dataset:
 
 def classifies(spec: AutoSpec, data: Dataset) -> bool:
     return spec.match == "label" and len(data.labels) > 1
+
+
+def has_student(spec: AutoSpec, data: Dataset) -> bool:
+    """The letter of an option means something else in each row, so a student cannot learn it."""
+    return spec.student.enabled and (bool(spec.agreement) or (classifies(spec, data) and not data.options))
 
 
 def _imitating(spec: AutoSpec, data: Dataset) -> AutoSpec:

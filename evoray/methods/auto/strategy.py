@@ -63,13 +63,12 @@ class Systemic(Adaptive):
             (start, "student", changed(self.archive.spec.starts()[0], student=each, share=0))
             for each in self.students()
         ]
+        can_route = self.archive.spec.scoring == "generate" and not self.students()
         for member in members:
             source = source_of(member.genome)
             others = {each.name: digest(changed(source, task_model=each.name)) for each in self.archive.spec.models}
             cheap = [name for name, key in others.items() if prices.get(key, math.inf) < prices.get(digest(source), 0)]
-            found = variants_of(
-                source, queries.depths(source), self.students(), [] if self.archive.data.labels else cheap
-            )
+            found = variants_of(source, queries.depths(source), self.students(), cheap if can_route else [])
             proposed += [(member, operator, genome) for operator, genome in found]
         for parent, operator, genome in proposed:
             if (name := digest(genome)) not in self._tried:

@@ -63,10 +63,14 @@ class AutoView(PromptView):
             f"With 95% confidence, it answers as your prompt does on at least {promised:.1%} of new rows like these. "
             f"That was certified on {rows} that fitted and chose nothing."
         )
-        if best.test:
-            agreement, free = best.test["agreement"], 1 - best.test["calls"]
-            words += f" On the test rows it agrees on {agreement:.1%}, and {free:.0%} need no call."
-        return words
+        if not best.test:
+            return words
+        found = f"agrees on {best.test['agreement']:.1%}, and {1 - best.test['calls']:.0%} need no call."
+        if (best.intervals or {}).get("agreement", (0, 1))[1] < promised:
+            return f"The promise of {promised:.1%} does not hold on the test rows: it {found} Run `auto` on such rows."
+        if self.result.evaluated:
+            return f"On these rows it {found} Its promise of {promised:.1%} was certified on the run's own rows."
+        return f"{words} On the test rows it {found}"
 
     def how_it_answers(self) -> list[str]:
         best, lines = self.result.best, []

@@ -9,6 +9,7 @@ import pytest
 import evoray
 from evoray.errors import RunError
 from evoray.evaluators.system.fitting import certified_threshold
+from evoray.methods.auto.view import AutoView
 from tests.methods.auto.support import exported_answers, model, number_in, rows_of, saved, spec_of, table, truth_of
 from tests.methods.prompt.support import billed
 
@@ -34,6 +35,10 @@ def test_the_student_takes_the_rows_that_it_can_and_the_export_agrees_as_reporte
     )
     new = saved(tmp_path / "new.csv", ["text"], [[f"w{n % 3}x1 w{n % 3}x2 w{n % 3}x0 #{n}"] for n in range(3000, 3030)])
     assert evoray.evaluate(run, {"data.path": new}, quiet=True).best.test["agreement"] == 1
+    endpoint.answer = lambda body: billed(body, "red")
+    drifted = saved(tmp_path / "drifted.csv", ["text"], [[f"w1x1 w1x2 w1x0 #{n}"] for n in range(4000, 4030)])
+    reason = AutoView(evoray.evaluate(run, {"data.path": drifted}, quiet=True)).reason()
+    assert reason.startswith("The promise of 95.0% does not hold")
 
 
 @pytest.mark.long
