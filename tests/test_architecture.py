@@ -110,6 +110,7 @@ def test_a_new_method_is_one_package_and_one_name_in_the_registry(command, tmp_p
     assert outcome(resumed) == outcome(straight) and resumed.generations == 10
     assert resumed.best.objectives["to_zeros"] < resumed.baseline.objectives["to_zeros"]
     assert (capped.status, capped.cap) == ("stopped", "minutes") and capped.usage.seconds <= 6
+    assert len(capped.front) > 20
     assert resumed.best.id in (tmp_path / "runs/strategy/report.html").read_text()
     assert (tmp_path / "best-point/genome.json").exists()
 

@@ -25,6 +25,7 @@ from evoray.engine.results import result_fields
 from evoray.engine.services import Allocation, services
 from evoray.engine.specs import definition_of
 from evoray.errors import InputError, Lost, RunError, first_of
+from evoray.formatting import listed
 from evoray.report.progress import Progress
 from evoray.search.budget import Budget, Exhausted, Spend
 from evoray.search.candidates import Candidate, Crashed, Generation, NoValidOffspring, Stalled
@@ -269,7 +270,7 @@ class Run:
             if evolution.evaluator and self.context.sets:
                 await self._test_in_time(evolution.evaluator, forecast, finals, first)
             needed = {each.id for each in first}
-            if self.budget.caps:
+            if self.budget.caps and forecast.work.test_rows:
                 await self._test(finals, first, needed)
                 await self._test(finals, self._affordable(others, forecast), needed=())
             else:
@@ -278,7 +279,7 @@ class Run:
             await evolution.at_the_end("after test")
         if start.id in archive.scores["test"]:
             if untested := [each.id for each in others if each.id not in archive.scores["test"]]:
-                self.progress.say(f"Note: the result leaves out {', '.join(untested)}, which could not be tested.")
+                self.progress.say(f"Note: the result leaves out {listed(untested)}, which could not be tested.")
                 archive.front = [each for each in archive.front if each.id not in untested]
                 archive.baselines = {name: each for name, each in archive.baselines.items() if each.id not in untested}
             self.publish("running")
@@ -286,6 +287,8 @@ class Run:
 
     def _affordable(self, members: Sequence[Candidate], forecast: Forecast) -> list[Candidate]:
         """Those of the members that the budget has room to test. A cap that leaves one out is noted."""
+        if not self.budget.lacks(forecast.test(members)):
+            return list(members)
         affordable: list[Candidate] = []
         for member in members:
             if unit := self.budget.lacks(forecast.test([*affordable, member])):
