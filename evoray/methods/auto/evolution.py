@@ -26,10 +26,10 @@ from evoray.search.outcomes import Outcome, Unscorable
 
 FOCUS = 0.8
 TUNES = "the student is tuned"
-TRAINING_PASS = 4
+TRAINING_PASS = 5
 """A training step takes about this many times as long as reading its rows."""
-TUNING_SHARE, TUNING_MINUTES = 0.5, 5
-"""By default the student is tuned if that takes at most this share of the time left, or these minutes without a cap."""
+TUNING_MINUTES = 5
+"""Tuning gains more than wording does, so it may take all of the search's time, or these minutes without a cap."""
 
 
 class AutoEvolution(Evolution):
@@ -128,7 +128,7 @@ class AutoEvolution(Evolution):
             passes = TRAINING_PASS * EPOCHS * (TUNED_FOLDS - 1) * len(student.rows)
             minutes = passes * self.queries.store.seconds_a_row([student.vectors_name]) / 60
             left = self.context.gateway.budget.left("minutes")
-            journal.set_fact(TUNES, minutes <= (TUNING_SHARE * left if left < math.inf else TUNING_MINUTES))
+            journal.set_fact(TUNES, minutes <= (left if left < math.inf else TUNING_MINUTES))
             if not journal.fact(TUNES):
                 self.context.progress.say(
                     f"Note: tuning the student would take about {minutes:.1f} minutes. student.epochs=3 does it anyway."
