@@ -7,12 +7,12 @@ from evoray import recipes
 from evoray.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from evoray.api import evaluate, export, load, pretrain, resume, run, show, train
+    from evoray.api import evaluate, export, load, optimize, pretrain, resume, run, show, train
     from evoray.methods.custom.problem import Problem
     from evoray.storage.result import Member, Result
 
 __all__ = ["InputError", "Member", "Problem", "Result", "RunError"]
-__all__ += ["evaluate", "export", "load", "pretrain", "recipes", "resume", "run", "show", "train"]
+__all__ += ["evaluate", "export", "load", "optimize", "pretrain", "recipes", "resume", "run", "show", "train"]
 
 _HOMES = {"Member": "storage.result", "Problem": "methods.custom.problem", "Result": "storage.result"}
 

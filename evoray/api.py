@@ -1,7 +1,8 @@
 """Starting, continuing and reading runs, and making models, from Python."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,35 +12,60 @@ from evoray.commands.memory_plan import memory_plan
 from evoray.engine import lifecycle
 from evoray.engine.changes import changed_spec
 from evoray.engine.data_sets import read_sets
-from evoray.engine.specs import definition_of
+from evoray.engine.exports import exported_files
+from evoray.engine.following import Callback
+from evoray.engine.specs import definition_of, view_of
 from evoray.errors import InputError
 from evoray.report import summary
 from evoray.report.progress import Progress
-from evoray.report.verdict import verdict_on
 from evoray.spec.fields import local_path
-from evoray.spec.reading import Source, read_settings
+from evoray.spec.reading import Source, Verbatim, read_settings
 from evoray.spec.weights import PretrainSpec, TrainSpec
 from evoray.storage import folder as folders
-from evoray.storage.export import VERDICT, front_files
 from evoray.storage.files import check_empty, write_folder
 from evoray.storage.result import Result
 
 Folder = str | os.PathLike[str]
 Overrides = Mapping[str, Any] | None
+Callbacks = Sequence[Callback]
 
 
-def run(spec: Source, overrides: Overrides = None, *, out: Folder, quiet: bool = False) -> Result:
-    """Run a recipe, a YAML file or a mapping, with overrides such as `{"data.path": "tickets.csv"}`, into `out`."""
+def run(
+    spec: Source, overrides: Overrides = None, *, out: Folder, quiet: bool = False, callbacks: Callbacks = ()
+) -> Result:
+    """Run a recipe, a YAML file or a mapping, with overrides such as `{"data.path": "tickets.csv"}`, into `out`.
+
+    Each of the `callbacks` gets the result after each generation, and once more at the end.
+    """
     path = local_path(out)
     folders.check_free(path)
     with Progress(quiet) as progress:
-        return lifecycle.begin(read_for_the_gpu(spec, overrides), path, progress)
+        return lifecycle.begin(read_for_the_gpu(spec, overrides), path, progress, None, _checked(callbacks))
 
 
-def resume(out: Folder, overrides: Overrides = None, *, quiet: bool = False) -> Result:
+def optimize(
+    start: str | Mapping[str, str],
+    evaluate: Callable[..., Any] | str,
+    examples: Any = None,
+    settings: Overrides = None,
+    *,
+    out: Folder,
+    quiet: bool = False,
+    callbacks: Callbacks = (),
+) -> Result:
+    """Evolve a text, or a dict of texts, against `evaluate(texts)` or, with examples, `evaluate(texts, example)`."""
+    parts = start if isinstance(start, Mapping) else {"": start}
+    texts = {name: Verbatim(each) if isinstance(each, str) else each for name, each in parts.items()}
+    own = {"parts": texts} if isinstance(start, Mapping) else {"start": texts[""]}
+    spec = {"method": "text", "evaluate": evaluate, "examples": examples, **own}
+    return run(spec, settings, out=out, quiet=quiet, callbacks=callbacks)
+
+
+def resume(out: Folder, overrides: Overrides = None, *, quiet: bool = False, callbacks: Callbacks = ()) -> Result:
     """Continue the run in `out`. Overrides may change `generations`, `budget`, `actors`, `ray` and the endpoints."""
     with Progress(quiet) as progress:
-        return lifecycle.resume(lambda saved: changed_spec(saved, overrides or {}), local_path(out), progress)
+        change = partial(changed_spec, overrides=overrides or {})
+        return lifecycle.resume(change, local_path(out), progress, None, _checked(callbacks))
 
 
 def load(out: Folder) -> Result:
@@ -61,7 +87,7 @@ def dry_run(spec: Source, overrides: Overrides = None) -> None:
 
 def show(result: Result) -> None:
     """Print the front beside the start, with the verdict."""
-    summary.show(lifecycle.view_of(result))
+    summary.show(view_of(result))
 
 
 def export(out: Folder, *, to: Folder, member: str | None = None, merged: bool = False) -> Path:
@@ -78,16 +104,14 @@ def export(out: Folder, *, to: Folder, member: str | None = None, merged: bool =
     if chosen is None:
         raise InputError(f"This run has no member {member!r}. It has {', '.join(members)}.")
     check_empty(local_path(to))
-    files = definition_of(result.method).export(local_path(out), chosen, result, merged)
-    verdict = verdict_on(lifecycle.view_of(result), chosen)
-    write_folder(local_path(to), {**files, **front_files(result), VERDICT: verdict.encode()})
+    write_folder(local_path(to), exported_files(local_path(out), result, chosen, merged))
     return local_path(to)
 
 
 def evaluate(out: Folder, overrides: Mapping[str, Any], *, quiet: bool = False) -> Result:
     """Score the front and the start on the rows of `data.path`, or on the model of `model.name`.
 
-    The run's own result stays as it is.
+    `out` is a run, whose own result stays as it is, or the export of a `prompt` run.
     """
     with Progress(quiet) as progress:
         return evaluation.evaluate(local_path(out), overrides, progress)
@@ -116,3 +140,9 @@ def pretrain(
 
     with Progress(quiet) as progress:
         return pretraining.pretrain(list(map(str, sources)), spec, seeds, local_path(out), progress)
+
+
+def _checked(callbacks: Callbacks) -> Callbacks:
+    if not (isinstance(callbacks, Sequence) and all(map(callable, callbacks))):
+        raise InputError("callbacks: expected a list of functions, each of which takes a Result.")
+    return callbacks

@@ -27,6 +27,8 @@ app.callback(help=evoray.__doc__)(lambda: None)
 Spec = Annotated[str, typer.Argument(metavar="SPEC", help="A recipe or a YAML file.")]
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 NewFolder = Annotated[Path, typer.Option(metavar="DIR", help="The new folder.")]
+Most = Annotated[list[str] | None, typer.Option("--max", metavar="NAME=VALUE", help="An upper limit.")]
+Least = Annotated[list[str] | None, typer.Option("--min", metavar="NAME=VALUE", help="A lower limit.")]
 Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Dotted keys and YAML values.")]
 
 
@@ -87,13 +89,9 @@ def resume(
 
 
 @app.command("show", epilog="Example: evoray show runs/tickets --max tokens=50")
-def show_run(
-    directory: Directory,
-    most: Annotated[list[str] | None, typer.Option("--max", metavar="NAME=VALUE", help="An upper limit.")] = None,
-    least: Annotated[list[str] | None, typer.Option("--min", metavar="NAME=VALUE", help="A lower limit.")] = None,
-) -> None:
+def show_run(directory: Directory, most: Most = None, least: Least = None) -> None:
     """Print a run's front, the best of it within limits, or a sweep's table."""
-    from evoray.engine.lifecycle import view_of
+    from evoray.engine.specs import view_of
     from evoray.report.choice import show_within
     from evoray.report.sweeps import show_sweep
     from evoray.storage.sweep import is_sweep, read_sweep
@@ -110,18 +108,28 @@ def show_run(
 @app.command(epilog="Example: evoray report runs/tickets")
 def report(directory: Directory) -> None:
     """Rewrite report.html, also for a run that is still in progress."""
-    from evoray.engine.lifecycle import view_of
+    from evoray.engine.specs import view_of
     from evoray.report.page import write_report
 
     with _explained():
         print(f"Open {write_report(directory, view_of)} in a browser.")
 
 
-@app.command(epilog="Example: evoray evaluate runs/tickets data.path=june.csv")
-def evaluate(directory: Directory, settings: Settings = None) -> None:
-    """Score a run's front on new rows, or on another model."""
+@app.command(epilog="Example: evoray evaluate runs/tickets data.path=june.csv --min accuracy=0.9")
+def evaluate(directory: Directory, settings: Settings = None, most: Most = None, least: Least = None) -> None:
+    """Score a run's front or an exported prompt on new rows, or on another model. Exit 3 if it breaks a limit."""
+    from evoray.commands import evaluation
+    from evoray.report.choice import limits_of, shortfalls
+    from evoray.report.progress import Progress
+
     with _explained():
-        evoray.show(evoray.evaluate(directory, parse_overrides(settings or [])))
+        limits = limits_of(parse_overrides(least or []), parse_overrides(most or []))
+        with Progress() as progress:
+            result = evaluation.evaluate(local_path(directory), parse_overrides(settings or []), progress, limits)
+        evoray.show(result)
+        if broken := shortfalls(result, limits):
+            print(printable(f"{result.best.id} falls short: {', '.join(broken)}."), file=sys.stderr)
+            raise typer.Exit(3)
 
 
 @app.command(epilog="Example: evoray export runs/reviews --to models/reviews")

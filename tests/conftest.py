@@ -13,6 +13,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 # Two processes of tests share the cores, where a thread that spins only keeps another from running.
 os.environ["GOMP_SPINCOUNT"] = "0"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
 @pytest.fixture(autouse=True)

@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 SOURCES = {path.relative_to(ROOT / "evoray").as_posix(): path.read_text() for path in ROOT.glob("evoray/**/*.py")}
 SPECS = {kind.__name__ for name in METHODS for kind in definition_of(name).spec.__mro__ if "Spec" in kind.__name__}
 GUIDE = (ROOT / "docs/adding-a-method.md").read_text()
-ALSO_VALUES = {"prompt", "adapter", "auto", "weights"}
+ALSO_VALUES = {"prompt", "adapter", "auto", "text", "weights"}
 """These names of methods are also keys in an export's files or tensors, or values of settings."""
 
 

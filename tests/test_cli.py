@@ -107,7 +107,7 @@ def test_a_dry_run_says_what_was_understood_and_does_nothing(cli, endpoint, tmp_
 
 def test_recipes_are_listed_and_printed(cli):
     names = [line.split()[0] for line in cli("recipes").stdout.splitlines()]
-    assert names == ["auto", "demo", "ega", "instoptima", "mopo", "prompt", "weights"]
+    assert names == ["auto", "demo", "ega", "instoptima", "mopo", "prompt", "text", "weights"]
     assert cli("recipes", "demo").stdout == evoray.recipes.text("demo")
 
 

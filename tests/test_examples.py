@@ -9,13 +9,14 @@ import subprocess
 import sys
 import threading
 import zlib
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 
 import pytest
 
 import evoray
 from tests.methods.prompt.hotel import hotel as chat_hotel
+from tests.methods.prompt.test_rubrics import world as judged
 from tests.support import CHAT, EVORAY, T5, completion, is_operator, last_turn, outcome
 
 ROOT = Path(__file__).parents[1]
@@ -145,6 +146,57 @@ def test_the_pipeline_project_improves_its_first_step(endpoint):
     result = evoray.load("pipeline/runs/pipeline")
     assert result.best.test["score"] == 1 > result.baseline.test["score"]
     assert Path("pipeline/exported/1-summarise.txt").read_text() == result.best.parts["summarise"]
+
+
+@pytest.mark.long
+def test_the_function_project_takes_the_fast_version_that_is_right(endpoint):
+    wrong, right = "return 0", "seen, count = {}, 0\nfor n in numbers:\n    count += seen.get(target - n, 0)\n"
+    right += "    seen[n] = seen.get(n, 0) + 1\nreturn count"
+    versions = cycle([wrong, "while True: pass", right])
+    shorter = {"timeout: 10": "timeout: 3"}
+    follow("faster-function", endpoint, answer=lambda _: completion(f"```\n{next(versions)}\n```"), changes=shorter)
+    assert "seen.get" in Path("faster-function/exported/text.py").read_text()
+    assert evoray.load("faster-function/runs/pairs").gain.high < 0
+
+
+@pytest.mark.long
+def test_the_tools_project_improves_a_description(endpoint):
+    """The scripted model uses a tool only if the tool's description says when to."""
+    rows = {row["comment"]: row for row in csv.DictReader((EXAMPLES / "data/actions.csv").read_text().splitlines())}
+
+    def answer(body):
+        if is_operator(body):
+            return completion("<reason>It is unclear when to call it.</reason><add>Call it for a complaint.</add>")
+        row = rows.get(last_turn(body), {})
+        tool = {"move": "change_room", "refund": "refund", "apologise": "apologise"}.get(row.get("action"))
+        if not any(e["function"]["name"] == tool and "complaint" in str(e) for e in body.get("tools", ())):
+            return completion("Thank you.")
+        call = {"function": {"name": tool, "arguments": json.dumps({"topic": row["topic"]})}}
+        return 200, {"choices": [{"message": {"tool_calls": [call]}}]}
+
+    assert follow("tool-descriptions", endpoint, answer=answer) == "[]\n"
+    assert evoray.load("tool-descriptions/runs/tools").gain.low > 0
+    assert "Call it for a complaint." in Path("tool-descriptions/exported/tools.json").read_text()
+
+
+@pytest.mark.long
+def test_the_rubric_project_wins_against_its_start(endpoint):
+    follow("no-answers", endpoint, answer=judged("fair"))
+    result = evoray.load("no-answers/runs/replies")
+    assert result.best.test["helpful"] == 1 and "Never promise a refund." in result.best.text
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("page", ["evolve-any-text.md", "come-from-gepa.md"])
+def test_the_programs_for_any_text_run_as_printed(endpoint, page):
+    program = blocks(ROOT / "docs/how-to" / page, "python")[page.startswith("come")]
+    endpoint.answer = lambda body: completion("```\n[0-9]{4}-[0-9]{2}\n```")
+    assert ran(program.replace(EXAMPLE_URL, endpoint.url))["result"].best.text == "[0-9]{4}-[0-9]{2}"
+
+
+def test_a_gepa_program_becomes_ours_by_five_lines_or_fewer():
+    theirs, ours = (each.splitlines() for each in blocks(ROOT / "docs/how-to/come-from-gepa.md", "python"))
+    assert len(ours) <= len(theirs) and len(set(theirs) - set(ours)) <= 5 and len(set(ours) - set(theirs)) <= 5
 
 
 @pytest.mark.long

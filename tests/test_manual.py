@@ -146,6 +146,8 @@ def needs_an_earlier_run(words):
 
 def any_task(body):
     asked = "\n".join(turn["content"] for turn in body["messages"])
+    if "<reply_a>" in last_turn(body):
+        return billed(body, "Better: A")
     if "Rubric:" in last_turn(body):
         return billed(body, "4")
     if "<tone>" in asked or "<emotion>" in asked or not (is_operator(body) or asked_ticket(asked)):

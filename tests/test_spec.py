@@ -22,6 +22,7 @@ def small(*assignments):
 def test_a_printed_recipe_is_the_recipe(name, tmp_path):
     (tmp_path / "spec.yaml").write_text(recipes.text(name), encoding="utf-8-sig", newline="\r\n")
     needed = {} if name == "mopo" else {"data.path": "x", "model.name": "y"}
+    needed = {"start": "x = 1", "evaluate": "checks:score"} if name == "text" else needed
     assert read_spec(tmp_path / "spec.yaml", needed) == read_spec(name, needed)
 
 

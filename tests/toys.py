@@ -25,7 +25,7 @@ class Slow(Bits):
 
 
 class Deadly(Bits):
-    """A genome that opens with three ones kills its actor, and one with four zeros hangs."""
+    """A genome that opens with three ones kills its process, and one with four zeros hangs."""
 
     def score(self, bits):
         if bits[:3] == [1, 1, 1]:
@@ -35,14 +35,10 @@ class Deadly(Bits):
 
 
 class Located(Bits):
-    """Leaves a file that tells which GPUs and which share its actor has."""
+    """Leaves a file that tells which GPUs it sees."""
 
     def __init__(self):
-        import ray
-
-        share = ray.get_runtime_context().get_assigned_resources()
-        gpus = sum(amount for name, amount in share.items() if name.startswith("GPU"))
-        Path(os.environ["MARKS"], str(os.getpid())).write_text(f"{gpus} of {os.environ['CUDA_VISIBLE_DEVICES']}")
+        Path(os.environ["MARKS"], str(os.getpid())).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
 
 
 def draw(rng):

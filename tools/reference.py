@@ -29,7 +29,7 @@ which. An empty default means that the key is unset or inferred. `method` is one
 ROLES = """`ROLE` is `model` (the task model), `operator` (which writes new prompts) or `judge` (which rates answers for
 `rubrics`). A model is [an endpoint](how-to/use-an-endpoint.md), [served by evoray](how-to/run-on-one-gpu.md) or
 [embedded](how-to/use-a-local-model.md)."""
-FIRST = ("prompt", "auto", "instoptima", "mopo", "weights")
+FIRST = ("prompt", "auto", "text", "instoptima", "mopo", "weights")
 """A key that several methods share is described under the first of them, so the most used methods lead."""
 
 

@@ -28,6 +28,7 @@ def reply_key(scope: object, model: Model, request: Request) -> str:
     """The key of a whole request. Its `scope` is the role in a run's journal, and the server in the cache."""
     asked = {name: getattr(request, name) for name in ("turns", "max_tokens", "temperature", "seed")}
     flags = ["logprobs"] if request.logprobs else []
+    flags += filter(None, (request.fields, *request.turn_fields))
     return digest(scope, model.name, model.extra_body, asked, *request.roles, *flags, *request.choices)
 
 

@@ -1,5 +1,6 @@
 """Requests to a language model and its replies, wherever it runs."""
 
+import json
 from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
@@ -34,6 +35,10 @@ class Request:
     """Ask an endpoint for the likeliest first tokens of its reply too."""
     choices: tuple[str, ...] = ()
     """For vLLM, the only allowed replies. The likeliest tokens are then all prefixes of these."""
+    fields: str = ""
+    """Further fields of the body for an endpoint, such as `tools`, as a JSON object."""
+    turn_fields: tuple[str, ...] = ()
+    """The same for each message, such as its `tool_calls`. Without any, the messages have only a role and a text."""
 
     @classmethod
     def of(cls, chat: Chat, max_tokens: int, **settings: Any) -> "Request":
@@ -42,13 +47,14 @@ class Request:
         return cls(turns, max_tokens, roles=() if alternate else roles, **settings)
 
     @property
-    def messages(self) -> list[dict[str, str]]:
-        return [{"role": role, "content": turn} for role, turn in zip(self.roles or cycle(IN_TURN), self.turns)]  # noqa: B905
+    def messages(self) -> list[dict[str, Any]]:
+        plain = [{"role": role, "content": turn} for role, turn in zip(self.roles or cycle(IN_TURN), self.turns)]  # noqa: B905
+        return [each | json.loads(more) for each, more in zip(plain, self.turn_fields, strict=False)] or plain
 
     @property
     def size(self) -> int:
-        """The size of all turns in bytes."""
-        return sum(len(turn.encode(errors="replace")) for turn in self.turns)
+        """The size of all that the model reads, in bytes."""
+        return sum(len(text.encode(errors="replace")) for text in (*self.turns, self.fields, *self.turn_fields))
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,9 @@ class Reply:
     shortened: bool = False
     """The input was cut to fit the model."""
     seconds: float = field(default=0, compare=False)
-    """The time that an embedded task model took for it."""
+    """The time of an endpoint's call, or its share of the time of an embedded task model's batch."""
+    calls: Sequence[Mapping[str, Any]] = field(default=(), compare=False)
+    """The `id`, the `name` and the parsed `arguments` of each tool call."""
 
 
 def limit_name(dropped: Collection[str]) -> str:
@@ -82,6 +90,10 @@ def limit_name(dropped: Collection[str]) -> str:
 def one_of(choices: Sequence[str]) -> dict[str, Any]:
     """The parameter with which vLLM writes one of these texts."""
     return {"structured_outputs": {"choice": list(choices)}} if choices else {}
+
+
+def as_fields(fields: Mapping[str, Any]) -> str:
+    return json.dumps(fields, ensure_ascii=False) if fields else ""
 
 
 def rough_tokens(text: str) -> int:

@@ -60,7 +60,7 @@ class Client:
         body: dict[str, Any] = {"model": self.model.name, "messages": request.messages} | limit | optional
         if request.logprobs:
             body |= {"logprobs": True, "top_logprobs": self.top_logprobs}
-        body |= one_of(request.choices) | self.model.extra_body
+        body |= one_of(request.choices) | json.loads(request.fields or "{}") | self.model.extra_body
         call = self._api.post("/chat/completions", body=body, cast_to=bytes)
         try:
             completion = Completion.model_validate(json.loads(await self._with_faults(call, self.model.timeout)))

@@ -37,6 +37,7 @@ class _Function(BaseModel):
 
 
 class _ToolCall(BaseModel):
+    id: Any = None
     function: _Function = Field(validation_alias=AliasChoices("function", "custom"))
 
 
@@ -50,12 +51,12 @@ class _Message(BaseModel):
     def text(self, cut_off: bool) -> str | None:
         """A message that only calls tools reads as the JSON list of those calls, unless they were cut off."""
         text = "".join(part.text for part in self.content) if isinstance(self.content, list) else self.content
-        functions = [call.function for call in self.tool_calls or ()]
-        if not functions and self.function_call:
-            functions = [self.function_call]
-        if not functions or (text and text.strip()):
+        if not (calls := self.calls()) or (text and text.strip()):
             return text
-        return "" if cut_off else json.dumps([each.parsed() for each in functions], ensure_ascii=False)
+        return "" if cut_off else json.dumps([each.function.parsed() for each in calls], ensure_ascii=False)
+
+    def calls(self) -> list[_ToolCall]:
+        return self.tool_calls or ([_ToolCall(function=self.function_call)] if self.function_call else [])
 
 
 class _Token(BaseModel):
@@ -114,6 +115,8 @@ def reply_of(completion: Completion, request: Request) -> Reply:
         raise Fault("broken", f"reply ended with {finish}", billed=[reply])
     if text is None and not failure:
         raise Fault("broken", "null reply", billed=[reply])
+    if message.calls() and not cut_off:
+        reply = replace(reply, calls=[{"id": each.id} | each.function.parsed() for each in message.calls()])
     if request.logprobs and choice.logprobs and choice.logprobs.content:
         likeliest = choice.logprobs.content[0].top_logprobs or ()
         return replace(reply, logprobs={each.token: each.logprob for each in likeliest if math.isfinite(each.logprob)})

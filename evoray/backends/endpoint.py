@@ -134,6 +134,7 @@ class Endpoint:
     async def _send(self, request: Request) -> Reply:
         while True:
             async with self.meter.calls([request]) as bill:
+                began = time.monotonic()
                 try:
                     reply = await self.client.send(request)
                 except RunError:
@@ -148,7 +149,7 @@ class Endpoint:
                 bill([reply])
             self._record_adaptations()
             self._answered = time.monotonic()
-            return reply
+            return replace(reply, seconds=round(self._answered - began, 4))
 
     def _record_adaptations(self) -> None:
         """Record what the server has rejected, so that an export does not send it."""

@@ -3,13 +3,15 @@
 An evaluation has its own folder and journal, so that no row is paid for twice.
 """
 
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Collection, Mapping
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from evoray.commands.searched import EVALUATION, Searched, of_a_run, of_an_export, with_stand_ins
 from evoray.data.dataset import Dataset, Sets, commonest_label
 from evoray.data.splits import with_new_test
 from evoray.engine import fingerprint
@@ -27,6 +29,7 @@ from evoray.spec.common import ONLY_SET, Data, Spec
 from evoray.spec.fields import Section
 from evoray.spec.reading import flat, merged, read_settings
 from evoray.storage import folder as folders
+from evoray.storage.export import VERDICT
 from evoray.storage.journal import Journal
 from evoray.storage.result import Member, Result, Stage
 
@@ -38,15 +41,31 @@ class NewRows(Section):
     data: Data
 
 
-def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Result:
-    searched, given = folders.read_result(run), {k: v for k, v in overrides.items() if k.partition(".")[0] == "data"}
-    settings = {key: value for key, value in overrides.items() if key not in given}
-    with closing(folders.read_journal(run)) as journal:
-        saved, sets, facts = recorded_spec(journal.spec()), journal.sets(), journal.facts_of_the_models()
-        candidates = {child.id: child for each in journal.generations() for child in each.children}
-        spec, on_another = _spec_for(saved, settings)
-        code = fingerprint.fingerprint_of(spec)
-        edits = fingerprint.edits_since(journal, code, spec.ignore_edits)
+def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress, checked: Collection[str] = ()) -> Result:
+    """Where values are `checked` against limits, all rows are asked anew, since the model may have changed."""
+    is_export = (run / EVALUATION).is_file()
+    if not is_export and (run / VERDICT).is_file():
+        raise InputError(f"{run} has no {EVALUATION}, which only a new export of a `prompt` run has. Give its run.")
+    found = of_an_export(run) if is_export else of_a_run(run)
+    if is_export and "data.path" not in dict(flat(overrides)):
+        raise InputError("data.path is missing. An export has no rows of its own.")
+    if found.result.front and (unknown := [name for name in checked if name not in found.result.best.validation]):
+        raise InputError(f"This run measured {listed(list(found.result.best.validation))}, but not {unknown[0]!r}.")
+    with TemporaryDirectory() if is_export or checked else nullcontext() as scratch:
+        return _evaluate(run, found, overrides, progress, scratch)
+
+
+def _evaluate(
+    run: Path, found: Searched, overrides: Mapping[str, Any], progress: Progress, scratch: str | None
+) -> Result:
+    """With a `scratch` folder, the replies are not kept."""
+    searched, saved, sets, facts, candidates = found.result, found.spec, found.sets, found.facts, found.candidates
+    given = {key: value for key, value in overrides.items() if key.partition(".")[0] == "data"}
+    spec, on_another = _spec_for(saved, {key: value for key, value in overrides.items() if key not in given})
+    code, edits = fingerprint.fingerprint_of(spec), list(found.edits)
+    if (run / folders.JOURNAL).exists():
+        with closing(folders.read_journal(run)) as journal:
+            edits += fingerprint.edits_since(journal, code, spec.ignore_edits)
     if chosen := str(dict(flat(given)).get("data.set") or ""):
         spec = _with_one_set(spec, chosen)
     spec = spec.for_new_rows()
@@ -55,15 +74,16 @@ def evaluate(run: Path, overrides: Mapping[str, Any], progress: Progress) -> Res
     measured = list(searched.best.validation)
     if unknown := [name for name in spec.limits() if name not in measured and ":" not in name]:
         raise InputError(f"constraints: this run measured {', '.join(measured)}, but not {unknown[0]}.")
-    if not (overrides or edits):
+    if not (overrides or edits or scratch):
         raise InputError("data.path is missing. Give new rows, or name another model with model.name.")
     data, source = _rows_for(saved, sets, chosen, given)
     progress.data(data, ONLY_SET, ["test"])
     model = spec.model.model_dump(include={"name", "max_tokens", "extra_body", "price"}) if on_another else {}
     asking = [model, spec.scoring, getattr(spec, "constrain", None)] if model else []
     key = digest(data.splits["test"], asking, chosen, spec.servers(), fingerprint.model_folders(spec))
-    path = run / EVALUATIONS / f"{Path(source).stem[:40]}-{key[:8]}"
-    progress.say(f"The scores go to {path}.")
+    path = Path(scratch or run) / EVALUATIONS / f"{Path(source).stem[:40]}-{key[:8]}"
+    if not scratch:
+        progress.say(f"The scores go to {path}.")
     if path.exists():
         progress.say("Replies already saved there are not paid for again, though the totals include them.")
     if edits:
@@ -109,7 +129,8 @@ def _rows_for(saved: Any, sets: Sets, chosen: str, given: Mapping[str, Any]) -> 
     new = read_settings(NewRows, merged({"data": known}, {**given, "data.set": None})).data
     if is_own:
         return replace(data, splits={**data.splits, "test": data.splits["test"][: new.limit.test]}), new.path
-    return with_new_test(data, new, saved.seed), new.path
+    data = with_new_test(data, new, saved.seed)
+    return data if "train" in data.splits else with_stand_ins(data), new.path
 
 
 def _forget_stale_scores(journal: Journal, code: fingerprint.Fingerprint, spec: Spec) -> None:

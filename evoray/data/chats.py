@@ -14,11 +14,12 @@ ROLES |= {"function_call": "assistant", "function": "tool", "observation": "tool
 CONTENTS = ("content", "value", "parts", "tool_calls", "function_call")
 
 
-def unfold_chats(rows: Table, target_names: Sequence[str]) -> str:
+def unfold_chats(rows: Table, target_names: Sequence[str], for_calls: bool = False) -> str:
     """Convert each chat to plain text. Remove and return the system message that all chats share.
 
     A chat's last reply becomes the column `answer`, unless another column has one of the `target_names`. It then stays
-    in the chat, unless most last replies are among that column's answers and would leak them.
+    in the chat, unless most last replies are among that column's answers and would leak them. `for_calls`, a chat
+    ends at the first tool call after the user's last message.
     """
     first, system = rows[0] if rows else {}, ""
     columns = [column for column in first if _turns_in(first[column])]
@@ -28,6 +29,7 @@ def unfold_chats(rows: Table, target_names: Sequence[str]) -> str:
         chats = [_turns_in(row.get(column, "")) for row in rows]
         if odd := [number for number, chat in enumerate(chats, start=1) if not chat and rows[number - 1].get(column)]:
             raise InputError(f"{column!r} holds chats, but not in row {odd[0]}. Expected a list of role and content.")
+        chats = list(map(_up_to_the_call, chats)) if for_calls and not targets else chats
         openings = {chat[0] for chat in chats if chat}
         if len(openings) == 1 and (opening := openings.pop())[0] == "system":
             system, chats = opening[1], [chat[1:] for chat in chats]
@@ -41,7 +43,10 @@ def unfold_chats(rows: Table, target_names: Sequence[str]) -> str:
             if reply is not None and len(columns) == 1 and (is_answer or leaks):
                 chat.pop()
             row[column] = chat[0][1] if len(chat) == 1 else "\n".join(f"{role.title()}: {text}" for role, text in chat)
-        if is_answer:
+        if is_answer and for_calls:
+            for row in (row for row in rows if row[ANSWER] and not is_calls(structure_in(row[ANSWER]))):
+                row[ANSWER] = "[]"
+        elif is_answer:
             _unwrap_single_calls(rows)
     return "\n".join(filter(None, [system, _shared_tools(rows) if columns else ""]))
 
@@ -50,6 +55,20 @@ def is_calls(value: Any) -> bool:
     """Whether a JSON value is a tool call, or a list of them."""
     calls = value if isinstance(value, list) and value else [value]
     return all(isinstance(call, dict) and call.keys() == {"name", "arguments"} for call in calls)
+
+
+def calls_in(text: str) -> list[dict[str, Any]] | None:
+    """The tool calls in a cell, each as its name and arguments, or None if it holds something else."""
+    calls = structure_in(text or "[]")
+    given = calls if isinstance(calls, list) else [calls]
+    found = [_call(each) for each in given if isinstance(each, dict)]
+    return found if len(found) == len(given) and all(isinstance(each["name"], str) for each in found) else None
+
+
+def _up_to_the_call(chat: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    asked = max((place for place, (role, _) in enumerate(chat) if role == "user"), default=0)
+    calls = (n for n, (role, text) in enumerate(chat) if role == "assistant" and is_calls(structure_in(_answer(text))))
+    return chat[: next((place for place in calls if place > asked), len(chat)) + 1]
 
 
 def _answer(reply: str) -> str:

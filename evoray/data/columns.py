@@ -34,18 +34,20 @@ def columns_of(table: Table) -> list[str]:
     return list(dict.fromkeys(column for row in table for column in row))
 
 
-def choose_columns(table: Table, spec: Data, placeholders: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+def choose_columns(
+    table: Table, spec: Data, placeholders: Sequence[str] = (), others: Sequence[str] = ()
+) -> tuple[list[str], list[str]]:
     """The input columns and the target columns. They are inferred only if there is no ambiguity.
 
     Without `data.inputs`, the columns that a prompt's `placeholders` name are the inputs. One of several targets may
-    be an input too, for an answer that repeats it.
+    be an input too, for an answer that repeats it. Rows without answers may have `others`, which are neither.
     """
     columns = {folded(column): column for column in columns_of(table)}
     named = spec.inputs or dict.fromkeys(columns[folded(each)] for each in placeholders if folded(each) in columns)
-    inputs = [_named(name, table, "data.inputs") for name in named]
+    inputs = [named_column(name, table, "data.inputs") for name in named]
     if spec.target == NO_TARGET and NO_TARGET not in columns:
-        return inputs or _inferred_inputs(table, ()), []
-    targets = list(dict.fromkeys(_named(name, table, "data.target") for name in spec.targets()))
+        return inputs or _inferred_inputs(table, others), []
+    targets = list(dict.fromkeys(named_column(name, table, "data.target") for name in spec.targets()))
     targets = targets or [_inferred_target(table, inputs, spec)]
     if set(targets) <= set(inputs):
         source = "data.inputs" if spec.inputs else "The prompt"
@@ -181,7 +183,7 @@ def _varies(table: Table, column: str) -> bool:
     return len({row.get(column) for row in table} - {None, ""}) > 1
 
 
-def _named(name: str, table: Table, key: str) -> str:
+def named_column(name: str, table: Table, key: str) -> str:
     matches = [column for column in columns_of(table) if folded(column) == folded(name)]
     if not matches:
         several = f" Several are written '{key}=[A, B]'." if "," in name and key == "data.inputs" else ""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal
 
 from evoray.data.cells import folded, items_in, structure_in
 
@@ -20,6 +20,8 @@ OPTION_NAME = re.compile(r"\A[(\[]?([A-Za-z]|\d{1,2}) ?(?:[)\]] *|[.:] +|(?<=[A-
 """The `A)`, `(A)` or `1.` with which an option may begin."""
 
 Row = Mapping[str, str]
+Rated = tuple[Row, str, float]
+"""The inputs of a row, an earlier reply to them, and the rating that a person has given it."""
 ListMeaning = Literal["any", "all"]
 """Whether a list of true answers needs any one of its items, or all of them."""
 
@@ -58,6 +60,9 @@ class Dataset:
     """The questions of the earlier runs that this one starts from, by the role that they had there."""
     has_answers: bool = True
     """Without answers, each row's target is empty."""
+    rated: Sequence[Rated] = ()
+    tools: Sequence[Mapping[str, Any]] = ()
+    """The tools that the model is offered, where each target is a JSON list of the expected calls."""
 
     def question(self, row: Row) -> str:
         """A short hash of a row's inputs. Rows whose inputs differ only in case or spacing are the same row."""

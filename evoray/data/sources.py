@@ -17,6 +17,7 @@ from evoray.data.columns import TARGET_NAMES, columns_of
 from evoray.data.formats import READERS, SPLIT_NAMES, Stored, check_size
 from evoray.data.layouts import without_offsets
 from evoray.data.nested import add_paths
+from evoray.data.tools import Tools, take_tools
 from evoray.errors import InputError
 from evoray.formatting import listed
 from evoray.spec.common import Data
@@ -28,19 +29,14 @@ SPLIT_COLUMNS = ("split", "splits", "set", "subset", "partition")
 SPLIT_VALUES = SPLIT_NAMES | {"training": "train", "testing": "test"}
 
 
-class Source:
-    """The tables of `data.path` by split, with notes for the user on how they were read."""
+class Records:
+    """The records of `data.path` by split as they are stored, with notes for the user on how they were read."""
 
     def __init__(self, spec: Data, seed: int = 0) -> None:
         self.spec, self.seed = spec, seed
         self.notes: list[str] = []
         self.rows_read = 0
-        self._spellings: dict[str, str] = {}
-        self.tables = self._by_split_column(self._read(spec.path))
-        rows = [row for table in self.tables.values() for row in table]
-        self.titles = add_paths(rows, [*spec.inputs, *spec.targets()])
-        named = [name for target in spec.targets() for name in (target, target.partition(".")[0])]
-        self.system = unfold_chats(rows, named or TARGET_NAMES)
+        self.tables = self._read(spec.path)
 
     def _read(self, source: str) -> dict[str, Table]:
         shipped = source.startswith("recipe:")
@@ -85,6 +81,35 @@ class Source:
         self.notes.append(f"there is no train split, so the rows of {names[0]!r} are used instead")
         return {"train" if name == names[0] else name: rows for name, rows in stored.items()}
 
+    def _sample(self, records: Iterable[Any]) -> list[tuple[int, Any]]:
+        """The records with their row numbers. With `data.limit`, only a seeded sample is kept in memory."""
+        limits, numbers, rng = self.spec.limit.model_dump().values(), count(1), random.Random(self.seed)
+        numbered = ((next(numbers), record) for record in records)
+        size = max(SAMPLE, 8 * max(limits)) if all(limits) else 0
+        kept = sorted(heapq.nsmallest(size, numbered, key=lambda _: rng.random())) if size else list(numbered)
+        self.rows_read += (total := next(numbers) - 1)
+        if len(kept) < total:
+            self.notes.append(f"only a random {len(kept):,} of {total:,} rows are used, because of data.limit")
+        return kept
+
+    def _row(self, numbered: tuple[int, Any]) -> Any:
+        return numbered[1]
+
+
+class Source(Records):
+    """The tables of `data.path` by split, in which every cell is a text."""
+
+    def __init__(self, spec: Data, seed: int = 0, tools: Tools | None = None) -> None:
+        """With a list of `tools`, the answers are their calls. An empty one stands for any that the rows bring."""
+        self._spellings: dict[str, str] = {}
+        super().__init__(spec, seed)
+        self.tables = self._by_split_column(self.tables)
+        rows = [row for table in self.tables.values() for row in table]
+        self.titles = add_paths(rows, [*spec.inputs, *spec.targets()])
+        named = [name for target in spec.targets() for name in (target, target.partition(".")[0])]
+        self.tools = () if tools is None else take_tools(rows, tools)
+        self.system = unfold_chats(rows, named or TARGET_NAMES, for_calls=bool(self.tools))
+
     def _by_split_column(self, tables: dict[str, Table]) -> dict[str, Table]:
         """Split a single table by its column of `train`, `validation` and `test`, if it has one, and drop that."""
         table, named = tables["train"], set(map(folded, [*self.spec.inputs, *self.spec.targets()]))
@@ -105,17 +130,6 @@ class Source:
                     cut.setdefault(str(values[row.pop(column)]), []).append(row)
                 return cut
         return tables
-
-    def _sample(self, records: Iterable[Any]) -> list[tuple[int, Any]]:
-        """The records with their row numbers. With `data.limit`, only a seeded sample is kept in memory."""
-        limits, numbers, rng = self.spec.limit.model_dump().values(), count(1), random.Random(self.seed)
-        numbered = ((next(numbers), record) for record in records)
-        size = max(SAMPLE, 8 * max(limits)) if all(limits) else 0
-        kept = sorted(heapq.nsmallest(size, numbered, key=lambda _: rng.random())) if size else list(numbered)
-        self.rows_read += (total := next(numbers) - 1)
-        if len(kept) < total:
-            self.notes.append(f"only a random {len(kept):,} of {total:,} rows are used, because of data.limit")
-        return kept
 
     def _row(self, numbered: tuple[int, Any]) -> dict[str, str]:
         number, record = numbered

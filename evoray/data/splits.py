@@ -11,7 +11,9 @@ from evoray.data import labels as naming
 from evoray.data.cells import Table, answer_in, folded
 from evoray.data.columns import choose_columns, columns_of, holds_labels, rating_scale, shared_instruction
 from evoray.data.dataset import SPLITS, Dataset, ListMeaning, Row
+from evoray.data.ratings import rated_in, rating_columns
 from evoray.data.sources import Source
+from evoray.data.tools import Tools, list_calls
 from evoray.errors import InputError
 from evoray.formatting import counted, listed
 from evoray.spec.common import Data
@@ -25,26 +27,34 @@ def read_dataset(
     earlier: Mapping[str, Sequence[str]] | None = None,
     outside_train: bool = False,
     needs_answers: bool = True,
+    tools: Tools | None = None,
 ) -> Dataset:
     """Reads and splits the data. `match` says what a list of answers means: `unused` if the user's code scores it.
 
     Rows keep the roles that they had `earlier`. With `outside_train`, no row of the train file is scored if there
     is another split.
     """
-    source = Source(spec, seed)
+    source = Source(spec, seed, tools)
     tables, notes = source.tables, source.notes
-    inputs, columns = choose_columns(tables["train"], spec, placeholders)
-    if not columns and needs_answers:
+    read = [row for table in tables.values() for row in table]
+    inputs, columns = choose_columns(tables["train"], spec, placeholders, rating_columns(read, spec))
+    if not columns and (needs_answers or source.tools):
         raise InputError(
-            "data.target=none: rows without answers need `evoray run auto` with an agreement, such as 0.95."
+            "data.target=none: rows without answers need `evoray run prompt` with rubrics, a pipeline or a metric of "
+            "your own and no tools, or `evoray run auto` with an agreement, such as 0.95."
         )
+    if columns and spec.rating:
+        raise InputError("data.rating checks a judge on rows without answers. Set data.target=none.")
     if not columns:
         target = fields.joined_name(inputs)
         splits = {name: _unanswered_rows(table, name, inputs, target, notes) for name, table in tables.items()}
         data = Dataset(inputs, target, [], splits, notes, source.rows_read, titles=source.titles, has_answers=False)
-        return _split(replace(data, system=source.system, earlier=earlier or {}), spec, seed, outside_train)
+        data = replace(data, system=source.system, earlier=earlier or {}, rated=rated_in(read, inputs, spec))
+        return _split(data, spec, seed, outside_train)
     target, joined = _one_target(source, inputs, columns, [source.titles.get(each, each) for each in columns])
-    match = match or ("json" if joined else None)
+    match = "json" if source.tools else match or ("json" if joined else None)
+    if source.tools:
+        list_calls(read, target, source.tools)
     used = {name.partition(".")[0] for name in source.titles}.union(inputs, columns, [target])
     if unused := [name for name in columns_of(tables["train"]) if name not in used]:
         notes.append(f"{counted(len(unused), 'column')} not used: {listed(unused)}")
@@ -67,7 +77,7 @@ def read_dataset(
     keys = {} if classify else fields.fields_of([row[target] for row in everything], inputs)
     data = Dataset(inputs, target, labels, {}, notes, source.rows_read, lists, set_labels, options, first_option)
     data = replace(data, titles=source.titles, joined=joined, fields=keys, splits=splits, earlier=earlier or {})
-    data = replace(data, named_options=targets.are_named(everything, options, first_option))
+    data = replace(data, named_options=targets.are_named(everything, options, first_option), tools=source.tools)
     if not classify and not options:
         data = replace(data, scale=targets.checked_scale([row[target] for row in everything], target, match))
     questions = list(map(data.question, everything))
@@ -133,7 +143,7 @@ def _kind_of_target(
 
 def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
     """`data` with the rows of `spec` as its test split: all of a file, or the test split of a source that has one."""
-    source = Source(spec, seed)
+    source = Source(spec, seed, data.tools or None)
     table, notes = source.tables.get("test") or source.tables["train"], source.notes
     wanted, present = [*spec.inputs, *(spec.targets() if data.has_answers else ())], columns_of(table)
     if absent := [name for name in wanted if folded(name) not in map(folded, present)]:
@@ -147,6 +157,8 @@ def with_new_test(data: Dataset, spec: Data, seed: int) -> Dataset:
         if len(new) != len(old):
             raise InputError(f"data.{key}: expected a column for each of {listed(old) or 'none'}.")
     target = _one_target(source, inputs, columns, list(data.fields))[0] if columns else fields.joined_name(inputs)
+    if data.tools:
+        list_calls(table, target, data.tools)
     if not data.labels:
         targets.fill_empty_lists({"test": table}, target, "set" if data.lists == "all" else None, notes)
     names = dict(zip([*data.inputs, data.target], [*inputs, target], strict=True))

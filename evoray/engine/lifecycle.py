@@ -3,8 +3,8 @@
 import math
 import sqlite3
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,22 +12,19 @@ from evoray.data.dataset import Sets
 from evoray.engine import fingerprint
 from evoray.engine.changes import changes, check_comparable, is_among
 from evoray.engine.finals import MOVES
+from evoray.engine.following import Callback, LiveReport
 from evoray.engine.forecast import ceiling_in_words, estimate_in_words
 from evoray.engine.run import Run
 from evoray.engine.services import Allocation
-from evoray.engine.specs import definition_of, recorded_spec
+from evoray.engine.specs import definition_of, recorded_spec, view_of
+from evoray.engine.tracking import tracked
 from evoray.errors import InputError, RunError
 from evoray.report.page import write_report
 from evoray.report.progress import Progress
-from evoray.report.view import View
 from evoray.spec.common import Spec
 from evoray.storage import folder as folders
 from evoray.storage.folder import RunFolder
 from evoray.storage.result import Result
-
-
-def view_of(result: Result) -> View:
-    return definition_of(result.method).view(result)
 
 
 def resolve(spec: Spec, progress: Progress, sets: Sets | None = None) -> tuple[Spec, Sets]:
@@ -42,7 +39,13 @@ def resolve(spec: Spec, progress: Progress, sets: Sets | None = None) -> tuple[S
     return resolved, sets
 
 
-def begin(given: Spec, path: Path, progress: Progress, allocation: Allocation | None = None) -> Result:
+def begin(
+    given: Spec,
+    path: Path,
+    progress: Progress,
+    allocation: Allocation | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> Result:
     code, given = fingerprint.fingerprint_of(given), given.model_copy(update={"ignore_edits": []})
     spec, sets = resolve(given, progress)
     with folders.create(path) as folder:
@@ -50,11 +53,15 @@ def begin(given: Spec, path: Path, progress: Progress, allocation: Allocation | 
         fingerprint.record(folder.journal, code)
         run = Run(spec, sets, folder, progress, allocation)
         run.publish("running")
-        return _drive_and_report(run)
+        return _followed(run, callbacks)
 
 
 def resume(
-    change: Callable[[Spec], Spec], path: Path, progress: Progress, allocation: Allocation | None = None
+    change: Callable[[Spec], Spec],
+    path: Path,
+    progress: Progress,
+    allocation: Allocation | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> Result:
     with folders.reopen(path) as folder:
         spec = change(saved := recorded_spec(path / folders.SPEC))
@@ -89,7 +96,7 @@ def resume(
             folder.journal.set_fact(MOVES, [*folder.journal.fact(MOVES, []), settled])
         folder.write_spec(spec.model_dump())
         try:
-            return _drive_and_report(run)
+            return _followed(run, callbacks)
         except InputError:
             folder.write_spec(saved.model_dump(), recorded.model_dump())
             raise
@@ -100,6 +107,21 @@ def _record(folder: RunFolder, given: Spec, spec: Spec, sets: Sets) -> None:
     folder.journal.set_fact("data", {name: asdict(data) for name, data in sets.items()})
     folder.journal.set_fact("given spec", given.model_dump())
     folder.write_spec(spec.model_dump())
+
+
+def _followed(run: Run, callbacks: Sequence[Callback]) -> Result:
+    """The tracker also learns of a run that has failed or was interrupted."""
+    path = run.folder.path
+    with tracked(run.folder, run.progress.say) if run.spec.track else nullcontext(lambda result: None) as track:
+        run.callbacks = [LiveReport(path), track, *callbacks]
+        try:
+            result = _drive_and_report(run)
+        finally:
+            if run.spec.track:
+                track(folders.read_result(path))
+    for callback in callbacks:
+        callback(result)
+    return result
 
 
 def _drive_and_report(run: Run) -> Result:

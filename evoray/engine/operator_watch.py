@@ -32,7 +32,7 @@ class OperatorWatch:
 
     def observe(self, generation: Generation, is_last: bool) -> None:
         self._rejections.update(generation.rejections)
-        if any(map(self.is_written, generation.children)):
+        if generation.unfinished or any(map(self.is_written, generation.children)):
             self.has_worked, self._fruitful, self._rejections = True, self.gateway.asked["operator"], Counter()
         trials = (LONG_TRIAL, math.inf) if self.has_worked else (FAIR_TRIAL, SHORT_TRIAL)
         if generation.number and self.wasted >= trials[is_last]:

@@ -80,6 +80,8 @@ class Run:
         self.archive = self.definition.archive(self.context)
         for generation in self.past:
             self.archive.add(generation)
+        self.callbacks: Sequence[Callable[[Result], object]] = ()
+        """They get the result after each generation."""
         self.cap: str | None = None
         """The key of the budget that has ended the work."""
         self.halt: str | None = None
@@ -123,7 +125,10 @@ class Run:
         self.journal.commit(generation)
         self.past.append(generation)
         self.archive.add(generation)
-        self.progress.generation(generation, self.spec.last_generation, self.definition.view(self.publish("running")))
+        result = self.publish("running")
+        self.progress.generation(generation, self.spec.last_generation, self.definition.view(result))
+        for callback in self.callbacks:
+            callback(result)
 
     def _with_services(self, loop: EventLoop) -> None:
         for starts in range(1, STARTS + 1):

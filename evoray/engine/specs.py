@@ -7,13 +7,19 @@ from typing import Any
 from evoray.engine.definition import Definition
 from evoray.errors import InputError
 from evoray.methods import DEFAULT_METHOD, METHODS
+from evoray.report.view import View
 from evoray.spec.reading import Source, keys, merged, read_settings, values_in, with_prompt_files
+from evoray.storage.result import Result
 
 
 def definition_of(method: str) -> Definition[Any]:
     if method not in METHODS:
         raise InputError(f"method: expected one of {', '.join(METHODS)}, but found {method!r}.")
     return import_module(f"evoray.methods.{method}.definition").DEFINITION
+
+
+def view_of(result: Result) -> View:
+    return definition_of(result.method).view(result)
 
 
 def read_spec(source: Source, overrides: Mapping[str, Any] | None = None) -> Any:

@@ -2,12 +2,13 @@
 
 The texts stand under `definition` for an instruction, under `messages` for a chat, and under `parts` for a program.
 Under label scoring, it may have `words` that are scored in the place of labels, and it may be `calibrated`.
+A chat may have the `descriptions` of the tools and of the response format that are sent with it.
 In a whole system, each row may get `retrieved` examples or a `shortlist` of labels.
 """
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from evoray.backends.chat import Chat
 from evoray.data.cells import RETRIEVED
@@ -28,6 +29,7 @@ class Messages:
     texts: Mapping[str, str]
     """Each message's text by its name, which is its role, with a number after it where a role repeats."""
     examples: Sequence[Row] = ()
+    descriptions: Mapping[str, str] = field(default_factory=dict)
 
     def chat(self, row: Row, data: Dataset) -> Chat:
         """The messages as written, with the examples at their mark, or else as turns before the last user message."""
@@ -40,7 +42,8 @@ class Messages:
         return [*chat[:last], *turns, *chat[last:]]
 
     def text(self, data: Dataset) -> str:
-        return transcript(self.chat({column: f"{{{column}}}" for column in data.inputs}, data))
+        chat = self.chat({column: f"{{{column}}}" for column in data.inputs}, data)
+        return transcript([*(pair for pair in self.descriptions.items() if pair[1]), *chat])
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,11 @@ def prompt_of(genome: Genome) -> ChatPrompt | Parts:
 
 
 def chat_prompt_of(genome: Genome) -> ChatPrompt:
-    prompt = Messages(genome["messages"], genome["examples"]) if "messages" in genome else Instruction.of(genome)
+    prompt: Instruction | Messages
+    if "messages" in genome:
+        prompt = Messages(genome["messages"], genome["examples"], descriptions_of(genome))
+    else:
+        prompt = Instruction.of(genome)
     return Retrieving(prompt) if retrieves(genome) else prompt
 
 
@@ -110,7 +117,13 @@ def model_of(genome: Genome) -> str | None:
 
 
 def texts_of(genome: Genome) -> Mapping[str, str]:
-    return {"instruction": genome["definition"]} if "definition" in genome else genome[form_of(genome)]
+    if "definition" in genome:
+        return {"instruction": genome["definition"]}
+    return {**genome[form_of(genome)], **descriptions_of(genome)}
+
+
+def descriptions_of(genome: Genome) -> Mapping[str, str]:
+    return genome.get("descriptions", {})
 
 
 def evolving(genome: Genome) -> dict[str, str]:
@@ -119,6 +132,8 @@ def evolving(genome: Genome) -> dict[str, str]:
 
 
 def with_text(genome: Genome, name: str, text: str) -> Genome:
+    if name in descriptions_of(genome):
+        return {**genome, "descriptions": {**genome["descriptions"], name: text.lstrip("\n")}}
     form = form_of(genome)
     return {**genome, form: text if form == "definition" else {**genome[form], name: text}}
 

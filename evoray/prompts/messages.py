@@ -57,6 +57,7 @@ class Inherited(Section):
     definition: Verbatim | None = None
     messages: dict[Name, Verbatim] | None = None
     parts: dict[str, Verbatim] | None = None
+    descriptions: dict[str, str] | None = None
     fixed: list[str] | None = None
     examples: list[dict[str, str]] = []
     task_model: str | None = None

@@ -3,7 +3,7 @@
 import re
 
 from evoray.data.dataset import Dataset
-from evoray.prompts.genome import evolving
+from evoray.prompts.genome import descriptions_of, evolving
 from evoray.prompts.passages import BULLET, KEY, SLOT, Passage, ends_a_sentence, passages
 from evoray.search.candidates import Genome
 
@@ -16,12 +16,15 @@ AFTER_AN_ITEM = re.compile(r"[ \t]*+(?:\s*\Z|\n\s*+(?:</|#)|\n\n++(?![\s`~{\[|])
 
 
 def homes_of_rules(genome: Genome, data: Dataset) -> list[str]:
-    """The texts that a new rule may go into: any part of a program, or the message that has a chat's rules."""
-    texts = evolving(genome)
+    """The texts that a new rule may go into: any part of a program, a chat's message of rules, or a description."""
+    texts = {name: text for name, text in evolving(genome).items() if name not in descriptions_of(genome)}
     if "messages" not in genome:
         return list(texts)
     with_prose = [name for name, text in texts.items() if passages(text)]
-    return ([name for name in with_prose if _rules_of(texts[name], data)] or with_prose)[:1]
+    return [
+        *([name for name in with_prose if _rules_of(texts[name], data)] or with_prose)[:1],
+        *descriptions_of(genome),
+    ]
 
 
 def with_rule(text: str, rule: str, data: Dataset) -> str:

@@ -8,7 +8,7 @@ import re
 
 from evoray.data.dataset import Dataset
 from evoray.matching.texts import holds_words
-from evoray.prompts.genome import evolving
+from evoray.prompts.genome import descriptions_of, evolving
 from evoray.prompts.passages import has_structure, passages
 from evoray.search.candidates import Genome
 
@@ -27,9 +27,15 @@ NORM = re.compile(
 
 
 def rules_in(genome: Genome, data: Dataset) -> list[str]:
-    """The sentences to keep. Each part of a program may state a task, but of a chat only the first message."""
-    texts = enumerate(evolving(genome).values())
-    return [rule for place, text in texts for rule in _rules(text, data, "messages" not in genome or not place)]
+    """The sentences to keep. Each part of a program may state a task, but of a chat only the first message.
+
+    A description is there to be reworded, so it keeps only what forbids or demands something.
+    """
+    rules, described = list[str](), descriptions_of(genome)
+    for place, (name, text) in enumerate(evolving(genome).items()):
+        found = _rules(text, data, name not in described and ("messages" not in genome or not place))
+        rules += filter(NORM.search, found) if name in described else found
+    return rules
 
 
 def _rules(text: str, data: Dataset, has_task: bool) -> list[str]:

@@ -21,6 +21,10 @@ class Bounds(Section):
     min: float | None = None
     max: float | None = None
 
+    @property
+    def span(self) -> tuple[float, float]:
+        return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
+
 
 class PromptTask(TaskSpec):
     MAY_CHANGE = (*TaskSpec.MAY_CHANGE, "constraints", "advice", "brief", *keys_to_reach("judge"))
@@ -46,7 +50,7 @@ class PromptTask(TaskSpec):
     objectives: Annotated[list[Function], OneOrMore] = []
     """Metrics, costs, rubrics or `module:function`. By default the task's metric and `cost`."""
     rubrics: dict[Text, Text] = {}
-    """What the judge rates each answer for, by the name of the objective."""
+    """What the judge rates each answer for, by the name of the objective. Without answers, it compares replies."""
     pipeline: Function | None = None
     """A function from a prompt and rows to their scores, in place of `model`."""
     gateway: bool | None = None
@@ -77,13 +81,14 @@ class PromptTask(TaskSpec):
         return tuple(words) if self.constrain else ()
 
     def limits(self) -> dict[str, tuple[float, float]]:
-        return {
-            name: (-math.inf if each.min is None else each.min, math.inf if each.max is None else each.max)
-            for name, each in self.constraints.items()
-        }
+        return {name: bounds.span for name, bounds in self.constraints.items()}
 
     def measured(self) -> list[str]:
         return list(dict.fromkeys((*self.objectives, *self.constraints)))
+
+    def judged(self) -> dict[str, str]:
+        """The rubrics that are measured."""
+        return {name: text for name, text in self.rubrics.items() if not self.objectives or name in self.measured()}
 
     def scoring_code(self) -> list[str]:
         return [self.pipeline] if self.pipeline else [name for name in self.measured() if ":" in name]
@@ -112,7 +117,7 @@ class PromptTask(TaskSpec):
         return super().all_models() | self._choices()
 
     def roles(self) -> dict[str, Model]:
-        judged = self.rubrics and (not self.objectives or set(self.rubrics).intersection(self.measured()))
+        judged = self.judged()
         needed = {"operator": self._searches or (judged and self.judge.embedded), "judge": judged}
         answering = (self._choices() or {"model": self.model}) if self.gateway or not self.pipeline else {}
         return answering | {role: getattr(self, role) for role in needed if needed[role]}

@@ -53,9 +53,16 @@ def match_of(spec: TaskSpec, data: Dataset) -> str:
     return spec.match or ("label" if data.labels else "exact")
 
 
+def is_open_ended(spec: TaskSpec, data: Dataset) -> bool:
+    """Whether replies are free text with nothing to match. An `agreement` matches them with the start's labels."""
+    return not (data.has_answers or getattr(spec, "agreement", None))
+
+
 def answer_tokens(spec: TaskSpec, data: Dataset) -> int:
     """The limit that a reply begins with: room for about twice the longest known answer."""
     longest = max(len(row[data.target]) for row in data.splits["train"])
+    if data.tools or is_open_ended(spec, data):
+        return WORKING_TOKENS + longest // 2
     return WORKING_TOKENS if spec.match in WORKED else 16 + longest // 2
 
 

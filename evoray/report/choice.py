@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evoray.errors import InputError
+from evoray.errors import InputError, RunError
 from evoray.formatting import listed
 from evoray.report.terminal import console, plain_table
 from evoray.report.view import View, table_of
+from evoray.search.candidates import Limits
 from evoray.storage.result import Member, Result
 
 
@@ -26,7 +27,7 @@ def within(result: Result, least: Mapping[str, Any], most: Mapping[str, Any]) ->
     for name in (*least, *most):
         if name not in values[result.best.id]:
             raise InputError(f"This run measured {listed(list(values[result.best.id]))}, but not {name!r}.")
-    bounds = {n: (_number(n, least.get(n, "-inf")), _number(n, most.get(n, "inf"))) for n in (*least, *most)}
+    bounds = limits_of(least, most)
     kept = [m for m in result.front if all(low <= values[m.id][name] <= high for name, (low, high) in bounds.items())]
     if not kept:
         columns = {name: [each[name] for each in values.values()] for name in (*least, *most)}
@@ -36,6 +37,21 @@ def within(result: Result, least: Mapping[str, Any], most: Mapping[str, Any]) ->
         )
         raise InputError(f"No member is within those limits. The front has {', and '.join(spans)}.")
     return kept
+
+
+def limits_of(least: Mapping[str, Any], most: Mapping[str, Any]) -> Limits:
+    return {n: (_number(n, least.get(n, "-inf")), _number(n, most.get(n, "inf"))) for n in (*least, *most)}
+
+
+def shortfalls(result: Result, limits: Limits) -> list[str]:
+    """How the recommended member's test scores break the limits."""
+    test, broken = result.best.test, []
+    if limits and not test:
+        raise RunError(f"The limits were not checked, since budget.{result.cap} ended the evaluation.")
+    for name, (low, high) in limits.items():
+        if not low <= test[name] <= high:
+            broken.append(f"{name} {test[name]:.6g} is {f'below {low:g}' if test[name] < low else f'above {high:g}'}")
+    return broken
 
 
 def _number(name: str, limit: Any) -> float:

@@ -43,7 +43,7 @@ def decision(view: View, lead_in: str) -> list[str]:
     else:
         lines = [f"{opening}. The start does not meet the constraints."]
     if best.id != start.id and result.gain:
-        lines.append(_comparison(result.gain, best, start, f"{result.rows['test']} test {rows}"))
+        lines.append(_comparison(view, result.gain, best, start, f"{result.rows['test']} test {rows}"))
     if (calibrated := result.baselines.get("calibrated")) and calibrated.test and result.gain and best.id not in names:
         value = number(result.gain.metric, calibrated.test[result.gain.metric])
         lines.append(f"The calibrated start has {value} there, with offsets for the labels and no other change.")
@@ -52,10 +52,11 @@ def decision(view: View, lead_in: str) -> list[str]:
     return lines
 
 
-def outcome(gain: Gain) -> str:
+def outcome(gain: Gain, view: View) -> str:
     if gain.within_noise:
         return "undecided, because answers are missing" if gain.unanswered else "within noise"
-    return "a real gain" if (gain.mean > 0) == (gain.metric != "loss") else "a real loss"
+    minimised = ["loss", *(each.name for each in view.result.objectives if not each.maximize)]
+    return "a real gain" if (gain.mean > 0) == (gain.metric not in minimised) else "a real loss"
 
 
 def beside_commonest(accuracy: float, lower_bound: float, label: str, share: float) -> list[str]:
@@ -88,15 +89,15 @@ def _challenge(check: Confirmation, names: Mapping[str, str], view: View) -> str
         result = f"That may be beyond the tolerance of {check.tolerance:g}" if check.tolerance else "That is no proof"
     return (
         f"{claim}. On {check.rows} other {rows}, its lead in {check.metric.rpartition(':')[2]} is "
-        f"{check.mean:+.3f} ({100 * check.confidence:.4g}% interval {check.low:+.3f} to {check.high:+.3f}). {result}."
+        f"{view.change(check.mean, check.low, check.high, check.confidence)}. {result}."
     )
 
 
-def _comparison(gain: Gain, best: Member, start: Member, tested_on: str) -> str:
-    after, before = (number(gain.metric, member.test[gain.metric]) for member in (best, start))
+def _comparison(view: View, gain: Gain, best: Member, start: Member, tested_on: str) -> str:
+    after, before = (format(member.test[gain.metric], view.change_format) for member in (best, start))
     words = (
         f"On {tested_on}, the {gain.metric.rpartition(':')[2]} of {best.id} is {after}, and the start's is {before}. "
-        f"The difference of {gain.mean:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f}) is {outcome(gain)}."
+        f"The difference of {view.change(gain.mean, gain.low, gain.high)} is {outcome(gain, view)}."
     )
     if gain.unanswered:
         words += f" The interval allows for any answer to {gain.unanswered} that `evoray resume` asks again."

@@ -36,6 +36,7 @@ class View:
     """What a challenger is confirmed on, if that is not the rows of a table."""
     source_of_fitness = "the problem"
     number_format = ".6g"
+    change_format = ".3f"
 
     def __init__(self, result: Result) -> None:
         self.result, self.names = result, [objective.name for objective in result.objectives]
@@ -43,6 +44,10 @@ class View:
     def unit(self, name: str) -> Unit:
         """The title of a user's function leaves out its module."""
         return Unit(name.rpartition(":")[2], lambda value: format(value, self.number_format))
+
+    def change(self, mean: float, low: float | None, high: float | None, confidence: float = 0.95) -> str:
+        form = f"+{self.change_format}"
+        return f"{mean:{form}} ({100 * confidence:.4g}% interval {low:{form}} to {high:{form}})"
 
     def column(self, name: str, field: str, subtitle: str = "") -> Column:
         """The column of one value, from a member's `objectives`, `train`, `validation` or `test`."""

@@ -66,4 +66,7 @@ def cap_allocator(size: float) -> None:
     import torch
 
     if torch.cuda.is_available():
-        torch.cuda.set_per_process_memory_fraction(min(1.0, size / torch.cuda.get_device_properties(0).total_memory))
+        fraction = min(1.0, size / torch.cuda.get_device_properties(0).total_memory)
+        torch.cuda.set_per_process_memory_fraction(fraction)
+        # The user's function runs in a process that this one starts.
+        os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", f"per_process_memory_fraction:{fraction:.4f}")

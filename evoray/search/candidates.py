@@ -69,6 +69,8 @@ class Generation:
     rejections: Mapping[str, int]
     state: Any = None
     """Whatever the method has learnt so far, as JSON."""
+    unfinished: int = field(default=0, compare=False)
+    """How many children are still being scored, and will join a later generation."""
 
 
 class Stalled(Exception):

@@ -47,6 +47,10 @@ class Strategy(Protocol):
         """Score the most promising children on more rows, now that all have had their first. It may add children."""
         return children
 
+    def is_fruitful(self, bred: Sequence[Candidate]) -> bool:
+        """Whether a first generation without a scored child is worth going on from."""
+        return False
+
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
         """The next population, best first."""
 
@@ -84,11 +88,11 @@ class Search:
         rng = self.stream(number, PROPOSE)
         proposals = self.strategy.propose(parents, rng) if number else self.strategy.initial_population(rng)
         self.watcher.expect(generation_title(number, last), len(proposals))
-        children, rejections = await self.breed(proposals, number, seen)
-        children = await self.strategy.screen(parents, children)
+        bred, rejections = await self.breed(proposals, number, seen)
+        children = await self.strategy.screen(parents, bred)
         seen.update(digest(child.genome) for child in children)
         valid = [child for child in children if not child.score.error]
-        if number <= 1 and not valid:
+        if number <= 1 and not valid and not self.strategy.is_fruitful(bred):
             reasons = rejections + Counter(str(child.score.error) for child in children)
             raise NoValidOffspring(f"Generation {number} made no valid child: {tally(reasons)}.")
         population = self.strategy.select(parents, valid, self.stream(number, SELECT))

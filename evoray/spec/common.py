@@ -59,6 +59,10 @@ class Data(Reading):
     """A file, a folder of train, validation and test files, a hub id (`owner/name:subset`), or `recipe:tickets`."""
     task: Literal["classification", "text", "summarization"] | None = None
     """By default inferred from how often the target's values repeat. `summarization` means the same as `text`."""
+    reply: Text | None = None
+    """For `rubrics` on rows without answers, a column with earlier replies. They only check the judge."""
+    rating: Text | None = None
+    """The column with people's ratings of those replies, where higher is better. Rows may leave both empty."""
 
 
 class Ray(Section):
@@ -86,7 +90,7 @@ class Caps(Section):
 
 
 class Spec(Section):
-    MAY_CHANGE: ClassVar[Keys] = ("generations", "actors", "ray", "budget", "ignore_edits")
+    MAY_CHANGE: ClassVar[Keys] = ("generations", "actors", "ray", "budget", "ignore_edits", "track")
     """The keys that `resume` may change. Any other would make new scores incomparable with recorded ones."""
     UNTIL_SCORED: ClassVar[Keys] = ()
     """The keys that `resume` may change only to fix a run that has not scored its start yet."""
@@ -113,6 +117,8 @@ class Spec(Section):
     """A hard cap on the whole run, including its final test."""
     ignore_edits: Annotated[list[Text], OneOrMore] = []
     """Names in your code, such as `metrics.KEY`, whose current edits change no score. It applies to one `resume`."""
+    track: Literal["mlflow"] | None = None
+    """Log the generations, the front and the export to the store at MLFLOW_TRACKING_URI."""
     ray: Ray = Ray()
 
     @classmethod

@@ -19,8 +19,15 @@ Source = str | os.PathLike[str] | Mapping[str, Any]
 Settings = TypeVar("Settings", bound=Section)
 
 PROMPT_FILE = re.compile(
-    r"(?i)(?:[^\n]{1,500}\.(?:mdx?|rst|liquid|markdown|txt|text|prompty?|j2|jinja2?|tm?pl|mustache|hbs|xml|ya?ml|json)|(?:~|\.{0,2})/[\w./-]{1,500})"
+    r"(?i)(?:[^\n]{1,500}\.(?:mdx?|rst|liquid|markdown|txt|text|prompty?|j2|jinja2?|tm?pl|mustache|hbs|xml|ya?ml|json"
+    r"|py|toml|ini|cfg|sql|sh|cu|cpp|rs)|(?:~|\.{0,2})/[\w./-]{1,500})"
 )
+
+
+class Verbatim(str):
+    """A text that stands for itself, even if it looks like the name of a file."""
+
+    __slots__ = ()
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
@@ -44,7 +51,7 @@ def with_prompt_files(values: Mapping[str, Any]) -> Mapping[str, Any]:
             return [_prompt_in(each, key) for each in (given if isinstance(given, list | tuple) else [given])]
         if key == "parts" and isinstance(given, Mapping):
             return {name: _prompt_in(each, key) for name, each in given.items()}
-        return _prompt_in(given, key) if key.startswith("parts.") else given
+        return _prompt_in(given, key) if key == "start" or key.startswith("parts.") else given
 
     return {key: read(str(key), given) for key, given in values.items()}
 
@@ -52,7 +59,7 @@ def with_prompt_files(values: Mapping[str, Any]) -> Mapping[str, Any]:
 def _prompt_in(instruction: Any, key: str) -> Any:
     """The text of the file that an instruction names, or else the instruction itself."""
     name = os.fspath(instruction) if isinstance(instruction, os.PathLike) else instruction
-    if not isinstance(name, str):
+    if not isinstance(name, str) or isinstance(name, Verbatim):
         return instruction
     # A sentence may end in the name of a file, and still be a prompt.
     is_path = PROMPT_FILE.fullmatch(name) and name.count(" ") <= (2 if "/" in name else 0)
@@ -126,7 +133,7 @@ def merged(
             if rest.partition(".")[0] not in numbered:
                 raise InputError(f"{key} is a list. Name one of its {len(entries)} entries by number, from 0.")
             value = list(merged(numbered, value, kind, (*place, key)).values())
-        elif isinstance(value, Mapping) and (dot or key not in ("labels", "extra_body", "parts")):
+        elif isinstance(value, Mapping) and (dot or key not in ("labels", "extra_body", "parts", "response_format")):
             kept = result.get(key) if dot or key not in kind.REPLACED_WHOLE else None
             section = kind.spelled_out(kept, (*place, key)) if isinstance(kept, str) else kept
             value = merged(section if isinstance(section, dict) else {}, value, kind, (*place, key))

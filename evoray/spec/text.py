@@ -23,49 +23,33 @@ def _is_unnamed(role: Any) -> bool:
     return isinstance(role, dict) and role.keys().isdisjoint({"name", "base_url"})
 
 
+def _server_of(url: object) -> tuple[str, str]:
+    return urlsplit(str(url))[:2]
+
+
 class CallCaps(Caps):
     calls: PositiveInt | None = None
     tokens: PositiveInt | None = None
     usd: PositiveFloat | None = None
 
 
-class TextSpec(Spec):
-    MAY_CHANGE = (*Spec.MAY_CHANGE, "operator", *keys_to_reach("model"))
-    UNTIL_SCORED: ClassVar[Keys] = ("model.max_tokens", "model.extra_body", "instructions")
+class OperatorSpec(Spec):
+    """The settings of any search in which a language model writes the children."""
+
+    MAY_CHANGE = (*Spec.MAY_CHANGE, "operator")
     NO_CHILD_HINT: ClassVar[str] = "Try another operator.name, or a higher operator.max_tokens."
 
-    model: Model
     operator: SampledModel
-    instructions: Annotated[list[Text], OneOrMore] = []
-    """The starting prompts, or UTF-8 files that hold them. By default evoray writes one."""
     budget: CallCaps = CallCaps()
-    _searches: bool = True
 
     def roles(self) -> dict[str, Model]:
-        return {"model": self.model} | ({"operator": self.operator} if self._searches else {})
-
-    def starts(self) -> list[dict[str, Any]]:
-        """The genomes of the starting prompts."""
-        return [{"definition": text, "examples": []} for text in self.instructions]
-
-    def all_models(self) -> dict[str, Model]:
-        """The settings of every model by key, whether or not the run calls it."""
-        return {name: each for name, each in self if isinstance(each, Model)}
+        return {"operator": self.operator}
 
     def implied_changes(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Roles that share an endpoint move together, and an API key never follows a role to another server."""
+        """An API key never follows the operator to another server, nor a price to another model."""
         implied: dict[str, Any] = {}
-        task_url = given.get("model.base_url", self.model.base_url)
-        for role, model in self.all_models().items():
-            follows = role != "model" and bool(model.base_url) and model.base_url == self.model.base_url
-            url = given.get(f"{role}.base_url", task_url if follows else model.base_url)
-            if urlsplit(str(url))[:2] != urlsplit(str(model.base_url))[:2]:
-                implied[f"{role}.api_key_env"] = None
-            if follows and str(url).rstrip("/") != str(task_url).rstrip("/"):
-                implied |= {f"{role}.api_key_env": None, f"{role}.extra_body": None}
-            elif follows:
-                moved = (key for key in ("base_url", "api_key_env") if f"model.{key}" in given)
-                implied |= {f"{role}.{key}": given[f"model.{key}"] for key in moved}
+        if _server_of(given.get("operator.base_url", self.operator.base_url)) != _server_of(self.operator.base_url):
+            implied["operator.api_key_env"] = None
         if given.get("operator.name", self.operator.name) != self.operator.name:
             implied["operator.price"] = None
         return implied
@@ -91,6 +75,43 @@ class TextSpec(Spec):
             if model.embedded and (model.requests_per_minute or model.tokens_per_minute):
                 raise ValueError(f"{role} has a limit per minute, which needs an endpoint in {role}.base_url")
         return self
+
+
+class TextSpec(OperatorSpec):
+    MAY_CHANGE = (*OperatorSpec.MAY_CHANGE, *keys_to_reach("model"))
+    UNTIL_SCORED: ClassVar[Keys] = ("model.max_tokens", "model.extra_body", "instructions")
+
+    model: Model
+    instructions: Annotated[list[Text], OneOrMore] = []
+    """The starting prompts, or UTF-8 files that hold them. By default evoray writes one."""
+    _searches: bool = True
+
+    def roles(self) -> dict[str, Model]:
+        return {"model": self.model} | ({"operator": self.operator} if self._searches else {})
+
+    def starts(self) -> list[dict[str, Any]]:
+        """The genomes of the starting prompts."""
+        return [{"definition": text, "examples": []} for text in self.instructions]
+
+    def all_models(self) -> dict[str, Model]:
+        """The settings of every model by key, whether or not the run calls it."""
+        return {name: each for name, each in self if isinstance(each, Model)}
+
+    def implied_changes(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Roles that share an endpoint move together, and an API key never follows a role to another server."""
+        implied = super().implied_changes(given)
+        task_url = given.get("model.base_url", self.model.base_url)
+        for role, model in self.all_models().items():
+            follows = role != "model" and bool(model.base_url) and model.base_url == self.model.base_url
+            url = given.get(f"{role}.base_url", task_url if follows else model.base_url)
+            if _server_of(url) != _server_of(model.base_url):
+                implied[f"{role}.api_key_env"] = None
+            if follows and str(url).rstrip("/") != str(task_url).rstrip("/"):
+                implied |= {f"{role}.api_key_env": None, f"{role}.extra_body": None}
+            elif follows:
+                moved = (key for key in ("base_url", "api_key_env") if f"model.{key}" in given)
+                implied |= {f"{role}.{key}": given[f"model.{key}"] for key in moved}
+        return implied
 
 
 class TaskSpec(TextSpec):
@@ -131,6 +152,10 @@ class TaskSpec(TextSpec):
     def choices(self, words: Iterable[str]) -> tuple[str, ...]:
         """The replies that an endpoint is constrained to when it scores these words, or none if it is unconstrained."""
         return ()
+
+    def request_fields(self, descriptions: Mapping[str, str]) -> dict[str, Any]:
+        """The `tools` and the `response_format` of a request, with these descriptions."""
+        return {}
 
     def is_priced(self) -> bool:
         """Whether `cost` is in dollars, and not in tokens."""

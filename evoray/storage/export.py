@@ -47,6 +47,8 @@ def files_of(member: Member, result: Result) -> dict[str, bytes]:
     files = {"prompt.txt": text.encode(), PROMPT: json_bytes(prompt)}
     for number, (name, piece) in enumerate(pieces, start=1):
         files[f"{number}-{re.sub(r'[^A-Za-z0-9]+', '-', name)[:60]}.txt"] = piece.encode()
+    request = decoding.get("request", {})
+    files |= {f"{key}.json": json_bytes(request[key]) for key in ("tools", "response_format") if key in request}
     # The scores of a fine-tuned model are not those of the model that prompt.json names.
     if template and decoding and result.finetune in (None, "none"):
         files |= sending_code(decoding)

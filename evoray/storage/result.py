@@ -72,6 +72,7 @@ class Mistake(Frozen):
 class ChangedRow(Frozen):
     inputs: dict[str, str]
     truth: str
+    """The true answer, or in rows without answers the feedback on `after`."""
     before: str
     """The start's answer."""
     after: str
@@ -184,6 +185,12 @@ class Result(Frozen):
     """The `min` and the `max` that the user has set for a value."""
     scoring: str | None = _if_given()
     finetune: str | None = _if_given()
+    noisy: bool | None = _if_given()
+    """Whether the user's function gave different scores when it was called again, where that was checked."""
+    win_rates: list[str] | None = _if_given()
+    """For rows without answers, the rubrics whose values are win rates against the start."""
+    judge_agreement: dict[str, dict[str, float]] | None = _if_given()
+    """For each of those, the `mean` agreement with people's ratings on so many `pairs`, from `low` to `high`."""
     baseline: Member | None
     front: list[Member]
     recommended: str | None

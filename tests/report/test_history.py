@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import evoray
-from evoray.engine.lifecycle import view_of
+from evoray.engine.specs import view_of
 from evoray.report.changes import word_changes
 from evoray.report.page import history, write_report
 from evoray.search.candidates import Candidate, Generation, Objective, Score

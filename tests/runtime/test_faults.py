@@ -31,8 +31,8 @@ def test_candidates_that_always_crash_or_hang_are_recorded_and_the_run_goes_on(t
     result = evoray.run(spec_of("Deadly", variation=[drawn, flipped], ray={"timeout": 4}), out=tmp_path)
     assert (result.status, result.generations) == ("finished", 2)
     founders = Journal(tmp_path / "journal.sqlite").generations()[0].children
-    errors = ["crashed its actor", "took over 4 s, which is ray.timeout", None, None]
-    assert [each.score.error for each in founders] == errors and result.rejected["crashed its actor"] == 1
+    errors = ["score exited before it returned", "score timed out after 3.6 s", None, None]
+    assert [each.score.error for each in founders] == errors and result.rejected[errors[0]] == 1
 
 
 def starved(module, tokens):
@@ -89,8 +89,9 @@ def test_the_allocator_is_capped_at_the_shares_part_of_the_whole_gpu(monkeypatch
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: type("Gpu", (), {"total_memory": 24e9}))
     monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", caps.append)
+    monkeypatch.setattr("os.environ", inherited := {})
     cap_allocator(3e9)
-    assert caps == [0.125]
+    assert caps == [0.125] and inherited == {"PYTORCH_CUDA_ALLOC_CONF": "per_process_memory_fraction:0.1250"}
 
 
 @pytest.mark.long

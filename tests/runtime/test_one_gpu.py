@@ -43,14 +43,14 @@ def marks(tmp_path, monkeypatch):
 
 def test_eight_individuals_get_an_eighth_each(tmp_path, marks, capsys):
     evoray.run(spec_of("Located", population=8, actors=8, ray={"env": "MARKS"}), out=tmp_path / "run")
-    assert marks() == {"0.125 of 0": 8} and "8 actors with 1/8 of a logical GPU each" in capsys.readouterr().err
+    assert marks() == {"0": 8} and "8 actors with 1/8 of a logical GPU each" in capsys.readouterr().err
     assert free_nodes(Ray())[0].gpus == 1
 
 
 def test_two_trials_at_once_divide_the_gpu(cli, tmp_path, marks):
     (tmp_path / "spec.yaml").write_text(json.dumps(spec_of("Located", population=2, ray={"env": "MARKS"})))
     ran = cli("sweep", tmp_path / "spec.yaml", "--seeds", 2, "--parallel", 2, "--out", tmp_path / "out")
-    assert ran.exit_code == 0 and marks() == {"0.25 of 0": 4}, ran.output
+    assert ran.exit_code == 0 and marks() == {"0": 4} and "1/4 of a logical GPU" in ran.output, ran.output
 
 
 def test_a_trial_that_finds_no_room_ends_the_sweep(tmp_path):

@@ -98,7 +98,7 @@ def test_a_new_head_has_to_evolve(cli, tokenizer):
         ("data.path=null", "expected either data.path=... or data.sets="),
         ("instructions=Sort.", "It is a key of: auto, prompt, instoptima, mopo, adapter."),
         ("adam_step=1", "Did you mean adam_steps?"),
-        ("method=cmaes", "expected one of auto, prompt, instoptima, mopo, ega, weights, adapter, custom"),
+        ("method=cmaes", "expected one of auto, prompt, text, instoptima, mopo, ega, weights, adapter, custom"),
         ("beta=[1, 2, 3]", "beta: "),
         ("objectives=acuracy", "there is no 'acuracy'. Give accuracy"),
         ("objectives=no_such_module:score", "failed with ModuleNotFoundError"),

@@ -4,17 +4,18 @@ import math
 from statistics import fmean
 from typing import Any
 
-from evoray.backends.chat import MIN_P, limit_name, one_of, rough_tokens
+from evoray.backends.chat import MIN_P, as_fields, limit_name, one_of, rough_tokens
 from evoray.backends.gateway import Gateway
 from evoray.backends.limits import recorded_limit
 from evoray.backends.meter import cost
-from evoray.data.dataset import Dataset
+from evoray.data.dataset import NO_TARGET, Dataset
+from evoray.evaluators.comparison import MOST_CALLS
 from evoray.matching.extraction import rules_of
 from evoray.matching.metrics import answer_metrics, further_metrics
 from evoray.prompts.genome import chat_prompt_of, prompt_of, transcript
 from evoray.prompts.instruction import filling_rules, solved
 from evoray.prompts.spec import PromptTask
-from evoray.prompts.task import WORKED, WORKING_TOKENS, answer_tokens, match_of
+from evoray.prompts.task import WORKED, WORKING_TOKENS, answer_tokens, is_open_ended, match_of
 from evoray.search.budget import Spend
 from evoray.spec.language_model import NO_THINKING, Model
 from evoray.spec.text import TaskSpec, TextSpec
@@ -26,9 +27,10 @@ OPERATOR_TOKENS, JUDGE_TOKENS, CHAT_TOKENS = 250, 70, 8
 def row_estimate(spec: TaskSpec, data: Dataset) -> Spend:
     """The estimated tokens and dollars for scoring one row with the start."""
     rows, start = data.splits["validation"][:200], prompt_of(spec.starts()[0])
-    working = WORKING_TOKENS / 4 if spec.match in WORKED else 0
+    working = WORKING_TOKENS / 4 if spec.match in WORKED or is_open_ended(spec, data) else 0
     answer = max(fmean(rough_tokens(row[data.target]) for row in rows) + 1, working)
     read = rough_tokens(start.text(data)) + fmean(rough_tokens(solved(row, data)) for row in rows) + CHAT_TOKENS
+    read += len(as_fields(spec.request_fields({}))) // 4
     return cost(spec.model, read, min(answer, spec.model.max_tokens or math.inf))
 
 
@@ -60,6 +62,8 @@ def task_decoding(spec: TaskSpec, data: Dataset, gateway: Gateway, role: str = "
     asked = decoding(spec.model, gateway, limit, role, temperature=0.0, seed=spec.seed)
     if spec.scoring == "labels":
         asked["request"] = gateway.logprobs(role) | one_of(spec.choices(data.labels)) | asked["request"]
+    if data.tools:
+        return asked | rules | {"returns_calls": True}
     return asked | rules | {"answer": rules_of(_kind_of_answer(spec, data), data)}
 
 
@@ -92,7 +96,9 @@ def greedy(limit: int) -> dict[str, Any]:
 
 def ratings_of(spec: PromptTask, tokens: float) -> Spend:
     """The estimated tokens and dollars for all of the judge's ratings of one row."""
-    return rating_estimate(spec.judge, tokens) * len(set(spec.rubrics).intersection(spec.measured()))
+    if spec.data.target == NO_TARGET:
+        return cost(spec.judge, 2 * (tokens + JUDGE_TOKENS), 40) * (MOST_CALLS * len(spec.judged()))
+    return rating_estimate(spec.judge, tokens) * len(spec.judged())
 
 
 def first_prompt(spec: TaskSpec, data: Dataset) -> str:

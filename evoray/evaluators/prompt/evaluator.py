@@ -8,15 +8,15 @@ from typing import Any
 from evoray.backends.chat import Ask, Backend, Reply
 from evoray.data.dataset import Dataset, Row
 from evoray.engine import Context, Services
+from evoray.evaluators.function import Function
 from evoray.evaluators.prompt.calls import CallingPipeline
 from evoray.evaluators.prompt.grading import Grader
 from evoray.evaluators.prompt.likelihoods import likeliest
-from evoray.evaluators.prompt.pipeline import Pipeline, Texts, given_texts
+from evoray.evaluators.prompt.pipeline import Pipeline, Texts, failure, given_texts
 from evoray.evaluators.prompt.resolving import COSTS, measured
 from evoray.evaluators.prompt.task_model import requests_for, task_model
 from evoray.prompts.genome import chat_prompt_of, prompt_of, words_of
 from evoray.prompts.spec import PromptTask
-from evoray.search.budget import Spend
 from evoray.search.candidates import Genome
 from evoray.search.outcomes import Evaluator, Outcome, Unscorable
 from evoray.spec.functions import imported
@@ -27,10 +27,16 @@ class PromptEvaluator(Evaluator):
     def __init__(self, spec: TaskSpec, data: Dataset, backend: Backend, grader: Grader) -> None:
         self.spec, self.data, self.backend, self.grader = spec, data, backend, grader
         self.examples, self.metrics = data.splits, grader.measured
+        self.of_the_start = self
+        """The evaluator of the model that the start has chosen."""
 
     async def evaluate(self, genome: Genome, examples: Sequence[Row]) -> list[Outcome]:
         replies = await self.replies(genome, examples, words_of(genome, self.data))
-        return _with_length(await self.grader.grade(replies, examples), genome, self.data)
+        rivals: Sequence[Reply] = ()
+        if self.grader.rubrics and not self.data.has_answers:
+            start = self.spec.starts()[0]
+            rivals = replies if genome == start else await self.of_the_start.replies(start, examples, {})
+        return _with_length(await self.grader.grade(replies, examples, rivals), genome, self.data)
 
     async def replies(self, genome: Genome, rows: Sequence[Row], words: Mapping[str, str]) -> list[Reply]:
         """Under label scoring, each reply has the log-probability of each of the `words`."""
@@ -54,9 +60,10 @@ class PromptEvaluator(Evaluator):
 class PipelineEvaluator(Evaluator):
     def __init__(self, context: Context[Any], data: Dataset, services: Services, role: str | None) -> None:
         """With a `role`, the pipeline calls that model through the gateway. Without one, it runs in the actors."""
-        self.data, self.services, self.budget = data, services, context.gateway.budget
+        self.data, self.pipeline, self.function = data, pipeline_of(context.spec), Function(context, services)
         self.examples, self.metrics = data.splits, measured(spec := context.spec)
-        self.calling = role and CallingPipeline(pipeline_of(spec), spec.in_role(role), _ask(context, role, services))
+        asks = {each: _ask(context, each, services) for each in spec.task_models()}
+        self.calling = role and CallingPipeline(self.pipeline, spec, role, asks)
 
     async def evaluate(self, genome: Genome, examples: Sequence[Row]) -> list[Outcome]:
         grade = self.calling.grade if self.calling else self._in_actors
@@ -64,28 +71,31 @@ class PipelineEvaluator(Evaluator):
 
     async def _in_actors(self, prompt: Texts, rows: Sequence[Row]) -> list[Outcome]:
         """evoray cannot see the calls that such a pipeline makes, so each row counts as one."""
-        async with self.budget.hold(Spend(calls=len(rows))):
-            outcomes = await self.services.actors.call(Pipeline.grade, prompt, rows)
-        if isinstance(outcomes, str):
-            raise Unscorable(outcomes)
-        return outcomes
+        if (call := await self.function([prompt, [dict(row) for row in rows]], calls=len(rows))).error:
+            raise Unscorable(f"the pipeline {call.error}")
+        try:
+            return self.pipeline.outcomes(call.value, prompt, len(rows), call.seconds)
+        except (ValueError, TypeError) as error:
+            raise Unscorable(failure(error)) from None
 
 
-def evaluators_of(context: Context[Any], data: Dataset, services: Services) -> dict[str | None, Evaluator]:
+def evaluators_of(context: Context[Any], data: Dataset, services: Services) -> Mapping[str | None, Evaluator]:
     """An evaluator for each task model, by its role."""
     spec, judge = context.spec, services.backends.get("judge") or services.backends.get("operator")
     if spec.pipeline:
         return {role: PipelineEvaluator(context, data, services, role) for role in spec.task_models() or [None]}
-    evaluators: dict[str | None, Evaluator] = {}
+    evaluators: dict[str | None, PromptEvaluator] = {}
     for role in spec.task_models():
         grader = Grader(own := spec.in_role(role), data, measured(spec), spec.rubrics, judge)
         evaluators[role] = PromptEvaluator(own, data, task_model(context, role, services), grader)
+    for each in evaluators.values():
+        each.of_the_start = evaluators[spec.role_of(spec.starts()[0])]
     return evaluators
 
 
 def pipeline_of(spec: PromptTask) -> Pipeline:
     """The function has to return each measured value that evoray does not measure itself."""
-    ours = COSTS if spec.gateway else ("length",)
+    ours = set(COSTS) - {"latency"} if spec.gateway else ("length",)
     return Pipeline(imported(str(spec.pipeline), "pipeline"), [name for name in spec.measured() if name not in ours])
 
 

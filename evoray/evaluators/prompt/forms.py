@@ -41,7 +41,7 @@ def form_of(outcome: Outcome, match: str, accepted: Sequence[str]) -> str:
     if not (found := list(re.finditer(pattern, reply, re.IGNORECASE))):
         return BARE if match in TEXTS else PROSE
     last = found[-1]
-    if match in TEXTS and not outcome.values["accuracy"]:
+    if match in TEXTS and not outcome.values.get("accuracy"):
         return BARE
     before, after = reply[: last.start()], reply[last.end() :]
     before = before if len(before) <= AROUND else "... " + " ".join(before.splitlines()[-1].split()[-2:])

@@ -1,11 +1,13 @@
 """The one scorer of rows: from the task model's replies to an outcome for each row."""
 
 import asyncio
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from statistics import fmean, mode
 from typing import Any
 
@@ -13,14 +15,18 @@ from evoray.backends.chat import NO_ROOM, Ask, Reply
 from evoray.backends.meter import cost
 from evoray.data.cells import without_thoughts
 from evoray.data.dataset import Dataset, Row
+from evoray.evaluators.comparison import TIE, Entry, against_the_start
 from evoray.evaluators.judge import rate
+from evoray.evaluators.prompt.tools import as_calls, with_blame
 from evoray.matching import Matcher
 from evoray.matching.metrics import TEXT_METRICS, answer_metrics, further_metrics, text_metrics
 from evoray.prompts.instruction import fields
-from evoray.prompts.task import match_of
+from evoray.prompts.schemas import name_of_field
+from evoray.prompts.task import is_open_ended, match_of
 from evoray.search.budget import Spend
 from evoray.search.outcomes import Outcome, Unscorable
 from evoray.spec.functions import tried
+from evoray.spec.language_model import Model
 from evoray.spec.text import TaskSpec
 
 EXPECTED = {"label": "label", "number": "number", "set": "list", "json": "JSON", "exact": "answer that stands alone"}
@@ -31,13 +37,14 @@ def functions_of(names: Sequence[str], data: Dataset) -> dict[str, Callable[...,
     """Load the user's own metric functions among `names`, and try each on one row."""
     row = data.splits["train"][0]
     expected = "an answer and its row to a number, or to a number and a text of feedback"
-    trial = partial(_call_metric, answer=data.accepted(row)[0], row=row)
+    trial = partial(_call_metric, answer=data.accepted(row)[0] or row[data.inputs[0]], row=row)
     return {name: tried(name, trial, expected) for name in names if ":" in name}
 
 
-def costs_of(spec: TaskSpec, replies: Sequence[Reply]) -> dict[str, float]:
+def costs_of(spec: TaskSpec, replies: Sequence[Reply], models: Sequence[Model]) -> dict[str, float]:
     """The tokens and cost of a row's replies, without the discount for cached input, which depends on the order."""
-    spend = sum((cost(spec.model, reply.input_tokens, reply.output_tokens) for reply in replies), Spend())
+    pairs = zip(models, replies, strict=True)
+    spend = sum((cost(model, reply.input_tokens, reply.output_tokens) for model, reply in pairs), Spend())
     return {"tokens": spend.tokens, "cost": spend.usd if spec.is_priced() else spend.tokens}
 
 
@@ -63,19 +70,22 @@ class Grader:
         self.is_strict = True
         """Whether rows that all fail make their prompt unscorable. That is wrong for rows picked for being hard."""
 
-    async def grade(self, replies: Sequence[Reply], rows: Sequence[Row]) -> list[Outcome]:
-        """A refused row counts as wrong, since leaving it out would let a prompt win on the few that remain."""
+    async def grade(self, replies: Sequence[Reply], rows: Sequence[Row], rivals: Sequence[Reply] = ()) -> list[Outcome]:
+        """A refused row counts as wrong, since leaving it out would let a prompt win on the few that remain.
+
+        Without true answers, the judge compares each reply with the start's, which are the `rivals`.
+        """
         has_failed = all(each.failure and not each.cut_off for each in replies)
         if self.is_strict and (has_failed or all(each.unanswered for each in replies)):
             raise Unscorable(f"no row was answered: {mode(reply.failure for reply in replies)}")
-        outcomes = list(map(self._matched, replies, rows))
+        outcomes = list(map(self._outcome, replies, rows))
         if self.rubrics or self.functions:
             async with asyncio.TaskGroup() as tasks:
-                rating = [tasks.create_task(self._rated(*pair)) for pair in zip(outcomes, rows, strict=True)]
+                rating = [tasks.create_task(self._rated(*each)) for each in zip_longest(outcomes, rows, rivals)]
             outcomes = [task.result() for task in rating]
         # A call that failed was not billed, which must not make its prompt look cheap.
-        costs = [costs_of(self.spec, [reply]) if reply.input_tokens else {} for reply in replies]
-        defaults = {name: fmean([each[name] for each in costs if each] or [0]) for name in ("tokens", "cost")}
+        costs = [self._costs(reply) if reply.input_tokens else {} for reply in replies]
+        defaults = {name: fmean([each[name] for each in costs if each] or [0]) for name in self._costs(Reply())}
         if self.counts_calls:
             defaults["calls"] = 1
         for name in (*self.rubrics, *self.functions):
@@ -92,8 +102,21 @@ class Grader:
             for place, each in enumerate(outcomes)
         ]
 
+    def _costs(self, reply: Reply) -> dict[str, float]:
+        timed = {"latency": reply.seconds} if "latency" in self.measured else {}
+        return costs_of(self.spec, [reply], [self.spec.model]) | timed
+
+    def _outcome(self, reply: Reply, row: Row) -> Outcome:
+        if self.data.tools:
+            return with_blame(self._matched(as_calls(reply), row), reply.calls, json.loads(row[self.data.target]))
+        outcome = self._matched(reply, row)
+        if self.spec.request_fields({}) and self.data.fields:
+            wrong = (name for name in self.data.fields if outcome.values.get(f"{name}_accuracy") == 0)
+            return replace(outcome, remarks={name_of_field(name): "This field is wrong." for name in wrong})
+        return replace(outcome, values={}) if is_open_ended(self.spec, self.data) else outcome
+
     def _matched(self, reply: Reply, row: Row) -> Outcome:
-        answer = "" if reply.failure else without_thoughts(reply.text)
+        answer = _said(reply)
         match, expected = self.matcher(answer, row, reply.cut_off), EXPECTED[self.matcher.kind]
         values = {"accuracy": float(match.right), **match.metrics}
         values |= text_metrics(self.data.accepted(row), answer) if self.with_rouge else {}
@@ -112,21 +135,18 @@ class Grader:
             return replace(outcome, caveats=[caveat], feedback=f"The reply has to give one {expected}.", unmatched=True)
         return outcome
 
-    async def _rated(self, outcome: Outcome, row: Row) -> Outcome:
-        """The outcome with the judge's ratings and the values of the user's metric functions added."""
+    async def _rated(self, outcome: Outcome, row: Row, rival: Reply | None) -> Outcome:
+        """The outcome with the judge's values and those of the user's metric functions added."""
         answer, unanswered = outcome.answer, outcome.unanswered
         values, caveats, feedback = dict(outcome.values), list(outcome.caveats), [outcome.feedback]
         for name, rubric in self.rubrics.items():
-            assert self.judge
-            question, truth = fields(row, self.data.inputs, self.data), self.data.accepted(row)[0]
-            shown = f"{answer}\n\nIt answers:\n{question}\n\nA good answer: {truth}"
-            rating = await rate(self.judge, rubric, shown) if answer else 1
-            if isinstance(rating, Reply):
-                caveats.append(f"not rated for {name}: {rating.failure}")
-                unanswered |= rating.unanswered
+            judged = await (self._compared(answer, row, rubric, rival) if rival else self._rating(answer, row, rubric))
+            if isinstance(judged, Reply):
+                caveats.append(f"not rated for {name}: {judged.failure}")
+                unanswered |= judged.unanswered
             else:
-                values[name] = (rating - 1) / 4
-                feedback.append(f"Rated {rating} of 5 for this: {rubric}")
+                values[name] = judged[0]
+                feedback.append(judged[1])
         for name, function in self.functions.items():
             try:
                 values[name], remark = await asyncio.wrap_future(
@@ -138,6 +158,28 @@ class Grader:
             feedback.append(remark)
         remarks = " ".join(filter(None, feedback))
         return replace(outcome, values=values, caveats=caveats, feedback=remarks, unanswered=unanswered)
+
+    async def _rating(self, answer: str, row: Row, rubric: str) -> tuple[float, str] | Reply:
+        assert self.judge
+        question, truth = fields(row, self.data.inputs, self.data), self.data.accepted(row)[0]
+        shown = f"{answer}\n\nIt answers:\n{question}\n\nA good answer: {truth}"
+        rating = await rate(self.judge, rubric, shown) if answer else 1
+        return rating if isinstance(rating, Reply) else ((rating - 1) / 4, f"Rated {rating} of 5 for this: {rubric}")
+
+    async def _compared(self, answer: str, row: Row, rubric: str, rival: Reply) -> tuple[float, str] | Reply:
+        assert self.judge
+        if rival.unanswered:
+            return rival
+        question = fields(row, self.data.inputs, self.data)
+        found = await against_the_start(self.judge, rubric, Entry(question, answer), Entry(question, _said(rival)))
+        if isinstance(found, Reply):
+            return found
+        verb = "ties with" if found.value == TIE else "beats" if found.value > TIE else "loses to"
+        return found.value, found.reason and f"This reply (A) {verb} the start's (B). {found.reason}"
+
+
+def _said(reply: Reply) -> str:
+    return "" if reply.failure else without_thoughts(reply.text)
 
 
 def _call_metric(function: Callable[..., Any], answer: str, row: Row) -> tuple[float, str]:

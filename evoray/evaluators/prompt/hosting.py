@@ -1,6 +1,8 @@
 """The embedded task models of a run. Each actor hosts one `TaskModels`."""
 
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import torch
 import transformers
@@ -43,4 +45,5 @@ class TaskModels:
 
     def complete(self, role: str, requests: Sequence[Request]) -> list[Reply]:
         """Answer a pipeline's calls."""
-        return self.models[role].complete(requests)
+        began, replies = time.perf_counter(), self.models[role].complete(requests)
+        return [replace(each, seconds=round((time.perf_counter() - began) / len(replies), 5)) for each in replies]

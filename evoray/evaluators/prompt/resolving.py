@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from evoray.data.dataset import Dataset
 from evoray.data.splits import read_dataset
+from evoray.data.tools import Tools
 from evoray.errors import InputError
 from evoray.evaluators.prompt.likelihoods import begin_alike
 from evoray.evaluators.prompt.pipeline import takes_ask
@@ -24,7 +25,7 @@ from evoray.spec.functions import imported
 from evoray.spec.reading import read_settings
 
 Task = TypeVar("Task", bound=PromptTask)
-COSTS = ("cost", "tokens", "length", "calls")
+COSTS = ("cost", "tokens", "length", "calls", "latency")
 
 
 def resolve(spec: Task, data: Dataset) -> Task:
@@ -39,6 +40,8 @@ def resolve(spec: Task, data: Dataset) -> Task:
     if absent := [rule for rule in keep if not any(rule in text for text in texts)]:
         raise InputError(f"keep: {absent[0]!r} has to stand in the starting prompt, letter for letter.")
     resolved = under_the_users_rules(resolved.model_copy(update={"keep": keep}), data)
+    if not data.has_answers:
+        resolved = resolved.model_copy(update={"examples": 0})
     if not objectives_of(resolved)[0].maximize:
         raise InputError(f"objectives: {listed(spec.objectives)} would only reward an empty prompt. Add a metric.")
     return read_settings(type(spec), resolved.model_dump())
@@ -83,6 +86,8 @@ def _for_a_model(spec: PromptTask, data: Dataset) -> PromptTask:
     if "messages" in (start := resolved.starts()[0]):
         _check_row(start["messages"], data)
     built_in = (*answer_metrics(resolved.match), *further_metrics(resolved.match, data), *TEXT_METRICS, *COSTS)
+    if task.is_open_ended(spec, data):
+        built_in = COSTS
     if resolved.scoring == "generate" and "validity" not in built_in:
         built_in += ("validity",)
     if taken := [name for name in spec.rubrics if name in built_in or ":" in name]:
@@ -136,15 +141,19 @@ def cost_name(spec: PromptTask) -> str:
     return next((name for name in spec.objectives if name in COSTS), "cost" if spec.task_models() else "length")
 
 
-def read_rows(spec: PromptTask, needs_answers: bool = True) -> Dataset:
+def has_own_scores(spec: PromptTask) -> bool:
+    """Whether the user's code gives all scores."""
+    return bool(spec.pipeline or (spec.objectives and all(":" in each or each in COSTS for each in spec.measured())))
+
+
+def read_rows(spec: PromptTask, needs_answers: bool = True, tools: Tools | None = None) -> Dataset:
     """The columns are those of `start_from`, or those that the messages name, unless the spec gives them."""
-    own_code = spec.pipeline or (spec.objectives and all(":" in each or each in COSTS for each in spec.measured()))
     earlier = read_earlier(spec)
     columns = {key: getattr(spec.data, key) or earlier.task.get(key) for key in ("inputs", "target")}
     reading = spec.data.model_copy(update={key: value for key, value in columns.items() if value})
     slots = [slot.strip() for message in spec.messages for slot in re.findall(r"\{([^{}\n]+)\}", message.content)]
-    match = spec.match or ("unused" if own_code else None)
-    data = read_dataset(reading, spec.seed, match, slots, earlier.roles, bool(spec.pipeline), needs_answers)
+    match = spec.match or ("unused" if has_own_scores(spec) else None)
+    data = read_dataset(reading, spec.seed, match, slots, earlier.roles, bool(spec.pipeline), needs_answers, tools)
     if spec.start_from and not earlier.roles:
         note = "this export does not say which rows chose its prompt. Give the run folder, or new rows"
         data = replace(data, notes=[*data.notes, note])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evoray.backends.chat import Backend, Reply, Request
+from evoray.backends.chat import Backend, Reply, Request, as_fields
 from evoray.backends.gateway import Gateway
 from evoray.backends.limits import EMBEDDED_MOST, STEPS, record_limit
 from evoray.data.dataset import Dataset, Row
@@ -18,7 +18,7 @@ from evoray.engine import Context, Services
 from evoray.evaluators.prompt.likelihoods import begin_alike, by_label
 from evoray.formatting import listed
 from evoray.matching import Matcher
-from evoray.prompts.genome import ChatPrompt
+from evoray.prompts.genome import ChatPrompt, Messages
 from evoray.prompts.task import answer_tokens, match_of
 from evoray.search.outcomes import Unscorable
 from evoray.spec.text import TaskSpec
@@ -48,6 +48,9 @@ def requests_for(
     limit, matcher = spec.model.max_tokens or answer_tokens(spec, data), Matcher(match_of(spec, data), data)
     settings = {"seed": spec.seed, "logprobs": spec.scoring == "labels", "choices": spec.choices(words.values())}
     settings |= {"prompt": prompt, "words": words}
+    settings["fields"] = as_fields(spec.request_fields(prompt.descriptions if isinstance(prompt, Messages) else {}))
+    if data.tools:
+        return [RowRequest.of(prompt.chat(row, data), limit, row=row, **settings) for row in rows]
     return [
         RowRequest.of(prompt.chat(row, data), limit, row=row, has_answer=partial(matcher.has_answer, row), **settings)
         for row in rows

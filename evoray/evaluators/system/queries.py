@@ -39,7 +39,7 @@ class RetrievingEvaluator(PromptEvaluator):
 
     async def replies(self, genome: Genome, rows: Sequence[Row], words: Mapping[str, str]) -> list[Reply]:
         replies = await super().replies(genome, await self.student.with_retrieved(genome, rows), words)
-        if seconds := sum(each.seconds for each in replies):
+        if self.spec.model.embedded and (seconds := sum(each.seconds for each in replies)):
             self.student.store.add_time(_clock_of(genome), seconds, len(replies))
         return replies
 
@@ -132,7 +132,7 @@ class Queries:
         # An encoder-decoder spends nearly all its time in the encoder, which always runs.
         depth, costs = 1 if is_seq2seq else layer / count, []
         for tokens in found["tokens"].tolist():
-            whole = costs_of(self.spec.in_role(role), [Reply(input_tokens=tokens)])
+            whole = costs_of(self.spec, [Reply(input_tokens=tokens)], [self.spec.roles()[role]])
             costs.append(whole | {"cost": depth * whole["cost"], "calls": 1})
         return found["states"][:, : list(layers).index(layer) + 1].reshape(len(rows), -1), costs
 

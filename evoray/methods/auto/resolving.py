@@ -31,6 +31,8 @@ AGREEMENT_SHARES = {"lessons": 0.55, "validation": 0.3, "test": 0.15}
 def resolved(spec: AutoSpec, data: Dataset) -> AutoSpec:
     if spec.start_from and spec.own_starts() and not spec.inherited:
         raise InputError("start_from gives `auto` its starting prompt, and so does your own. Keep one of them.")
+    if "latency" in spec.measured():
+        raise InputError("latency: `auto` does not measure it. Use calls or cost, or else `evoray run prompt`.")
     earlier = read_earlier(spec)
     spec = with_members(spec, replace(earlier, genomes=earlier.genomes[:1]))
     if spec.calibrate is None and spec.readout:

@@ -13,7 +13,7 @@ from evoray.evaluators.prompt.resolving import cost_name
 from evoray.methods.common.prompts import InstructionArchive
 from evoray.operators.text.brief import Attempt, edits_between
 from evoray.prompts.earlier import task_of
-from evoray.prompts.genome import model_of, prompt_of, texts_of
+from evoray.prompts.genome import descriptions_of, model_of, prompt_of, texts_of
 from evoray.search.adaptive import front_of
 from evoray.search.candidates import GIVEN, Candidate, Generation, Genome, Score
 from evoray.search.racing import presumed
@@ -84,13 +84,16 @@ class TaskArchive(InstructionArchive):
         own |= {"label_words": genome.get("words") if self.spec.scoring == "labels" else None}
         own |= {"label_bias": member.score.details.get("label_bias")}
         if not self.spec.pipeline:
-            return super().describe(member) | own | {"decoding": self.decoding(genome) if self.spec.models else None}
+            has_its_own = self.spec.models or descriptions_of(genome)
+            return super().describe(member) | own | {"decoding": self.decoding(genome) if has_its_own else None}
         parts = given_texts(genome, self.data) if "parts" in genome else None
         return own | {"text": prompt_of(genome).text(self.data), "parts": parts}
 
     def decoding(self, genome: Genome) -> dict[str, Any]:
         role = self.spec.role_of(genome)
-        return task_decoding(self.spec.in_role(role), self.data, self.context.gateway, role)
+        decoding = task_decoding(self.spec.in_role(role), self.data, self.context.gateway, role)
+        schemas = self.spec.request_fields(descriptions_of(genome))
+        return decoding | ({"request": decoding["request"] | schemas} if schemas else {})
 
     def findings(self) -> dict[str, Any]:
         unit = ("usd" if self.spec.is_priced() else "tokens") if self.spec.task_models() else None

@@ -18,6 +18,8 @@ class PromptView(InstructionView):
     def unit(self, name: str) -> Unit:
         if name not in COSTS:
             return super().unit(name)
+        if name == "latency":
+            return Unit("seconds a row", "{:.3g}".format)
         is_cost = name == "cost" and self.result.scoring
         if is_cost and self.result.unit == "usd":
             return Unit("cost of 1,000 rows", dollars, 1000)

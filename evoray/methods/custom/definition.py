@@ -1,6 +1,7 @@
 """The `custom` method, as the engine sees it."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -20,6 +21,7 @@ from evoray.engine import (
     Workload,
 )
 from evoray.errors import InputError
+from evoray.evaluators.function import Function, host_of
 from evoray.methods.custom.problem import Hosted, objectives_of, operator_of, parents_of
 from evoray.methods.custom.spec import CustomSpec
 from evoray.search.adaptive import Adaptive
@@ -31,19 +33,23 @@ from evoray.spec.functions import imported
 class ProblemEvaluator(Evaluator):
     """A problem has no rows. Its one example on each split is the name of the user's method to call."""
 
-    def __init__(self, spec: CustomSpec, services: Services) -> None:
-        self.examples = {"validation": ["score"]} | ({"test": ["test"]} if _has_test(spec) else {})
-        self.services = services
+    def __init__(self, context: Context[CustomSpec], services: Services) -> None:
+        self.examples = {"validation": ["score"]} | ({"test": ["test"]} if _has_test(context.spec) else {})
+        self.function, self.names = Function(context, services), [each.name for each in context.objectives]
 
     async def evaluate(self, genome: Genome, examples: Sequence[str]) -> list[Outcome]:
-        if isinstance(values := await self.services.actors.call(Hosted.score, examples[0], genome), str):
-            raise Unscorable(values)
-        return [Outcome(values=values)]
+        [method] = examples
+        if (call := await self.function([method, genome["value"]], calls=0)).error:
+            raise Unscorable(f"{method} {call.error}")
+        needed = dict.fromkeys(self.names if method == "score" else (), math.nan) | call.value
+        if odd := [name for name, value in needed.items() if not math.isfinite(value)]:
+            raise Unscorable(f"{method} returned no finite {odd[0]}")
+        return [Outcome(values=call.value)]
 
 
 class CustomEvolution(Evolution):
     def __init__(self, context: Context[CustomSpec], archive: Archive, services: Services) -> None:
-        super().__init__(context, ProblemEvaluator(context.spec, services))
+        super().__init__(context, ProblemEvaluator(context, services))
         self.archive = archive
 
     def strategy(self) -> Adaptive:
@@ -88,12 +94,10 @@ def resolve(spec: CustomSpec, sets: Sets, progress: Progress) -> CustomSpec:
 
 
 def host(context: Context[CustomSpec]) -> Host:
-    from evoray.runtime.code import carry_code
-
     for name in context.spec.variation:
         imported(name, "variation")
-    carry_code([problem := imported(context.spec.problem, "problem")])
-    return Host(partial(Hosted, problem), USER_CODE)
+    problem = imported(context.spec.problem, "problem")
+    return host_of(problem, partial(Hosted, problem))
 
 
 def _has_test(spec: CustomSpec) -> bool:

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import math
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any, ClassVar, Literal, Protocol
@@ -24,16 +23,8 @@ class Hosted:
     def __init__(self, problem: Callable[[], Problem]) -> None:
         self.problem = problem()
 
-    def score(self, method: str, genome: Genome) -> dict[str, float] | str:
-        """The values, or why there are none. A genome that makes the user's code fail does not end the run."""
-        try:
-            values = {name: float(value) for name, value in getattr(self.problem, method)(genome["value"]).items()}
-        except Exception as error:
-            return f"{method} failed with {type(error).__name__}: {str(error)[:300]}"
-        needed = dict.fromkeys(self.problem.objectives if method == "score" else (), math.nan) | values
-        if odd := [name for name, value in needed.items() if not math.isfinite(value)]:
-            return f"{method} returned no finite {odd[0]}"
-        return values
+    def __call__(self, method: str, genome: Any) -> dict[str, float]:
+        return {name: float(value) for name, value in getattr(self.problem, method)(genome).items()}
 
 
 def objectives_of(problem: Any) -> list[Objective]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from evoray.engine import Context
 from evoray.evaluators.prompt.decoding import ratings_of
+from evoray.evaluators.prompt.ratings import AGREEMENT
 from evoray.formatting import shortened
 from evoray.methods.common.prompt_archive import TaskArchive
 from evoray.methods.prompt.linear import TF_IDF
@@ -65,7 +66,8 @@ class PromptArchive(TaskArchive):
                 gap := mark(new, str(self.metric)) - mark(old, str(self.metric))
             ):
                 inputs = {column: shortened(row[column], 1000) for column in self.data.inputs}
-                truth, *answers = (shortened(text, 1000) for text in (row[self.data.target], old.answer, new.answer))
+                texts = row[self.data.target] or new.feedback, old.answer, new.answer
+                truth, *answers = (shortened(text, 1000) for text in texts)
                 rows[gap > 0].append(ChangedRow(inputs=inputs, truth=truth, before=answers[0], after=answers[1]))
         fixed, broken = rows.values()
         self.changes = Changes(
@@ -95,4 +97,7 @@ class PromptArchive(TaskArchive):
         tested = self.start and self.scores["test"].get(self.start.id)
         if tested and (marks := self.context.journal.fact(TF_IDF)):
             findings["classifiers"] = {TF_IDF: {"accuracy": fmean(marks[: tested.rows])}}
+        if not self.data.has_answers:
+            judged = {"win_rates": list(self.spec.judged()), "judge_agreement": self.context.journal.fact(AGREEMENT)}
+            findings |= judged | {"mistakes": None}
         return findings | ({"scoring": "pipeline"} if self.spec.gateway else {})

@@ -1,10 +1,12 @@
 """The `prompt` method, as the engine sees it."""
 
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
+from evoray.commands.searched import EVALUATION, evaluation_file, of_a_run
 from evoray.data.roles import confirmation_rows
 from evoray.engine import (
-    USER_CODE,
     Context,
     Definition,
     Host,
@@ -13,15 +15,17 @@ from evoray.engine import (
     Sets,
     Workload,
 )
+from evoray.errors import InputError
+from evoray.evaluators.function import host_of
 from evoray.evaluators.prompt import resolving
 from evoray.evaluators.prompt.evaluator import pipeline_of
-from evoray.evaluators.prompt.pipeline import Pipeline
-from evoray.evaluators.prompt.resolving import read_rows
+from evoray.evaluators.prompt.resolving import has_own_scores, read_rows
 from evoray.methods.common.prompt_setup import fetch_models, memory, operator_cost, row_costs, say_task
 from evoray.methods.common.prompts import GROWTH
 from evoray.methods.prompt.archive import CALIBRATION, PromptArchive
 from evoray.methods.prompt.evolution import PromptEvolution
 from evoray.methods.prompt.race import FINALISTS, rows_a_child, rungs_of, whole_rows
+from evoray.methods.prompt.schemas import tools_to_read, with_schemas
 from evoray.methods.prompt.spec import PromptSpec
 from evoray.methods.prompt.strategy import founders_of
 from evoray.methods.prompt.view import WordingView
@@ -30,15 +34,18 @@ from evoray.prompts.rows import rows_of
 from evoray.search.budget import Spend
 from evoray.search.recommendation import contestants
 from evoray.spec.common import ONLY_SET
+from evoray.storage.export import files_of
+from evoray.storage.result import Member, Result
 
 
 def read_data(spec: PromptSpec, progress: Progress) -> Sets:
-    progress.data(data := read_rows(spec), ONLY_SET)
+    needs_answers = not (spec.judged() or has_own_scores(spec))
+    progress.data(data := read_rows(spec, needs_answers, tools_to_read(spec)), ONLY_SET)
     return {ONLY_SET: data}
 
 
 def resolve(spec: PromptSpec, sets: Sets, progress: Progress) -> PromptSpec:
-    spec = resolving.resolve(with_members(spec, read_earlier(spec)), sets[ONLY_SET])
+    spec = resolving.resolve(with_members(*with_schemas(spec, sets[ONLY_SET], read_earlier(spec))), sets[ONLY_SET])
     say_task(spec, sets[ONLY_SET], progress)
     return spec
 
@@ -66,16 +73,22 @@ def workload(spec: PromptSpec, sets: Sets) -> Workload:
 def host(context: Context[PromptSpec]) -> Host | None:
     spec, data = context.spec, rows_of(context.data)
     if not spec.task_models():
-        from evoray.runtime.code import carry_code
-
-        carry_code([(pipeline := pipeline_of(spec)).function])
-        return Host(partial(Pipeline, pipeline.function, pipeline.names), USER_CODE)
+        function = pipeline_of(spec).function
+        return host_of(function, lambda: lambda prompt, rows: list(function(prompt, rows)))
     if not any(model.embedded for model in spec.task_models().values()):
         return None
     from evoray.evaluators.prompt.hosting import TaskModels
 
     fetch_models(context, data)
     return Host(partial(TaskModels, spec, data), memory(spec))
+
+
+def export(run: Path, member: Member, result: Result, merged: bool) -> dict[str, bytes]:
+    """A run whose journal is damaged can still be exported, though not for `evaluate`."""
+    files = files_of(member, result)
+    with suppress(InputError):
+        files[EVALUATION] = evaluation_file(of_a_run(run), member, files)
+    return files
 
 
 DEFINITION = Definition(
@@ -88,4 +101,5 @@ DEFINITION = Definition(
     resolve=resolve,
     workload=workload,
     hosting=Hosting(memory, host),
+    export=export,
 )

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from evoray.engine import Context, Evolution, Forecast, Services, Stage
+from evoray.evaluators.prompt.ratings import AGREEMENT, agreement, agreement_in_words
 from evoray.evaluators.prompt.scoring import Scorer
 from evoray.evaluators.prompt.start import check_starts
 from evoray.methods.prompt.archive import PromptArchive
@@ -44,6 +45,7 @@ class PromptEvolution(Evolution):
             await self.scorer.forms.learn(self.scorer.first_outcomes)
             if self.spec.match == "label":
                 self.context.journal.set_fact(TF_IDF, linear_marks(self.archive.data))
+            await self._check_schemas_and_judge()
 
     async def at_the_end(self, stage: Stage) -> None:
         """Set the recommended prompt's answers on validation beside the start's. Both are recorded already."""
@@ -51,3 +53,15 @@ class PromptEvolution(Evolution):
         if stage == "after test" and start and best and best.id != start.id:
             with suppress(Unscorable, Exhausted):
                 self.archive.compare(*[await self.scorer.on_validation(each) for each in (start, best)])
+
+    async def _check_schemas_and_judge(self) -> None:
+        data, say = self.archive.data, self.context.progress.say
+        if data.tools and {each.answer for each in await self.scorer.first_outcomes(self.spec.starts()[0])} == {"[]"}:
+            say("Note: the model has called no tool on its first rows. Its server may lack a parser for tool calls.")
+        if data.rated and self.spec.judged():
+            judge = self.services.backends.get("judge") or self.services.backends["operator"]
+            self.context.journal.set_fact(AGREEMENT, found := await agreement(judge, self.spec, data))
+            say(
+                "\n".join(agreement_in_words(found))
+                or "Note: too few rated replies could be judged to check the judge."
+            )

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from evoray.backends.chat import as_fields
 from evoray.data.dataset import Dataset
 from evoray.data.fields import label_of
 from evoray.evaluators.prompt.resolving import COSTS, measured
 from evoray.formatting import shortened, tally
 from evoray.operators.text.lessons import Mistake, described
-from evoray.prompts.genome import evolving, model_of, texts_of
+from evoray.prompts.genome import descriptions_of, evolving, model_of, texts_of
 from evoray.prompts.instruction import solved
 from evoray.prompts.spec import PromptTask
 from evoray.prompts.structure import fixed_spans
@@ -77,6 +78,7 @@ class Brief:
         """The request for a change in the texts with these `names`. All others are shown as fixed."""
         mistakes = (f"<mistake>\n{described(*each, self.data, names[0])}\n</mistake>" for each in wrong)
         within = f"Change the part {names[0]!r} alone. " if "parts" in parent.genome else ""
+        within += f"A rule that you add goes into {names[0]!r}. " if descriptions_of(parent.genome) else ""
         forms = [TO_REWORD] if job == "shortening" else [TO_ADD, TO_REWORD]
         sections = {
             "The prompt": self._prompt(parent.genome, names),
@@ -98,16 +100,19 @@ class Brief:
         if "definition" in genome and not self.spec.pipeline:
             lines.append("Each row's inputs fill its {placeholders}, or else follow it.")
         lines.append(self._texts(genome, names))
+        if schemas := self.spec.request_fields({}):
+            lines.append(f"The descriptions are sent in these schemas, which are fixed: {as_fields(schemas)}")
         if examples := [shortened(solved(each, self.data), 300) for each in genome["examples"]]:
             lines += ["It also shows these solved examples, which you cannot change:", *examples]
         return "\n".join(lines)
 
     def _texts(self, genome: Genome, names: Sequence[str] | None) -> str:
         """All texts in tags. Without `names`, nothing is marked as fixed."""
-        tag, shown = "message" if "messages" in genome else "part", []
+        usual, shown = "message" if "messages" in genome else "part", []
         for name, text in (evolving(genome) if names is None else texts_of(genome)).items():
             if names is not None:
                 text = self._marked(text) if name in names else f"{OPEN}{text.rstrip()}{CLOSE}"
+            tag = "description" if name in descriptions_of(genome) else usual
             shown.append(f'<{tag} name="{name}">\n{text.rstrip()}\n</{tag}>')
         return "\n".join(shown)
 
@@ -122,6 +127,8 @@ class Brief:
         lines = [f"The inputs of a row: {', '.join(data.inputs)}. What is asked for: {wanted}."]
         if spec.pipeline:
             lines.append("The prompt drives a program, which scores its own result for each row.")
+        elif data.tools:
+            lines.append("A reply is right if it makes exactly the expected tool calls, which may be none.")
         elif "accuracy" in measured(spec) or spec.match == "json":
             lines.append(MATCHES[str(spec.match)])
         if "model" in spec.roles() or "task_model" in genome:
@@ -134,6 +141,8 @@ class Brief:
             kind = f"one of {', '.join(each)}" if each else "a list" if name in data.list_fields else "free text"
             lines.append(f"The field {name!r} is {kind}.")
         lines += _combinations(data)
+        if spec.rubrics and not data.has_answers:
+            lines.append("There is no true answer. A reply has to beat the first prompt's, and 0.5 is a tie.")
         return "\n".join([*lines, *(f"A judge rates {name!r}: {rubric}" for name, rubric in spec.rubrics.items())])
 
     def _scores(self, member: Candidate) -> str:

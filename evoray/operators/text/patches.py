@@ -41,6 +41,8 @@ def applied(reply: Reply, genome: Genome, names: Sequence[str], editor: Editor, 
         old = text if tag == "old" else None
     child = genome
     for name, text in texts.items():
+        if text == texts_of(genome)[name]:
+            continue
         if not re.search(r"\w", text):
             raise Rejected("empty")
         if replies.copies_a_row(text, [texts_of(genome)[name]], [*rows, *genome["examples"]], editor.data):

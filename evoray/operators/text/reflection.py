@@ -15,7 +15,7 @@ from evoray.operators.text.editing import Editor
 from evoray.operators.text.lessons import Mistake, fair_sample, wrong_rows
 from evoray.operators.text.patches import applied
 from evoray.operators.text.writer import Writer
-from evoray.prompts.genome import evolving, texts_of
+from evoray.prompts.genome import descriptions_of, evolving, texts_of
 from evoray.prompts.placing import homes_of_rules
 from evoray.search.candidates import Candidate, Genome
 from evoray.search.operators import Child, Rejected
@@ -74,8 +74,13 @@ class Reflector:
         wrong: Sequence[Mistake] = (),
         mate: Candidate | None = None,
     ) -> Child:
-        """A program is changed in one part, which is drawn from the `likely` ones. A chat is changed anywhere."""
+        """A program is changed in one part, which is drawn from the `likely` ones. A chat is changed anywhere.
+
+        With descriptions, the text that takes a new rule is drawn too, and a message stays among the likely ones.
+        """
         genome, homes = parent.genome, homes_of_rules(parent.genome, self.editor.data)
+        if descriptions_of(genome):
+            homes = [self._part([*likely, homes[0]] if likely else homes, rng)]
         names = (
             [self._part(likely or homes, rng)]
             if "parts" in genome

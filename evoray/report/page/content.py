@@ -12,7 +12,7 @@ from evoray.report.page import charts, history, review
 from evoray.report.verdict import outcome, verdict_of
 from evoray.report.view import View, members_of, table_of
 from evoray.search.candidates import Generation
-from evoray.storage.result import Member, Result, Stage
+from evoray.storage.result import Member, Stage
 
 PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
@@ -35,7 +35,7 @@ def _findings(view: View, past: Sequence[Generation], sets: Sets) -> dict[str, A
         figures["ancestry"] = [charts.ancestry({label: member.ancestry or {} for label, member in members[:20]})]
     cards = [("Recommended", result.best), ("Start", start)]
     return {
-        "headline": _headline(result, start),
+        "headline": _headline(view, start),
         "cards": [(title, each, _facts(each, view), review.texts_of(each)) for title, each in cards],
         "change": review.change(result.best, start, [child for each in past for child in each.children]),
         "by_metric": review.by_metric(view, result.best, start),
@@ -52,7 +52,8 @@ def _findings(view: View, past: Sequence[Generation], sets: Sets) -> dict[str, A
     }
 
 
-def _headline(result: Result, start: Member) -> str:
+def _headline(view: View, start: Member) -> str:
+    result = view.result
     if result.recommended == start.id and not result.generations:
         return "The start is recommended: no generation has finished yet."
     if result.recommended == start.id and result.confirmation is None and not start.test:
@@ -62,13 +63,13 @@ def _headline(result: Result, start: Member) -> str:
     if not (gain := result.gain):
         return f"{result.recommended} is recommended" + ("." if result.best.test else ", and has not been tested.")
     metric = gain.metric.rpartition(":")[2]
-    change = f"{gain.mean:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f})"
+    change = view.change(gain.mean, gain.low, gain.high)
     offsets = ""
     if (calibrated := result.baselines.get("calibrated")) and calibrated.test:
         share = calibrated.test[gain.metric] - start.test[gain.metric]
         is_all = calibrated.id == result.recommended
         offsets = f" Offsets for the labels alone give {'all of that' if is_all else f'{share:+.3f}'}."
-    return f"Test {metric} changes by {change}: {outcome(gain)}.{offsets}"
+    return f"Test {metric} changes by {change}: {outcome(gain, view)}.{offsets}"
 
 
 def _facts(member: Member, view: View) -> list[tuple[str, str, str]]:

@@ -19,7 +19,8 @@ def texts_of(member: Member) -> list[tuple[str, str]]:
     if member.stages and not member.genome.get("share", 1):
         return []
     if member.template and member.template.messages:
-        return [(each["role"], each["content"]) for each in member.template.messages]
+        described = [pair for pair in (member.genome or {}).get("descriptions", {}).items() if pair[1]]
+        return [*((each["role"], each["content"]) for each in member.template.messages), *described]
     whole = member.template.content if member.template else member.text
     return list(member.parts.items()) if member.parts else [("", whole)] if whole else []
 

@@ -1,0 +1,1 @@
+"""The `text` method: any texts, code included, evolve against the user's own function."""
