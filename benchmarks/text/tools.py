@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from urllib.request import Request, urlopen
 
@@ -19,7 +20,8 @@ def evoray(setting: str, url: str) -> None:
 
     settings = {"operator": {"name": "scripted", "base_url": url, "concurrency": WORKERS}, "generations": ENDLESS}
     settings |= {"actors": int(setting), "seed": SEED, "timeout": 600, "ray.env": "SIMULATED_RUN"}
-    evoray.optimize(START, evaluate, settings=settings, out="run")
+    with suppress(KeyboardInterrupt):
+        evoray.optimize(START, evaluate, settings=settings, out="run", quiet=True)
 
 
 def gepa(setting: str, url: str) -> None:

@@ -95,7 +95,7 @@ def workload(spec: AnyTextSpec, sets: Sets) -> Workload:
     usd = (read * (price.input or 0) + written * (price.output or 0)) / 1e6
     return Workload(
         founders=1,
-        offspring=spec.population,
+        offspring=max(spec.population, 0 if spec.actors == "auto" else spec.actors // rows),
         fitness_rows=rows + lessons,
         raced_rows=min(SHOWN, rows),
         test_rows=len(examples.test),

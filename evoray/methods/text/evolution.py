@@ -133,6 +133,7 @@ class Overlapping(Adaptive):
     _shown: dict[str, Sequence[str]] = field(default_factory=dict)
     _known: set[str] = field(default_factory=set)
     _began: float = 0
+    _writing_seconds: float = 0
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Proposal]:
         archive, self._began = self.run.archive, time.monotonic()
@@ -151,9 +152,11 @@ class Overlapping(Adaptive):
             else []
         )
         proposals += map(Operator(MEND, self.breeder.repair).propose, failed[: int(REPAIRS * self.population)])
-        proposals += super().propose(population, rng)
-        room = self.run.forecast.children_at(self.run.number)
-        return list(map(self._launching, proposals[: int(max(1, min(self.population, room)))]))
+        # Small generations learn sooner, and large ones fill the actors.
+        wanted = min(self._shortfall() / len(self.run.examples.validation), len(self.run.services.actors.actors))
+        count = int(max(1, min(max(self.population, wanted), self.run.forecast.children_at(self.run.number))))
+        self.offspring = lambda: count
+        return list(map(self._launching, [*proposals, *super().propose(population, rng)][:count]))
 
     async def screen(self, parents: Sequence[Candidate], children: list[Candidate]) -> list[Candidate]:
         if not (run := self.run).number:
@@ -164,13 +167,13 @@ class Overlapping(Adaptive):
         ]
         self._known.update(digest(each.genome) for each in new)
         self._shown.clear()
-        writing_seconds = time.monotonic() - self._began
+        self._writing_seconds = time.monotonic() - self._began
 
         def may_go_on() -> bool:
             """The last generation waits for all children, and so does one after which the budget may end the search."""
             if not (run.spec.asynchronous and run.services.overlap and run.number < run.spec.last_generation):
                 return False
-            is_idle = self.flight.leaves_actors_idle(len(run.services.actors.actors), writing_seconds)
+            is_idle = self._shortfall() > 0
             room = run.forecast.room() if is_idle or run.spec.budget.minutes else {}
             return room.pop("minutes", 1) < 1 or (is_idle and min(room.values(), default=2) >= 2)
 
@@ -182,6 +185,10 @@ class Overlapping(Adaptive):
 
     async def adapt(self, generation: Generation, rng: Generator) -> Generation:
         return replace(generation, state={"unfinished": self.flight.saved()}, unfinished=len(self.flight.children))
+
+    def _shortfall(self) -> float:
+        actors = len(self.run.services.actors.actors)
+        return self.flight.shortfall(actors, self._writing_seconds) if self.run.spec.asynchronous else 0
 
     def _leaders(self, population: Sequence[Candidate]) -> list[int]:
         return sorted(range(len(population)), key=lambda place: self.run.archive.rank(population[place]))

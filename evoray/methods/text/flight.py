@@ -27,12 +27,12 @@ class Flight:
             self._tasks[key] = asyncio.ensure_future(self.evaluate(genome, parent, shown))
         return self._tasks[key]
 
-    def leaves_actors_idle(self, actors: int, writing_seconds: float) -> bool:
-        """Whether the evaluations would run short before the operator has written more children."""
+    def shortfall(self, actors: int, writing_seconds: float) -> float:
+        """How many more evaluations it takes to keep the actors busy until the operator has written more children."""
         function = self.function
         mean = function.seconds / max(1, function.finished)
         is_slow = mean > SLOW_SECONDS or time.monotonic() - function.last_finish > STALLED_SECONDS
-        return is_slow and function.unfinished < actors * (1 + writing_seconds / max(mean, SLOW_SECONDS))
+        return actors * (1 + writing_seconds / max(mean, SLOW_SECONDS)) - function.unfinished if is_slow else 0
 
     async def arrivals(self, number: int, may_go_on: Callable[[], bool]) -> list[Candidate]:
         """The children that have their scores when all have, or when the search `may_go_on`, as this generation's."""

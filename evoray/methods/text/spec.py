@@ -12,7 +12,7 @@ from evoray.spec.fields import Text
 from evoray.spec.functions import Function
 from evoray.spec.text import OperatorSpec
 
-ONLY_PART, POPULATION = "text", 8
+ONLY_PART = "text"
 COSTS = ("length", "latency", "seconds", "cost", "tokens", "calls", "loss")
 """The names that are minimised where `objectives` is a list."""
 
@@ -42,8 +42,8 @@ class AnyTextSpec(OperatorSpec):
     """`data.path` is a file or a folder of examples. The function gets each row as it is stored."""
     examples: Any = Field(default=None, exclude=True)
     """In place of `data`, a list of JSON values, or such lists under `train`, `validation` and `test`."""
-    population: Annotated[int, Field(ge=2)] = POPULATION
-    """How many candidates breed, and how many children a generation has. By default at least `actors`."""
+    population: Annotated[int, Field(ge=2)] = 8
+    """How many candidates breed, and how many children a generation has, or more where actors would idle."""
     generations: NonNegativeInt | None = 10  # type: ignore[assignment]
     """How many generations follow the founders. With a `budget`, by default as many as that has room for."""
     timeout: PositiveFloat | None = None
@@ -81,8 +81,6 @@ class AnyTextSpec(OperatorSpec):
         if isinstance(names := values.get("objectives"), str | list | tuple):
             names = [names] if isinstance(names, str) else names
             values = values | {"objectives": {str(name): "min" if name in COSTS else "max" for name in names}}
-        if isinstance(actors := values.get("actors"), int):
-            values = {"population": max(POPULATION, actors)} | values
         budget = values.get("budget")
         return ({"generations": None} if isinstance(budget, dict) and any(budget.values()) else {}) | values
 
