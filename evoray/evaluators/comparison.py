@@ -11,7 +11,7 @@ from evoray.evaluators.judge import visible
 TIE = 0.5
 MOST_CALLS = 4
 """The calls for one comparison: both orders, and both again where the longer reply has won."""
-VERDICT = re.compile(r"(?:\A(?=\W*\w+\W*\Z)|(?i:better)\W{0,3}:)\W{0,9}(?i:reply )?(A|B|(?i:neither|tie))\b")
+VERDICT = re.compile(r"(?im)(?:\A|better\W{0,3}:)\W{0,9}(?:reply |response )?(a|b|neither|tie)(?: \(.*\))?[^\w\n]*$")
 VERDICT_TOKENS = 160
 
 
@@ -58,7 +58,7 @@ async def in_both_orders(ask: Ask, rubric: str, first: Entry, second: Entry) -> 
 
 def verdict_in(text: str) -> float | None:
     verdicts = VERDICT.findall(without_thoughts(text))
-    return {"A": 1.0, "B": 0.0}.get(verdicts[-1], TIE) if verdicts else None
+    return {"A": 1.0, "B": 0.0}.get(verdicts[-1].upper(), TIE) if verdicts else None
 
 
 async def _preference(ask: Ask, rubric: str, first: Entry, second: Entry) -> Preference | Reply:

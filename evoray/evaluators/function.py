@@ -1,5 +1,6 @@
 """The user's own function as an evaluator. It runs in the actors, apart from their own processes."""
 
+import asyncio
 import json
 import math
 import time
@@ -34,6 +35,8 @@ class Function:
         self.budget, self.services = context.gateway.budget, services
         self.most_seconds = 0.9 * (context.spec.ray.timeout or math.inf)
         """A call ends before `ray.timeout` does, which would cost its actor."""
+        self._turns, self._places = asyncio.Semaphore(0), 0
+        """A call is charged when it is next in line for an actor, so that a stop does not pay for the whole queue."""
         self.unfinished, self.finished, self.seconds = 0, 0, 0.0
         self.last_finish = time.monotonic()
 
@@ -41,14 +44,16 @@ class Function:
         self, arguments: Sequence[Any], calls: int, seconds: float = math.inf, memory: float | None = None
     ) -> Call:
         """evoray cannot see what the function pays for, so the budget is charged so many `calls`."""
-        async with self.budget.hold(Spend(calls=calls)) if calls else nullcontext():
-            self.unfinished += 1
-            try:
-                call = await self.services.actors.call(
-                    Isolated.call, arguments, min(seconds, self.most_seconds), memory
-                )
-            finally:
-                self.unfinished -= 1
+        actors, limits = self.services.actors, (min(seconds, self.most_seconds), memory)
+        while self._places <= len(actors.actors):
+            self._places += 1
+            self._turns.release()
+        self.unfinished += 1
+        try:
+            async with self._turns, self.budget.hold(Spend(calls=calls)) if calls else nullcontext():
+                call = await actors.call(Isolated.call, arguments, *limits)
+        finally:
+            self.unfinished -= 1
         self.last_finish = time.monotonic()
         if not call.error:
             self.finished, self.seconds = self.finished + 1, self.seconds + call.seconds

@@ -12,7 +12,8 @@ from evoray.storage.sweep import Sweep
 
 
 def is_tested(result: Result) -> bool:
-    return bool(result.front and result.best.test)
+    """A run that has ended with no rows to test on counts with its search's scores."""
+    return bool(result.front and (result.best.test or (result.has_ended and not result.rows["test"])))
 
 
 def summary_of(sweep: Sweep, path: Path) -> list[dict[str, Any]]:
@@ -29,7 +30,8 @@ def summary_of(sweep: Sweep, path: Path) -> list[dict[str, Any]]:
             found = {"best": result.front[0], "recommended": result.best}
             for title, member in (start | result.baselines | found).items():
                 members.setdefault(title, []).append(member)
-        spreads = {title: _spreads(each) for title, each in members.items()}
+        is_searched = not any(each.best.test for each in tested.values())
+        spreads = {title: _spreads(each, is_searched) for title, each in members.items()}
         rows.append({"settings": json.loads(key), "trials": list(tested), "members": spreads})
     return rows
 
@@ -47,6 +49,8 @@ def show_sweep(sweep: Sweep, path: Path) -> None:
             setting = ""
     screen.print(plain_table(table))
     lines = ["Mean ± standard deviation over the seeds, on the test split. `best` leads on validation."]
+    if any(not each.best.test for each in tested):
+        lines.append("Runs without a test have the scores of their search.")
     for name in sweep.trials:
         if not (result := results.get(name)):
             lines.append(f"{name}: not started.")
@@ -60,9 +64,9 @@ def show_sweep(sweep: Sweep, path: Path) -> None:
     screen.print(printable("\n".join(lines)), soft_wrap=True)
 
 
-def _spreads(members: list[Member]) -> dict[str, dict[str, float | None]]:
+def _spreads(members: list[Member], is_searched: bool) -> dict[str, dict[str, float | None]]:
     """An objective that needs no rows, such as length, has no test value of its own."""
-    values = [each.objectives | each.test for each in members if each.test]
+    values = [each.objectives | each.test for each in members if each.test or is_searched]
     columns = {name: [each[name] for each in values if name in each] for one in values for name in one}
     return {name: {"mean": fmean(v), "deviation": stdev(v) if len(v) > 1 else None} for name, v in columns.items()}
 

@@ -34,7 +34,9 @@ def decision(view: View, lead_in: str) -> list[str]:
     opening = f"{lead_in}: {best.id}" + (f", {names[best.id]}" if best.id in names else "")
     if result.confirmation is None and not best.test:
         return [f"{opening}, until the search has ended and a challenger is confirmed."]
-    if result.confirmation is None:
+    if result.confirmation is None and best.id == start.id and result.cap:
+        lines = [f"{opening}, since budget.{result.cap} left no room to confirm another."]
+    elif result.confirmation is None:
         lines = [f"{opening}, by its validation score alone. No other {rows} have confirmed it."]
     elif result.confirmation:
         lines = [f"{opening}.", *(_challenge(each, names, view) for each in result.confirmation)]

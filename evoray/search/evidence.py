@@ -45,12 +45,16 @@ def interval(values: ArrayLike) -> tuple[float, float]:
     return float(max(0, centre - half)), float(min(1, centre + half))
 
 
-def difference(first: ArrayLike, second: ArrayLike, confidence: float = CONFIDENCE) -> Difference:
+def difference(
+    first: ArrayLike, second: ArrayLike, confidence: float = CONFIDENCE, is_win_rate: bool = False
+) -> Difference:
     """The mean of the first less the second, paired by row, with its interval."""
     one, other = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
     gaps = one - other
-    if not (_right_or_wrong(one) and _right_or_wrong(other)):
-        return Difference(float(gaps.mean()), *_student(gaps, confidence), len(gaps), 0, confidence)
+    if is_win_rate or not (_right_or_wrong(one) and _right_or_wrong(other)):
+        # One more win and one more loss, so that a few rows that all agree prove little.
+        rows = np.append(gaps, [-0.5, 0.5]) if is_win_rate else gaps
+        return Difference(float(gaps.mean()), *_student(rows, confidence), len(gaps), 0, confidence)
     # Agresti and Min (2005): half a row more in each of the four cells, so that a few disagreements prove little.
     count = len(gaps) + 2
     centre = gaps.sum() / count
@@ -75,7 +79,8 @@ def lead(
         return None
     least, most = min(0, values[~missing].min()), max(1, values[~missing].max())
     filled = (np.where(missing, [[a], [b]], values) for a, b in product((least, most), repeat=2))
-    extremes = [difference(ours, theirs, confidence) for ours, theirs in filled]
+    is_win_rate = metric in first.details.get("win_rates", ())
+    extremes = [difference(ours, theirs, confidence, is_win_rate) for ours, theirs in filled]
     low, high = min(each.low for each in extremes), max(each.high for each in extremes)
     mean = float(np.subtract(*values[:, both]).mean())
     return Difference(mean, low, high, values.shape[1], int((~both).sum()), confidence)
@@ -87,7 +92,8 @@ def pooled(scores: Sequence[Score], metric: str) -> Score:
     for score in scores:
         unanswered += [len(column) + place for place in score.unanswered]
         column += list(score.details["columns"][metric])
-    return Score(details={"columns": {metric: column}}, unanswered=unanswered)
+    win_rates = [name for score in scores for name in score.details.get("win_rates", ())]
+    return Score(details={"columns": {metric: column}, "win_rates": win_rates}, unanswered=unanswered)
 
 
 def of_strata(strata: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:

@@ -20,7 +20,7 @@ Settings = TypeVar("Settings", bound=Section)
 
 PROMPT_FILE = re.compile(
     r"(?i)(?:[^\n]{1,500}\.(?:mdx?|rst|liquid|markdown|txt|text|prompty?|j2|jinja2?|tm?pl|mustache|hbs|xml|ya?ml|json"
-    r"|py|toml|ini|cfg|sql|sh|cu|cpp|rs)|(?:~|\.{0,2})/[\w./-]{1,500})"
+    r"|py|toml|ini|cfg|sql|sh|cu|cpp|[ch]|rs|go|java|kt|[jt]sx?|rb|lua|html|css|svg)|(?:~|\.{0,2})/[\w./-]{1,500})"
 )
 
 

@@ -45,7 +45,8 @@ class Scorer:
             return Score(error=str(unscorable))
         # A prompt's length is the same on every row, so it gets no interval.
         score.details.get("columns", {}).pop("length", None)
-        own = {"label_bias": bias, "calibrated_for": self._model(genome)} if bias else {}
+        own: dict[str, Any] = {"label_bias": bias, "calibrated_for": self._model(genome)} if bias else {}
+        own |= {} if self.data.has_answers else {"win_rates": list(self.spec.judged())}
         return replace(score, details={**score.details, **own, **({"blocks": blocks} if blocks else {})})
 
     async def on_validation(self, member: Candidate, calibrated: bool = True) -> list[Outcome]:

@@ -48,19 +48,21 @@ class TextEvolution(Evolution):
         self.number, self.forecast = number, forecast
         if number and self.must_keep_room and self.archive.is_noisy is None:
             await self._check_noise(self.scorer.start)
-        if self.archive.is_noisy:
-            rows = len(self.examples.validation)
-            final_rows = rows * (CHECKS * (FINALISTS + 1) + 2 * self.repeats)
-            forecast.work = replace(
-                forecast.work, final_rows=final_rows, test_rows=len(self.examples.test) or rows * self.repeats
-            )
+        rows, budget = len(self.examples.validation), self.context.gateway.budget
+        final_rows = rows * (CHECKS * (FINALISTS + 1) + 2 * self.repeats)
+        if self.archive.is_noisy and forecast.work.final_rows != final_rows:
+            test_rows = len(self.examples.test) or rows * self.repeats
+            forecast.work = replace(forecast.work, final_rows=final_rows, test_rows=test_rows)
+            budget.keep(forecast.ending())
+            if short := [unit for unit, children in forecast.room().items() if children < 1]:
+                raise Exhausted(short[0])
 
     async def score(self, genome: Genome) -> Score:
-        """The strategy scores all candidates but the start."""
+        """The strategy scores all candidates but the start, whose repeats may use idle actors meanwhile."""
         if self.number:
             return Score(dropped=True)
         async with asyncio.TaskGroup() as tasks:
-            if self.must_keep_room:
+            if self.must_keep_room and (CHECKS + 1) * len(self.examples.validation) <= len(self.services.actors.actors):
                 tasks.create_task(self._check_noise(genome))
             score = await self.scorer.fitness(genome)
         return replace(score, error=score.details["feedback"].rstrip(".\n")) if score.error else score

@@ -25,13 +25,16 @@ KEPT_CHARACTERS = 6000
 
 
 def repeats_of(spec: AnyTextSpec, examples: Examples) -> int:
-    return spec.repeats or min(10, max(4, math.ceil(40 / len(examples.validation))))
+    """About 40 evaluations for each member and purpose, or a twentieth of `budget.calls`."""
+    evaluations = min(40, (spec.budget.calls or math.inf) / 20)
+    return spec.repeats or min(10, max(4, math.ceil(evaluations / len(examples.validation))))
 
 
 class Scorer:
     def __init__(self, context: Context[AnyTextSpec], services: Services) -> None:
         self.context, self.spec, self.examples = context, context.spec, Examples.of(context.sets)
         self.function, self.start = Function(context, services), {"parts": self.spec.texts}
+        self._searched = {*self.examples.train, *self.examples.validation}
 
     async def outcomes(self, genome: Genome, examples: Sequence[str], repeat: object = None) -> list[Outcome]:
         """The examples spread over the actors. A failed one has no values, and its error is its caveat and feedback."""
@@ -85,8 +88,9 @@ class Scorer:
                 outcome = await self._evaluated(genome, example)
             except Crashed as crashed:
                 outcome = Outcome(feedback=f"The evaluation {crashed}.", caveats=[str(crashed)])
-            # A start that fails is tried again by `resume`, after the user has mended the cause.
-            error = outcome.caveats[0] if outcome.caveats and genome == self.start else None
+            # A failure of the start, or one after the search, is not recorded, so that it can be tried again.
+            is_final = genome == self.start or repeat is not None or example not in self._searched
+            error = outcome.caveats[0] if outcome.caveats and is_final else None
             return Score(rows=1, error=error, details={name: each for name, each in asdict(outcome).items() if each})
 
         return Outcome(**(await self.context.trials.once(genome, example, repeat, compute=compute)).details)

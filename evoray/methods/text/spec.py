@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
+from evoray.errors import InputError
 from evoray.operators.edits.regions import END, START, are_paired
 from evoray.prompts.spec import Bounds
 from evoray.spec.common import Data
@@ -39,7 +40,7 @@ class AnyTextSpec(OperatorSpec):
     constraints: dict[Text, Bounds] = {}
     """Limits on values, as in `{correct: {min: 1}}`."""
     data: Data | None = None
-    """`data.path` is a file or a folder of examples. The function gets each row as it is stored."""
+    """`data.path` is a file or a folder of examples. The function gets each row as a dict."""
     examples: Any = Field(default=None, exclude=True)
     """In place of `data`, a list of JSON values, or such lists under `train`, `validation` and `test`."""
     population: Annotated[int, Field(ge=2)] = 8
@@ -71,6 +72,9 @@ class AnyTextSpec(OperatorSpec):
 
     def limits(self) -> dict[str, tuple[float, float]]:
         return {name: bounds.span for name, bounds in self.constraints.items()}
+
+    def for_new_rows(self) -> Self:
+        raise InputError("`evaluate` does not apply to `text`. Export the text, and call your function on it.")
 
     def scoring_code(self) -> list[str]:
         return [self.evaluate]

@@ -5,7 +5,7 @@ import textwrap
 
 from evoray.backends.chat import Reply
 from evoray.operators.edits.regions import START, frame_of, is_program, regions_of, suffix_of, with_regions
-from evoray.operators.text.replies import after_thoughts, instruction_in
+from evoray.operators.text.replies import after_thoughts
 from evoray.search.operators import Rejected
 
 EDIT = re.compile(r"(?ms)^[ \t]*<{5,9} ?SEARCH[ \t]*\n(.*?)^[ \t]*={7}[ \t]*\n(.*?)^[ \t]*>{5,9} ?REPLACE")
@@ -21,9 +21,10 @@ def fenced(text: str, language: str = "") -> str:
 def edited(parent: str, reply: Reply) -> tuple[str, str]:
     """The new text, and what the reply says before it."""
     said, old = after_thoughts(reply), parent.replace("\r\n", "\n")
-    new = _applied(old, edits) if (edits := EDIT.findall(said)) else _in_frame(old, _whole(old, said))
-    if EDIT_MARK.search(new) and not EDIT_MARK.search(old):
+    edits = EDIT.findall(said)
+    if not EDIT_MARK.search(old) and len(EDIT_MARK.findall(said)) != 2 * len(edits):
         raise Rejected("malformed edit")
+    new = _applied(old, edits) if edits else _in_frame(old, _whole(old, said))
     new = new.rstrip("\n") + old[len(old.rstrip("\n")) :]
     if frame_of(new) != frame_of(old):
         raise Rejected("edit outside the marked region")
@@ -57,14 +58,26 @@ def _indent(text: str) -> str:
 
 
 def _whole(old: str, said: str) -> str:
-    """Of several blocks, the one that shares most with the old text, such as the code and not an example of its use."""
-    if blocks := [each for each in _blocks(said) if each.strip()]:
-        words = set(re.findall(r"\w+", old))
-        new = [each for each in blocks if each.strip() != old.strip()] or blocks
-        return max(new, key=lambda each: (len(words.intersection(re.findall(r"\w+", each))), len(each)))
-    if re.search("```|~~~", said):
-        raise Rejected("unclosed or empty code block")
-    return said if is_program(old) else instruction_in(Reply(said), [old])
+    """Of several blocks, the first that is most like the old text, such as the code and not an example of its use.
+
+    Without a block, only a parser can tell the new text from the words around it.
+    """
+    lines, words = said.split("\n"), set(re.findall(r"\w+", old))
+    fences, inner = _fences(lines), _fences(old.split("\n"))
+    if not fences and (is_program(old) or suffix_of(old) == ".json"):
+        return said
+    if inner and len(fences) > len(inner) and len({*fences.values(), *inner.values()}) == 1:
+        # The reply has wrapped the text in the same fence that the text has within.
+        return "".join(f"{line}\n" for line in lines[min(fences) + 1 : max(fences)])
+    blocks = [each for each in _blocks(said) if each.strip()]
+    if not blocks or (inner and set(fences.values()) <= set(inner.values())):
+        raise Rejected("no whole code block")
+    new = [each for each in blocks if each.strip() != old.strip()] or blocks
+    return max(new, key=lambda e: (is_program(e) <= is_program(old), len(words.intersection(re.findall(r"\w+", e)))))
+
+
+def _fences(lines: list[str]) -> dict[int, str]:
+    return {place: found["ticks"] for place, line in enumerate(lines) if (found := FENCE.fullmatch(line.rstrip()))}
 
 
 def _blocks(said: str) -> list[str]:

@@ -66,7 +66,7 @@ def test_a_better_reply_has_a_win_rate_with_an_interval_and_the_report_shows_the
     result = run("fair", **{"data.limit.test": 8})
     assert "Apologise" in result.best.text and result.confirmation[0].passed
     assert (result.baseline.test["kind"], result.best.test["kind"]) == (0.5, 1) and "accuracy" not in result.best.test
-    assert result.best.intervals["kind"][0] > 0.5 and result.best.test["cost"]
+    assert result.best.intervals["kind"][0] > 0.5 and 0 < result.gain.low < 0.3
     page = (tmp_path / "run/report.html").read_text()
     assert "Pairs that it won" in page and "We are sorry." in page and "One of them is kinder." in page
     assert "kind win rate" in cli("show", tmp_path / "run").output
@@ -101,6 +101,9 @@ def test_no_length_wins_with_a_judge_that_goes_by_place_or_length(judge, ours, t
         ("**Better:** Reply B.", 0),
         ("A is better: a reply should be kind.\n**Better**: neither", 0.5),
         ("<think>Better: A</think>B", 0),
+        ("Better: B\n\nWhy it is better: A ignores the guest.", 0),
+        ("It is warmer. Better: response b (by far)", 0),
+        ("Better: A and B are equal", None),
         ("A reply should be kind.", None),
     ],
 )

@@ -40,7 +40,10 @@ def test_fences_and_chatter_never_reach_the_candidate(said):
 @pytest.mark.parametrize(
     ("old", "said", "reason"),
     [
-        (OLD, f"```python\n{NEW}", "unclosed"),
+        (OLD, f"```python\n{NEW}", "no whole code block"),
+        ("SELECT * FROM t;", "I add a filter.\nSELECT * FROM t WHERE id = 1;", "no whole code block"),
+        ("Say:\n```\na\n```\nEnd.", "I change it.\nSay:\n```\nb\n```\nEnd.", "no whole code block"),
+        (OLD, f"{edit('x + x', '2 * x')}\n<<<<<<< SEARCH\ndouble\n=======\ntwice", "malformed"),
         (OLD, f"Here you go: {NEW}", "syntax error"),
         (OLD, "```\ndef double(x:\n```", "syntax error"),
         ('{"size": 1}', '```json\n{"size": }\n```', "syntax error"),
@@ -61,9 +64,15 @@ def test_only_the_marked_region_changes(block):
     assert edited(MARKED, Reply(fenced(block)))[0] == EXACT
 
 
+def test_a_short_text_is_not_replaced_by_an_example_of_its_use():
+    assert (
+        edited(".*", Reply("```\n[0-9]+\n```\nUse it so:\n```python\nimport re\nre.match(p, '7')\n```"))[0] == "[0-9]+"
+    )
+
+
 def test_a_text_keeps_its_own_fences():
     new = "Reply like this:\n```json\n{}\n```\nBe brief."
-    for said in (fenced(new), f"```markdown\n{new}\n```"):
+    for said in (fenced(new), f"```markdown\n{new}\n```", f"```\n{new}\n```"):
         assert edited("Reply like this:\n```json\n[]\n```", Reply(f"I add a rule.\n{said}")) == (new, "I add a rule.")
 
 

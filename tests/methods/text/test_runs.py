@@ -16,7 +16,7 @@ from evoray.runtime.cluster import private_settings
 from evoray.storage.journal import Journal
 from tests import processes
 from tests.methods.text.support import START, numbers_in, right, right_at, settings
-from tests.support import KEY, completion, is_probe, last_turn, outcome
+from tests.support import KEY, arguments, completion, is_probe, last_turn, outcome
 
 SOLVED = list(range(1, 9))
 long = pytest.mark.long
@@ -155,6 +155,25 @@ def test_a_cap_counts_evaluations_and_keeps_room_for_the_end(optimize, calls):
 
 
 @long
+def test_a_small_cap_keeps_room_to_confirm_a_noisy_gain_and_one_failure_there_is_tried_again(optimize, tmp_path):
+    def flaky(text):
+        with (tmp_path / str(numbers_in(text))).open("a") as file:
+            print(file=file)
+            if text != START and file.tell() == 6:
+                raise ConnectionError
+        return right(text)[0] + random.gauss(0, 0.001), right(text)[1]
+
+    result = optimize(START, flaky, budget={"calls": 60}, actors=1)
+    assert result.usage.calls <= 60 and result.confirmation[0].passed and result.best.test
+
+
+@long
+def test_a_stop_is_not_charged_for_the_evaluations_that_were_waiting(optimize):
+    result = optimize(START, lambda text, number: time.sleep(1) or 0, list(range(40)), budget={"minutes": 0.1})
+    assert result.usage.calls <= result.usage.rows_scored + 3 < 40
+
+
+@long
 def test_a_start_that_fails_says_why(optimize):
     with pytest.raises(evoray.RunError, match=r"(?s)starting point cannot be scored.*KeyError: 'absent'"):
         optimize(START, lambda text: {}["absent"])
@@ -189,3 +208,10 @@ def test_a_killed_command_resumes_without_paying_twice(endpoint, tmp_path, monke
     assert processes.start(tmp_path / "run", spec).wait() == 0
     asked = [json.dumps(body) for body in endpoint.calls if not is_probe(body)]
     assert len(asked) - len(set(asked)) <= 4 and numbers_in(evoray.load(tmp_path / "run").best.text) == SOLVED
+
+
+@long
+def test_a_sweep_without_test_examples_shows_the_scores_of_its_searches(_shared_ray, endpoint, cli, tmp_path):
+    own = {"start": START, "evaluate": "tests.methods.text.support:right", "generations": 1, "actors": 1}
+    shown = cli("sweep", "text", *arguments(settings(endpoint, **own)), "--out", tmp_path).stdout
+    assert re.search(r"recommended +1 +0\.125", shown) and "scores of their search" in shown
