@@ -102,6 +102,9 @@ def _in_frame(old: str, new: str) -> str:
     if START not in old:
         return new
     if START in new:
+        # A line that the reply has left out does no harm, but its regions may rely on one that it has added.
+        if {*map(str.strip, frame_of(new).split("\n"))} - {"", *map(str.strip, frame_of(old).split("\n"))}:
+            raise Rejected("edit outside the marked region")
         return with_regions(old, regions_of(new))
     outside = {line for line in frame_of(old).splitlines() if re.search(r"\w", line)}.difference(
         *(each.splitlines() for each in regions_of(old))

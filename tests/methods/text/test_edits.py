@@ -51,6 +51,7 @@ def test_fences_and_chatter_never_reach_the_candidate(said):
         (OLD, edit("x", "y"), "several places"),
         (OLD, "<<<<<<< SEARCH\n    return x + x\n=======\n    return 2 * x", "malformed"),
         (MARKED, edit("import math", "import os"), "outside the marked region"),
+        (MARKED, fenced(EXACT.replace("import math", "import os")), "outside the marked region"),
         (MARKED, "```\nimport math\n\ndef area(r):\n    return 0\n```", "lost a marker"),
     ],
 )
@@ -59,7 +60,7 @@ def test_a_reply_that_gives_no_whole_text_is_rejected(old, said, reason):
         edited(old, Reply(said))
 
 
-@pytest.mark.parametrize("block", [EXACT, EXACT.replace("import math", "import os"), "return math.pi * r * r"])
+@pytest.mark.parametrize("block", [EXACT, EXACT.replace("import math", ""), "return math.pi * r * r"])
 def test_only_the_marked_region_changes(block):
     assert edited(MARKED, Reply(fenced(block)))[0] == EXACT
 
