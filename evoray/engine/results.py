@@ -82,7 +82,9 @@ def constraints_of(spec: Spec) -> dict[str, dict[str, float]] | None:
 
 def intervals_of(test: Score) -> dict[str, tuple[float, float]]:
     answered = {name: np.delete(each, list(test.unanswered)) for name, each in test.details.get("columns", {}).items()}
-    return {name: interval(column) for name, column in answered.items() if len(column) > 1}
+    found = {name: interval(column) for name, column in answered.items() if len(column) > 1}
+    rates = test.details.get("win_rates", ())
+    return found | {name: (max(0, low), min(1, high)) for name, (low, high) in found.items() if name in rates}
 
 
 def gain_of(metrics: Sequence[str | None], best: Score | None, start: Score | None) -> Gain | None:

@@ -12,6 +12,7 @@ TIE = 0.5
 MOST_CALLS = 4
 """The calls for one comparison: both orders, and both again where the longer reply has won."""
 VERDICT = re.compile(r"(?im)(?:\A|better\W{0,3}:)\W{0,9}(?:reply |response )?(a|b|neither|tie)(?: \(.*\))?[^\w\n]*$")
+ENDING = '"Better: A", "Better: B" or "Better: neither"'
 VERDICT_TOKENS = 160
 
 
@@ -57,7 +58,7 @@ async def in_both_orders(ask: Ask, rubric: str, first: Entry, second: Entry) -> 
 
 
 def verdict_in(text: str) -> float | None:
-    verdicts = VERDICT.findall(without_thoughts(text))
+    verdicts = VERDICT.findall(without_thoughts(text).replace(ENDING, ""))
     return {"A": 1.0, "B": 0.0}.get(verdicts[-1].upper(), TIE) if verdicts else None
 
 
@@ -71,7 +72,7 @@ async def _preference(ask: Ask, rubric: str, first: Entry, second: Entry) -> Pre
         *shown,
         f"Rubric: {rubric}",
         "Which reply meets the rubric better? Neither its place nor its length is a merit. Give your reason in one "
-        'sentence, and end with the line "Better: A", "Better: B" or "Better: neither".',
+        f"sentence, and end with the line {ENDING}.",
     ]
     request = Request(("\n\n".join(question),), VERDICT_TOKENS, has_answer=lambda said: verdict_in(said) is not None)
     if (reply := visible(await ask(request))).failure:

@@ -104,6 +104,7 @@ def test_no_length_wins_with_a_judge_that_goes_by_place_or_length(judge, ours, t
         ("Better: B\n\nWhy it is better: A ignores the guest.", 0),
         ("It is warmer. Better: response b (by far)", 0),
         ("Better: A and B are equal", None),
+        ('End with the line "Better: A", "Better: B" or "Better: neither".', None),
         ("A reply should be kind.", None),
     ],
 )
