@@ -9,6 +9,7 @@ from evoray.data.cells import Table, structure_in
 from evoray.data.chats import calls_in
 from evoray.errors import InputError
 from evoray.formatting import listed, shortened
+from evoray.search.candidates import digest
 from evoray.spec.schemas import checked_tools
 
 Tools = Sequence[Mapping[str, Any]]
@@ -21,13 +22,14 @@ def take_tools(rows: Table, given: Tools) -> Tools:
     """Remove the rows' own tools, and return them unless others are `given`. Chats without a call have none."""
     if not (given or any(CALL.search(row.get("messages", "")) for row in rows)):
         return ()
-    own = {row.pop(column, "") for row in rows for column in COLUMNS} - {""}
+    texts = dict.fromkeys(row.pop(column, "") for row in rows for column in COLUMNS)
+    own = list({digest(tools): tools for tools in map(structure_in, reversed(texts)) if tools}.values())
     if given or not own:
         return given
     if len(own) > 1:
         raise InputError("The rows offer different tools. Give all of them with tools=FILE, and every row gets those.")
     try:
-        return checked_tools(structure_in(own.pop()))
+        return checked_tools(own[0])
     except ValueError as error:
         raise InputError(f"The tools of the rows: {error}.") from None
 
