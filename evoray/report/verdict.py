@@ -90,7 +90,7 @@ def _challenge(check: Confirmation, names: Mapping[str, str], view: View) -> str
     else:
         result = f"That may be beyond the tolerance of {check.tolerance:g}" if check.tolerance else "That is no proof"
     return (
-        f"{claim}. On {check.rows} other {rows}, its lead in {check.metric.rpartition(':')[2]} is "
+        f"{claim}. On {check.rows} other {rows}, its lead in {view.unit(check.metric).title} is "
         f"{view.change(check.mean, check.low, check.high, check.confidence)}. {result}."
     )
 
@@ -98,7 +98,7 @@ def _challenge(check: Confirmation, names: Mapping[str, str], view: View) -> str
 def _comparison(view: View, gain: Gain, best: Member, start: Member, tested_on: str) -> str:
     after, before = (format(member.test[gain.metric], view.change_format) for member in (best, start))
     words = (
-        f"On {tested_on}, the {gain.metric.rpartition(':')[2]} of {best.id} is {after}, and the start's is {before}. "
+        f"On {tested_on}, the {view.unit(gain.metric).title} of {best.id} is {after}, and the start's is {before}. "
         f"The difference of {view.change(gain.mean, gain.low, gain.high)} is {outcome(gain, view)}."
     )
     if gain.unanswered:

@@ -62,7 +62,7 @@ def _headline(view: View, start: Member) -> str:
         return "Keep the start: nothing found was clearly better."
     if not (gain := result.gain):
         return f"{result.recommended} is recommended" + ("." if result.best.test else ", and has not been tested.")
-    metric = gain.metric.rpartition(":")[2]
+    metric = view.unit(gain.metric).title
     change = view.change(gain.mean, gain.low, gain.high)
     offsets = ""
     if (calibrated := result.baselines.get("calibrated")) and calibrated.test:

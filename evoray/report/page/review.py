@@ -42,13 +42,13 @@ def by_metric(view: View, best: Member, start: Member) -> list[tuple[str, ...]]:
     names = [name for name in best.test if name.endswith(("accuracy", "f1", "validity", "fields"))]
     titles = {
         "accuracy": "all of the answer is right",
-        "validity": "the reply is valid JSON",
+        "validity": "a program can read the reply",
         "fields": "mean of the fields",
     }
     rows = [
         (titles.get(n, n.replace("_", " ")), *(view.unit(n).show(m.test.get(n)) for m in (start, best))) for n in names
     ]
-    return rows if "validity" in names else []
+    return rows if {"validity", "accuracy"} <= set(names) else []
 
 
 def by_label(best: Member, start: Member) -> list[dict[str, Any]]:
