@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -67,4 +68,6 @@ def openevolve(setting: str, url: str) -> None:
 
 
 if __name__ == "__main__":
+    # A shell's background job ignores Ctrl-C, with which the race ends evoray.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     {each.__name__: each for each in (evoray, gepa, openevolve)}[sys.argv[1]](*sys.argv[2:])
