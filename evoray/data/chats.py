@@ -59,7 +59,7 @@ def is_calls(value: Any) -> bool:
 
 def calls_in(text: str) -> list[dict[str, Any]] | None:
     """The tool calls in a cell, each as its name and arguments, or None if it holds something else."""
-    calls = structure_in(text or "[]")
+    calls = structure_in(text)
     given = calls if isinstance(calls, list) else [calls]
     found = [_call(each) for each in given if isinstance(each, dict)]
     return found if len(found) == len(given) and all(isinstance(each["name"], str) for each in found) else None

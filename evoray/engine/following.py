@@ -22,7 +22,7 @@ class LiveReport:
         self.path, self.earliest, self.is_due = path, time.monotonic() + REPORT_SECONDS, False
 
     def __call__(self, result: Result) -> None:
-        if result.status == "running" and not self.is_due:
+        if not self.is_due:
             self.is_due = True
             asyncio.get_running_loop().call_later(self.earliest - time.monotonic(), self._write)
 

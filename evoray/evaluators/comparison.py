@@ -33,7 +33,7 @@ class Preference:
 async def against_the_start(ask: Ask, rubric: str, ours: Entry, start: Entry) -> Preference | Reply:
     """A longer reply wins only if it also beats the start's reply when that is repeated until it is the longer one.
 
-    Repetition adds nothing, so only a judge that goes by length changes its mind (Zheng et al., 2023, section 3.3).
+    Repetition adds nothing, so only a judge that goes by length changes its mind.
     """
     if ours.reply == start.reply or not ours.reply:
         return Preference(TIE if ours == start else 0)

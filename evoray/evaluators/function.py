@@ -1,4 +1,4 @@
-"""The user's own function as an evaluator. It runs in the actors, apart from their own processes."""
+"""The user's own function as an evaluator. Each actor runs it in a separate process."""
 
 import asyncio
 import json

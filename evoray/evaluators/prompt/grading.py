@@ -61,6 +61,7 @@ class Grader:
         self.matcher, self.functions = Matcher(match_of(spec, data), data), functions_of(measured, data)
         self.rubrics = {name: text for name, text in (rubrics or {}).items() if name in measured}
         self.counts_calls = spec.REPORTS_CALLS or "calls" in measured
+        self.has_schemas = bool(spec.request_fields({}))
         self.with_rouge = not set(TEXT_METRICS).isdisjoint(measured)
         # An exact match that is not the first metric may well fail on every row, as that of a summary does.
         kind = self.matcher.kind
@@ -110,7 +111,7 @@ class Grader:
         if self.data.tools:
             return with_blame(self._matched(as_calls(reply), row), reply.calls, json.loads(row[self.data.target]))
         outcome = self._matched(reply, row)
-        if self.spec.request_fields({}) and self.data.fields:
+        if self.has_schemas and self.data.fields:
             wrong = (name for name in self.data.fields if outcome.values.get(f"{name}_accuracy") == 0)
             return replace(outcome, remarks={name_of_field(name): "This field is wrong." for name in wrong})
         return replace(outcome, values={}) if is_open_ended(self.spec, self.data) else outcome

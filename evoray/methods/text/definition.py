@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from evoray.backends.chat import rough_tokens
+from evoray.backends.meter import cost
 from evoray.engine import USER_CODE, Context, Definition, Host, Hosting, Progress, Sets, View, Workload
 from evoray.errors import InputError
 from evoray.evaluators.function import host_of
@@ -88,11 +89,10 @@ def resolve(spec: AnyTextSpec, sets: Sets, progress: Progress) -> AnyTextSpec:
 
 def workload(spec: AnyTextSpec, sets: Sets) -> Workload:
     """A row is one evaluation, which counts as a call."""
-    examples, price = Examples.of(sets), spec.operator.price
+    examples = Examples.of(sets)
     rows, lessons = len(examples.validation), 0 if examples.train == examples.validation else LESSONS
     read = BRIEF_TOKENS + sum(map(rough_tokens, spec.texts.values()))
     written = max(rough_tokens(text[:LONG]) for text in spec.texts.values()) + 100
-    usd = (read * (price.input or 0) + written * (price.output or 0)) / 1e6
     return Workload(
         founders=1,
         offspring=max(spec.population, 0 if spec.actors == "auto" else spec.actors // rows),
@@ -102,7 +102,7 @@ def workload(spec: AnyTextSpec, sets: Sets) -> Workload:
         final_rows=2 * len(examples.confirmation) or 2 * CHECKS * rows,
         newcomers=1,
         row=Spend(calls=1),
-        operator_call=Spend(1, read + written, usd),
+        operator_call=cost(spec.operator, read, written),
     )
 
 

@@ -34,7 +34,7 @@ class TextEvolution(Evolution):
         self.scorer = Scorer(context, services)
         self.examples, self.repeats = self.scorer.examples, repeats_of(self.spec, self.scorer.examples)
         self.must_keep_room = bool(self.spec.budget.calls or self.spec.budget.minutes)
-        """Whether a cap covers the repeats that a noisy function needs at the end, so that noise is checked first."""
+        """With such a cap, noise is checked before the search, to reserve budget for the final repeats."""
 
     def strategy(self) -> "Overlapping":
         breeder = Breeder(self.archive, self.scorer, self.services.backends["operator"])
