@@ -18,7 +18,6 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MINUTES, LIMIT = 5, {"train": 1000, "validation": 300, "test": 500}
 PAIRS, SETFIT_RATE = 16, 2e-5
 """SetFit's default batch size and learning rate."""
-MOST_EPOCHS = 10
 
 
 def settings_of(data: Path, name: str, seed: int) -> dict:
@@ -87,6 +86,6 @@ def train(data: Path, name: str, seed: int, scratch: Path) -> dict[str, float]:
     """As many epochs as fit into the time, going by a first run of one. The best epoch on validation is tested."""
     settings = settings_of(data, name, seed) | {"model.name": MINILM}
     first = evoray.train(settings | {"training.epochs": 1}, out=scratch / "first")
-    epochs = int(min(MOST_EPOCHS, max(1, 60 * MINUTES / first["seconds"])))
+    epochs = int(max(1, 60 * MINUTES / first["seconds"]))
     record = evoray.train(settings | {"training.epochs": epochs}, out=scratch / "model")
     return {"accuracy": record["test"]["accuracy"], "epochs": epochs, "seconds": record["seconds"]}
