@@ -20,6 +20,11 @@ PAIRS, SETFIT_RATE = 16, 2e-5
 """SetFit's default batch size and learning rate."""
 
 
+def clock() -> float:
+    """Processor seconds for each thread, so that other work on the machine takes no time from a baseline."""
+    return time.process_time() / torch.get_num_threads()
+
+
 def settings_of(data: Path, name: str, seed: int) -> dict:
     return {"data.path": data / name, "data.limit": LIMIT, "seed": seed}
 
@@ -50,9 +55,9 @@ def fitted(encoder: torch.nn.Module, tokenizer: object, splits: list) -> float:
 
 
 def embeddings(data: Path, name: str, seed: int, scratch: Path) -> dict[str, float]:
-    began = time.monotonic()
+    began = clock()
     accuracy = fitted(*encoding.load_encoder(MINILM), splits_of(data, name, seed))
-    return {"accuracy": accuracy, "seconds": time.monotonic() - began}
+    return {"accuracy": accuracy, "seconds": clock() - began}
 
 
 def setfit(data: Path, name: str, seed: int, scratch: Path) -> dict[str, float]:
@@ -60,7 +65,7 @@ def setfit(data: Path, name: str, seed: int, scratch: Path) -> dict[str, float]:
 
     Half of the pairs match. The rate warms up for a tenth of the time and then decays, as in SetFit's trainer.
     """
-    began, rng = time.monotonic(), np.random.default_rng(seed)
+    began, rng = clock(), np.random.default_rng(seed)
     torch.manual_seed(seed)
     (encoder, tokenizer), splits = encoding.load_encoder(MINILM), splits_of(data, name, seed)
     tokens, labels = encoding.encoder_tokens(tokenizer, splits[0][0]), splits[0][1]
@@ -69,7 +74,7 @@ def setfit(data: Path, name: str, seed: int, scratch: Path) -> dict[str, float]:
     def vectors(places: list[int]) -> torch.Tensor:
         return encoding.mean_state(encoder, *encoding.padded([tokens[place] for place in places], encoder.device))
 
-    while (done := (time.monotonic() - began) / (0.95 * 60 * MINUTES)) < 1:
+    while (done := (clock() - began) / (0.95 * 60 * MINUTES)) < 1:
         optimiser.param_groups[0]["lr"] = SETFIT_RATE * min(done / 0.1, (1 - done) / 0.9)
         firsts, alike = rng.integers(len(labels), size=PAIRS), np.arange(PAIRS) % 2 == 0
         seconds = [rng.choice(np.flatnonzero((labels == labels[a]) == b)) for a, b in zip(firsts, alike, strict=True)]
@@ -79,13 +84,14 @@ def setfit(data: Path, name: str, seed: int, scratch: Path) -> dict[str, float]:
         optimiser.step()
         optimiser.zero_grad()
         steps += 1
-    return {"accuracy": fitted(encoder.eval(), tokenizer, splits), "steps": steps, "seconds": time.monotonic() - began}
+    return {"accuracy": fitted(encoder.eval(), tokenizer, splits), "steps": steps, "seconds": clock() - began}
 
 
 def train(data: Path, name: str, seed: int, scratch: Path) -> dict[str, float]:
     """As many epochs as fit into the time, going by a first run of one. The best epoch on validation is tested."""
     settings = settings_of(data, name, seed) | {"model.name": MINILM}
-    first = evoray.train(settings | {"training.epochs": 1}, out=scratch / "first")
-    epochs = int(max(1, 60 * MINUTES / first["seconds"]))
+    began = clock()
+    evoray.train(settings | {"training.epochs": 1}, out=scratch / "first")
+    epochs, began = int(max(1, 60 * MINUTES / (clock() - began))), clock()
     record = evoray.train(settings | {"training.epochs": epochs}, out=scratch / "model")
-    return {"accuracy": record["test"]["accuracy"], "epochs": epochs, "seconds": record["seconds"]}
+    return {"accuracy": record["test"]["accuracy"], "epochs": epochs, "seconds": clock() - began}

@@ -4,7 +4,7 @@
 
 DATA has a folder for each data set, and the recorded answers of large models in DATA/recorded.
 OUT/figures.jsonl gets a line for each experiment, data set and seed, and those that it has are not run again.
-The times count only on idle cores.
+`auto` needs idle cores.
 """
 
 import argparse
