@@ -96,7 +96,11 @@ class Endpoint:
                     await asyncio.sleep(next(pauses))
                 await self._until_up(failed)
                 if (fault.is_final and dropped == self.client.dropped) or failures == ATTEMPTS:
-                    return fault.as_reply()
+                    reply = fault.as_reply()
+                    # A task model's refusals are counted with its rows.
+                    if fault.is_final and not self.client.role.startswith("model"):
+                        self._say_once(f"Note: {self.client.url} refused the {self.client.role} ({reply.failure}).")
+                    return reply
 
     async def _until_up(self, failed: float) -> None:
         """Return once the endpoint has answered after a call failed, which shows that the call itself is at fault."""

@@ -65,7 +65,7 @@ class Served:
 
 
 def executable(model: Model, role: str) -> str:
-    name = model.server.executable or str(model.serve)
+    name = model.server.executable or ("llama-server" if model.serve == "llama.cpp" else str(model.serve))
     found = shutil.which(name, path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
     if not found:
         remedy = f"Install it, in any environment, and give its path as {role}.server.executable."
@@ -75,7 +75,7 @@ def executable(model: Model, role: str) -> str:
 
 def command(model: Model, program: str, port: int, gpu_bytes: float | None) -> list[str]:
     """The command line that starts the server. vLLM takes its memory as a fraction of the whole GPU's."""
-    words: list[object] = [program, "serve", model.name]
+    words: list[object] = [program, *(_llama_options(model) if model.serve == "llama.cpp" else ["serve", model.name])]
     if model.serve == "vllm":
         words += ["--max-model-len", model.server.context, "--max-num-seqs", model.concurrency]
         # Otherwise the model's own defaults would apply to whatever a request leaves out.
@@ -83,6 +83,16 @@ def command(model: Model, program: str, port: int, gpu_bytes: float | None) -> l
         if gpu_bytes:
             words += ["--gpu-memory-utilization", f"{model.server.memory * 2**30 / gpu_bytes:.3f}"]
     return list(map(str, [*words, *model.server.arguments, "--host", HOST, "--port", port]))
+
+
+def _llama_options(model: Model) -> list[object]:
+    """The slots share out the context. By default llama.cpp would also count cores that this process may not use."""
+    from joblib import cpu_count
+
+    source = "--model" if model.name.endswith(".gguf") else "--hf-repo"
+    words: list[object] = [source, model.name, "--alias", model.name, "--parallel", model.concurrency]
+    words += ["--ctx-size", model.server.context * model.concurrency, "--threads", cpu_count(only_physical_cores=True)]
+    return [*words, "--jinja", "--reasoning", "off", "--no-webui"]
 
 
 class Server:
@@ -93,7 +103,8 @@ class Server:
             port, key = free.getsockname()[1], secrets.token_hex(16)
         # Ray's PYTHONPATH is for this environment, and the server's helper programs are in its own folder.
         variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | ENVIRONMENT
-        variables |= {"VLLM_API_KEY": key, "PATH": os.pathsep.join([str(Path(program).parent), *os.get_exec_path()])}
+        variables |= dict.fromkeys(("VLLM_API_KEY", "LLAMA_API_KEY"), key)
+        variables |= {"PATH": os.pathsep.join([str(Path(program).parent), *os.get_exec_path()])}
         words = ["sh", "-c", TETHER, "sh", *command(model, program, port, _gpu_bytes(model))]
         with log.open("a") as output:
             offset = output.tell()

@@ -40,7 +40,7 @@ def serving(
         for (name, (role, model)), share in zip(models.items(), shares, strict=True):
             if model.serve == "vllm" and not share.gpus and has_gpus():
                 raise InputError(f"{role}.serve: vLLM needs a free GPU on the driver's node, and there is none.")
-            log = folder.absolute() / f"server-{re.sub(r'[^A-Za-z0-9.]+', '-', name).strip('-')}.log"
+            log = folder.absolute() / f"server-{re.sub(r'[^A-Za-z0-9.]+', '-', name[-100:]).strip('-')}.log"
             say(f"Starting {model.serve} for {name}. Its log is {log}.")
             build = partial(Server, model, executable(model, role), log)
             host = stack.enter_context(pool(build, 1, share, settings, say))

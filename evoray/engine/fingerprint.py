@@ -53,8 +53,8 @@ def fingerprint_of(spec: Spec) -> Fingerprint:
 
 
 def model_folders(spec: Spec) -> dict[str, str]:
-    """A digest of each model that decides scores from a folder, whose files may change under the same name."""
-    return {name: digest(*_samples(Path(name))) for name in spec.scoring_models() if Path(name).is_dir()}
+    """A digest of each model that decides scores from a folder or a GGUF file, which may change under the same name."""
+    return {name: digest(*_samples(Path(name))) for name in spec.scoring_models() if Path(name).exists()}
 
 
 def edits_since(journal: Journal, now: Fingerprint, ignored: Sequence[str]) -> list[str]:
@@ -214,9 +214,10 @@ def _imported_within(function: FunctionType, steps: Sequence[tuple[str, object]]
                     yield import_module(whole)
 
 
-def _samples(folder: Path) -> Iterator[tuple[str, int, str]]:
+def _samples(model: Path) -> Iterator[tuple[str, int, str]]:
     """The size and a sample of each file. A time of change would not survive a copy."""
-    for path in sorted(each for each in folder.iterdir() if each.suffix in (".json", ".jinja", ".safetensors", ".bin")):
+    files = model.iterdir() if model.is_dir() else [model]
+    for path in sorted(each for each in files if each.suffix in (".json", ".jinja", ".safetensors", ".bin", ".gguf")):
         with path.open("rb") as file:
             file.seek(max(0, (size := path.stat().st_size) - SAMPLED_BYTES) // 2)
             yield path.name, size, hashlib.sha256(file.read(SAMPLED_BYTES)).hexdigest()

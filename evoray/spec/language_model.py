@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -17,6 +18,8 @@ LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 """The older and the newer name of the reply limit parameter."""
 NO_THINKING = ("--default-chat-template-kwargs", '{"enable_thinking": false}')
 """For vLLM, since reasoning would use up a short reply. Mistral's tokenizers would reject this in a request."""
+LLAMA_SLOTS = 4
+"""llama.cpp sets aside a whole context for each concurrent call, so a laptop has memory for only a few."""
 SHAPES_AN_ANSWER = re.compile(
     r"response_\w+|\w*(?:schema|grammar|format)|structured_\w+|guided_\w+|tools?(?:_\w+)?|functions?(?:_call)?"
     r"|parallel_tool_calls|stop(?:_\w+)?|(?:max|min)_\w*tokens|\w*logit_bias|allowed_token_ids|bad_words|prediction"
@@ -53,7 +56,7 @@ class Server(Section):
     memory: PositiveFloat = 11.0
     """The GPU memory for the server, in GiB."""
     context: PositiveInt = 4096
-    """vLLM's limit on the tokens of a prompt plus its reply."""
+    """The limit of vLLM or llama.cpp on the tokens of a prompt plus its reply."""
     arguments: list[Text] = []
     """Extra command-line arguments, as in `[--enforce-eager]`."""
     patience: PositiveFloat = 1800.0
@@ -71,15 +74,15 @@ class Server(Section):
 class Model(Section):
     base_url: Text | None = None
     """The URL of an OpenAI-compatible endpoint. Without it and without `serve`, the model runs embedded."""
-    serve: Literal["vllm", "transformers"] | None = None
-    """The program with which evoray starts a server for the model."""
+    serve: Literal["vllm", "llama.cpp", "transformers"] | None = None
+    """The program with which evoray starts a server for the model: `vllm`, `llama.cpp` or `transformers`."""
     server: Server = Server()
     name: Text
-    """A hub id, a folder, or the name that an endpoint knows."""
+    """A hub id, a folder, or the name that an endpoint knows. For llama.cpp, a GGUF file or a hub id that has one."""
     api_key_env: Variable | None = None
     """The variable that holds this URL's API key. By default only OpenAI gets a key, from OPENAI_API_KEY."""
     concurrency: PositiveInt = 16
-    """The maximum concurrent calls. Two roles with the same URL and value share that limit."""
+    """The maximum concurrent calls, or 4 for llama.cpp. Two roles with the same URL and value share that limit."""
     timeout: PositiveFloat = 120.0
     """The timeout for one whole call, in seconds."""
     patience: PositiveFloat = 300.0
@@ -141,6 +144,12 @@ class Model(Section):
     def limit_in_body(self) -> bool:
         return not self.extra_body.keys().isdisjoint(LIMIT_NAMES)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _few_slots(cls, values: Any) -> Any:
+        is_llama = isinstance(values, dict) and values.get("serve") == "llama.cpp"
+        return {"concurrency": LLAMA_SLOTS} | values if is_llama else values
+
     @field_validator("name")
     @classmethod
     def _located(cls, name: str, earlier: pydantic.ValidationInfo) -> str:
@@ -167,6 +176,8 @@ class Model(Section):
     def _one_place(self) -> Self:
         if self.serve and self.base_url:
             raise ValueError("serve starts a server, and base_url names one that runs. Set one of them to null")
+        if self.serve == "llama.cpp" and Path(self.name).is_dir():
+            raise ValueError("llama.cpp reads a GGUF file, and not a folder. Its convert_hf_to_gguf.py makes one")
         return self
 
 

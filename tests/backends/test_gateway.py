@@ -296,3 +296,17 @@ def test_a_refusal_that_quotes_its_row_drops_no_parameter(ask, endpoint, takes_a
     flagged, *others = ask("a bad seed", "a good seed", "next", concurrency=1)
     assert "Flagged" in flagged.failure and [each.text for each in others] == ["OK", "OK"]
     assert ("seed" in endpoint.calls[-1]) == takes_a_seed
+
+
+def test_a_refused_operator_request_is_told_at_once_and_only_once(endpoint, journal):
+    async def session():
+        gateway = gateway_of(journal, say=said.append)
+        operator = await gateway.endpoint("operator", Model(name="mock", base_url=endpoint.url))
+        endpoint.answer = lambda body: steady(body) if is_probe(body) else error(400, "System role not supported")
+        for text in ("one", "two"):
+            await operator(Request((text,), 5))
+            assert len(said) == 1 and "refused the operator (HTTP 400: System role not supported" in said[0]
+        await gateway.close()
+
+    said = []
+    asyncio.run(session())

@@ -9,6 +9,8 @@ import pytest
 
 import evoray
 from evoray.backends.server import Served, command
+from evoray.engine.fingerprint import model_folders
+from evoray.engine.specs import read_spec
 from evoray.spec.language_model import Model
 from tests.backends.support import fake_vllm
 from tests.processes import alive, recorded, start
@@ -96,3 +98,18 @@ def test_a_crash_is_reported_with_its_cause_far_up_in_the_log_and_without_an_ear
     (tmp_path / "log").write_text(earlier + "\n".join([*lines, "RuntimeError: Engine core initialization failed."]))
     message = str(Served("llama", 1, "secret", 1, tmp_path / "log", len(earlier)).failure("has ended"))
     assert message.splitlines()[1] == "OutOfMemoryError: CUDA out of memory with ***" and "long ago" not in message
+
+
+@pytest.mark.parametrize(("name", "source"), [("a.gguf", "--model"), ("maker/model-GGUF:Q4_K_M", "--hf-repo")])
+def test_each_slot_of_llama_cpp_gets_the_whole_context(name, source):
+    words = " ".join(command(Model(name=name, serve="llama.cpp"), "llama-server", 8123, None))
+    assert words.startswith(f"llama-server {source} {name} --alias {name} --parallel 4 --ctx-size 16384 ")
+    assert words.endswith("--host 127.0.0.1 --port 8123")
+
+
+def test_another_gguf_file_under_the_same_name_is_another_model(tmp_path):
+    (path := tmp_path / "a.gguf").write_text("one")
+    spec = read_spec("prompt", {"data.path": "recipe:tickets", "model": {"name": str(path), "serve": "llama.cpp"}})
+    before = model_folders(spec)
+    path.write_text("two")
+    assert before.keys() == {str(path)} and before != model_folders(spec)

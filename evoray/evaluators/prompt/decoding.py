@@ -62,6 +62,8 @@ def task_decoding(spec: TaskSpec, data: Dataset, gateway: Gateway, role: str = "
     asked = decoding(spec.model, gateway, limit, role, temperature=0.0, seed=spec.seed)
     if spec.scoring == "labels":
         asked["request"] = gateway.logprobs(role) | one_of(spec.choices(data.labels)) | asked["request"]
+        if not (spec.model.max_tokens or spec.model.limit_in_body or recorded_limit(gateway.record, role)):
+            asked["first_token"] = {limit_name(gateway.unsent(role)): 1}
     if data.tools:
         return asked | rules | {"returns_calls": True}
     return asked | rules | {"answer": rules_of(_kind_of_answer(spec, data), data)}

@@ -74,7 +74,14 @@ class LabelsAtEndpoint:
         words = requests[0].words
         if list(words) != list(words.values()) and (alike := begin_alike(list(words.values()))):
             raise Unscorable(f"{listed(alike)} begin alike, and an endpoint's logprobs tell only the first token")
-        return [by_label(reply, words) for reply in await self.endpoint.complete(requests)]
+        firsts = await self.endpoint.complete([replace(each, max_tokens=1, has_answer=bool) for each in requests])
+        replies = [by_label(reply, words) for reply in firsts]
+        # Where no label is among the likeliest first tokens, the whole reply has to tell.
+        unclear = [place for place, reply in enumerate(replies) if reply.cut_off and not reply.failure]
+        for place, whole in zip(unclear, await self.endpoint.complete([requests[n] for n in unclear]), strict=True):
+            read, written = whole.input_tokens + firsts[place].input_tokens, whole.output_tokens + 1
+            replies[place] = by_label(replace(whole, input_tokens=read, output_tokens=written), words)
+        return replies
 
 
 class InActors:

@@ -183,3 +183,22 @@ def test_a_cap_that_ends_the_confirmation_leaves_the_calibrated_start_that_valid
     monkeypatch.setattr(Finals, "_compare", exhausted)
     result = run(generations=0)
     assert result.best == result.baselines["calibrated"] and result.confirmation[0].rows == result.rows["validation"]
+
+
+def test_labels_cost_one_token_unless_none_is_among_the_likeliest_first_tokens(run, endpoint, tmp_path):
+    def wordy_at_times(body):
+        if not (ticket := asked_ticket(last_turn(body))) or TRUTH[ticket] != "account":
+            return leaning(body)
+        is_short = body["max_completion_tokens"] == 1
+        status, reply = billed(body, "It" if is_short else "It is account")
+        first = {"token": "It", "logprob": 0.0}
+        reply["choices"][0]["logprobs"] = {"content": [first | {"top_logprobs": [first]}]}
+        reply["choices"][0]["finish_reason"] = "length" if is_short else "stop"
+        return status, reply
+
+    result = run(wordy_at_times, calibrate=False, scoring="labels", generations=0)
+    longer = {TRUTH[asked_ticket(last_turn(body))] for body in endpoint.calls if body["max_completion_tokens"] > 1}
+    assert longer == {"account"} and result.best.test["accuracy"] >= 0.5
+    evoray.export(tmp_path / "run", to=tmp_path / "export")
+    send, rows = runpy.run_path(str(tmp_path / "export" / "send.py"))["send"], tickets(test=40).splits["test"]
+    assert np.mean([send(row) == row["team"] for row in rows]) == result.best.test["accuracy"]
