@@ -71,6 +71,17 @@ def model_memory(name: str, setting: str, precision: str, trained: bool = False)
     return parameter_memory(hub.size(hub.read_config(name, setting)), precision, trained)
 
 
+def task_memory(name: str, setting: str, precision: str, trained: bool = False) -> MemoryNeed:
+    """A task model may have a copy in fp32, for its close calls."""
+    from evoray.models import hub
+    from evoray.models.precision import needs_fp32
+
+    size = hub.size(hub.read_config(name, setting))
+    if not needs_fp32(name, precision):
+        return parameter_memory(size, precision, trained)
+    return parameter_memory(size, "fp32", trained) + MemoryNeed(parameter_memory(size, "bf16").models)
+
+
 def parameter_memory(parameters: int, precision: str, trained: bool = False) -> MemoryNeed:
     # Weights, gradients and Adam's two moments, all in fp32, and the activations kept for the backward pass.
     training = MemoryNeed(16 * parameters, 3 * ACTIVATIONS) if trained else MemoryNeed()

@@ -23,6 +23,7 @@ from evoray.models.tokens import Codec, Prompt, Tokens, batches, share_prefix
 from evoray.runtime.batch_size import BATCH_TOKENS, allowed
 from evoray.runtime.location import located
 
+Scores = list[list[float]]
 CACHE_TOKENS = 8192
 """Tokens in the key-value cache of one batch, shared prefixes included."""
 WRITING_TOKENS = 16_384
@@ -119,17 +120,15 @@ class EmbeddedModel:
         return replies
 
     @torch.inference_mode()
-    def likeliest(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> list[tuple[int, float]]:
-        """For each prompt, the position of its likeliest answer and that answer's log-probability."""
-        results = [(0, 0.0)] * len(prompts)
+    def upper_bounds(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> Scores:
+        """For each prompt, the log-probability of its likeliest answer, and an upper bound for each other's."""
+        table = torch.empty(len(prompts), len(answers))
         for batch in self._batches(prompts, answers):
-            best = self._choose(self._start(list(batch.values())), answers)
-            for row, choice, value in zip(batch, best.indices.tolist(), best.values.tolist(), strict=True):
-                results[row] = (choice, value)
-        return results
+            table[list(batch)] = self._bounds(self._start(list(batch.values())), answers).cpu()
+        return table.tolist()
 
     @torch.inference_mode()
-    def likelihoods(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> list[list[float]]:
+    def likelihoods(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> Scores:
         """For each prompt, the log-probability of every answer. The prompt is read once."""
         table = torch.empty(len(prompts), len(answers))
         for batch in self._batches(prompts, answers):
@@ -168,7 +167,7 @@ class EmbeddedModel:
             return (T5Decoding if self.has_own_pass else EncoderDecoder)(self.model, prompts)
         return (LlamaDecoding if self.has_own_pass else stock_decoding)(self.model, prompts, self._prefix_layers)
 
-    def _choose(self, decoding: Decoding, answers: Sequence[Tokens]) -> torch.return_types.max:
+    def _bounds(self, decoding: Decoding, answers: Sequence[Tokens]) -> torch.Tensor:
         """Branch and bound, which is exact because each further token can only lower an answer's probability.
 
         Each row fully scores the answer that leads so far, until the leader is one that is fully scored.
@@ -188,7 +187,7 @@ class EmbeddedModel:
             decoding.rewind(width - 1)
             decoding.keep(undecided.tolist())
             rows = rows[undecided]
-        return bound.max(dim=1)
+        return bound
 
     def _write(self, prompts: Sequence[Prompt], requests: Sequence[Request]) -> list[list[int]]:
         """A finished row leaves the batch. The host waits for the device once a step, to read the new tokens."""

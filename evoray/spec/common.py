@@ -110,7 +110,7 @@ class Spec(Section):
     actors: Literal["auto"] | PositiveInt = "auto"
     """The number of scoring actors. `auto` is up to four per GPU or one per core, within memory and population."""
     precision: Precision = "auto"
-    """The precision of embedded models. `auto` is bf16 if the hardware supports it, and otherwise fp32."""
+    """The precision of embedded models. `auto` is bf16 if the hardware has it, but task models answer as in fp32."""
     fast_paths: bool = True
     """Use shared prefixes, and evoray's own forward passes for T5, Llama, Qwen2 and BERT. `false` uses neither."""
     budget: Caps = Caps()

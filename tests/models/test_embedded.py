@@ -41,10 +41,14 @@ def plain_log_probability(model, prompt, answer):
 
 def assert_plain_choices(model, labels):
     prompts, answers = prompts_of(model), [model.codec.answer(label) for label in labels]
-    found = model.likeliest(prompts, answers), model.likelihoods(prompts, answers)
-    for prompt, (choice, value), every in zip(prompts, *found, strict=True):
+    found = model.upper_bounds(prompts, answers), model.likelihoods(prompts, answers)
+    for prompt, bounds, every in zip(prompts, *found, strict=True):
         plain = [plain_log_probability(model.model, prompt.tokens, answer) for answer in answers]
-        assert (choice, value) == (plain.index(max(plain)), pytest.approx(max(plain), abs=1e-3))
+        assert all(bound > value - 1e-3 for bound, value in zip(bounds, plain, strict=True))
+        assert (bounds.index(max(bounds)), max(bounds)) == (
+            plain.index(max(plain)),
+            pytest.approx(max(plain), abs=1e-3),
+        )
         assert every == pytest.approx(plain, abs=1e-3)
 
 
@@ -64,9 +68,9 @@ def test_a_model_without_a_chat_template_scores_labels_too():
 def test_batching_changes_no_score(models, name, monkeypatch):
     model = models[name]
     answers = [model.codec.answer(label) for label in LABELS]
-    together = model.likeliest(prompts_of(model), answers)
+    together = model.upper_bounds(prompts_of(model), answers)
     monkeypatch.setitem(batch_size.BATCH_TOKENS, model.model.device.type, 1)
-    alone = model.likeliest(prompts_of(model), answers)
+    alone = model.upper_bounds(prompts_of(model), answers)
     torch.testing.assert_close(torch.tensor(together), torch.tensor(alone), atol=1e-3, rtol=0)
 
 
@@ -75,7 +79,7 @@ def test_the_instruction_is_computed_once_for_all_rows(models):
     prompts = share_prefix([model.codec.prompt(Request(("Count on. " * 20 + text,), 8)) for text in TEXTS])
     with model.model.get_input_embeddings().register_forward_hook(lambda _, ids, out: widths.append(ids[0].numel())):
         for _ in range(2):
-            model.likeliest(prompts, [model.codec.answer("good"), model.codec.answer("bad")])
+            model.upper_bounds(prompts, [model.codec.answer("good"), model.codec.answer("bad")])
     assert widths[0] == len(prompts[0].prefix) > 60
     assert sum(widths[1:]) <= 2 * sum(len(prompt.rest) + 2 for prompt in prompts)
 
@@ -117,7 +121,7 @@ def test_bf16_agrees_with_fp32(models):
     half, full = EmbeddedModel(T5, "bf16"), models[T5]
     answers = [full.codec.answer(label) for label in ("good", "bad")]
     assert half.model.dtype == torch.bfloat16
-    scores = [torch.tensor(model.likeliest(prompts_of(model)[:2], answers)) for model in (half, full)]
+    scores = [torch.tensor(model.upper_bounds(prompts_of(model)[:2], answers)).amax(dim=1) for model in (half, full)]
     torch.testing.assert_close(*scores, atol=0.15, rtol=0)
 
 
@@ -160,7 +164,7 @@ def test_without_fast_paths_only_transformers_layers_run_and_they_choose_the_sam
     assert fast.has_own_pass and not plain.has_own_pass
     assert not any(type(layer).__module__.startswith("evoray") for layer in plain.model.modules())
     labels = [fast.codec.answer(label) for label in LABELS]
-    ours, theirs = (torch.tensor(model.likeliest(prompts_of(model), labels)) for model in (fast, plain))
+    ours, theirs = (torch.tensor(model.upper_bounds(prompts_of(model), labels)) for model in (fast, plain))
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)
 
 

@@ -56,12 +56,12 @@ def test_out_of_memory_halves_a_language_models_batches_and_then_names_the_setti
 
     model, prompts = models[T5], share_prefix([tuple(range(10 + row, 30 + row)) for row in range(12)])
     labels = [model.codec.answer(word) for word in ("yes", "no")]
-    plain = model.likeliest(prompts, labels)
+    plain = model.upper_bounds(prompts, labels)
     with starved(model.model.encoder.embed_tokens, 50):
-        halved = memory.within_memory(lambda: model.likeliest(prompts, labels))
-    assert sum(halved, ()) == pytest.approx(sum(plain, ()), abs=1e-4) and memory.allowed(1536) == 48
+        halved = memory.within_memory(lambda: model.upper_bounds(prompts, labels))
+    assert halved == [pytest.approx(row, abs=1e-4) for row in plain] and memory.allowed(1536) == 48
     with starved(model.model.encoder.embed_tokens, 5), pytest.raises(evoray.RunError, match="Lower `actors`"):
-        memory.within_memory(lambda: model.likeliest(prompts, labels))
+        memory.within_memory(lambda: model.upper_bounds(prompts, labels))
 
 
 def test_an_actor_with_halved_batches_shares_frozen_layers_and_breeds_like_the_others(full_batches):

@@ -14,7 +14,7 @@ from evoray.evaluators.prompt.grading import Grader
 from evoray.evaluators.prompt.likelihoods import likeliest
 from evoray.evaluators.prompt.pipeline import Pipeline, Texts, failure, given_texts
 from evoray.evaluators.prompt.resolving import COSTS, measured
-from evoray.evaluators.prompt.task_model import requests_for, task_model
+from evoray.evaluators.prompt.task_model import InActors, requests_for, task_model
 from evoray.prompts.genome import chat_prompt_of, prompt_of, words_of
 from evoray.prompts.spec import PromptTask
 from evoray.search.candidates import Genome
@@ -43,10 +43,13 @@ class PromptEvaluator(Evaluator):
         return await self.backend.complete(requests_for(self.spec, self.data, chat_prompt_of(genome), rows, words))
 
     async def with_bias(
-        self, outcomes: Sequence[Outcome], rows: Sequence[Row], bias: Mapping[str, float]
+        self, genome: Genome, outcomes: Sequence[Outcome], rows: Sequence[Row], bias: Mapping[str, float]
     ) -> list[Outcome]:
-        """The outcomes once each label's offset is added. That asks no task model, and changes no cost."""
-        tables = (dict(zip(self.data.labels, each.logprobs, strict=False)) for each in outcomes)
+        """The outcomes once each label's offset is added. That changes no cost."""
+        tables = [dict(zip(self.data.labels, each.logprobs, strict=False)) for each in outcomes]
+        if isinstance(self.backend, InActors):
+            requests = requests_for(self.spec, self.data, chat_prompt_of(genome), rows, words_of(genome, self.data))
+            tables = await self.backend.settled(requests, tables, bias)
         replies = {place: likeliest(Reply(logprobs=table), bias) for place, table in enumerate(tables) if table}
         graded = await self.grader.grade(list(replies.values()), [rows[place] for place in replies]) if replies else []
         biased = list(outcomes)

@@ -79,16 +79,12 @@ class Prompter:
     def chosen(self, model: EmbeddedModel, prompts: Sequence[Prompt], words: Mapping[str, str]) -> list[Reply]:
         """Each reply is the label whose word is likeliest."""
         labels, answers = list(words), [self.codec.answer(word) for word in words.values()]
-        if self.every_label:
-            scores = [dict(enumerate(row)) for row in model.likelihoods(prompts, answers)]
-        else:
-            scores = [{choice: value} for choice, value in model.likeliest(prompts, answers)]
-        replies = []
+        scores, replies = (model.likelihoods if self.every_label else model.upper_bounds)(prompts, answers), []
         for prompt, row in zip(prompts, scores, strict=True):
-            choice = max(row, key=row.__getitem__)
-            logprobs = {labels[place]: round(value, 4) for place, value in row.items() if self.every_label}
+            choice = max(range(len(row)), key=row.__getitem__)
+            logprobs = {label: round(value, 4) for label, value in zip(labels, row, strict=True) if self.every_label}
             reply = Reply(labels[choice], False, None, len(prompt.tokens), len(answers[choice]), logprobs=logprobs)
-            replies.append(reply if all(map(math.isfinite, row.values())) else OVERFLOW)
+            replies.append(reply if all(map(math.isfinite, row)) else OVERFLOW)
         return replies
 
     def _written(self, model: EmbeddedModel, prompts: Sequence[Prompt], rows: Sequence[Row], most: int) -> list[Reply]:

@@ -62,7 +62,7 @@ class Scorer:
         blocks = self.trials.blocks(evaluator, split) if blocks is None else blocks
         rows = [self.data.splits[split][place] for place in sorted(chain(*blocks))]
         outcomes = self.forms.with_validity(await self.trials.outcomes(evaluator, plain, split, blocks), rows)
-        return await evaluator.with_bias(outcomes, rows, bias) if bias else outcomes
+        return await evaluator.with_bias(plain, outcomes, rows, bias) if bias else outcomes
 
     async def bias(self, genome: Genome, known: Score | None = None) -> Bias | None:
         """The offset of each label, fitted on train rows, or None for a prompt that is not calibrated."""

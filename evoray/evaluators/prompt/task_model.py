@@ -91,7 +91,7 @@ class InActors:
         from evoray.evaluators.prompt.hosting import TaskModels
 
         self.spec, self.role, self.gateway, self.actors, self.is_metered = spec, role, gateway, actors, is_metered
-        self.meter, self.answer = gateway.meter(spec.model), TaskModels.answer
+        self.meter, self.hosted = gateway.meter(spec.model), TaskModels
         self.server = actors.ask(TaskModels.identities).get(role) if spec.model.is_cached else None
 
     async def complete(self, requests: Sequence[Any]) -> list[Reply]:
@@ -101,6 +101,22 @@ class InActors:
         # An export has to leave room for the longest reply, whose answer may come late.
         record_limit(self.gateway.record, self.role, max(each.output_tokens for each in replies))
         return replies
+
+    async def settled(
+        self, requests: Sequence[Request], tables: list[dict[str, float]], bias: Mapping[str, float]
+    ) -> list[dict[str, float]]:
+        """The labels' log-probabilities, in fp32 where the offsets make a close call. That is not metered."""
+        from evoray.models.precision import is_close_call
+
+        if not (margin := (await self.actors.call(self.hosted.margins)).get(self.role)):
+            return tables
+        biased = ([value + bias[label] for label, value in table.items()] for table in tables)
+        close = [place for place, scores in enumerate(biased) if is_close_call(scores, margin)]
+        replies = (
+            await self._in_parts([requests[place] for place in close], self.hosted.answer_in_fp32) if close else []
+        )
+        exact = {place: dict(reply.logprobs) for place, reply in zip(close, replies, strict=True)}
+        return [exact.get(place, table) for place, table in enumerate(tables)]
 
     def _with_most_room(self, requests: Sequence[Request]) -> Sequence[Request]:
         """An actor raises the limit of a reply by itself, so the budget is held for the highest that it may take."""
@@ -113,18 +129,18 @@ class InActors:
 
     async def _metered(self, requests: Sequence[Request]) -> list[Reply]:
         if not self.is_metered:
-            return await self._in_parts(requests)
+            return await self._in_parts(requests, self.hosted.answer)
         async with self.meter.calls(requests) as bill:
-            bill(replies := await self._in_parts(requests))
+            bill(replies := await self._in_parts(requests, self.hosted.answer))
         return replies
 
-    async def _in_parts(self, requests: Sequence[Any]) -> list[Reply]:
+    async def _in_parts(self, requests: Sequence[Any], method: Callable[..., list[Reply]]) -> list[Reply]:
         """All parts queue with the size of the whole, so one candidate is finished before the next has got far."""
         first, size = requests[0], sum(each.size for each in requests)
 
         async def answer(part: Sequence[int]) -> list[Reply]:
             arguments = self.role, first.prompt, [requests[place].row for place in part], first.max_tokens, first.words
-            return await self.actors.call_of_size(size, self.answer, *arguments)
+            return await self.actors.call_of_size(size, method, *arguments)
 
         return await in_parts(answer, [sum(len(each.row[name]) for name in self.spec.data.inputs) for each in requests])
 

@@ -14,6 +14,7 @@ from evoray.data.dataset import Dataset, Row
 from evoray.evaluators.prompt.hosting import TaskModels
 from evoray.evaluators.system.spec import SystemTask
 from evoray.models import hub
+from evoray.models.precision import needs_fp32
 from evoray.models.training import descend, warm_then_decay
 from evoray.prompts.genome import ChatPrompt
 from evoray.runtime.location import located
@@ -25,8 +26,11 @@ BATCH_ROWS, LEARNING_RATE, HEAD_GAIN = 16, 1e-4, 10
 
 class SystemModels(TaskModels):
     def __init__(self, spec: SystemTask, data: Dataset) -> None:
-        """On a CPU, `precision=auto` is fp32, in which an export gives exactly the same answers."""
-        is_exact = spec.precision == "auto" and hub.device().type == "cpu"
+        """`precision=auto` is fp32, as in an export, except for a large model on a GPU."""
+        names = [located(each.name) for each in spec.task_models().values() if each.embedded]
+        is_exact = spec.precision == "auto" and (
+            hub.device().type == "cpu" or all(needs_fp32(name, "auto") for name in names)
+        )
         super().__init__(spec.model_copy(update={"precision": "fp32"}) if is_exact else spec, data)
         self.data = data
         if name := spec.encoder:

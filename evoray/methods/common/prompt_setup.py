@@ -5,7 +5,7 @@ from typing import Any
 
 from evoray.backends.meter import cost
 from evoray.data.dataset import Dataset
-from evoray.engine import USER_CODE, Context, MemoryNeed, Progress, model_memory
+from evoray.engine import USER_CODE, Context, MemoryNeed, Progress, task_memory
 from evoray.evaluators.prompt.decoding import limit_fact, operator_estimate, ratings_of, row_estimate
 from evoray.evaluators.prompt.grading import functions_of
 from evoray.formatting import counted, listed
@@ -62,7 +62,7 @@ def memory(spec: PromptTask) -> MemoryNeed:
     """An actor holds all embedded task models. An embedded judge is the operator, which has an actor of its own."""
     if not (models := spec.task_models()):
         return USER_CODE
-    needs = (model_memory(each.name, f"{role}.name", spec.precision) for role, each in models.items() if each.embedded)
+    needs = (task_memory(each.name, f"{role}.name", spec.precision) for role, each in models.items() if each.embedded)
     return sum(needs, MemoryNeed())
 
 

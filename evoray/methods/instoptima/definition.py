@@ -14,6 +14,7 @@ from evoray.engine import (
     Workload,
     model_memory,
     read_sets,
+    task_memory,
 )
 from evoray.evaluators.prompt.decoding import operator_estimate, row_estimate
 from evoray.methods.common.prompts import GROWTH, say_starts
@@ -60,7 +61,7 @@ def workload(spec: InstOptimaSpec, sets: Sets) -> Workload:
 def memory(spec: InstOptimaSpec) -> MemoryNeed:
     need = MemoryNeed()
     if spec.model.embedded:
-        need += model_memory(spec.model.name, "model.name", spec.precision, trained=spec.finetune != "none")
+        need += task_memory(spec.model.name, "model.name", spec.precision, trained=spec.finetune != "none")
     if "perplexity" in spec.objectives:
         need += model_memory(spec.perplexity.model, "perplexity.model", spec.precision)
     return need
