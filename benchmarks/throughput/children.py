@@ -1,9 +1,11 @@
 """EGA's children: crossover, mutation, and accuracy and loss on the train split."""
 
 import asyncio
+from contextlib import ExitStack
 from functools import partial
 
 import torch
+from encoders import ENCODERS, Logits
 from numpy.random import default_rng
 from workload import Host, Outcome, Setting, Work, Workload, flops_a_token, in_batches
 
@@ -23,7 +25,7 @@ FOUNDERS = 4
 
 
 class Children(Workload):
-    title = "EGA children"
+    title, peers = "EGA children", ("torch", "onnxruntime")
 
     def __init__(self, setting: Setting) -> None:
         count, self.setting = setting.candidates or 8, setting
@@ -64,7 +66,6 @@ class Children(Workload):
         genes, tokenizer = Genes(model, choose(model, ["all"])), models.read_tokenizer(str(self.base), "The vocabulary")
         encoding = {"padding": "max_length", "truncation": True, "return_tensors": "pt"}
         batches = [tokenizer([row["text"] for row in batch], **encoding).to(model.device) for batch in in_batches(rows)]
-        targets = torch.tensor([self.data.labels.index(row["label"]) for row in rows])
 
         @torch.no_grad()
         def evaluate() -> Outcome:
@@ -72,13 +73,29 @@ class Children(Workload):
             for plan in self.plans:
                 breed(self.spec, genes, *(founders[key] for key in plan.parents), default_rng(plan.seed))
                 children.append({name: tensor.clone() for name, tensor in model.state_dict().items()})
-                logits = torch.cat([model(**batch).logits for batch in batches]).cpu()
-                right, loss = logits.argmax(dim=1) == targets, torch.nn.functional.cross_entropy(logits, targets)
-                scores.append([right.double().mean().item(), loss.item()])
+                scores.append(self._scores(torch.cat([model(**batch).logits for batch in batches]).cpu(), rows))
             return {"scores": scores}
 
         self.warm_up = torch.no_grad()(lambda: model(**batches[0]))
         return evaluate
+
+    def peer(self, name: str, precision: str, tuned: Outcome, stack: ExitStack) -> Work:
+        """Its time leaves out breeding each child, and converting and loading it."""
+        model, founders, children = models.load(str(self.base)), self._founders(), []
+        genes, tokenizer = Genes(model, choose(model, ["all"])), models.read_tokenizer(str(self.base), "The vocabulary")
+        for plan in self.plans:
+            with torch.no_grad():
+                breed(self.spec, genes, *(founders[key] for key in plan.parents), default_rng(plan.seed))
+            children.append(ENCODERS[name](model, precision, self.setting.scratch))
+        rows = sorted(self._train(), key=lambda row: len(tokenizer.tokenize(row["text"])))
+        encoding = {"padding": True, "truncation": True, "return_tensors": "pt"}
+        batches = [tokenizer([row["text"] for row in batch], **encoding) for batch in in_batches(rows)]
+
+        def scores(logits: Logits) -> list[float]:
+            return self._scores(torch.cat([logits(each.input_ids, each.attention_mask) for each in batches]), rows)
+
+        self.warm_up = partial(scores, children[0])
+        return lambda: {"scores": list(map(scores, children))}
 
     def evotorch(self) -> Work:
         import rival
@@ -92,6 +109,11 @@ class Children(Workload):
         texts = [row["text"] for row in self._train()]
         tokens = models.read_tokenizer(str(self.base), "The vocabulary")(texts, truncation=True).input_ids
         return len(self.plans) * sum(map(len, tokens)) * flops_a_token(models.load(str(self.base)).bert)
+
+    def _scores(self, logits: torch.Tensor, rows: list[dict[str, str]]) -> list[float]:
+        targets = torch.tensor([self.data.labels.index(row["label"]) for row in rows])
+        right, loss = logits.argmax(dim=1) == targets, torch.nn.functional.cross_entropy(logits, targets)
+        return [right.double().mean().item(), loss.item()]
 
     def _train(self) -> list[dict[str, str]]:
         return self.data.splits["train"]

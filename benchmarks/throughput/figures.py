@@ -13,7 +13,9 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 Record = dict[str, Any]
-COLOURS = {"plain": "#999999", "evotorch": "#fdae6b", "tuned": "#9ecae1", "ray": "#2171b5"}
+COLOURS = {"plain": "#999999", "tuned": "#9ecae1", "ray": "#6baed6", "raced": "#2171b5"}
+PEER = "#fdae6b"
+FORMS = {"startup": ".0f", "memory": ".1f", "share": ".0%", "error": ".1g", "agreement": ".1%"}
 STAND_INS = "Random weights and words of the real shapes, and no real model or data."
 
 
@@ -48,27 +50,25 @@ def table(record: Record) -> str:
     for entry in record["workloads"].values():
         lines += [
             f"\n{entry['title']}: {entry['size']}\n",
-            "| Way | Candidates/s | Times plain | Times tuned | Start-up s | Peak GiB | Share of the limit | Error |",
-            "|---|---|---|---|---|---|---|---|",
+            "| Way | Candidates/s | Times plain | Start-up s | Peak GiB | Share of the peak | Error | Agreement |",
+            "|---" * 8 + "|",
         ]
         for way in entry["rounds"][0]:
-            ours, fast = rate(entry, way), way.startswith(("tuned", "ray"))
-            cells = [way, f"{np.median(ours):.3g}", spread(ours / rate(entry, "plain fp32"))]
-            cells += [spread(ours / rate(entry, way.replace("ray", "tuned"))) * way.startswith("ray")]
-            cells += [f"{np.median(column(entry, way, 'startup')):.0f}", f"{column(entry, way, 'memory').max():.1f}"]
-            cells += [f"{np.median(column(entry, way, 'share')):.0%}" * fast]
-            cells += [f"{column(entry, way, 'error').max():.1g}" * fast]
+            cells = [way, f"{np.median(rate(entry, way)):.3g}", spread(rate(entry, way) / rate(entry, "plain fp32"))]
+            for key, form in FORMS.items():
+                value = np.median(column(entry, way, key))
+                cells.append("" if np.isnan(value) else format(value, form))
             lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
 def plot(record: Record, path: Path) -> None:
     entries = list(record["workloads"].values())
-    figure = Figure(figsize=(7, 0.6 + 1.6 * len(entries)), layout="constrained")
+    figure = Figure(figsize=(7, 0.6 + 2.8 * len(entries)), layout="constrained")
     for entry, axes in zip(entries, figure.subplots(len(entries), squeeze=False)[:, 0], strict=True):
-        ways = sorted(entry["rounds"][0], key=lambda way: ("bf16" in way, list(COLOURS).index(way.split()[0])))
+        ways = sorted(entry["rounds"][0], key=lambda way: np.median(rate(entry, way)))
         low, middle, high = np.percentile([rate(entry, w) / rate(entry, "plain fp32") for w in ways], [0, 50, 100], 1)
-        colours = [COLOURS[way.split()[0]] for way in ways]
+        colours = [COLOURS.get(way.split()[0], PEER) for way in ways]
         axes.bar_label(axes.barh(ways, middle, xerr=[middle - low, high - middle], color=colours), fmt=" %.1f")
         axes.set(title=f"{entry['title']}: {entry['size']}", xmargin=0.1)
         axes.invert_yaxis()

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from itertools import product
@@ -10,9 +11,10 @@ from pathlib import Path
 
 import torch
 import transformers
+from engines import ENGINES
 from numpy.random import default_rng
 from plain import Encoder, Generator
-from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
+from workload import BATCH, Host, OnRay, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
 
 from evoray.backends.chat import Reply, Request
 from evoray.backends.gateway import Gateway
@@ -22,6 +24,7 @@ from evoray.methods.mopo.evolution import WRITTEN_TOGETHER
 from evoray.methods.mopo.fitness import Text, is_echo, score_of
 from evoray.methods.mopo.problem import MopoProblem, text_tokens
 from evoray.methods.mopo.strategy import Mopo
+from evoray.models.tokens import Codec
 from evoray.operators.text.templates import TemplateEditor
 from evoray.report.progress import Progress
 from evoray.search.budget import Budget
@@ -32,21 +35,22 @@ from evoray.storage.journal import Journal
 
 WRITER, WORDS = "HuggingFaceTB/SmolLM2-360M-Instruct", "FacebookAI/roberta-base"
 CLASSIFIERS = ("reports", "posts", "headlines")
+Write = Callable[[Sequence[Request]], Iterable[str]]
 
 
 class Generation(Workload):
-    title = "A MOPO generation"
+    title, peers = "A MOPO generation", ("torch", "ctranslate2", "llama.cpp")
 
     def __init__(self, setting: Setting) -> None:
         count, writer = setting.candidates or 9, setting.model(WRITER)
         keys = {"model.name": writer, "operator.name": writer, "word_model": setting.model(WORDS)}
-        keys |= {"population": max(2, count // 2), "offspring": count, "texts": max(1, round(5 * setting.scale))}
+        keys |= {"population": max(2, count // 2), "offspring": count, "texts": max(1, round(9 * setting.scale))}
         keys |= {"racing": False, "classifiers": {name: f"recipe:feelings/{name}" for name in CLASSIFIERS}}
         if setting.models:
             keys["classifiers"] = dict.fromkeys(CLASSIFIERS, setting.model("classifier"))
         self.spec, self.sets = setting.resolved("mopo", keys)
         self.size = f"{count} births, and {self.spec.texts * len(self.spec.conditions)} texts for each child"
-        self.sources = setting.scratch / "classifiers.json"
+        self.setting, self.sources = setting, setting.scratch / "classifiers.json"
 
     def prepare(self) -> None:
         critic.fetch_models(self.spec)
@@ -74,13 +78,9 @@ class Generation(Workload):
         gateway, name = Gateway(journal, Progress().say, Budget({}, journal)), spec.model.name
         asks = {"model": gateway.embedded("model", spec.model, partial(complete, "model"), WRITTEN_TOGETHER)}
         operator = gateway.embedded("operator", spec.operator, partial(complete, "operator"), WRITTEN_TOGETHER)
-        method = Mopo(
-            spec,
-            TemplateEditor(spec.placeholder, spec.conditions, spec.operator.temperature, operator, fill),
-            None,
-            None,
-        )
         problem = MopoProblem(spec, asks, partial(critics.call, critic.Critic.classify), Trials(journal))
+        editor = TemplateEditor(spec.placeholder, spec.conditions, spec.operator.temperature, operator, fill)
+        method = Mopo(spec, editor, problem, None)
         search = Search(problem.score, method, 0, Progress(True), overlap=False)
         parents = [
             Candidate(str(n), 0, GIVEN, (), {"text": text}, Score(dict.fromkeys([*CLASSIFIERS, "mean"], -n)))
@@ -89,30 +89,60 @@ class Generation(Workload):
 
         async def evaluate() -> Outcome:
             children, _ = await search.breed(method.propose(parents, default_rng(0)), 1, set())
+            if spec.racing:
+                return {"scores": [[] for _ in await method.screen(parents, children)]}
             scores = [[child.score.values[name] for name in CLASSIFIERS] for child in children]
             texts = [child.score.details["texts"] for child in children]
             return trace | {"scores": scores, "texts": texts, "children": [each.genome["text"] for each in children]}
 
         return lambda: asyncio.run(evaluate())
 
+    def raced(self, stack: ExitStack) -> Work:
+        self.spec = self.spec.model_copy(update={"racing": True})
+        return self.ours(OnRay(self.spec, stack))
+
     def plain(self, tuned: Outcome) -> Work:
-        """It makes the operator calls that the tuned way made, and then scores that way's children."""
-        spec, writer, words, _ = self.spec, self._writer, self._words, self._classifiers
+        """The operator gets one request at a time."""
+        writer = self._writer
+
+        def write(requests: Sequence[Request], size: int) -> Iterator[str]:
+            for start in range(0, len(requests), size):
+                first, chats = requests[start], [each.messages for each in requests[start : start + size]]
+                yield from writer.write(chats, first.max_tokens, first.temperature)
+
+        evaluate = self._replay(tuned, partial(write, size=1), partial(write, size=BATCH))
+        return lambda: evaluate() | {"written": writer.written}
+
+    def peer(self, name: str, precision: str, tuned: Outcome, stack: ExitStack) -> Work:
+        """The engine writes, for all requests of a kind together. The small classifiers stay in torch."""
+        engine, codec = ENGINES[name](self.spec.model.name, precision, self.setting), Codec(self.spec.model.name)
+        stack.callback(engine.stop)
+        lengths = []
+
+        def write(requests: Sequence[Request]) -> list[str]:
+            prompts, limit = [[*codec.prompt(each)] for each in requests], max(each.max_tokens for each in requests)
+            answers = engine.write(prompts, limit, requests[0].temperature)
+            lengths.extend(map(len, answers))
+            return engine.tokenizer.batch_decode(answers, skip_special_tokens=True)
+
+        evaluate = self._replay(tuned, write, write)
+        return lambda: evaluate() | {"written": sum(lengths)}
+
+    def _replay(self, tuned: Outcome, operator: Write, generator: Write) -> Work:
+        """Make the operator calls that the tuned way made, and then score that way's children."""
+        spec, words, _ = self.spec, self._words, self._classifiers
         wanted = spec.conditions * spec.texts
 
         def evaluate() -> Outcome:
             torch.manual_seed(0)
-            for request in (Request(**each) for each in tuned["operator"]):
-                writer.write([request.messages], request.max_tokens, request.temperature)
+            list(operator([Request(**each) for each in tuned["operator"]]))
             for texts in tuned["fills"]:
                 words.logits([words.tokenizer.mask_token.join(texts)])
             asked = [(text.replace(spec.placeholder, each), each) for text, each in product(tuned["children"], wanted)]
-            texts = []
-            for batch in in_batches(asked):
-                chats = [[{"role": "user", "content": prompt}] for prompt, _ in batch]
-                written = zip(batch, writer.write(chats, text_tokens(spec), spec.model.temperature), strict=True)
-                texts += [Text(each, text, is_echo(text, prompt, spec.bleu)) for (prompt, each), text in written]
-            return {"scores": self._scores(texts), "written": writer.written}
+            written = generator([Request((prompt,), text_tokens(spec), spec.model.temperature) for prompt, _ in asked])
+            pairs = zip(asked, written, strict=True)
+            texts = [Text(each, text, is_echo(text, prompt, spec.bleu)) for (prompt, each), text in pairs]
+            return {"scores": self._scores(texts)}
 
         return evaluate
 

@@ -1,22 +1,30 @@
 """Instructions, each scored zero-shot on the validation rows."""
 
 import asyncio
+import time
+from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import cycle, islice, product
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
+from engines import ENGINES
 from plain import Generator
 from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
 
+import evoray
+from evoray.backends.chat import Request
 from evoray.backends.gateway import Gateway
 from evoray.evaluators.prompt.evaluator import PromptEvaluator
 from evoray.evaluators.prompt.grading import Grader
 from evoray.evaluators.prompt.task_model import InActors
 from evoray.methods.instoptima.hosting import InstOptimaModels, fetch_models
-from evoray.methods.instoptima.objectives import with_performance
+from evoray.models.tokens import Codec
 from evoray.prompts.instruction import Instruction
 from evoray.search.budget import Budget
-from evoray.search.candidates import Score
+from evoray.search.loop import Search
+from evoray.search.operators import Operator
 from evoray.spec.common import ONLY_SET
 from evoray.storage.journal import Journal
 
@@ -42,20 +50,23 @@ GUIDE = (
     "and give no reasons or quotations."
 )
 """With an opening and a question, about 120 tokens."""
+CHILDREN = 12
+"""The default population of `prompt`."""
 
 
 class Instructions(Workload):
     title, name, guide, count, rows = "Instructions, Flan-T5-small", "google/flan-t5-small", [], 8, 256
+    peers = ("torch", "ctranslate2")
 
     def __init__(self, setting: Setting) -> None:
-        count = setting.candidates or self.count
+        count, self.setting = setting.candidates or self.count, setting
         keys = {"data.path": setting.data / "sst2", "data.limit.validation": setting.rows(self.rows)}
         keys |= {"model.name": setting.model(self.name), "finetune": "none", "objectives": ["accuracy", "length"]}
         keys |= {"population": count, "operator.name": setting.model(self.name), "model.cache": False}
         self.spec, sets = setting.resolved("instoptima", keys)
         self.data, self.validation = sets[ONLY_SET], sets[ONLY_SET].splits["validation"]
-        texts = (" ".join([first, *self.guide, last]) for last, first in product(QUESTIONS, OPENINGS))
-        self.warming, *self.instructions = map(Instruction, islice(cycle(texts), 1 + count))
+        self.texts = [" ".join([first, *self.guide, last]) for last, first in product(QUESTIONS, OPENINGS)]
+        self.warming, *self.instructions = map(Instruction, islice(cycle(self.texts), 1 + count))
         self.size = f"{count} instructions on {len(self.validation)} rows"
 
     def prepare(self) -> None:
@@ -66,12 +77,9 @@ class Instructions(Workload):
         backend = InActors(self.spec, "model", Gateway(journal, print, Budget({}, journal)), actors, is_metered=False)
         evaluator = PromptEvaluator(self.spec, self.data, backend, Grader(self.spec, self.data, ["accuracy"]))
 
-        async def score(instruction: Instruction) -> Score:
-            return with_performance(await evaluator.evaluate(instruction.genome, self.validation), self.spec, self.data)
-
         async def evaluate(instructions: list[Instruction]) -> Outcome:
-            calls = map(score, instructions)
-            return {"scores": [[score.values["accuracy"]] for score in await asyncio.gather(*calls)]}
+            found = await asyncio.gather(*(evaluator.evaluate(each.genome, self.validation) for each in instructions))
+            return self._outcome([[each.answer for each in outcomes] for outcomes in found])
 
         run = asyncio.new_event_loop().run_until_complete
         actors.wait_until_ready()
@@ -88,6 +96,46 @@ class Instructions(Workload):
 
         self.warm_up = partial(write, self._chats(self.warming)[:2])
         return lambda: {"scores": list(map(accuracy, self.instructions))}
+
+    def raced(self, stack: ExitStack) -> Work:
+        """Generation 1 of the `prompt` recipe, with its race and its calibration. The children's texts are given."""
+        texts, seconds, breed = iter(self.texts[1:]), {}, Search._next
+        given = Operator("given", lambda parent, rng: {**parent.genome, "definition": next(texts)})
+
+        async def timed(search: Search, number: int, *rest: object) -> object:
+            began, generation = time.time(), await breed(search, number, *rest)
+            seconds[number] = time.time() - began
+            return generation
+
+        def evaluate() -> Outcome:
+            keys = self.spec.model_dump(include={"precision", "actors"}) | {"model.cache": False, "generations": 1}
+            keys |= {"model.name": self.spec.model.name, "operator.name": self.spec.model.name, "population": CHILDREN}
+            keys |= {"data.path": self.spec.data.path, "data.limit": {"validation": len(self.validation), "test": 2}}
+            out = stack.enter_context(TemporaryDirectory())
+            evoray.run("prompt", keys | {"instructions": self.texts[:1]}, out=out, quiet=True)
+            return {"scores": [[]] * CHILDREN, "seconds": seconds[1]}
+
+        stack.enter_context(patch("evoray.methods.prompt.strategy.operators_of", lambda *_: [given]))
+        stack.enter_context(patch.object(Search, "_next", timed))
+        return evaluate
+
+    def peer(self, name: str, precision: str, tuned: Outcome, stack: ExitStack) -> Work:
+        """It compares only the labels' first tokens, which is less work than evoray's whole labels."""
+        engine, labels = ENGINES[name](self.spec.model.name, precision, self.setting), self.data.labels
+        firsts, codec = (
+            [engine.tokenizer.encode(each, add_special_tokens=False)[0] for each in labels],
+            Codec(self.spec.model.name),
+        )
+        stack.callback(engine.stop)
+
+        def answers(instruction: Instruction) -> list[str]:
+            texts = (instruction.render(row, self.data) for row in self.validation)
+            return [
+                labels[each] for each in engine.choose([[*codec.prompt(Request((text,), 1))] for text in texts], firsts)
+            ]
+
+        self.warm_up = partial(answers, self.warming)
+        return lambda: self._outcome(list(map(answers, self.instructions)))
 
     def reference(self, fast: Outcome, plain: Outcome) -> list[list[float]]:
         return self._label_scores
@@ -119,10 +167,14 @@ class Instructions(Workload):
     def _chats(self, instruction: Instruction) -> list[list[dict[str, str]]]:
         return [[{"role": "user", "content": instruction.render(row, self.data)}] for row in self.validation]
 
+    def _outcome(self, answers: list[list[str]]) -> Outcome:
+        return {"scores": list(map(self._accuracy, answers)), "answers": answers}
+
     def _accuracy(self, answers: list[str]) -> list[float]:
         return [sum(row["label"] == each for row, each in zip(self.validation, answers, strict=True)) / len(answers)]
 
 
 class LongInstructions(Instructions):
     title, name = "Long instructions, SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct"
-    guide, count, rows = (GUIDE,), 4, 64
+    guide, count, rows = (GUIDE,), 3, 128
+    peers = ("torch", "ctranslate2", "llama.cpp")

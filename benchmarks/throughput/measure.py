@@ -29,7 +29,8 @@ class Measurement:
 
 
 def measure(kind: type[Workload], setting: Setting, way: str, tuned: Outcome) -> Measurement:
-    # An actor sets this for itself. It speeds up the other two ways as well.
+    """A peer's way is its name and its precision, as in `torch bf16`."""
+    # An actor sets this for itself. It speeds up the other ways as well.
     with (
         patch.dict(os.environ, THP_MEM_ALLOC_ENABLE="1"),
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor,
@@ -70,13 +71,17 @@ def _timed(
         elif way == "evotorch":
             stack.enter_context(connected(None))
             work = workload.evotorch()
+        elif way == "raced":
+            work = workload.raced(stack)
+        elif " " in way:
+            work = workload.peer(*way.split(), tuned, stack)
         else:
             work = workload.ours(OnRay(workload.spec, stack) if way == "ray" else Host())
         loaded = time.time()
         workload.warm_up()
         began = time.time()
         outcome = work()
-        return loaded - born, time.time() - began, outcome
+        return loaded - born, outcome.get("seconds", time.time() - began), outcome
 
 
 def _memory() -> float:

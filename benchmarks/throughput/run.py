@@ -1,9 +1,10 @@
-"""Candidates a second, three ways: plain sequential, tuned sequential, and evoray on Ray. Started again, it continues.
+"""Candidates a second for a plain script, evoray and inference engines. Started again, it continues.
 
     python benchmarks/throughput/run.py OUT --data DATA
     python benchmarks/throughput/run.py OUT --offline
 
-DATA has the folder sst2. EvoTorch joins EGA's workload where it is installed.
+evoray runs in one process (tuned), on Ray (ray), and with a search's screening (raced). DATA has the folder sst2.
+With it, a careful torch script joins, and so do CTranslate2, ONNX Runtime and EvoTorch where they are installed.
 OUT gets throughput.json and throughput.png. The exit code is 1 if a fast score is wrong.
 """
 
@@ -31,25 +32,48 @@ from workload import Setting, Workload
 from evoray.models import hub
 
 WORKLOADS = {"ega": Children, "t5": Instructions, "smol": LongInstructions, "mopo": Generation}
-TOLERANCE = {"fp32": 1e-4, "bf16": 0.01}
+TOLERANCE = {"fp32": 1e-4, "auto": 0.01}
+PEERS = {
+    "torch": ("fp32", "bf16"),
+    "ctranslate2": ("fp32", "int8"),
+    "onnxruntime": ("fp32", "int8"),
+    "llama.cpp": ("bf16", "q8_0"),
+}
 
 
-def one_round(kind: type[Workload], workload: Workload, setting: Setting, rates: dict[str, float]) -> dict[str, Any]:
+def peer_ways(workload: Workload, setting: Setting, has_bf16: bool) -> list[str]:
+    """Those that can run here."""
+    names = [each for each in workload.peers if (setting.llama if each == "llama.cpp" else find_spec(each))]
+    return [f"{name} {each}" for name in names for each in PEERS[name] if has_bf16 or each != "bf16"]
+
+
+def one_round(workload: Workload, setting: Setting, rates: dict[str, float], with_peers: bool) -> dict[str, Any]:
     """By `way precision`. The plain way is always in fp32."""
-    ways = ["tuned", "ray", *["evotorch"] * (kind is Children and bool(find_spec("evotorch")))]
+    kind, ways = type(workload), ["tuned", "ray"]
+    if workload.raced:
+        ways.append("raced")
+    if kind is Children and find_spec("evotorch"):
+        ways.append("evotorch")
     taken = {
-        (way, precision): measure(kind, replace(setting, precision=precision), way, {})
+        f"{way} {precision}": measure(kind, replace(setting, precision=precision), way, {})
         for precision, way in product(rates, ways)
     }
-    plain = taken["plain", "fp32"] = measure(kind, setting, "plain", next(iter(taken.values())).outcome)
+    tuned = next(iter(taken.values())).outcome
+    plain = taken["plain fp32"] = measure(kind, setting, "plain", tuned)
+    for way in peer_ways(workload, setting, "auto" in rates) if with_peers else ():
+        taken[way] = measure(kind, setting, way, tuned)
     found = {}
-    for (way, precision), each in taken.items():
-        outcome = each.outcome
-        row = found[f"{way} {precision}"] = {key: value for key, value in vars(each).items() if key != "outcome"}
+    for name, each in taken.items():
+        (way, precision), outcome = name.split(), each.outcome
+        row = found[name] = {key: value for key, value in vars(each).items() if key != "outcome"}
         row |= {"candidates": len(outcome["scores"]), "tokens written": outcome.get("written")}
-        if way in ("tuned", "ray"):
+        if way in ("tuned", "ray") or (way in PEERS and kind is Children):
             row["error"] = np.abs(np.subtract(outcome["scores"], workload.reference(outcome, plain.outcome))).max()
+        if way in ("tuned", "ray"):
             row["share"] = workload.flops(outcome) / each.seconds / rates[precision]
+        if "answers" in outcome:
+            exact = taken["torch fp32"].outcome if way in PEERS else tuned
+            row["agreement"] = np.equal(outcome["answers"], exact["answers"]).mean()
     return found
 
 
@@ -64,24 +88,27 @@ def benchmark(arguments: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     if models:
         standins.write(models, arguments.tiny)
     scale, candidates = (0.01, 2) if arguments.tiny else (arguments.scale, arguments.candidates)
-    setting = Setting(models or arguments.data, models, scratch, "fp32", scale, candidates, arguments.actors)
+    setting = Setting(
+        models or arguments.data, models, scratch, "fp32", scale, candidates, arguments.actors, arguments.llama
+    )
     for name in arguments.workloads:
         workload = WORKLOADS[name](setting)
         entry = record["workloads"].setdefault(name, {"title": workload.title, "size": workload.size, "rounds": []})
         workload.prepare()
         while len(entry["rounds"]) < arguments.repeats:
-            entry["rounds"].append(one_round(WORKLOADS[name], workload, setting, rates))
+            entry["rounds"].append(one_round(workload, setting, rates, not arguments.offline))
             path.write_text(json.dumps(record, indent=1))
     return record
 
 
 if __name__ == "__main__":
-    precisions = ["fp32", "bf16"] if hub.dtype("auto") == torch.bfloat16 else ["fp32"]
+    precisions = ["fp32", "auto"] if hub.dtype("auto") == torch.bfloat16 else ["fp32"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--data", type=Path)
     source.add_argument("--offline", action="store_true", help="random weights and words of the real shapes")
+    parser.add_argument("--llama", type=Path, help="has bin/llama-server, and NAME-bf16.gguf and NAME-q8_0.gguf")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--precisions", nargs="+", choices=TOLERANCE, default=precisions)
     parser.add_argument("--repeats", type=int, default=3)
@@ -103,6 +130,6 @@ if __name__ == "__main__":
         for entry in record["workloads"].values()
         for each in entry["rounds"]
         for name, row in each.items()
-        if not row.get("error", 0) <= TOLERANCE[name.split()[1]]
+        if name.startswith(("tuned", "ray")) and not row["error"] <= TOLERANCE[name.split()[1]]
     ]
     sys.exit("\n".join(wrong) or None)

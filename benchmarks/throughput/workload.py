@@ -18,7 +18,7 @@ from evoray.spec.common import Spec
 BATCH = 32
 """Rows in a batch of the plain way."""
 Outcome = dict[str, Any]
-"""`scores` has a list of numbers for each candidate. The rest is the workload's own."""
+"""`scores` has a list of numbers for each candidate, and `answers`, if there, its answer to each row."""
 Work = Callable[[], Outcome]
 
 
@@ -34,6 +34,8 @@ class Setting:
     """Multiplies the rows."""
     candidates: int | None
     actors: int | str
+    llama: Path | None = None
+    """Has bin/llama-server, and each model as NAME-bf16.gguf and NAME-q8_0.gguf."""
 
     def model(self, name: str) -> str:
         return str(self.models / name) if self.models else name
@@ -103,12 +105,15 @@ class Workload(ABC):
     title: str
     size: str
     spec: Spec
+    peers: tuple[str, ...]
+    raced: Callable[[ExitStack], Work] | None = None
+    """Like `ours`, for a generation as a search scores it, where that is not in full. It may return its `seconds`."""
     warm_up: Callable[[], object] = object
     """What `ours` or `plain` leaves to be run once beforehand. It counts neither as start-up nor as work."""
 
     @abstractmethod
     def prepare(self) -> None:
-        """Download and make what all three ways read."""
+        """Download and make what all ways read."""
 
     @abstractmethod
     def ours(self, host: Host) -> Work:
@@ -117,6 +122,10 @@ class Workload(ABC):
     @abstractmethod
     def plain(self, tuned: Outcome) -> Work:
         """The same, for the candidates that the tuned way had."""
+
+    @abstractmethod
+    def peer(self, name: str, precision: str, tuned: Outcome, stack: ExitStack) -> Work:
+        """The same in another engine."""
 
     @abstractmethod
     def reference(self, fast: Outcome, plain: Outcome) -> list[list[float]]:
