@@ -1,8 +1,8 @@
-"""Calls a second over a whole search of the `prompt` recipe, against a simulated endpoint that only waits.
+"""The share of call slots that are busy over a whole search of `prompt`, at a simulated endpoint.
 
-    python benchmarks/prompt/calls.py DATA/isear
+    python benchmarks/prompt/calls.py DATA/isear [KEY=NUMBER ...]
 
-The endpoint is another process. It takes 200 ms a call, so 32 calls in flight allow 160 a second.
+The endpoint is another process, and takes 200 ms a call. The settings are the defaults, but for those that are given.
 """
 
 import argparse
@@ -19,8 +19,9 @@ from urllib.request import urlopen
 
 import evoray
 from evoray.operators.text.brief import OPENING
+from evoray.spec.language_model import Model
 
-LATENCY, IN_FLIGHT, POPULATION = 0.2, 32, 32
+LATENCY, IN_FLIGHT = 0.2, Model.model_fields["concurrency"].default
 WORDS = "read judge weigh sort the text its feeling mood with care closely and name one label".split()  # noqa: SIM905
 
 
@@ -61,20 +62,17 @@ def serve(listener: socket.socket, truth: dict[str, str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--generations", type=int, help="by default as many as the calls allow")
-    parser.add_argument("--calls", type=int, default=8000)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("settings", nargs="*", help="such as seed=1 or budget.calls=4000")
     arguments = parser.parse_args()
     rows = [json.loads(line) for path in arguments.data.glob("*.jsonl") for line in path.read_text().splitlines()]
     listener = socket.create_server(("127.0.0.1", 0))
     multiprocessing.Process(target=serve, args=(listener, {r["text"]: r["label"] for r in rows}), daemon=True).start()
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-    model = {"name": "simulated", "base_url": url, "concurrency": IN_FLIGHT, "api_key_env": "NO_KEY"}
-    settings = {"population": POPULATION, "generations": arguments.generations, "seed": arguments.seed}
-    settings["budget.calls"] = arguments.calls
+    model = {"name": "simulated", "base_url": url}
+    settings = {key: int(value) for key, value in (each.split("=") for each in arguments.settings)}
     with TemporaryDirectory() as folder:
         began = time.process_time()
         evoray.run("prompt", settings | {"model": model, "data.path": arguments.data}, out=folder)
     calls, seconds = map(json.load(urlopen(url)).get, ("calls", "seconds"))
-    print(f"{calls:,} calls in {seconds:.1f} s: {calls / seconds:.1f} a second, of at most {IN_FLIGHT / LATENCY:.0f}.")
+    print(f"{calls:,} calls in {seconds:.1f} s: {calls * LATENCY / IN_FLIGHT / seconds:.1%} of the slots were busy.")
     print(f"The driver took {1000 * (time.process_time() - began) / calls:.1f} ms of CPU a call.")

@@ -72,10 +72,12 @@ def _values_per_layer(sizes: transformers.PretrainedConfig) -> float:
 
 
 class EmbeddedModel:
-    def __init__(self, name: str, precision: str, few_rows: bool = False, fast: bool = True) -> None:
+    def __init__(
+        self, name: str, precision: str, few_rows: bool = False, fast: bool = True, codec: Codec | None = None
+    ) -> None:
         """`few_rows` means that it mostly generates, token by token. Without `fast`, transformers does it all."""
         self.model = load(name, hub.dtype(precision))
-        self.codec, self.cache_room = Codec(name), cache_room(self.model.config, self.model.dtype)
+        self.codec, self.cache_room = codec or Codec(name), cache_room(self.model.config, self.model.dtype)
         self.choose_paths(fast)
         if fast:
             speed_up(self.model, few_rows or (self.has_own_pass and HAS_AVX512))

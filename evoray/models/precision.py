@@ -7,7 +7,7 @@ import torch
 
 from evoray.models import hub
 from evoray.models.embedded import EmbeddedModel, Scores
-from evoray.models.tokens import Prompt, Tokens
+from evoray.models.tokens import Codec, Prompt, Tokens
 
 MOST_PARAMETERS = 10**9
 """A larger model stays in bf16, since fp32 would crowd a GPU."""
@@ -25,9 +25,9 @@ def needs_fp32(name: str, precision: str) -> bool:
 class Settled(EmbeddedModel):
     """Scores answers in bf16, and again in fp32 for each prompt whose two best answers are within `margin`."""
 
-    def __init__(self, name: str, fast: bool) -> None:
-        super().__init__(name, "bf16", fast=fast)
-        self.exact, self.margin = EmbeddedModel(name, "fp32", fast=fast), LEAST_MARGIN
+    def __init__(self, name: str, fast: bool, codec: Codec) -> None:
+        super().__init__(name, "bf16", fast=fast, codec=codec)
+        self.exact, self.margin = EmbeddedModel(name, "fp32", fast=fast, codec=codec), LEAST_MARGIN
 
     def measure_margin(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> None:
         """The error of bf16 differs tenfold between models and tasks, so it is measured on a few of the task's rows."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from evoray.prompts.spec import PromptTask
+from evoray.spec.language_model import Model
 
 CALLS_A_ROW, FEWEST_ROWS, MOST_ROWS = 10, 30, 300
 """A split whose limit is `auto` has a row for so many calls of the budget, within these bounds."""
@@ -27,6 +28,17 @@ class PromptSearch(PromptTask):
     @property
     def last_generation(self) -> float:
         return math.inf if self.generations is None else self.generations
+
+    @property
+    def first_written_generation(self) -> int:
+        return 1
+
+    def roles(self) -> dict[str, Model]:
+        """A search that ends before the operator writes anything does not load it."""
+        roles = super().roles()
+        if self.last_generation < self.first_written_generation and not ("judge" in roles and self.judge.embedded):
+            roles.pop("operator", None)
+        return roles
 
     @model_validator(mode="before")
     @classmethod

@@ -51,8 +51,12 @@ def on_loopback_with_a_new_token() -> Iterator[None]:
 
 @contextmanager
 def without_cluster_services() -> Iterator[None]:
-    """Start a head without the autoscaler, the dashboard and the log relay, which a private Ray does not need."""
+    """Start a head without the autoscaler, the dashboard and the log relay, which a private Ray does not need.
+
+    Its agent is the minimal one. The full one loads slowly, and waits 4 s for a port that another Ray may hold.
+    """
     with ExitStack() as stack:
+        stack.enter_context(_replaced(utils, "get_dashboard_dependency_error", ImportError))
         for start in ("start_monitor", "start_api_server", "start_log_monitor"):
             stack.enter_context(_replaced(Node, start, lambda *_, **__: None))
         yield

@@ -14,7 +14,7 @@ from evoray.evaluators.prompt.prompter import Prompter
 from evoray.models import hub
 from evoray.models.embedded import EmbeddedModel
 from evoray.models.precision import Settled, needs_fp32
-from evoray.models.tokens import share_prefix
+from evoray.models.tokens import Codec, share_prefix
 from evoray.prompts.genome import ChatPrompt, chat_prompt_of
 from evoray.runtime.location import located
 from evoray.spec.text import TaskSpec
@@ -34,18 +34,20 @@ class TaskModels:
         self.prompters = {role: Prompter(spec.in_role(role), data, spec.scores_every_label(data)) for role in roles}
         self.models = {role: self._task_model(role, data) for role in self.names if loads}
 
-    def load(self, name: str) -> EmbeddedModel:
+    def load(self, name: str, codec: Codec | None = None) -> EmbeddedModel:
         """Written answers have no close calls to settle, so a model that is to answer as in fp32 is loaded so."""
         precision = (
             "fp32" if self.spec.scoring and needs_fp32(located(name), self.spec.precision) else self.spec.precision
         )
-        return EmbeddedModel(name, precision, self.spec.scoring != "labels", self.spec.fast_paths)
+        return EmbeddedModel(name, precision, self.spec.scoring != "labels", self.spec.fast_paths, codec)
 
     def _task_model(self, role: str, data: Dataset) -> EmbeddedModel:
-        name = self.names[role]
+        if not self.spec.scoring:
+            return self.load(self.names[role])
+        name, prompter = self.names[role], self.prompters[role]
         if not (self.spec.scoring == "labels" and needs_fp32(located(name), self.spec.precision)):
-            return self.load(name)
-        model, prompter = Settled(name, self.spec.fast_paths), self.prompters[role]
+            return self.load(name, prompter.codec)
+        model = Settled(name, self.spec.fast_paths, prompter.codec)
         rows = next(filter(None, data.splits.values()))[:PROBE_ROWS]
         prompts, _ = prompter.prompts(chat_prompt_of(self.spec.starts()[0]), rows)
         model.measure_margin(share_prefix(prompts), list(map(prompter.codec.answer, data.labels[:PROBE_LABELS])))

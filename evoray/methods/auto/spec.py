@@ -8,7 +8,6 @@ from pydantic import model_validator
 from evoray.data.dataset import NO_TARGET
 from evoray.errors import InputError
 from evoray.evaluators.system.spec import SystemTask
-from evoray.spec.language_model import Model
 
 CERTIFYING_ROWS = 1000
 """The default limit of validation with an `agreement`. More rows certify a lower threshold."""
@@ -21,12 +20,10 @@ class AutoSpec(SystemTask):
     def last_generation(self) -> float:
         return 0 if self.agreement else super().last_generation
 
-    def roles(self) -> dict[str, Model]:
-        """Where generation 1 tries retrieval, the operator first writes in generation 2."""
-        roles = super().roles()
-        if self.last_generation < (2 if self.retrieved else 1) and not ("judge" in roles and self.judge.embedded):
-            roles.pop("operator", None)
-        return roles
+    @property
+    def first_written_generation(self) -> int:
+        """Generation 1 tries retrieval, where there is any."""
+        return 2 if self.retrieved else 1
 
     def on_another_model(self, given: Mapping[str, Any]) -> None:
         if super().on_another_model(given):

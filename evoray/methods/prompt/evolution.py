@@ -26,7 +26,7 @@ class PromptEvolution(Evolution):
         super().__init__(context, self.scorer.evaluator(self.spec.starts()[0]))
 
     def strategy(self) -> Strategy:
-        return strategy_of(self.spec, self.services.backends["operator"], self.race, self.archive)
+        return strategy_of(self.spec, self.services.backends.get("operator"), self.race, self.archive)
 
     async def score(self, genome: Genome) -> Score:
         return await self.race.score(genome)

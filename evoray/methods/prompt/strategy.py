@@ -21,8 +21,9 @@ FOCUS = 0.8
 """The share of parents that are among the most accurate, since that end of the front is the hard one."""
 
 
-def strategy_of(spec: PromptSpec, ask: Ask, race: Race, archive: PromptArchive) -> Strategy:
-    operators = operators_of(spec, ask, race.scorer, lambda: archive.failed, lambda: race.is_short, race.lead_on)
+def strategy_of(spec: PromptSpec, ask: Ask | None, race: Race, archive: PromptArchive) -> Strategy:
+    hooks = lambda: archive.failed, lambda: race.is_short, race.lead_on
+    operators = operators_of(spec, ask, race.scorer, *hooks) if ask else []
 
     # Each model is a niche, or one that does badly with the start would never get a prompt that suits it.
     settings = spec.population, archive.state, race.offspring, archive.limits, FOCUS, model_of
