@@ -1,13 +1,19 @@
 """The memory that a run's actors need, estimated from the models' configurations. No weights are read."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from evoray.runtime.placement import GIB, Demand
 from evoray.spec.common import Spec
 from evoray.spec.language_model import Model
 
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig
+
 ACTIVATIONS = 0.3 * GIB
-"""A rough allowance for one batch, beside the part that grows with the model."""
+"""A rough allowance for a small batch, beside the part that grows with the model."""
 LARGE_MODEL = 0.15 * GIB
 """On a CPU, an actor whose task models have so many bytes gets two cores, which halves the copies of them in RAM."""
 
@@ -20,15 +26,19 @@ class MemoryNeed:
     activations: float = 0
     waiting: float = 0
     """What each individual takes while it waits in the object store, where all share one frozen base."""
+    batches: tuple[Callable[[], float], ...] = ()
+    """For each model, a function that measures a full batch on a GPU. Only a plan for a GPU calls them."""
 
     def __add__(self, other: "MemoryNeed") -> "MemoryNeed":
-        return MemoryNeed(
-            self.models + other.models, self.activations + other.activations, self.waiting + other.waiting
-        )
+        return MemoryNeed(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
 
     @property
     def total(self) -> float:
         return self.models + self.activations
+
+    def at_full_batches(self) -> float:
+        """With less than this a GPU's batches are halved. The models take turns, so the largest batch counts."""
+        return self.models + max([self.activations, *(batch() for batch in self.batches)])
 
 
 USER_CODE = MemoryNeed(activations=0.3 * GIB)
@@ -47,6 +57,7 @@ def demand_of(spec: Spec, individual: MemoryNeed) -> Demand:
         guessed=is_guess,
         steady=spec.takes_steps,
         cores=2 if spec.task_models() and individual.models >= LARGE_MODEL else 1,
+        at_full_batches=individual.at_full_batches,
     )
 
 
@@ -61,14 +72,24 @@ def operator_memory(spec: Spec) -> MemoryNeed:
     from evoray.models import hub
     from evoray.models.embedded import writing_cache
 
-    cache = writing_cache(hub.read_config(operator.name, "operator.name"), _bytes_a_value(spec.precision))
-    return model_memory(operator.name, "operator.name", spec.precision) + MemoryNeed(activations=cache)
+    keys = writing_cache(hub.read_config(operator.name, "operator.name"), _bytes_a_value(spec.precision))
+    return model_memory(operator.name, "operator.name", spec.precision) + MemoryNeed(activations=keys)
 
 
 def model_memory(name: str, setting: str, precision: str, trained: bool = False) -> MemoryNeed:
     from evoray.models import hub
 
-    return parameter_memory(hub.size(hub.read_config(name, setting)), precision, trained)
+    config = hub.read_config(name, setting)
+    return parameter_memory(hub.size(config), precision, trained) + batch_memory(config, precision, trained)
+
+
+def batch_memory(config: "PretrainedConfig", precision: str, trained: bool) -> MemoryNeed:
+    import torch
+
+    from evoray.models.peaks import batch_peak
+
+    dtype = torch.float32 if precision == "fp32" else torch.bfloat16
+    return MemoryNeed(batches=(cache(partial(batch_peak, config, dtype, trained)),))
 
 
 def task_memory(name: str, setting: str, precision: str, trained: bool = False) -> MemoryNeed:
@@ -76,10 +97,11 @@ def task_memory(name: str, setting: str, precision: str, trained: bool = False) 
     from evoray.models import hub
     from evoray.models.precision import needs_fp32
 
-    size = hub.size(hub.read_config(name, setting))
+    size = hub.size(config := hub.read_config(name, setting))
     if not needs_fp32(name, precision):
-        return parameter_memory(size, precision, trained)
-    return parameter_memory(size, "fp32", trained) + MemoryNeed(parameter_memory(size, "bf16").models)
+        return parameter_memory(size, precision, trained) + batch_memory(config, precision, trained)
+    both = parameter_memory(size, "fp32", trained) + MemoryNeed(parameter_memory(size, "bf16").models)
+    return both + batch_memory(config, precision, trained)
 
 
 def parameter_memory(parameters: int, precision: str, trained: bool = False) -> MemoryNeed:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evoray.engine import Context, Host, MemoryNeed, parameter_memory
+from evoray.engine import Context, Host, MemoryNeed, batch_memory, parameter_memory
 from evoray.evaluators.weight_store import FOUNDERS, WeightStore, layers_of
 from evoray.models import hub
 from evoray.runtime.actors import Pool
@@ -60,16 +60,16 @@ def host(context: Context[Any], breed: Callable[..., None], fits_heads: bool, ki
         say(f"Note: {note}.")
     carry_code(judge.functions.values())
     build = partial(kind, spec, str(base), read.evolving, rows, judge, partial(breed, spec), fits_heads)
-    return Host(build, memory(spec, read.parameters))
+    return Host(build, memory(spec, str(base)))
 
 
-def memory(spec: WeightSearchSpec, parameters: int = 0) -> MemoryNeed:
+def memory(spec: WeightSearchSpec, base: str | None = None) -> MemoryNeed:
     """A second copy is there while rows are scored, or while a random founder is drawn. A head's gradient is tiny."""
-    if not parameters:
-        first = next((each.name for each in checkpoints_of(spec)), None)
-        parameters = hub.size(models.read_config(first, "founders" if spec.founders else "model.name"))
+    name = base or next((each.name for each in checkpoints_of(spec)), None)
+    parameters = hub.size(config := models.read_config(name, "founders" if spec.founders else "model.name"))
     is_trained = bool(spec.adam_steps) and spec.evolve != ["head"]
-    return parameter_memory(parameters, "fp32", is_trained) + MemoryNeed(1.2 * 4 * parameters)
+    copies = parameter_memory(parameters, "fp32", is_trained) + MemoryNeed(1.2 * 4 * parameters)
+    return copies + batch_memory(config, spec.precision, is_trained)
 
 
 def model_files(run: Path, member: Member) -> Mapping[str, bytes]:

@@ -2,8 +2,8 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from evoray.errors import InputError
@@ -55,6 +55,8 @@ class Demand:
     """An actor's thread count must not depend on the number of actors, since it changes how sums are rounded."""
     cores: int = 1
     """The cores that an actor can keep busy where there is no GPU."""
+    at_full_batches: Callable[[], float] = field(default=lambda: 0, compare=False)
+    """The bytes with which an individual's batches on a GPU need no halving. With less, `auto` starts fewer actors."""
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,8 @@ def _on_gpus(count: int, demand: Demand, nodes: Sequence[Node]) -> Placement | N
         return None
     is_capped = demand.actors == "auto" and count > 1 and memory and not demand.guessed
     if is_capped and min(total, max(free) // steps) > ACTORS_A_GPU:
+        return None
+    if is_capped and total > len(free) and steps < steps_for(demand.at_full_batches()):
         return None
     held = {node: min(total, STEP // steps * node.gpus) for node in nodes}
     if any(_ram(actors, demand, bool(memory)) > node.ram for node, actors in held.items()):
