@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from evoray.backends.gateway import Recorded
@@ -17,12 +18,16 @@ from evoray.spec.common import Spec
 if TYPE_CHECKING:
     from evoray.runtime.actors import Pool
 
+REPORT = "evoray.report.page.content"
+
 
 @dataclass(frozen=True)
 class Host:
     build: Callable[[], object]
     """Runs in each individual's actor, and returns the object whose methods the actor is called with."""
     memory: MemoryNeed
+    imports: tuple[str, ...] = ()
+    """Slow modules that the driver needs later. It imports them while the actors load."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,8 @@ def services(
             writer.wait_until_ready()
         hosted = host.build if host else object
         individuals = stack.enter_context(pool(hosted, placement.actors, placement.individual, spec.ray, say, more))
+        for name in (*(host.imports if host else ()), REPORT):
+            import_module(name)
         writer.wait_until_ready()
         individuals.wait_until_ready()
         hold.close()

@@ -80,7 +80,9 @@ def host(context: Context[PromptSpec]) -> Host | None:
     from evoray.evaluators.prompt.hosting import TaskModels
 
     fetch_models(context, data)
-    return Host(partial(TaskModels, spec, data), memory(spec))
+    return Host(
+        partial(TaskModels, spec, data), memory(spec), ("sklearn.linear_model",) if spec.match == "label" else ()
+    )
 
 
 def export(run: Path, member: Member, result: Result, merged: bool) -> dict[str, bytes]:
