@@ -124,7 +124,7 @@ def test_each_run_is_accepted_as_printed_and_the_page_can_be_followed(page, home
         if command == "run":
             done = cli(command, *words, "--dry-run")
             assert done.exit_code == 0, (words, done.output)
-        if page.name in NEED_A_GPU_OR_A_CLOUD:
+        if page.name in NEED_A_GPU_OR_A_CLOUD or "operator.serve=llama.cpp" in words:
             continue
         if program == "python":
             assert subprocess.check_output([sys.executable, command, *words], text=True).strip()

@@ -70,6 +70,8 @@ def executable(model: Model, role: str) -> str:
     if not found:
         remedy = f"Install it, in any environment, and give its path as {role}.server.executable."
         raise InputError(f"{role}.serve: cannot find the program {name}. {remedy}")
+    if model.name.endswith(".gguf") and not Path(model.name).is_file():
+        raise InputError(f"{role}.name: there is no file {model.name}.")
     return str(Path(found).absolute())
 
 

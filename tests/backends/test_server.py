@@ -43,6 +43,8 @@ def test_vllm_gets_its_share_of_the_whole_gpu_and_listens_on_loopback_whatever_e
     [
         ({"server.executable": "/nowhere/vllm"}, "give its path as model.server.executable"),
         ({"server.arguments": ["--host=0.0.0.0"]}, "evoray sets --host itself"),
+        ({"serve": "llama.cpp", "name": "gone.gguf", "server.executable": "true"}, "there is no file gone.gguf"),
+        ({"serve": "llama.cpp", "name": "/"}, "reads a GGUF file, and not a folder"),
         ({"base_url": "http://127.0.0.1:1/v1"}, "Set one of them to null"),
     ],
 )
