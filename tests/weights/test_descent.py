@@ -22,7 +22,7 @@ from evoray.weights.network import Network
 from evoray.weights.problem import Plan
 from evoray.weights.trainer import Trainer
 from tests.support import outcome, tickets
-from tests.weights.support import breeder, flat, plain_accuracy, saved, spec_of, tiny
+from tests.weights.support import MINILM, breeder, flat, plain_accuracy, saved, spec_of, tiny
 from tests.weights.test_es import ACCURACY, Line
 
 LIMIT = {"validation": 40, "test": 40}
@@ -73,9 +73,9 @@ def test_a_line_takes_at_least_the_steps_of_train_in_short_generations(train, va
 
 def test_the_memory_plan_has_room_for_adam_only_where_the_encoder_trains():
     def planned(evolve):
-        return classifier.memory(spec_of("weights", evolve=evolve, adam_steps=8), parameters=1000).models
+        return classifier.memory(spec_of("weights", evolve=evolve, adam_steps=8), MINILM).models
 
-    assert (planned("head"), planned("all")) == pytest.approx((9600, 25_600))
+    assert (planned("head"), planned("all")) == pytest.approx((9.6 * 22_713_216, 25.6 * 22_713_216))
 
 
 def test_every_generation_has_a_soup_and_a_rate_that_leads_by_being_low_falls_only_so_far():
