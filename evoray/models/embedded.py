@@ -123,7 +123,7 @@ class EmbeddedModel:
 
     @torch.inference_mode()
     def upper_bounds(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> Scores:
-        """For each prompt, the log-probability of its likeliest answer, and an upper bound for each other's."""
+        """For each prompt, the log-probability of its likeliest answer, and an upper bound for each other answer."""
         table = torch.empty(len(prompts), len(answers))
         for batch in self._batches(prompts, answers):
             table[list(batch)] = self._bounds(self._start(list(batch.values())), answers).cpu()

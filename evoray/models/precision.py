@@ -1,4 +1,4 @@
-"""How `precision=auto` gives a task model's answers of fp32, as its export does, with most of the speed of bf16."""
+"""Under `precision=auto`, a task model gives the same answers as in fp32, the precision of its export."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,7 +12,7 @@ from evoray.models.tokens import Codec, Prompt, Tokens
 MOST_PARAMETERS = 10**9
 """A larger model stays in bf16, since fp32 would crowd a GPU."""
 DEVIATIONS, LEAST_MARGIN = 4, 0.05
-"""A call is close within so many times the typical error of bf16, and in any case within this log-probability."""
+"""The margin of a close call is this multiple of bf16's typical error, and at least this log-probability."""
 
 
 def needs_fp32(name: str, precision: str) -> bool:
@@ -30,7 +30,7 @@ class Settled(EmbeddedModel):
         self.exact, self.margin = EmbeddedModel(name, "fp32", fast=fast, codec=codec), LEAST_MARGIN
 
     def measure_margin(self, prompts: Sequence[Prompt], answers: Sequence[Tokens]) -> None:
-        """The error of bf16 differs tenfold between models and tasks, so it is measured on a few of the task's rows."""
+        """The error of bf16 differs widely between models and tasks, so it is measured on a few of the task's rows."""
         rough, exact = (np.array(EmbeddedModel.likelihoods(each, prompts, answers)) for each in (self, self.exact))
         errors = np.diff(np.take_along_axis(rough - exact, exact.argsort()[:, -2:], axis=1))
         self.margin = max(LEAST_MARGIN, DEVIATIONS * float(np.sqrt(np.mean(errors**2))))

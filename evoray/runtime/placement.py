@@ -56,7 +56,7 @@ class Demand:
     cores: int = 1
     """The cores that an actor can keep busy where there is no GPU."""
     at_full_batches: Callable[[], float] = field(default=lambda: 0, compare=False)
-    """The bytes with which an individual's batches on a GPU need no halving. With less, `auto` starts fewer actors."""
+    """The GPU bytes that an actor needs for full batches. With less room each, `actors=auto` starts fewer actors."""
 
 
 @dataclass(frozen=True)
