@@ -7,8 +7,9 @@ from functools import partial
 import torch
 from encoders import ENCODERS, Logits
 from numpy.random import default_rng
-from workload import Host, Outcome, Setting, Work, Workload, flops_a_token, in_batches
+from workload import Host, Outcome, Setting, Work, Workload, flops_a_token, in_batches, seconds_of_generations
 
+from evoray.methods.ega.racing import MARGINS, RacingBreeder
 from evoray.methods.ega.variation import breed
 from evoray.models import hub
 from evoray.spec.common import ONLY_SET
@@ -49,17 +50,34 @@ class Children(Workload):
         rows = encode(self.sets, models.read_tokenizer(str(self.base), "The vocabulary"), labels)
         judge = judge_for(self.spec.objectives, labels)
         variation = partial(breed, self.spec)
-        actors = host.pool(partial(Breeder, self.spec, str(self.base), evolving, rows, judge, variation, False))
+        actors = host.pool(partial(RacingBreeder, self.spec, str(self.base), evolving, rows, judge, variation, False))
 
         async def evaluate(plans: list[Plan]) -> Outcome:
             make = partial(actors.produce, len(founders["0"]), Breeder.make)
             made = await asyncio.gather(*(make(plan, [founders[key] for key in plan.parents], True) for plan in plans))
-            return {"scores": [[score.values["accuracy"], score.values["loss"]] for score, _ in made]}
+            scores = [[score.values["accuracy"], score.values["loss"]] for score, _ in made]
+            return {"scores": scores, "answers": [[each > 0 for each in score.details[MARGINS]] for score, _ in made]}
 
         run = asyncio.new_event_loop().run_until_complete
         actors.wait_until_ready()
         self.warm_up = lambda: run(evaluate(self.plans[:1] * len(actors.actors)))
         return lambda: run(evaluate(self.plans))
+
+    def raced(self, stack: ExitStack) -> Work:
+        """All generations of the recipe, from random founders. Racing saves most once the population has converged."""
+        generations, population = (
+            max(1, round(self.spec.generations * self.setting.scale)),
+            self.setting.candidates or 20,
+        )
+        keys = self.spec.model_dump(include={"precision", "actors"}) | {"founders": [str(self.base)]}
+        keys |= {"data.path": self.spec.data.path, "population": population, "generations": generations}
+        keys |= {"data.limit": {"train": len(self._train()), "validation": 32, "test": 2}}
+
+        def evaluate() -> Outcome:
+            seconds = seconds_of_generations("ega", keys)
+            return {"scores": [[]] * population * generations, "seconds": sum(seconds), "generations": seconds}
+
+        return evaluate
 
     def plain(self, tuned: Outcome) -> Work:
         model, founders, rows = models.load(str(self.base)).to(hub.device()), self._founders(), self._train()
@@ -91,11 +109,15 @@ class Children(Workload):
         encoding = {"padding": True, "truncation": True, "return_tensors": "pt"}
         batches = [tokenizer([row["text"] for row in batch], **encoding) for batch in in_batches(rows)]
 
-        def scores(logits: Logits) -> list[float]:
-            return self._scores(torch.cat([logits(each.input_ids, each.attention_mask) for each in batches]), rows)
+        targets = torch.tensor([self.data.labels.index(row["label"]) for row in rows])
 
-        self.warm_up = partial(scores, children[0])
-        return lambda: {"scores": list(map(scores, children))}
+        def evaluate(children: list[Logits]) -> Outcome:
+            logits = [torch.cat([child(each.input_ids, each.attention_mask) for each in batches]) for child in children]
+            answers = [(each.argmax(dim=1) == targets).tolist() for each in logits]
+            return {"scores": [self._scores(each, rows) for each in logits], "answers": answers}
+
+        self.warm_up = partial(evaluate, children[:1])
+        return partial(evaluate, children)
 
     def evotorch(self) -> Work:
         import rival

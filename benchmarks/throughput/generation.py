@@ -120,6 +120,8 @@ class Generation(Workload):
         lengths = []
 
         def write(requests: Sequence[Request]) -> list[str]:
+            if not requests:
+                return []
             prompts, limit = [[*codec.prompt(each)] for each in requests], max(each.max_tokens for each in requests)
             answers = engine.write(prompts, limit, requests[0].temperature)
             lengths.extend(map(len, answers))

@@ -1,19 +1,26 @@
 """Instructions, each scored zero-shot on the validation rows."""
 
 import asyncio
-import time
 from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import cycle, islice, product
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from engines import ENGINES
 from plain import Generator
-from workload import Host, Outcome, Setting, Work, Workload, distinct_tokens, flops_a_token, in_batches
+from workload import (
+    Host,
+    Outcome,
+    Setting,
+    Work,
+    Workload,
+    distinct_tokens,
+    flops_a_token,
+    in_batches,
+    seconds_of_generations,
+)
 
-import evoray
 from evoray.backends.chat import Request
 from evoray.backends.gateway import Gateway
 from evoray.evaluators.prompt.evaluator import PromptEvaluator
@@ -23,7 +30,6 @@ from evoray.methods.instoptima.hosting import InstOptimaModels, fetch_models
 from evoray.models.tokens import Codec
 from evoray.prompts.instruction import Instruction
 from evoray.search.budget import Budget
-from evoray.search.loop import Search
 from evoray.search.operators import Operator
 from evoray.spec.common import ONLY_SET
 from evoray.storage.journal import Journal
@@ -99,25 +105,14 @@ class Instructions(Workload):
 
     def raced(self, stack: ExitStack) -> Work:
         """Generation 1 of the `prompt` recipe, with its race and its calibration. The children's texts are given."""
-        texts, seconds, breed = iter(self.texts[1:]), {}, Search._next
+        texts = iter(self.texts[1:])
         given = Operator("given", lambda parent, rng: {**parent.genome, "definition": next(texts)})
-
-        async def timed(search: Search, number: int, *rest: object) -> object:
-            began, generation = time.time(), await breed(search, number, *rest)
-            seconds[number] = time.time() - began
-            return generation
-
-        def evaluate() -> Outcome:
-            keys = self.spec.model_dump(include={"precision", "actors"}) | {"model.cache": False, "generations": 1}
-            keys |= {"model.name": self.spec.model.name, "operator.name": self.spec.model.name, "population": CHILDREN}
-            keys |= {"data.path": self.spec.data.path, "data.limit": {"validation": len(self.validation), "test": 2}}
-            out = stack.enter_context(TemporaryDirectory())
-            evoray.run("prompt", keys | {"instructions": self.texts[:1]}, out=out, quiet=True)
-            return {"scores": [[]] * CHILDREN, "seconds": seconds[1]}
-
         stack.enter_context(patch("evoray.methods.prompt.strategy.operators_of", lambda *_: [given]))
-        stack.enter_context(patch.object(Search, "_next", timed))
-        return evaluate
+        keys = self.spec.model_dump(include={"precision", "actors"}) | {"model.cache": False, "generations": 1}
+        keys |= {"model.name": self.spec.model.name, "operator.name": self.spec.model.name, "population": CHILDREN}
+        keys |= {"data.path": self.spec.data.path, "data.limit": {"validation": len(self.validation), "test": 2}}
+        keys |= {"instructions": self.texts[:1]}
+        return lambda: {"scores": [[]] * CHILDREN, "seconds": sum(seconds_of_generations("prompt", keys))}
 
     def peer(self, name: str, precision: str, tuned: Outcome, stack: ExitStack) -> Work:
         """It compares only the labels' first tokens, which is less work than evoray's whole labels."""

@@ -48,15 +48,15 @@ def peer_ways(workload: Workload, setting: Setting, has_bf16: bool) -> list[str]
 
 
 def one_round(workload: Workload, setting: Setting, rates: dict[str, float], with_peers: bool) -> dict[str, Any]:
-    """By `way precision`. The plain way is always in fp32."""
-    kind, ways = type(workload), ["tuned", "ray"]
+    """By `way precision`. The first precision is the reference, and the last is the one that a search has."""
+    kind, ways, precisions = type(workload), ["ray"], list(rates)
     if workload.raced:
         ways.append("raced")
     if kind is Children and find_spec("evotorch"):
         ways.append("evotorch")
     taken = {
         f"{way} {precision}": measure(kind, replace(setting, precision=precision), way, {})
-        for precision, way in product(rates, ways)
+        for way, precision in [("tuned", precisions[0]), *product(ways, precisions[-1:])]
     }
     tuned = next(iter(taken.values())).outcome
     plain = taken["plain fp32"] = measure(kind, setting, "plain", tuned)
@@ -67,6 +67,7 @@ def one_round(workload: Workload, setting: Setting, rates: dict[str, float], wit
         (way, precision), outcome = name.split(), each.outcome
         row = found[name] = {key: value for key, value in vars(each).items() if key != "outcome"}
         row |= {"candidates": len(outcome["scores"]), "tokens written": outcome.get("written")}
+        row |= {"seconds of each generation": outcome["generations"]} if "generations" in outcome else {}
         if way in ("tuned", "ray") or (way in PEERS and kind is Children):
             row["error"] = np.abs(np.subtract(outcome["scores"], workload.reference(outcome, plain.outcome))).max()
         if way in ("tuned", "ray"):

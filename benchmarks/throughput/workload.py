@@ -1,18 +1,23 @@
 """What the workloads have in common, and the two places where evoray's evaluator runs."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
+import evoray
 from evoray.data.dataset import Dataset
 from evoray.engine.lifecycle import resolve
 from evoray.engine.specs import definition_of, read_spec
 from evoray.report.progress import Progress
+from evoray.search.loop import Search
 from evoray.spec.common import Spec
 
 BATCH = 32
@@ -134,6 +139,20 @@ class Workload(ABC):
     @abstractmethod
     def flops(self, fast: Outcome) -> float:
         """Of the products with weights, without padding, and with what prompts have in common counted once."""
+
+
+def seconds_of_generations(recipe: str, keys: dict[str, Any]) -> list[float]:
+    """A real run's seconds for making, scoring and selecting the children of each generation after the founders."""
+    seconds, breed = [], Search._next
+
+    async def timed(*arguments: object) -> object:
+        began, generation = time.time(), await breed(*arguments)
+        seconds.append(time.time() - began)
+        return generation
+
+    with TemporaryDirectory() as out, patch.object(Search, "_next", timed):
+        evoray.run(recipe, keys, out=out, quiet=True)
+    return seconds[1:]
 
 
 def in_batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:

@@ -14,7 +14,7 @@ from evoray.spec.weights import DRIFT, WeightSearchSpec
 from evoray.weights import adam, heads, models, operators
 from evoray.weights.es.utilities import SAMPLE, needs_sample, utilities
 from evoray.weights.genome import Genes, Layer, Weights, is_head, output_layer, view
-from evoray.weights.judging import OVERFLOW, Judge
+from evoray.weights.judging import MERGE_DETAILS, OVERFLOW, Judge
 from evoray.weights.merging import Merged
 from evoray.weights.network import FrozenActivations, Network
 from evoray.weights.problem import Plan
@@ -37,6 +37,7 @@ class Breeder:
         self.network = Network(models.load(located(base)), evolving, rows, spec.precision, spec.fast_paths)
         self._features: dict[tuple[str, ...], Tensor] = {}
         self.fitness_split = "validation" if spec.takes_steps else "train"
+        self.row_details = MERGE_DETAILS if spec.strategy == "merge" else {}
         model, tensors = self.network.model, self.network.genes.tensors
         body = (name for name in tensors if DRIFT in spec.objectives and not is_head(name, model))
         self._base = {name: tensors[name].detach().clone() for name in body}
@@ -49,22 +50,24 @@ class Breeder:
 
     def make(self, plan: Plan, parents: Sequence[Weights], scored: bool) -> tuple[Score | Layer, ...]:
         """Its fitness, then its layers. Without `scored` it only makes anew the weights of a recorded individual."""
-        genes, rng = self.network.genes, default_rng(plan.seed)
         if plan.groups or plan.soup:
-            self._found(plan, parents, rng)
+            self._found(plan, parents, default_rng(plan.seed))
         else:
-            self._breed(plan, parents, rng)
-        if not genes.finite():
-            return Score(error=OVERFLOW), *genes.read()
-        return self._judged(self.fitness_split) if scored else Score(), *genes.read()
+            self._breed(plan, parents, default_rng(plan.seed))
+        return self._result(scored)
 
     def score(self, weights: Weights | Merged, split: str) -> Score:
         self.network.genes.write(weights)
         return self._judged(split)
 
+    def _result(self, scored: bool) -> tuple[Score | Layer, ...]:
+        if not (genes := self.network.genes).finite():
+            return Score(error=OVERFLOW), *genes.read()
+        return self._judged(self.fitness_split) if scored else Score(), *genes.read()
+
     def _judged(self, split: str) -> Score:
         if split == "train":
-            score = self.judge.score(self.network, split, self.spec.fitness_rows, self.spec.strategy == "merge")
+            score = self.judge.score(self.network, split, self.spec.fitness_rows, self.row_details)
         else:
             score = self.judge.score(self.network, split)
         return replace(score, values={**score.values, DRIFT: self._drift()}) if self._base and score.values else score

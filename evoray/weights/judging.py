@@ -23,6 +23,9 @@ from evoray.weights.problem import BUILT_IN, FIRST_HALF, PICKING, ROW_LOSSES, qu
 OVERFLOW = "overflowed"
 Outputs = Mapping[str, tuple[Tensor, NDArray[np.int64]]]
 """For each set, its logits and its true labels."""
+RowDetails = Mapping[str, Callable[[Tensor, NDArray[np.int64]], NDArray[Any]]]
+"""For each detail of a score, a function from logits and true labels to a value for each row."""
+MERGE_DETAILS: RowDetails = {ROW_LOSSES: lambda logits, targets: _losses(logits, targets).round(6)}
 JACKKNIFE_GROUPS = 100
 
 
@@ -37,7 +40,7 @@ class Judge:
     """The metrics that are objectives. Accuracy and loss are measured in any case."""
     functions: Mapping[str, Callable[..., float]]
 
-    def score(self, network: Network, split: str, count: int | None = None, with_losses: bool = False) -> Score:
+    def score(self, network: Network, split: str, count: int | None = None, details: RowDetails | None = None) -> Score:
         """With several sets, a set's name stands for its objective, and plain names for the mean over the sets.
 
         The first half of validation picks a challenger, and the second half is the split `confirmation`.
@@ -57,10 +60,10 @@ class Judge:
             )
         except Undefined as undefined:
             return Score(error=str(undefined))
-        if not with_losses:
+        if not details:
             return score
-        losses = np.concatenate([_losses(*each) for each in outputs.values()])
-        return replace(score, details={ROW_LOSSES: losses.round(6).tolist()})
+        columns = {name: np.concatenate([of(*each) for each in outputs.values()]) for name, of in details.items()}
+        return replace(score, details={name: column.tolist() for name, column in columns.items()})
 
     def _score(self, outputs: Outputs, split: str) -> Score:
         values = self._values(outputs)

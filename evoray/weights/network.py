@@ -1,6 +1,6 @@
 """A classifier on its device with its rows. What its frozen part makes of them is computed once."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -78,14 +78,23 @@ class Network:
                 return self.cut.above(hidden, self._inputs(part, batch)).float()
             return self.model(**self._inputs(part, batch)).logits.float()
 
-    @torch.no_grad()
     def predict(self, part: Part, count: int | None = None) -> Tensor:
         """The logits of the first `count` rows, in their order."""
-        batches = self.batches(part, np.arange(len(self.rows[part]))[:count])
-        if self.has_own_pass and part not in self._below:
-            snapshot = Snapshot(self.model, torch.bfloat16 if self._in_bf16(part) else torch.float32)
-            return _in_order([snapshot.logits(self._inputs(part, batch)) for batch in batches], batches).cpu()
-        return _in_order([self.logits(part, batch) for batch in batches], batches).cpu()
+        return self.predictor(part)(np.arange(len(self.rows[part]))[:count])
+
+    @torch.no_grad()
+    def predictor(self, part: Part) -> Callable[[Index], Tensor]:
+        """A function from distinct rows to their logits. It is valid until the weights change."""
+        dtype = torch.bfloat16 if self._in_bf16(part) else torch.float32
+        snapshot = Snapshot(self.model, dtype) if self.has_own_pass and part not in self._below else None
+
+        @torch.no_grad()
+        def predict(among: Index) -> Tensor:
+            batches = self.batches(part, among)
+            logits = [snapshot.logits(self._inputs(part, b)) if snapshot else self.logits(part, b) for b in batches]
+            return _in_order(logits, batches).cpu()[among.argsort().argsort()]
+
+        return predict
 
     @torch.no_grad()
     def features(self, part: Part) -> Tensor:

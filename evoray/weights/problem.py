@@ -87,6 +87,8 @@ class Plan:
     """Under `adam`: the number of its round of gradient steps, from 1. That gives its place in its line's rows."""
     soup: bool = False
     """It is the mean of its parents."""
+    bar: float = 0
+    """Under EGA's `racing`: the accuracy that it must exceed to survive."""
 
     @classmethod
     def of(cls, genome: Genome) -> Self:
@@ -94,7 +96,7 @@ class Plan:
 
     def genome(self) -> dict[str, Any]:
         """The fields that only some strategies use are left out where they are not."""
-        optional = ("rate", "decay", "line", "aim", "round", "soup")
+        optional = ("rate", "decay", "line", "aim", "round", "soup", "bar")
         return {WEIGHTS: {key: value for key, value in asdict(self).items() if value or key not in optional}}
 
 

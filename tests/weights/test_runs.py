@@ -11,6 +11,7 @@ import psutil
 import pytest
 import ray
 import torch
+from numpy.random import default_rng
 from safetensors.numpy import load_file
 
 import evoray
@@ -218,6 +219,22 @@ def test_frozen_layers_that_are_lost_are_computed_again(encoders, tmp_path, monk
             monkeypatch.setattr(Pool, "tell_all", lose_them_once)
             assert outcome(evoray.run("weights", spec, out=tmp_path / "run")) == outcome(undisturbed)
     assert "The actors start anew" in capsys.readouterr().err
+
+
+@pytest.mark.long
+def test_racing_drops_children_of_ega_and_a_resume_drops_the_same_ones(encoders, tmp_path):
+    rng, words = default_rng(0), {"good": ["fine", "nice", "film", "the"], "bad": ["dull", "poor", "film", "the"]}
+    rows = [f"{' '.join(rng.choice(words[label], 4))} {n},{label}" for n, label in enumerate([*words] * 700)]
+    (data := tmp_path / "rows.csv").write_text("\n".join(["text,label", *rows]))
+    spec = SMALL | {"data.path": data, "founders": encoders, "generations": 12, "actors": 1}
+    unbroken = evoray.run("ega", spec, out=tmp_path / "unbroken")
+    evoray.run("ega", spec | {"generations": 6}, out=tmp_path / "raced")
+    raced = evoray.resume(tmp_path / "raced", {"generations": 12})
+    assert raced.history == unbroken.history and raced.best.train["accuracy"] > 0.6
+    generations = read_journal(tmp_path / "raced").generations()
+    dropped = [each for generation in generations for each in generation.children if each.score.dropped]
+    assert {each.score.rows for each in dropped} <= {32, 64, 96, 128}
+    assert len(dropped) >= 12 and {each.generation > 6 for each in dropped} == {False, True}
 
 
 @pytest.mark.long

@@ -1,13 +1,12 @@
 """EGA, as the engine sees it: a classifier's weights with the paper's mating, variation and choice of finalists."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
-from evoray.engine import Context, Definition, Host, Hosting, Progress, Sets
+from evoray.engine import Context, Definition, Host, Hosting, Progress, Services, Sets
 from evoray.methods.common import classifiers
 from evoray.methods.common.weight_archive import WeightArchive
-from evoray.methods.common.weights import WeightView
+from evoray.methods.common.weights import WeightEvolution, WeightView
 from evoray.methods.ega.spec import EgaSpec
 from evoray.methods.ega.strategy import Ega
 from evoray.search.candidates import Candidate
@@ -35,15 +34,22 @@ def resolve(spec: EgaSpec, sets: Sets, progress: Progress) -> EgaSpec:
 
 def host(context: Context[EgaSpec]) -> Host:
     from evoray.evaluators import classifier
-    from evoray.methods.ega import variation
+    from evoray.methods.ega import racing, variation
 
-    return classifier.host(context, variation.breed, fits_heads=False)
+    return classifier.host(context, variation.breed, fits_heads=False, kind=racing.RacingBreeder)
+
+
+def evolution(context: Context[EgaSpec], archive: WeightArchive, services: Services) -> WeightEvolution:
+    from evoray.methods.ega.racing import RacingStore
+
+    store = RacingStore(context, services.actors)
+    return WeightEvolution(lambda context, store: Ega(context.spec, store.founders), context, archive, store)
 
 
 DEFINITION: Definition[Any] = Definition(
     spec=EgaSpec,
     objectives=objectives_of,
-    evolution=partial(classifiers.evolution, lambda context, store: Ega(context.spec, store.founders)),
+    evolution=evolution,
     archive=lambda context: EgaArchive(context, context.spec.beta),
     view=WeightView,
     read_data=classifiers.read_data,

@@ -7,6 +7,9 @@ from pydantic import Field, model_validator
 from evoray.spec.fields import Section
 from evoray.spec.weights import Probability, WeightSearchSpec
 
+LEAST_RACED_SHARE = 1e-4
+"""A sparser mutation changes so few rows that a sample may miss them all."""
+
 
 class UniformMutation(Section):
     probability: Probability = 0.2
@@ -23,6 +26,12 @@ class EgaSpec(WeightSearchSpec):
     beta: Annotated[float, Field(ge=0)] = 0.5
     """The β of the crossover: child = ((1 + β) near + (1 - β) far) / 2."""
     mutation: UniformMutation = UniformMutation()
+    racing: bool = True
+    """Drop a child as soon as a few rows show that its accuracy cannot survive. With `false`, all get every row."""
+
+    @property
+    def races(self) -> bool:
+        return self.racing and self.objectives == ["accuracy"] and self.mutation.share >= LEAST_RACED_SHARE
 
     @model_validator(mode="after")
     def _one_fitness(self) -> Self:

@@ -30,9 +30,12 @@ class Ega(Strategy):
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Proposal]:
         """Rank i with rank n - i + 1. Each pair comes up twice, once in each order, for its two children."""
-        pairs = zip(population, reversed(population), strict=True)
-        return [crossover_proposal(near, far, rng) for near, far in islice(cycle(pairs), self.spec.population)]
+        pairs = islice(cycle(zip(population, reversed(population), strict=True)), self.spec.population)
+        is_full = len(population) >= self.spec.population
+        bar = population[-1].score.values["accuracy"] if self.spec.races and is_full else 0
+        return [crossover_proposal(near, far, rng, bar=bar) for near, far in pairs]
 
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:
         """Keep the best n of 2n, best first. Of two equals the older one stays."""
-        return pareto.survivors([*parents, *children], objectives_of(self.spec), self.spec.population)
+        scored = [each for each in (*parents, *children) if not each.score.dropped]
+        return pareto.survivors(scored, objectives_of(self.spec), self.spec.population)

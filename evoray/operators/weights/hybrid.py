@@ -32,7 +32,8 @@ class Hybrid(Genetic):
         for child, first_rate in enumerate(np.geomspace(*FIRST_RATES, self.spec.population).tolist()):
             near = population[place := child % len(population)]
             rate = Plan.of(near.genome).rate * math.exp(rng.normal(0, RATE_SPREAD)) or first_rate
-            proposals.append(crossover_proposal(near, mate_for(place, population, rng), rng, rate, decay))
+            far = mate_for(place, population, rng)
+            proposals.append(crossover_proposal(near, far, rng, rate=rate, decay=decay))
         return proposals
 
     def select(self, parents: Sequence[Candidate], children: Sequence[Candidate], rng: Generator) -> list[Candidate]:

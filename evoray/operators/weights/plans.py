@@ -52,8 +52,8 @@ def crossover(near: Candidate, far: Candidate, rng: Generator, **steps: Any) -> 
     return {**near.genome, **Plan([key_of(near.genome), key_of(far.genome)], new_seed(rng), **steps).genome()}
 
 
-def crossover_proposal(near: Candidate, far: Candidate, rng: Generator, rate: float = 0, decay: float = 0) -> Proposal:
-    return Proposal.of(crossover(near, far, rng, rate=rate, decay=decay), "crossover", (near, far))
+def crossover_proposal(near: Candidate, far: Candidate, rng: Generator, **fields: float) -> Proposal:
+    return Proposal.of(crossover(near, far, rng, **fields), "crossover", (near, far))
 
 
 def mean_of(members: Sequence[Candidate]) -> Genome:
