@@ -230,7 +230,7 @@ def test_racing_drops_children_of_ega_and_a_resume_drops_the_same_ones(encoders,
     unbroken = evoray.run("ega", spec, out=tmp_path / "unbroken")
     evoray.run("ega", spec | {"generations": 6}, out=tmp_path / "raced")
     raced = evoray.resume(tmp_path / "raced", {"generations": 12})
-    assert raced.history == unbroken.history and raced.best.train["accuracy"] > 0.6
+    assert raced.history == unbroken.history and raced.history[-1]["train"]["accuracy"]["best"] > 0.6
     generations = read_journal(tmp_path / "raced").generations()
     dropped = [each for generation in generations for each in generation.children if each.score.dropped]
     assert {each.score.rows for each in dropped} <= {32, 64, 96, 128}
