@@ -1,11 +1,16 @@
-"""InstOptima's Tables 1 to 3 for Flan-T5-small. Started again, it continues.
+"""InstOptima's Tables 1 and 2 for Flan-T5-small. Started again, it continues.
 
     python benchmarks/papers/instoptima.py DATA OUT
 
-DATA has a folder for each data set. The small size searches zero-shot, and fine-tunes only what it reports.
+DATA has a folder for each data set. The CPU size searches zero-shot, and fine-tunes only what it reports.
 """
 
-from sweeping import cell, parser, print_table, sweep
+import argparse
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from experiment import Figures, Job, cell, finish, parser, print_plan, print_table, search
 
 PAPER = {
     "laptop14": (84.9, 82.5, 53.8, 84.4),
@@ -17,27 +22,42 @@ PAPER = {
     "gigaword": (33.7, 32.9, 30.8, None),
 }
 """InstOptima, RanInstruct, NoInstruct and InstOptima-N: accuracy, and for gigaword ROUGE-1."""
-MEMBERS = ("best", "RanInstruct", "NoInstruct")
-SMALL = {"population": 6, "generations": 3, "finetune": "recommended"}
-SMALL |= {"data.limit": {"train": 256, "validation": 96, "test": 300}, "training.epochs": 2}
-SMALL |= {"training.learning_rate": 3e-4}
+ARMS = {"guided": {"baselines": ["RanInstruct", "NoInstruct"]}, "unguided": {"guidance": False}}
+CPU = {"population": 6, "generations": 3, "finetune": "recommended"}
+CPU |= {"data.limit": {"train": 256, "validation": 96, "test": 300}, "training.epochs": 2}
+CPU |= {"training.learning_rate": 3e-4}
 """The rate is 6 times the paper's, since there is a sixth of its steps."""
+SIZES = {"cpu": (CPU, 5 * 256 * 2), "paper": ({}, 1100 * 1000 * 3)}
+"""The settings, and about how many rows a run's fine-tunings read."""
+
+
+def settings_of(name: str, arm: str, seed: int, arguments: argparse.Namespace) -> dict:
+    return {"data.path": arguments.data / name, "seed": seed} | SIZES[arguments.size][0] | ARMS[arm]
+
+
+def searched(name: str, arm: str, seed: int, arguments: argparse.Namespace, folder: Path) -> Figures:
+    result = search("instoptima", settings_of(name, arm, seed, arguments), arguments, folder)
+    members = {"best": result.front[0], "start": result.baseline, **result.baselines}
+    scores = {who: each.test["rouge1" if name == "gigaword" else "accuracy"] for who, each in members.items()}
+    return scores | {"length": result.front[0].objectives["length"]}
+
+
+def row_of(name: str, guided: list[Figures], unguided: list[Figures]) -> list[str]:
+    columns = [[each[who] for each in guided] for who in ("best", "RanInstruct", "NoInstruct")]
+    columns.append([each["best"] for each in unguided])
+    lead = cell((each["best"] - each["RanInstruct"] for each in guided), "+.1f")
+    return [name, *(f"{theirs}; {cell(ours)}" for ours, theirs in zip(columns, PAPER[name], strict=True)), lead]
+
 
 if __name__ == "__main__":
-    reader = parser(__doc__, list(PAPER), seeds=1)
-    reader.add_argument("--ablation", nargs="*", default=["laptop14", "snli"], help="sets to run without guidance too")
-    arguments, main, ablation = reader.parse_args(), [], []
-    for name in arguments.sets:
-        settings = {"data.path": arguments.data / name} | (SMALL if arguments.size == "small" else {})
-        metric = "rouge1" if name == "gigaword" else "accuracy"
-        [guided] = sweep("instoptima", settings | {"baselines": MEMBERS[1:]}, {}, name, arguments)
-        pairs = (f"{cell(guided[who][metric])} ({theirs})" for who, theirs in zip(MEMBERS, PAPER[name], strict=False))
-        main.append([name, *pairs, cell(guided["start"][metric])])
-        if name in arguments.ablation:
-            [blind] = sweep("instoptima", settings | {"guidance": False}, {}, f"{name}-unguided", arguments)
-            for title, members, theirs in (("yes", guided, PAPER[name][0]), ("no", blind, PAPER[name][3])):
-                best = members["best"]
-                others = (cell(best[objective], 1, 0) for objective in ("length", "perplexity"))
-                ablation.append([name, title, f"{cell(best[metric])} ({theirs})", *others])
-    print_table(["Set", "InstOptima (paper)", "RanInstruct (paper)", "NoInstruct (paper)", "The start"], main)
-    print_table(["Set", "Guidance", "Accuracy (paper)", "Length", "Perplexity"], ablation)
+    arguments = parser(__doc__, ["laptop14", "sst2", "snli"]).parse_args()
+    jobs = [
+        Job(f"search {name} {arm}", seed, SIZES[arguments.size][1], partial(searched, name, arm, seed, arguments))
+        for name, arm, seed in product(arguments.sets, ARMS, range(arguments.seeds))
+    ]
+    if arguments.dry_run:
+        print_plan("instoptima", settings_of(arguments.sets[0], "guided", 0, arguments), jobs, arguments)
+    else:
+        figures = finish(jobs, arguments)
+        rows = [row_of(name, *(figures[f"search {name} {arm}"] for arm in ARMS)) for name in arguments.sets]
+        print_table(["Paper; ours", "InstOptima", "RanInstruct", "NoInstruct", "Unguided", "Over RanInstruct"], rows)

@@ -1,43 +1,71 @@
-"""MOPO's search with all three classifiers, with each alone, and without each operator. Started again, it continues.
+"""MOPO's Tables 4 and 6: all three classifiers, each alone, and each operator left out. Started again, it continues.
 
     python benchmarks/papers/mopo.py DATA OUT
 
-DATA has the folders isear, tec and affective_text.
+DATA has the folders isear, tec and affective_text. The arms `masked` and `implicit` are not in the paper.
 """
 
+import argparse
+from functools import partial
+from itertools import product
+from pathlib import Path
 from statistics import fmean
 
-from sweeping import cell, parser, print_table, sweep
+from experiment import Figures, Job, cell, finish, parser, print_plan, print_table, search
 
 SETS = ["isear", "tec", "affective_text"]
 WHOLE_ENCODER = {"evolve": "all", "training": {"epochs": 8, "learning_rate": 2e-4}}
 """For affective_text, where it has a better F1 on validation than the head that so few rows get by default."""
 SIZES = {
-    "paper": {"offspring": 200, "texts": 5, "racing": False},
-    "small": {"model.max_tokens": 20, "population": 4, "generations": 4},
+    "cpu": ({"model.max_tokens": 32, "population": 6, "offspring": 18, "generations": 8, "final_texts": 20}, 4_500),
+    "paper": ({"offspring": 200, "texts": 5, "racing": False}, 52_000),
 }
-RUNS = {
-    "all": ({}, "0.96"),
+"""The settings, and about how many texts a run writes."""
+ARMS = {
+    "all": ({}, "0.97"),
+    "only-isear": ({"objectives": ["isear"]}, "0.88"),
+    "only-tec": ({"objectives": ["tec"]}, "0.90"),
+    "only-affective_text": ({"objectives": ["affective_text"]}, "0.97"),
+    "masked": ({"objectives": ["masked"]}, ""),
+    "implicit": ({"objectives": ["masked", "unnamed"]}, ""),
     "no-combine": ({"variation": ["sentence", "word"]}, "0.92"),
     "no-paraphrase": ({"variation": ["combine"]}, "0.95"),
-    "words-only": ({"variation": ["word"]}, ""),
-    **{f"only-{name}": ({"objectives": [name]}, "0.88 to 0.97") for name in SETS},
 }
 """The settings of each, and the paper's mean over the three classifiers."""
 
+
+def settings_of(arm: str, seed: int, arguments: argparse.Namespace) -> dict:
+    sets = {name: {"data": arguments.data / name} for name in arguments.sets}
+    classifiers = {name: each | (WHOLE_ENCODER if name == "affective_text" else {}) for name, each in sets.items()}
+    return {"classifiers": classifiers, "seed": seed} | SIZES[arguments.size][0] | ARMS[arm][0]
+
+
+def searched(arm: str, seed: int, arguments: argparse.Namespace, folder: Path) -> Figures:
+    """The test scores of the best start and of the best prompt on validation."""
+    result, figures = search("mopo", settings_of(arm, seed, arguments), arguments, folder), {}
+    for who, member in {"start": result.baseline, "best": result.front[0]}.items():
+        figures[who] = {name: round(member.test[name], 4) for name in (*arguments.sets, "masked", "unnamed")}
+        figures[who] |= {"mean": round(fmean(member.test[name] for name in arguments.sets), 4), "prompt": member.text}
+    return figures | {"texts": {condition: texts[:2] for condition, texts in result.front[0].texts.items()}}
+
+
+def row_of(arm: str, runs: list[Figures], sets: list[str]) -> list[str]:
+    means = (cell((each["best"][name] for each in runs), ".2f", 1) for name in (*sets, "mean", "masked", "unnamed"))
+    gains = (cell((e["best"][name] - e["start"][name] for e in runs), "+.3f", 1) for name in ("mean", "masked"))
+    return [arm, ARMS[arm][1], *means, *gains]
+
+
 if __name__ == "__main__":
-    reader = parser(__doc__, SETS, seeds=1)
-    reader.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
-    arguments, table = reader.parse_args(), []
-    classifiers = {
-        name: {"data": arguments.data / name} | (WHOLE_ENCODER if name == "affective_text" else {})
-        for name in arguments.sets
-    }
-    for run in arguments.runs:
-        settings, theirs = RUNS[run]
-        [members] = sweep("mopo", {"classifiers": classifiers} | SIZES[arguments.size] | settings, {}, run, arguments)
-        for who, member in members.items():
-            cells = (cell(member[name], 1, 2) if name in member else "" for name in (*classifiers, "masked"))
-            mean = fmean(member[name]["mean"] for name in classifiers)
-            table.append([run, who, *cells, f"{mean:.3f}", theirs * (who == "best")])
-    print_table(["Run", "Prompt", *classifiers, "Masked", "Mean", "The paper's mean"], table)
+    reader = parser(__doc__, SETS)
+    reader.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS)[:6])
+    arguments = reader.parse_args()
+    jobs = [
+        Job(f"search {arm}", seed, SIZES[arguments.size][1], partial(searched, arm, seed, arguments))
+        for arm, seed in product(arguments.arms, range(arguments.seeds))
+    ]
+    if arguments.dry_run:
+        print_plan("mopo", settings_of("all", 0, arguments), jobs, arguments)
+    else:
+        figures = finish(jobs, arguments)
+        headings = ["Arm", "Paper's mean", *arguments.sets, "Mean", "Masked", "Unnamed", "Gain", "Masked gain"]
+        print_table(headings, [row_of(arm, figures[f"search {arm}"], arguments.sets) for arm in arguments.arms])

@@ -28,6 +28,7 @@ classifiers:
   posts: {data: recipe:feelings/posts, model: sentence-transformers/all-mpnet-base-v2}
   headlines: {data: recipe:feelings/headlines, model: sentence-transformers/all-mpnet-base-v2}
 # objectives: [reports]              # optimise for one, and only measure the others
+# objectives: [masked, unnamed]      # convey the emotion without the words below
 
 # The test texts are classified once more without these words, to show how much of a score comes from naming the emotion.
 masked_words:

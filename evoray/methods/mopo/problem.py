@@ -15,7 +15,7 @@ from evoray.errors import InputError, RunError
 from evoray.evaluators.judge import QUALITY, rate, visible
 from evoray.formatting import listed
 from evoray.methods.mopo.fitness import Text, is_echo, masked, score_of
-from evoray.methods.mopo.spec import MopoSpec
+from evoray.methods.mopo.spec import MASKING, MopoSpec
 from evoray.search import racing
 from evoray.search.candidates import Genome, Score, digest
 from evoray.search.trials import Trials
@@ -128,13 +128,14 @@ class MopoProblem:
         return {name: fmean(each) for name, each in zip(QUALITY, given, strict=True) if each}
 
     def _score(self, texts: Sequence[Text], split: str) -> Score:
-        names = [*self.spec.classifiers, *self.rubrics, *self.functions]
-        if self._hides(split):
-            names.append("masked")
+        names = [*self.spec.classifiers, *self.rubrics, *self.functions, *self._masking(split)]
         return score_of(texts, names, self.spec.objectives)
 
-    def _hides(self, split: str) -> bool:
-        return split == "test" and bool(set(self.spec.classifiers).intersection(self.spec.objectives))
+    def _masking(self, split: str) -> Sequence[str]:
+        """The figures of `MASKING` that a split has: the objectives, and on test all if classifiers are optimised."""
+        if split == "test" and {*self.spec.classifiers, "masked"}.intersection(self.spec.objectives):
+            return MASKING
+        return [name for name in MASKING if name in self.spec.objectives]
 
     async def _texts(self, prompt: str, split: str, start: int, end: int) -> list[Text]:
         """The judged texts of a sample that have these places among each condition's."""
@@ -155,18 +156,21 @@ class MopoProblem:
             else Text(condition, reply.text, is_echo(reply.text, asked, spec.bleu))
             for condition, asked, reply in zip(wanted, filled, replies, strict=True)
         ]
-        return await asyncio.gather(*(self._judged(text, self._hides(split)) for text in texts))
+        return await asyncio.gather(*(self._judged(text, self._masking(split)) for text in texts))
 
-    async def _judged(self, text: Text, hides: bool) -> Text:
+    async def _judged(self, text: Text, masking: Sequence[str]) -> Text:
         if text.filtered or text.failures:
             return text
         spec, values, failures, unanswered = self.spec, dict[str, float | None](), [], False
         if spec.classifiers:
             values |= await self.classify((text.text, text.condition))
-        if hides:
-            globs = [glob for each in spec.conditions for glob in (each, *spec.masked_words.get(each, ()))]
-            blind = await self.classify((masked(text.text, globs), text.condition))
-            values["masked"] = fmean(value for name, value in blind.items() if name in spec.objectives)
+        globs = [glob for each in spec.conditions for glob in (each, *spec.masked_words.get(each, ()))]
+        hidden = masked(text.text, globs) if masking else text.text
+        if "masked" in masking:
+            blind = await self.classify((hidden, text.condition))
+            values["masked"] = fmean([blind[name] for name in blind if name in spec.objectives] or blind.values())
+        if "unnamed" in masking:
+            values["unnamed"] = float(hidden == text.text)
         for name, rubric in self.rubrics.items():
             rating = await rate(self.asks["judge"], rubric.replace(spec.placeholder, text.condition), text.text)
             if isinstance(rating, Reply):

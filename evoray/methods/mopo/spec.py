@@ -13,8 +13,10 @@ from evoray.spec.weights import DataSet, Epochs, JustAPath
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 Variation = Literal["sentence", "combine", "word"]
-SUMMARIES = ("mean", "masked", "filtered", "diversity")
-"""Figures that stand beside the objectives, which therefore cannot have these names."""
+MASKING = ("masked", "unnamed")
+"""The figures that look for the conditions' words in a text. They can be objectives."""
+SUMMARIES = ("mean", *MASKING, "filtered", "diversity")
+"""Figures that every run may report, so no classifier or rubric can have these names."""
 
 
 class Classifier(Section):
@@ -63,7 +65,7 @@ class MopoSpec(TextSpec):
     rubrics: dict[Text, Text] = {}
     """What the judge rates each text for, by the name of the objective."""
     objectives: Annotated[list[Text], OneOrMore] = []
-    """Names of classifiers and rubrics, by default all, or `module:function`. Other classifiers are only measured."""
+    """Classifiers and rubrics, by default all, `masked`, `unnamed` or `module:function`. The rest is only measured."""
     offspring: PositiveInt | None = None
     """The most children in a generation. By default it is twice the population, and at least 9."""
     variation: Annotated[list[Variation], OneOrMore, Field(min_length=1)] = ["sentence", "combine", "word"]
@@ -130,6 +132,8 @@ class MopoSpec(TextSpec):
             if name in SUMMARIES or ":" in name or names.count(name) > 1:
                 raise ValueError(f"{name!r} cannot name a classifier or a rubric: it is taken, or has a colon")
         for name in self.objectives:
-            if name not in names and ":" not in name:
-                raise ValueError(f"objectives: {name!r} is no module:function, and none of [{', '.join(names)}]")
+            if name not in (known := [*names, *MASKING]) and ":" not in name:
+                raise ValueError(f"objectives: {name!r} is no module:function, and none of [{', '.join(known)}]")
+        if "masked" in self.objectives and not self.classifiers:
+            raise ValueError("objectives: masked is the classifiers' score of a masked text, so it needs classifiers")
         return self

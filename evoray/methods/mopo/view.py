@@ -38,6 +38,8 @@ class MopoView(View):
         lines = [f"Scores are of {rows['test']} further texts each."]
         if "masked" in best.test:
             lines[0] += " `masked` is the classifiers' mean once the conditions' words are hidden."
+        if "unnamed" in best.test:
+            lines[0] += " `unnamed` is the share of texts that have none of the conditions' words."
         for name, member in {"start": self.result.baseline, best.id: best}.items():
             if member and member.quality is not None:
                 ratings = ", ".join(f"{criterion} {value:.1f}" for criterion, value in member.quality.items())

@@ -1,7 +1,15 @@
+import asyncio
+from pathlib import Path
+
 import pytest
 
+from evoray.backends.chat import Reply
 from evoray.evaluators.judge import rating_in
 from evoray.methods.mopo.fitness import Text, diversity, is_echo, masked, score_of
+from evoray.methods.mopo.problem import MopoProblem
+from evoray.search.trials import Trials
+from evoray.storage.journal import Journal
+from tests.methods.mopo.support import spec_of
 
 PROMPT = "Write a sentence that shows joy."
 
@@ -82,3 +90,17 @@ def test_diversity_is_the_share_of_distinct_word_pairs():
 )
 def test_a_rating_is_read_only_where_there_is_exactly_one(reply, rating):
     assert rating_in(reply) == rating
+
+
+@pytest.mark.parametrize(("objectives", "expected"), [(["masked", "unnamed"], 0.3), (["a", "masked", "unnamed"], 0.2)])
+def test_the_masked_objective_averages_the_optimised_classifiers_or_else_all(objectives, expected):
+    async def write(request):
+        return Reply("Buds open in spring." if "spring" in request.turns[0] else "Leaves fall.")
+
+    async def classify(pairs):
+        return [{"a": 1, "b": 1} if "spring" in text else {"a": 0.2, "b": 0.4} for text, _ in pairs]
+
+    spec = spec_of(classifiers={"a": "a", "b": "b"}, objectives=objectives)
+    problem = MopoProblem(spec, {"model": write}, classify, Trials(Journal(Path(":memory:"))))
+    values = asyncio.run(problem.score({"text": spec.instructions[0]})).values
+    assert [values[name] for name in ("a", "masked", "unnamed")] == pytest.approx([0.6, expected, 0.5])

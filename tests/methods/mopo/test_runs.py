@@ -37,6 +37,17 @@ def test_a_search_improves_on_its_start_and_reports_texts_that_did_not_select_it
     assert best.texts["spring"][0] in ran.stdout and "diversity" in ran.stdout
 
 
+def test_a_search_for_unnamed_finds_a_prompt_whose_texts_avoid_the_masked_words(task, endpoint, tmp_path):
+    def answer(body):
+        if is_operator(body) or "Request:" in last_turn(body):
+            return writer(body)
+        return completion(f"Path {body['seed']}: {'sun' if 'warmly' in last_turn(body) else 'Blossoms'}")
+
+    endpoint.answer = answer
+    result = evoray.run("mopo", task | {"objectives": "unnamed", "masked_words": {"spring": "blossom*"}}, out=tmp_path)
+    assert (result.baseline.test["unnamed"], result.best.test["unnamed"]) == (0, 1) and "warmly" in result.best.text
+
+
 def test_layer_2_evolves_and_a_resumed_run_goes_on_with_it(task, tmp_path):
     unbroken = evoray.run("mopo", task, out=tmp_path / "unbroken")
     assert any(each["parent"] and each["births"] for each in unbroken.layer2)
@@ -116,6 +127,7 @@ def test_refused_calls_are_named_and_a_bad_key_ends_the_run_resumably(task, endp
         ({"objectives": [BRISK, "posts"]}, "'posts' is no module:function"),
         ({"objectives": [f"{HERE}:absent"]}, "absent failed with AttributeError"),
         ({"objectives": ["operator:add"]}, "Expected a function from a text and its condition"),
+        ({"objectives": ["masked"]}, "so it needs classifiers"),
         ({"rubrics": {"mean": "It is mean."}}, "'mean' cannot name"),
         ({"model.temperature": 0}, "every text of a prompt would be the same"),
         (
