@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from encoders import ENCODERS, Logits
 from numpy.random import default_rng
-from workload import Host, Outcome, Setting, Work, Workload, flops_a_token, in_batches, seconds_of_generations
+from workload import Host, Outcome, Setting, Work, Workload, flops_a_token, in_batches, timed_run
 
 from evoray.methods.ega.racing import MARGINS, RacingBreeder
 from evoray.methods.ega.variation import breed
@@ -72,12 +72,7 @@ class Children(Workload):
         keys = self.spec.model_dump(include={"precision", "actors"}) | {"founders": [str(self.base)]}
         keys |= {"data.path": self.spec.data.path, "population": population, "generations": generations}
         keys |= {"data.limit": {"train": len(self._train()), "validation": 32, "test": 2}}
-
-        def evaluate() -> Outcome:
-            seconds = seconds_of_generations("ega", keys)
-            return {"scores": [[]] * population * generations, "seconds": sum(seconds), "generations": seconds}
-
-        return evaluate
+        return partial(timed_run, "ega", keys)
 
     def plain(self, tuned: Outcome) -> Work:
         model, founders, rows = models.load(str(self.base)).to(hub.device()), self._founders(), self._train()

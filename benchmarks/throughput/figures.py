@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 Record = dict[str, Any]
 COLOURS = {"plain": "#999999", "tuned": "#9ecae1", "ray": "#6baed6", "raced": "#2171b5"}
 PEER = "#fdae6b"
+LABELS = {"tuned": "evoray, one process,", "ray": "evoray, all rows,", "raced": "evoray, racing,"}
 FORMS = {"startup": ".0f", "memory": ".1f", "share": ".0%", "error": ".1g", "agreement": ".1%"}
 STAND_INS = "Random weights and words of the real shapes, and no real model or data."
 
@@ -64,12 +65,13 @@ def table(record: Record) -> str:
 
 def plot(record: Record, path: Path) -> None:
     entries = list(record["workloads"].values())
-    figure = Figure(figsize=(7, 0.6 + 2.8 * len(entries)), layout="constrained")
+    figure = Figure(figsize=(8, 0.6 + 2.8 * len(entries)), layout="constrained")
     for entry, axes in zip(entries, figure.subplots(len(entries), squeeze=False)[:, 0], strict=True):
         ways = sorted(entry["rounds"][0], key=lambda way: np.median(rate(entry, way)))
         low, middle, high = np.percentile([rate(entry, w) / rate(entry, "plain fp32") for w in ways], [0, 50, 100], 1)
         colours = [COLOURS.get(way.split()[0], PEER) for way in ways]
-        axes.bar_label(axes.barh(ways, middle, xerr=[middle - low, high - middle], color=colours), fmt=" %.1f")
+        labels = [" ".join(LABELS.get(word, word) for word in way.split()) for way in ways]
+        axes.bar_label(axes.barh(labels, middle, xerr=[middle - low, high - middle], color=colours), fmt=" %.1f")
         axes.set(title=f"{entry['title']}: {entry['size']}", xmargin=0.1)
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)

@@ -18,7 +18,7 @@ from workload import (
     distinct_tokens,
     flops_a_token,
     in_batches,
-    seconds_of_generations,
+    timed_run,
 )
 
 from evoray.backends.chat import Request
@@ -112,7 +112,7 @@ class Instructions(Workload):
         keys |= {"model.name": self.spec.model.name, "operator.name": self.spec.model.name, "population": CHILDREN}
         keys |= {"data.path": self.spec.data.path, "data.limit": {"validation": len(self.validation), "test": 2}}
         keys |= {"instructions": self.texts[:1]}
-        return lambda: {"scores": [[]] * CHILDREN, "seconds": sum(seconds_of_generations("prompt", keys))}
+        return partial(timed_run, "prompt", keys)
 
     def peer(self, name: str, precision: str, tuned: Outcome, stack: ExitStack) -> Work:
         """It compares only the labels' first tokens, which is less work than evoray's whole labels."""

@@ -141,18 +141,20 @@ class Workload(ABC):
         """Of the products with weights, without padding, and with what prompts have in common counted once."""
 
 
-def seconds_of_generations(recipe: str, keys: dict[str, Any]) -> list[float]:
-    """A real run's seconds for making, scoring and selecting the children of each generation after the founders."""
-    seconds, breed = [], Search._next
+def timed_run(recipe: str, keys: dict[str, Any]) -> Outcome:
+    """A real run's children, and the seconds for making, scoring and selecting them. The founders do not count."""
+    children, seconds, breed = [], [], Search._next
 
-    async def timed(*arguments: object) -> object:
-        began, generation = time.time(), await breed(*arguments)
-        seconds.append(time.time() - began)
+    async def timed(search: Search, number: int, *rest: object) -> object:
+        began, generation = time.time(), await breed(search, number, *rest)
+        if number:
+            seconds.append(time.time() - began)
+            children.extend([] for _ in generation.children)
         return generation
 
     with TemporaryDirectory() as out, patch.object(Search, "_next", timed):
         evoray.run(recipe, keys, out=out, quiet=True)
-    return seconds[1:]
+    return {"scores": children, "seconds": sum(seconds), "generations": seconds}
 
 
 def in_batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:

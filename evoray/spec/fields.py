@@ -29,7 +29,11 @@ def _not_the_key_itself(name: str) -> str:
     return name
 
 
-Location = Annotated[Text, AfterValidator(absolute_if_local)]
+def path_as_text(value: object) -> object:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+Location = Annotated[Text, BeforeValidator(path_as_text), AfterValidator(absolute_if_local)]
 Variable = Annotated[Text, AfterValidator(_not_the_key_itself)]
 
 

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from evoray import recipes
 from evoray.errors import InputError
-from evoray.spec.fields import Section, local_path
+from evoray.spec.fields import Section, local_path, path_as_text
 from evoray.spec.syntax import DEEPEST, LARGEST_SPEC, parse
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -58,7 +58,7 @@ def with_prompt_files(values: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _prompt_in(instruction: Any, key: str) -> Any:
     """The text of the file that an instruction names, or else the instruction itself."""
-    name = os.fspath(instruction) if isinstance(instruction, os.PathLike) else instruction
+    name = path_as_text(instruction)
     if not isinstance(name, str) or isinstance(name, Verbatim):
         return instruction
     # A sentence may end in the name of a file, and still be a prompt.
@@ -137,7 +137,7 @@ def merged(
             kept = result.get(key) if dot or key not in kind.REPLACED_WHOLE else None
             section = kind.spelled_out(kept, (*place, key)) if isinstance(kept, str) else kept
             value = merged(section if isinstance(section, dict) else {}, value, kind, (*place, key))
-        result[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        result[key] = path_as_text(value)
     return {key: value for key, value in result.items() if value is not None}
 
 

@@ -1,5 +1,6 @@
 """The specs of a search for weights, and of the training that it starts from and is compared with."""
 
+from os import PathLike
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -8,7 +9,7 @@ from evoray.spec.common import ONLY_SET, Data, Ray, Reading, Spec
 from evoray.spec.fields import Location, OneOrMore, Precision, Section, Text, check_distinct
 
 Probability = Annotated[float, Field(ge=0, le=1)]
-JustAPath = BeforeValidator(lambda value: {"path": value} if isinstance(value, str) else value)
+JustAPath = BeforeValidator(lambda value: {"path": value} if isinstance(value, str | PathLike) else value)
 
 
 DRIFT = "drift"

@@ -175,3 +175,8 @@ def test_the_hybrid_drops_only_its_worst_children_and_only_if_they_fall_behind_e
     assert ids(select(parents, children[::-1])) == ["c0", "c1", "c2"]
     assert ids(select([member("start", loss=0.7)], children)) == ids(select([], children)) == ids(children)
     assert ids(select(parents, children[-1:])) == ["c3"] and select(parents, []) == parents
+
+
+def test_founders_may_be_path_objects_as_pretrain_returns_them(tmp_path):
+    spec = spec_of("ega", founders=[tmp_path, {"path": tmp_path.parent, "count": 1}])
+    assert [each.path for each in spec.founders] == [str(tmp_path), str(tmp_path.parent)]
