@@ -95,7 +95,7 @@ def test_a_rating_is_read_only_where_there_is_exactly_one(reply, rating):
 @pytest.mark.parametrize(("objectives", "expected"), [(["masked", "unnamed"], 0.3), (["a", "masked", "unnamed"], 0.2)])
 def test_the_masked_objective_averages_the_optimised_classifiers_or_else_all(objectives, expected):
     async def write(request):
-        return Reply("Buds open in spring." if "spring" in request.turns[0] else "Leaves fall.")
+        return Reply("Buds open when spring comes" if "spring" in request.turns[0] else "Leaves fall.")
 
     async def classify(pairs):
         return [{"a": 1, "b": 1} if "spring" in text else {"a": 0.2, "b": 0.4} for text, _ in pairs]
