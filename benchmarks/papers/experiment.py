@@ -13,6 +13,8 @@ from filelock import FileLock, Timeout
 from scipy.stats import sem, t
 
 import evoray
+from evoray.api import dry_run
+from evoray.search.candidates import digest
 from evoray.spec.reading import parse_overrides
 
 Figures = dict[str, Any]
@@ -61,7 +63,8 @@ def finish(jobs: Sequence[Job], arguments: argparse.Namespace) -> dict[str, list
         return [each for each in _read(path) if (each["name"], each["seed"], each["size"], each["set"]) == key]
 
     for job in jobs:
-        folder = arguments.out / arguments.size / "-".join([*job.name.split(), str(job.seed)])
+        variant = [digest(arguments.set)[:8]] if arguments.set else []
+        folder = arguments.out / arguments.size / "-".join([*job.name.split(), *variant, str(job.seed)])
         try:
             with FileLock(f"{folder}.lock", blocking=False):
                 if not recorded(job):
@@ -78,7 +81,7 @@ def finish(jobs: Sequence[Job], arguments: argparse.Namespace) -> dict[str, list
 def print_plan(recipe: str, settings: dict[str, Any], jobs: Sequence[Job], arguments: argparse.Namespace) -> None:
     """One search's calls and cost, and the time of all jobs."""
     print(f"The first of {len(jobs)} searches:", flush=True)
-    evoray.dry_run(recipe, settings | parse_overrides(arguments.set))
+    dry_run(recipe, settings | parse_overrides(arguments.set))
     print_time(recipe, jobs)
 
 
