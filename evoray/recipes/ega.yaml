@@ -14,7 +14,7 @@ model:                               # without a name, the paper's encoder of 9.
 #   - {path: runs/wiki, count: 5}
 #   - {path: runs/lm1b, count: 5}
 
-racing: true                         # stop scoring a child that cannot survive; the paper scores every row
+racing: true                         # drop a child that is unlikely to survive; the paper scores every row
 beta: 0.5                            # the paper gives none
 mutation:
   probability: 0.2

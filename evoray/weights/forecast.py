@@ -9,20 +9,21 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from evoray.weights.rows import Index
+
 Margins = NDArray[np.float32]
-Index = NDArray[np.intp]
 DRAWS = 100
 """A child is ruled out if none of this many simulated outcomes exceeds the bar."""
 LIKELY = 0.9
-"""Once it exceeds the bar in this share of them, further rows are unlikely to rule it out."""
+"""A child that exceeds the bar in more than this share of the simulations is scored in full at once."""
 STEP, STEPS, FEWEST_ROWS = 1 / 24, 4, 32
-"""A step scores this share of the rows, or this many if that is more."""
+"""The share of the rows that one step scores, the maximum number of steps, and the minimum rows in a step."""
 
 
 def rows_to_rule_out(
     margins_of: Callable[[Index], Margins], parents: Sequence[Margins], targets: Index, bar: float, rng: Generator
 ) -> int | None:
-    """How many rows it took to show that a child's accuracy will not exceed `bar`, or None if it still may.
+    """How many rows it took to show that a child's accuracy is unlikely to exceed `bar`, or None if it still may.
 
     Each step scores the rows whose answers are least certain. Half of the first step's rows are random instead.
     """

@@ -1,4 +1,4 @@
-"""EGA's `racing`: a child that its parents' answers and a few rows rule out is not scored on the other rows."""
+"""EGA's `racing`: a child is scored on a few rows first, and dropped if it is unlikely to survive."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -15,9 +15,10 @@ from evoray.runtime.actors import Pool
 from evoray.runtime.store import Stored
 from evoray.search.candidates import Genome, Score
 from evoray.weights.breeder import Breeder
-from evoray.weights.forecast import Index, Margins, rows_to_rule_out
+from evoray.weights.forecast import Margins, rows_to_rule_out
 from evoray.weights.genome import Layer, Weights
 from evoray.weights.problem import Plan, key_of
+from evoray.weights.rows import Index
 
 MARGINS = "margins"
 
@@ -28,7 +29,7 @@ def margins(logits: Tensor, targets: Index) -> Margins:
 
 
 class RacingBreeder(Breeder):
-    """It runs in an actor, and returns the margins of each fitness with it."""
+    """A breeder whose scores on the train split include each row's margin, from which children are forecast."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

@@ -27,7 +27,7 @@ class EgaSpec(WeightSearchSpec):
     """The β of the crossover: child = ((1 + β) near + (1 - β) far) / 2."""
     mutation: UniformMutation = UniformMutation()
     racing: bool = True
-    """Drop a child as soon as a few rows show that its accuracy cannot survive. With `false`, all get every row."""
+    """Drop a child once a few rows show that it is unlikely to survive. With `false`, each is scored on all rows."""
 
     @property
     def races(self) -> bool:

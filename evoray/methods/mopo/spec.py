@@ -65,7 +65,7 @@ class MopoSpec(TextSpec):
     rubrics: dict[Text, Text] = {}
     """What the judge rates each text for, by the name of the objective."""
     objectives: Annotated[list[Text], OneOrMore] = []
-    """Classifiers and rubrics, by default all, `masked`, `unnamed` or `module:function`. The rest is only measured."""
+    """Names of classifiers and rubrics (by default all), `masked`, `unnamed`, or a `module:function`."""
     offspring: PositiveInt | None = None
     """The most children in a generation. By default it is twice the population, and at least 9."""
     variation: Annotated[list[Variation], OneOrMore, Field(min_length=1)] = ["sentence", "combine", "word"]
