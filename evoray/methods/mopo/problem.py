@@ -133,9 +133,10 @@ class MopoProblem:
 
     def _masking(self, split: str) -> Sequence[str]:
         """The figures of `MASKING` that a split has: the objectives, and on test all if classifiers are optimised."""
+        names = [name for name in MASKING if name not in (*self.spec.classifiers, *self.spec.rubrics)]
         if split == "test" and {*self.spec.classifiers, "masked"}.intersection(self.spec.objectives):
-            return MASKING
-        return [name for name in MASKING if name in self.spec.objectives]
+            return names
+        return [name for name in names if name in self.spec.objectives]
 
     async def _texts(self, prompt: str, split: str, start: int, end: int) -> list[Text]:
         """The judged texts of a sample that have these places among each condition's."""

@@ -15,8 +15,8 @@ DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 Variation = Literal["sentence", "combine", "word"]
 MASKING = ("masked", "unnamed")
 """The figures that look for the conditions' words in a text. They can be objectives."""
-SUMMARIES = ("mean", *MASKING, "filtered", "diversity")
-"""Figures that every run may report, so no classifier or rubric can have these names."""
+SUMMARIES = ("mean", "masked", "filtered", "diversity")
+"""No classifier or rubric can have the name of these figures. One that is called `unnamed` replaces that figure."""
 
 
 class Classifier(Section):

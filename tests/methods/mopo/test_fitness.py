@@ -104,3 +104,15 @@ def test_the_masked_objective_averages_the_optimised_classifiers_or_else_all(obj
     problem = MopoProblem(spec, {"model": write}, classify, Trials(Journal(Path(":memory:"))))
     values = asyncio.run(problem.score({"text": spec.instructions[0]})).values
     assert [values[name] for name in ("a", "masked", "unnamed")] == pytest.approx([0.6, expected, 0.5])
+
+
+def test_a_classifier_called_unnamed_keeps_its_own_score():
+    async def write(request):
+        return Reply("Leaves fall.")
+
+    async def classify(pairs):
+        return [{"unnamed": 0.25} for _ in pairs]
+
+    spec = spec_of(classifiers={"unnamed": "a"}, objectives=["unnamed"])
+    problem = MopoProblem(spec, {"model": write}, classify, Trials(Journal(Path(":memory:"))))
+    assert asyncio.run(problem.sample({"text": spec.instructions[0]}, "test")).values["unnamed"] == 0.25
