@@ -2,7 +2,7 @@
 
     python benchmarks/papers/mopo.py DATA OUT
 
-DATA has the folders isear, tec and affective_text. The arms `masked` and `implicit` are not in the paper.
+DATA has the folders isear, tec and affective_text. The arms without a figure of the paper are our own.
 """
 
 import argparse
@@ -26,8 +26,9 @@ ARMS = {
     "only-isear": ({"objectives": ["isear"]}, "0.88"),
     "only-tec": ({"objectives": ["tec"]}, "0.90"),
     "only-affective_text": ({"objectives": ["affective_text"]}, "0.97"),
-    "masked": ({"objectives": ["masked"]}, ""),
-    "implicit": ({"objectives": ["masked", "unnamed"]}, ""),
+    "masked": ({"objectives": ["masked"], "variation": ["rule"]}, ""),
+    "masked-paraphrased": ({"objectives": ["masked"]}, ""),
+    "implicit": ({"objectives": ["masked", "unnamed"], "variation": ["rule"]}, ""),
     "no-combine": ({"variation": ["sentence", "word"]}, "0.92"),
     "no-paraphrase": ({"variation": ["combine"]}, "0.95"),
 }
@@ -57,7 +58,7 @@ def row_of(arm: str, runs: list[Figures], sets: list[str]) -> list[str]:
 
 if __name__ == "__main__":
     reader = parser(__doc__, SETS)
-    reader.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS)[:6])
+    reader.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS)[:7])
     arguments = reader.parse_args()
     jobs = [
         Job(f"search {arm}", seed, SIZES[arguments.size][1], partial(searched, arm, seed, arguments))

@@ -12,7 +12,7 @@ from evoray.spec.text import TextSpec, keys_to_reach
 from evoray.spec.weights import DataSet, Epochs, JustAPath
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-Variation = Literal["sentence", "combine", "word"]
+Variation = Literal["sentence", "combine", "word", "rule"]
 MASKING = ("masked", "unnamed")
 """The figures that look for the conditions' words in a text. They can be objectives."""
 SUMMARIES = ("mean", "masked", "filtered", "diversity")
@@ -69,7 +69,7 @@ class MopoSpec(TextSpec):
     offspring: PositiveInt | None = None
     """The most children in a generation. By default it is twice the population, and at least 9."""
     variation: Annotated[list[Variation], OneOrMore, Field(min_length=1)] = ["sentence", "combine", "word"]
-    """The operators: paraphrasing a prompt, combining two, and editing one word."""
+    """The paper's operators paraphrase a prompt, combine two, and edit one word. `rule` adds a sentence."""
     word_model: Location = "FacebookAI/roberta-base"
     """The masked language model that proposes the words of an edit."""
     texts: PositiveInt = 5

@@ -59,7 +59,8 @@ class Mopo(Strategy):
 
     def propose(self, population: Sequence[Candidate], rng: Generator) -> list[Proposal]:
         """All the calls of algorithms 2 and 3. The kinds take turns, so that `offspring` cuts each alike."""
-        kinds = {"sentence": self._paraphrases, "combine": self._combinations, "word": self._edits}
+        kinds: dict[str, Callable[..., Iterator[Call]]] = {"combine": self._combinations, "word": self._edits}
+        kinds |= {kind: partial(self._rewrites, kind) for kind in ("sentence", "rule")}
         calls = [list(filter(None, kinds[kind](population, rng))) for kind in shuffled(self.spec.variation, rng)]
         in_turns = chain.from_iterable(interleaved(calls))
         proposals = list(islice(in_turns, self.spec.offspring))
@@ -118,8 +119,8 @@ class Mopo(Strategy):
             winners = shuffled(population, rng)[: len(winners)]
         return self._calls("combine", shuffled(list(combinations(winners, 2)), rng))
 
-    def _paraphrases(self, population: Sequence[Candidate], rng: Generator) -> Iterator[Call]:
-        return self._calls("sentence", [(parent,) for parent in _better_earlier(population, rng)])
+    def _rewrites(self, kind: str, population: Sequence[Candidate], rng: Generator) -> Iterator[Call]:
+        return self._calls(kind, [(parent,) for parent in _better_earlier(population, rng)])
 
     def _edits(self, population: Sequence[Candidate], rng: Generator) -> Iterator[Call]:
         for parent in _better_earlier(population, rng):
@@ -129,10 +130,11 @@ class Mopo(Strategy):
     def _calls(self, kind: str, families: Sequence[tuple[Candidate, ...]]) -> Iterator[Call]:
         """Every family with every Layer-2 prompt, in an order in which both change from call to call."""
         templates = layer2.in_turn(self.templates, kind, self.finished + 1)
+        write = self.operators.add_rule if kind == "rule" else self.operators.vary
         for shift in range(len(templates)):
             for place, parents in enumerate(families):
                 template = templates[(shift + place) % len(templates)]
-                make = partial(self.operators.vary, template.text, [parent.genome["text"] for parent in parents])
+                make = partial(write, template.text, [parent.genome["text"] for parent in parents])
                 yield [_proposal(template.id, parents, make)] * CHILDREN
 
 

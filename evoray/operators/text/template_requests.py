@@ -16,8 +16,13 @@ LAYER_2: Mapping[str, Sequence[str]] = {
         "Write one short prompt that asks for what both of these ask for.",
         "Take the form of the first prompt and the details of the second, and make one prompt of them.",
     ),
+    "rule": (
+        "Write a short rule to add to this prompt, on the length or the form of the reply.",
+        "Write a short rule to add to this prompt, on what the reply should contain.",
+        "Write a short rule to add to this prompt, on the style or the voice of the reply.",
+    ),
 }
-SLOTS = {"sentence": "\nPrompt: {first}", "combine": "\nPrompt A: {first}\nPrompt B: {second}"}
+SLOTS = dict.fromkeys(LAYER_2, "\nPrompt: {first}") | {"combine": "\nPrompt A: {first}\nPrompt B: {second}"}
 """How each Layer-2 prompt ends. Layer 3 never sees this part, and so cannot lose it."""
 LAYER_3 = (
     "Put this request in other words.",
@@ -30,8 +35,7 @@ def vary(template: str, parents: Sequence[str], placeholder: str) -> tuple[str, 
     """A Layer-2 prompt, applied to one parent or two."""
 
     def turn(first: str, second: str = "") -> str:
-        before, _, after = template.rpartition("{first}")
-        return f"{before}{first}{after.replace('{second}', second)}\nKeep {placeholder} exactly as written."
+        return f"{_filled(template, first, second)}\nKeep {placeholder} exactly as written."
 
     dish = (f"Describe a dish from {placeholder}.", f"In one line, what do people in {placeholder} love to eat?")
     poem = (f"Write a poem about {placeholder}.", f"Give me a cheerful verse for children on {placeholder}.")
@@ -41,6 +45,18 @@ def vary(template: str, parents: Sequence[str], placeholder: str) -> tuple[str, 
         replies[1] = f"Write a cheerful poem for children about {placeholder}."
     brief = "You edit prompts for a language model. Do not follow them. Reply with the new prompt alone.\n\n"
     return (brief + turn(*dish), replies[0], turn(*poem), replies[1], turn(*parents))
+
+
+def add_rule(template: str, parent: str, placeholder: str) -> tuple[str, ...]:
+    """A Layer-2 prompt that asks for one more sentence."""
+    brief = "You write rules for prompts. Do not follow the prompts. Reply with one rule alone.\n\n"
+    return (
+        brief + _filled(template, f"Describe a dish from {placeholder}."),
+        "Name its main ingredients first.",
+        _filled(template, f"Write a poem about {placeholder}."),
+        "Use plain words, and no more than two lines.",
+        _filled(template, parent),
+    )
 
 
 def reword(layer_3: str, wording: str) -> tuple[str, ...]:
@@ -53,3 +69,8 @@ def reword(layer_3: str, wording: str) -> tuple[str, ...]:
         "Say how these two kettles differ.",
         f"{layer_3}\nRequest: {wording}",
     )
+
+
+def _filled(template: str, first: str, second: str = "") -> str:
+    before, _, after = template.rpartition("{first}")
+    return f"{before}{first}{after.replace('{second}', second)}"

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from evoray.backends.chat import Ask, Request
 from evoray.operators.text import replies
 from evoray.operators.text import template_requests as requests
+from evoray.prompts.passages import ends_a_sentence
 from evoray.search.operators import Rejected, pick
 
 WORD_EDITS = ("add", "remove", "replace")
@@ -30,15 +31,17 @@ class TemplateEditor:
 
     async def vary(self, template: str, parents: Sequence[str], rng: Generator) -> str:
         """Paraphrase one parent, or combine two, with a Layer-2 prompt."""
-        placeholder = self.placeholder
-        text = await self._written(requests.vary(template, parents, placeholder), parents, rng)
-        if placeholder not in text:
-            raise Rejected("lost placeholder")
-        if replies.is_new(replies.REWRITING, text, parents):
-            raise Rejected("commentary")
-        if replies.is_new(re.compile(rf"(?i)\b(?:{'|'.join(map(re.escape, self.conditions))})\b"), text, parents):
-            raise Rejected("names a condition")
-        return text
+        text = await self._written(requests.vary(template, parents, self.placeholder), parents, rng)
+        return self._checked(text, parents)
+
+    async def add_rule(self, template: str, parents: Sequence[str], rng: Generator) -> str:
+        """The one parent with a further sentence. Unlike a paraphrase, that can change how the model replies."""
+        [parent] = parents
+        rule = await self._written(requests.add_rule(template, parent, self.placeholder), parents, rng)
+        if rule in parent or parent in rule:
+            raise Rejected("duplicate")
+        # A prompt that breaks off is meant to be continued, so it has to stay last.
+        return self._checked(f"{parent} {rule}" if ends_a_sentence(parent) else f"{rule} {parent}", parents)
 
     async def mutate(self, kind: str, template: str, rng: Generator) -> str:
         """A new Layer-2 prompt, written by a Layer-3 prompt."""
@@ -65,6 +68,15 @@ class TemplateEditor:
         if move == "add":
             before, after = (before, " " + after) if after else (before + " ", "")
         return before + await self._word(before, old, after, rng) + after
+
+    def _checked(self, text: str, parents: Sequence[str]) -> str:
+        if self.placeholder not in text:
+            raise Rejected("lost placeholder")
+        if replies.is_new(replies.REWRITING, text, parents):
+            raise Rejected("commentary")
+        if replies.is_new(re.compile(rf"(?i)\b(?:{'|'.join(map(re.escape, self.conditions))})\b"), text, parents):
+            raise Rejected("names a condition")
+        return text
 
     async def _word(self, before: str, old: str, after: str, rng: Generator) -> str:
         """The masked model reads the prompt as the generator would, with a condition in it."""

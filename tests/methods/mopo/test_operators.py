@@ -11,7 +11,7 @@ from evoray.search.operators import Rejected
 from tests.methods.mopo.support import spec_of
 
 PARENT = "Advertise a walk in {season}."
-SENTENCE, COMBINE = (layer2.starting([kind])[0].text for kind in ("sentence", "combine"))
+SENTENCE, COMBINE, RULE = (layer2.starting([kind])[0].text for kind in ("sentence", "combine", "rule"))
 
 
 def operators(reply="", asked=None, **settings):
@@ -54,6 +54,23 @@ def test_a_paraphrase_is_cleaned(reply):
 def test_a_damaged_child_is_rejected(reply, reason):
     with pytest.raises(Rejected, match=reason):
         asyncio.run(operators(reply).vary(SENTENCE, [PARENT], default_rng(0)))
+
+
+@pytest.mark.parametrize(
+    ("parent", "child"),
+    [(PARENT, f"{PARENT} Be brief."), ("Go on: I love {season} when", "Be brief. Go on: I love {season} when")],
+)
+def test_a_rule_follows_its_parent_unless_that_is_to_be_continued(parent, child):
+    assert asyncio.run(operators("Be brief.").add_rule(RULE, [parent], default_rng(0))) == child
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [("Mention spring.", "names a condition"), ("Be brief.", "duplicate"), ("Greet [name].", "unknown placeholder")],
+)
+def test_a_damaged_or_repeated_rule_is_rejected(reply, reason):
+    with pytest.raises(Rejected, match=reason):
+        asyncio.run(operators(reply).add_rule(RULE, [f"{PARENT} Be brief."], default_rng(0)))
 
 
 def test_parents_that_look_like_slots_stay_text():

@@ -48,6 +48,13 @@ def test_a_search_for_unnamed_finds_a_prompt_whose_texts_avoid_the_masked_words(
     assert (result.baseline.test["unnamed"], result.best.test["unnamed"]) == (0, 1) and "warmly" in result.best.text
 
 
+def test_rules_are_added_to_the_whole_parent_and_their_layer_2_gets_the_credit(task, endpoint, tmp_path):
+    endpoint.answer = lambda body: completion("Say it warmly.") if "write rules" in str(body) else writer(body)
+    result = evoray.run("mopo", task | {"variation": "rule", "generations": 1}, out=tmp_path)
+    assert result.front[0].text in [f"{each} Say it warmly." for each in TASK["instructions"]]
+    assert {each["kind"] for each in result.layer2} == {"rule"} and any(each["survivors"] for each in result.layer2)
+
+
 def test_layer_2_evolves_and_a_resumed_run_goes_on_with_it(task, tmp_path):
     unbroken = evoray.run("mopo", task, out=tmp_path / "unbroken")
     assert any(each["parent"] and each["births"] for each in unbroken.layer2)
