@@ -17,6 +17,7 @@ from evoray.prompts.rows import rows_of
 from evoray.search.adaptive import by_niche
 from evoray.search.budget import Spend
 from evoray.search.candidates import Candidate, Generation
+from evoray.search.evidence import lead
 from evoray.search.outcomes import Outcome, mark
 from evoray.search.racing import excess
 from evoray.search.recommendation import Contest
@@ -75,10 +76,15 @@ class PromptArchive(TaskArchive):
         )
 
     def contest(self) -> Contest:
-        """The calibrated start is the control, so that new words have to gain more than offsets alone do."""
+        """The calibrated start is the control, so that new words have to gain more than offsets alone do.
+
+        Offsets that clearly lose on validation are not worth the calls of a confirmation.
+        """
         contest, calibrated = super().contest(), self.baselines.get("calibrated")
-        is_allowed = calibrated and contest.incumbent == self.start and not self._excess(calibrated)
-        return replace(contest, control=calibrated if is_allowed else None)
+        if not (calibrated and self.start and contest.incumbent == self.start) or self._excess(calibrated):
+            return contest
+        gap = lead(calibrated.score, self.start.score, str(self.metric))
+        return contest if gap and gap.high < 0 else replace(contest, control=calibrated)
 
     def row_cost(self, member: Candidate) -> Spend:
         spec, values = self.spec, member.score.values

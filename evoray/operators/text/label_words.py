@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import permutations
 
 import numpy as np
 from numpy.random import Generator
@@ -24,6 +25,8 @@ NAME = re.compile(r"[^\W\d_]{2,20}(?:[ /-][^\W\d_]{2,20})?")
 """What may stand for a label: one word or two."""
 REPLIES, REPLY_TOKENS, NAMES = 2, 16, 4
 """How often the operator model is asked about each label, the tokens of a reply, and the most names that are taken."""
+ANSWERS = ("yes", "no", "maybe")
+"""A model may have learnt a task with two or three labels as a question, and know no name for any label."""
 STARTS, SWEEPS = 3, 2
 TRUST = 0.5
 """The share of their lead on the rows that chose them which new words are expected to keep."""
@@ -39,18 +42,25 @@ class LabelWords:
         """The parent with the words that do best together on a few train rows."""
         async with self._asking:
             options = self._known = self._known or await self._options()
-        words = [word for own in options for word in own]
+        answers = self._answers()
+        words = list(dict.fromkeys(word for own in (*options, answers) for word in own))
         table, truths = await self.scorer.word_table(parent.genome, words)
         if not truths:
             raise Rejected("no train row was answered")
         accuracy = partial(self._accuracy, table, truths)
         best = _ascended(accuracy, [list(map(words.index, own)) for own in options])
+        best = max([best, *(list(map(words.index, each)) for each in permutations(answers) if each)], key=accuracy)
         chosen = {label: words[place] for label, place in zip(self.labels, best, strict=True) if words[place] != label}
         genome = {name: each for name, each in parent.genome.items() if name != "words"}
         old = [
             words.index(w if w in words else label) for label, w in words_of(parent.genome, self.writer.data).items()
         ]
         return Child(genome | ({"words": chosen} if chosen else {}), lead=TRUST * (accuracy(best) - accuracy(old)))
+
+    def _answers(self) -> Sequence[str]:
+        """The `ANSWERS` that may stand for the labels, in any order. Labels that are such words keep their meaning."""
+        is_free = set(ANSWERS).isdisjoint(map(str.casefold, self.labels))
+        return ANSWERS[: len(self.labels)] if is_free and len(self.labels) <= len(ANSWERS) else ()
 
     async def _options(self) -> list[list[str]]:
         """Each label and its other names, for an embedded model also with capitals. No two labels share a word."""

@@ -1,6 +1,7 @@
 """Label scoring and its offsets, against an endpoint whose log-probabilities lean towards one label."""
 
 import json
+import re
 import runpy
 
 import numpy as np
@@ -128,6 +129,39 @@ def test_a_label_word_evolves_and_the_export_gives_the_very_answers_that_were_sc
     assert all(body in scored for body in endpoint.calls)
     saved = json.loads((tmp_path / worded.id / "prompt.json").read_text())
     assert saved["label_bias"] == worded.label_bias and "label_bias" in saved["rule"]
+
+
+def test_a_model_that_knows_no_label_is_scored_on_yes_and_no(endpoint, tmp_path):
+    def answer(body):
+        if not body.get("logprobs"):
+            return billed(body, f"Sort each case, in way {body['seed']}.")
+        number = int(re.findall(r"Case (\d+)", last_turn(body))[-1])
+        logits = {"odd": chance(number, 0), "even": chance(number, 1), "yes": number % 2, "no": 1 - number % 2}
+        listed = [{"token": token, "logprob": value - 2} for token, value in logits.items()]
+        status, reply = billed(body, "odd")
+        reply["choices"][0]["logprobs"] = {"content": [listed[0] | {"top_logprobs": listed}]}
+        return status, reply
+
+    endpoint.answer, rows = answer, (f"Case {n},{'odd' if n % 2 else 'even'}\n" for n in range(200))
+    (tmp_path / "cases.csv").write_text("text,label\n" + "".join(rows))
+    settings = {"data.path": tmp_path / "cases.csv", "model": {"name": "mock", "base_url": endpoint.url}}
+    settings |= {"calibrate": True, "generations": 1, "population": 2, "examples": 0, "brief": "short"}
+    best = evoray.run("prompt", settings, out=tmp_path / "run", quiet=True).best
+    assert (best.label_words, best.test["accuracy"]) == ({"odd": "yes", "even": "no"}, 1)
+
+
+def test_offsets_that_clearly_lose_on_validation_get_no_confirmation(run):
+    trained = {row["ticket"] for row in tickets().splits["train"]}
+
+    def leaning_only_on_train(body):
+        status, reply = leaning(body)
+        for each in reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"]:
+            each["logprob"] += (8 if asked_ticket(last_turn(body)) in trained else -4) * (each["token"] == " bill") - 8
+        return status, reply
+
+    result = run(leaning_only_on_train, generations=0)
+    assert result.baselines["calibrated"].validation["accuracy"] < result.baseline.validation["accuracy"] - 0.1
+    assert result.best == result.baseline and not result.confirmation
 
 
 def test_new_rows_are_scored_with_the_offsets_of_the_run(run, endpoint, tmp_path):
