@@ -2,10 +2,11 @@
 
     python benchmarks/papers/instoptima.py DATA OUT
 
-DATA has a folder for each data set. The CPU size searches zero-shot, and fine-tunes only what it reports.
+DATA has a folder for each data set. Both sizes fine-tune a copy of the model for every instruction.
 """
 
 import argparse
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -22,12 +23,12 @@ PAPER = {
     "gigaword": (33.7, 32.9, 30.8, None),
 }
 """InstOptima, RanInstruct, NoInstruct and InstOptima-N: accuracy, and for gigaword ROUGE-1."""
+SPLITS = ("validation", "test")
 ARMS = {"guided": {"baselines": ["RanInstruct", "NoInstruct"]}, "unguided": {"guidance": False}}
-CPU = {"population": 6, "generations": 3, "finetune": "recommended"}
-CPU |= {"data.limit": {"train": 256, "validation": 96, "test": 300}, "training.epochs": 2}
-CPU |= {"training.learning_rate": 3e-4}
-"""The rate is 6 times the paper's, since there is a sixth of its steps."""
-SIZES = {"cpu": (CPU, 5 * 256 * 2), "paper": ({}, 1100 * 1000 * 3)}
+CPU = {"population": 8, "generations": 4, "data.limit": {"train": 128, "validation": 200, "test": 400}}
+CPU |= {"training.epochs": 1, "training.learning_rate": 2e-4}
+"""The rate is 4 times the paper's, since a fine-tuning has 8 steps and not 188."""
+SIZES = {"cpu": (CPU, 55 * 128), "paper": ({}, 1100 * 1000 * 3)}
 """The settings, and about how many rows a run's fine-tunings read."""
 
 
@@ -36,28 +37,40 @@ def settings_of(name: str, arm: str, seed: int, arguments: argparse.Namespace) -
 
 
 def searched(name: str, arm: str, seed: int, arguments: argparse.Namespace, folder: Path) -> Figures:
+    """The paper reports the best score on the front, on the rows that selected it. Here those are `validation`."""
     result = search("instoptima", settings_of(name, arm, seed, arguments), arguments, folder)
-    members = {"best": result.front[0], "start": result.baseline, **result.baselines}
-    scores = {who: each.test["rouge1" if name == "gigaword" else "accuracy"] for who, each in members.items()}
-    return scores | {"length": result.front[0].objectives["length"]}
+    metric = "rouge1" if name == "gigaword" else "accuracy"
+    members = {"best": max(result.front, key=lambda each: each.validation[metric]), "start": result.baseline}
+    members |= result.baselines
+    figures = {split: {who: getattr(each, split)[metric] for who, each in members.items()} for split in SPLITS}
+    return figures | {"instruction": members["best"].genome}
 
 
-def row_of(name: str, guided: list[Figures], unguided: list[Figures]) -> list[str]:
-    columns = [[each[who] for each in guided] for who in ("best", "RanInstruct", "NoInstruct")]
-    columns.append([each["best"] for each in unguided])
-    lead = cell((each["best"] - each["RanInstruct"] for each in guided), "+.1f")
-    return [name, *(f"{theirs}; {cell(ours)}" for ours, theirs in zip(columns, PAPER[name], strict=True)), lead]
+def rows_of(name: str, guided: list[Figures], unguided: list[Figures]) -> Iterator[list[object]]:
+    yield [f"{name}, paper", *PAPER[name], f"{PAPER[name][0] - PAPER[name][1]:+.1f}"]
+    for split in SPLITS:
+        columns = [[each[split][who] for each in guided] for who in ("best", "RanInstruct", "NoInstruct")]
+        columns.append([each[split]["best"] for each in unguided])
+        yield [f"{name}, {split}", *map(cell, columns), cell(leads(guided, split), "+.1f")]
+
+
+def leads(guided: list[Figures], split: str) -> list[float]:
+    return [each[split]["best"] - each[split]["RanInstruct"] for each in guided]
 
 
 if __name__ == "__main__":
     arguments = parser(__doc__, ["laptop14", "sst2", "snli"]).parse_args()
     jobs = [
         Job(f"search {name} {arm}", seed, SIZES[arguments.size][1], partial(searched, name, arm, seed, arguments))
-        for name, arm, seed in product(arguments.sets, ARMS, range(arguments.seeds))
+        for arm, seed, name in product(ARMS, range(arguments.seeds), arguments.sets)
     ]
     if arguments.dry_run:
         print_plan("instoptima", settings_of(arguments.sets[0], "guided", 0, arguments), jobs, arguments)
     else:
         figures = finish(jobs, arguments)
-        rows = [row_of(name, *(figures[f"search {name} {arm}"] for arm in ARMS)) for name in arguments.sets]
-        print_table(["Paper; ours", "InstOptima", "RanInstruct", "NoInstruct", "Unguided", "Over RanInstruct"], rows)
+        runs = {name: [figures[f"search {name} {arm}"] for arm in ARMS] for name in arguments.sets}
+        rows = [row for name, (guided, unguided) in runs.items() for row in rows_of(name, guided, unguided)]
+        print_table(["Data", "InstOptima", "RanInstruct", "NoInstruct", "Unguided", "Over RanInstruct"], rows)
+        for split in SPLITS:
+            lead = cell((each for guided, _ in runs.values() for each in leads(guided, split)), "+.1f")
+            print(f"Over RanInstruct in all runs, on {split}: {lead}")

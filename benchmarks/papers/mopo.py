@@ -7,7 +7,6 @@ DATA has the folders isear, tec and affective_text. The arms without a figure of
 
 import argparse
 from functools import partial
-from itertools import product
 from pathlib import Path
 from statistics import fmean
 
@@ -17,7 +16,7 @@ SETS = ["isear", "tec", "affective_text"]
 WHOLE_ENCODER = {"evolve": "all", "training": {"epochs": 8, "learning_rate": 2e-4}}
 """For affective_text, where it has a better F1 on validation than the head that so few rows get by default."""
 SIZES = {
-    "cpu": ({"model.max_tokens": 32, "population": 6, "offspring": 18, "generations": 8, "final_texts": 20}, 4_500),
+    "cpu": ({"model.max_tokens": 32, "population": 6, "offspring": 18, "generations": 6, "final_texts": 20}, 3_200),
     "paper": ({"offspring": 200, "texts": 5, "racing": False}, 52_000),
 }
 """The settings, and about how many texts a run writes."""
@@ -33,6 +32,8 @@ ARMS = {
     "no-paraphrase": ({"variation": ["combine"]}, "0.95"),
 }
 """The settings of each, and the paper's mean over the three classifiers."""
+MORE_SEEDS = {"masked": 3}
+"""An arm whose gain is small beside the noise of its test gets so many times the seeds."""
 
 
 def settings_of(arm: str, seed: int, arguments: argparse.Namespace) -> dict:
@@ -53,7 +54,7 @@ def searched(arm: str, seed: int, arguments: argparse.Namespace, folder: Path) -
 def row_of(arm: str, runs: list[Figures], sets: list[str]) -> list[str]:
     means = (cell((each["best"][name] for each in runs), ".2f", 1) for name in (*sets, "mean", "masked", "unnamed"))
     gains = (cell((e["best"][name] - e["start"][name] for e in runs), "+.3f", 1) for name in ("mean", "masked"))
-    return [arm, ARMS[arm][1], *means, *gains]
+    return [arm, str(len(runs)), ARMS[arm][1], *means, *gains]
 
 
 if __name__ == "__main__":
@@ -62,11 +63,12 @@ if __name__ == "__main__":
     arguments = reader.parse_args()
     jobs = [
         Job(f"search {arm}", seed, SIZES[arguments.size][1], partial(searched, arm, seed, arguments))
-        for arm, seed in product(arguments.arms, range(arguments.seeds))
+        for arm in arguments.arms
+        for seed in range(arguments.seeds * MORE_SEEDS.get(arm, 1))
     ]
     if arguments.dry_run:
         print_plan("mopo", settings_of("all", 0, arguments), jobs, arguments)
     else:
         figures = finish(jobs, arguments)
-        headings = ["Arm", "Paper's mean", *arguments.sets, "Mean", "Masked", "Unnamed", "Gain", "Masked gain"]
+        headings = ["Arm", "Seeds", "Paper's mean", *arguments.sets, "Mean", "Masked", "Unnamed", "Gain", "Masked gain"]
         print_table(headings, [row_of(arm, figures[f"search {arm}"], arguments.sets) for arm in arguments.arms])

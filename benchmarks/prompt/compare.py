@@ -1,25 +1,27 @@
-"""The `prompt` recipe beside GEPA and CAPO, on Flan-T5-small. Started again, it continues.
+"""`prompt` and `auto` beside GEPA and CAPO, on Flan-T5-small. Started again, it continues.
 
-    python benchmarks/prompt/compare.py DATA OUT --peers peers/bin/python
+    python benchmarks/prompt/compare.py DATA OUT --peers peers/bin/python --operator http://127.0.0.1:8080/v1
 
-DATA has a folder for each data set, with the columns text and label. Several processes may share OUT.
+DATA has a folder for each data set, with a column label. The operator's server has its model under the name `operator`.
 """
 
 import argparse
 import asyncio
-from contextlib import suppress
-from functools import partial
+from contextlib import nullcontext
+from functools import cache
 from itertools import product
 from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-import ours
 import peers
-from bench import LIMIT, Case, Figures
+from bench import Case, Figures
+from matplotlib.figure import Figure
 from numpy.random import Generator
 
-from evoray.backends.batching import batched
-from evoray.backends.chat import Ask, Reply
+import evoray
+from evoray.backends.chat import Reply, Request
 from evoray.backends.gateway import Gateway
 from evoray.data.splits import read_dataset
 from evoray.engine.event_loop import EventLoop
@@ -27,118 +29,129 @@ from evoray.engine.specs import read_spec
 from evoray.evaluators.prompt.hosting import TaskModels
 from evoray.evaluators.prompt.likelihoods import likeliest
 from evoray.evaluators.prompt.task_model import InActors, requests_for
-from evoray.models.embedded import EmbeddedModel
-from evoray.operators.text import requests
-from evoray.operators.text.requests import Parent
-from evoray.operators.text.rewriting import ROOM
-from evoray.operators.text.writer import Writer
+from evoray.methods.prompt.spec import PromptSpec
 from evoray.prompts.genome import chat_prompt_of, words_of
+from evoray.prompts.task import written_start
 from evoray.search.budget import Budget
-from evoray.search.loop import ATTEMPTS
-from evoray.search.operators import Rejected, pick
 from evoray.spec.common import Data
+from evoray.spec.language_model import Model
 from evoray.storage.journal import Journal
+from evoray.systems.exported import System
 
-MODEL, OPERATOR = "google/flan-t5-small", "HuggingFaceTB/SmolLM2-360M-Instruct"
-OURS = {"prompt": {}, "uncalibrated": {"calibrate": False}}
-MISTAKE = "Text: {}\nThe model said: {}\nRight: {}"
+MODEL, LIMIT = "google/flan-t5-small", {"train": 1000, "validation": 300, "test": 400}
+OURS = {"auto": ("auto", {}), "prompt": ("prompt", {}), "plain": ("prompt", {"calibrate": False})}
+"""The recipe and the settings of each. `plain` has no label words either, so it changes only what the peers can."""
 
 
-def case_of(path: Path, seed: int, model: EmbeddedModel, precision: str) -> Case:
+class OneActor:
+    """It stands in for a pool of actors."""
+
+    def __init__(self, hosted: object) -> None:
+        self.hosted = hosted
+
+    def ask(self, method: object) -> object:
+        return method(self.hosted)
+
+    async def call(self, method: object, *arguments: object) -> object:
+        return method(self.hosted, *arguments)
+
+    async def call_of_size(self, size: float, method: object, *arguments: object) -> object:
+        return await self.call(method, *arguments)
+
+
+def gateway_on(path: Path) -> Gateway:
+    return Gateway(journal := Journal(path), print, Budget({}, journal))
+
+
+@cache
+def backend_of(path: Path, match: str | None) -> tuple[PromptSpec, InActors]:
+    """With `match`, replies have the log-probabilities of all labels, which offsets need."""
+    data = read_dataset(Data(path=str(path)), 0)
+    keys = {"data.path": path, "data.inputs": data.inputs, "model.name": MODEL, "scoring": "labels", "match": match}
+    keys |= {"instructions": [written_start(data, "label", "labels")]}
+    spec, gateway = read_spec("prompt", keys), gateway_on(Path(":memory:"))
+    return spec, InActors(spec, "model", gateway, OneActor(TaskModels(spec, data)), False)
+
+
+def case_of(path: Path, seed: int) -> Case:
     """Every method's prompts are answered as evoray's own are, and so through the cache that runs share."""
-    data, journal = read_dataset(Data(path=str(path), limit=LIMIT), seed), Journal(Path(":memory:"))
-    keys = {
-        "data.path": "given",
-        "data.inputs": data.inputs,
-        "model.name": MODEL,
-        "scoring": "labels",
-        "precision": precision,
-    }
-    # With `match`, replies have the log-probabilities of all labels, which offsets need.
-    specs = [read_spec("prompt", keys | {"match": match}) for match in (None, "label")]
-    gateway = Gateway(journal, print, Budget({}, journal))
-    with patch.object(TaskModels, "load", lambda *_: model):
-        backends = [InActors(each, "model", gateway, ours.OneActor(TaskModels(each, data)), False) for each in specs]
+    data = read_dataset(Data(path=str(path), limit=LIMIT), seed)
 
     def answer(genome: dict, rows: list) -> list[Reply]:
-        asked = requests_for(specs[0], data, chat_prompt_of(genome), rows, words_of(genome, data))
+        spec, backend = backend_of(path, "label" if genome.get("label_bias") else None)
+        asked = requests_for(spec, data, chat_prompt_of(genome), rows, words_of(genome, data))
         with EventLoop() as loop:
-            replies = loop.run(backends["label_bias" in genome].complete(asked))
+            replies = loop.run(backend.complete(asked))
         return [likeliest(each, genome.get("label_bias")) for each in replies]
 
     return Case(path.name, seed, data, answer)
 
 
-async def write(ask: Ask, case: Case, job: dict, rng: Generator) -> tuple[str, int]:
-    """A peer's job, done with the short requests, the checks and the further attempts that evoray's own get."""
-    writer, texts = Writer(ask, case.data, 1.0, False, 0), job["texts"]
-    truths = {row["text"]: row["label"] for row in case.data.splits["train"]}
-    wrong = [(text, said, truths[text]) for text, said in job.get("answers", ()) if said != truths[text]]
-    for attempt in range(1, ATTEMPTS + 1):
-        if wrong:
-            turns = requests.reflect(texts[0], [MISTAKE.format(*each) for each in wrong], True)
-        elif len(texts) == 2:
-            turns = requests.cross_definitions(*map(Parent, texts))
-        else:
-            turns = requests.mutate_definition(Parent(texts[0]), pick(requests.DIRECTIONS, rng))
-        with suppress(Rejected):
-            rows = [{"text": text, "label": truth} for text, _, truth in wrong]
-            return await writer.definition(turns, texts, rng, rows, ROOM * bool(wrong)), attempt
-    return texts[0], ATTEMPTS
+async def run_peers(method: str, cases: list[Case]) -> None:
+    """The runs go side by side, so that the operator answers in batches. Its replies are kept for a restart."""
+    gateway = gateway_on(arguments.out / f"{method}.db")
+    ask = await gateway.endpoint("operator", Model(**operator))
+
+    async def write(request: str, rng: Generator) -> str:
+        return (await ask(Request((request,), 0, 1.0, int(rng.integers(2**31))))).text
+
+    await asyncio.gather(*(peers.record(method, e, arguments.calls, arguments.peers, write, figures) for e in cases))
+    await gateway.close()
 
 
-async def run_peers(method: str, cases: list[Case], calls: int) -> None:
-    """All runs go side by side, so that their requests to the operator share batches."""
-
-    async def complete(asked: list) -> list:
-        return operator.complete(asked)
-
-    async def ask(request: object) -> object:
-        await asyncio.sleep(0.2 - asyncio.get_running_loop().time() % 0.2)
-        return await together(request)
-
-    async def one(case: Case) -> None:
-        found = await peers.search(method, case, calls, arguments.peers, partial(write, ask), short=True)
-        front = peers.front_of(found, case)
-        figures.add(method, calls, case, case.measured(front[0], front))
-
-    together = batched(complete, 64)
-    await asyncio.gather(*map(one, cases))
+def run_ours(method: str, case: Case, calls: int) -> dict[str, float]:
+    """A system is tested through its export."""
+    recipe, settings = OURS[method]
+    no_label_words = patch("evoray.operators.text.catalog.MANY_LABELS", 0)
+    with TemporaryDirectory() as folder, no_label_words if method == "plain" else nullcontext():
+        result = case.search(recipe, calls, settings | {"operator": operator, "brief": "short"}, Path(folder))
+        if recipe == "prompt":
+            return case.measured_run(result)
+        system, rows = System(evoray.export(Path(folder, "run"), to=Path(folder, "system"))), case.data.splits["test"]
+        accuracy = fmean(answer == row["label"] for answer, row in zip(system.answers(rows), rows, strict=True))
+        return {"accuracy": accuracy, "spent": result.usage.calls}
 
 
-def run_ours(method: str, case: Case, calls: int) -> None:
-    with patch("evoray.engine.run.services", partial(ours.with_models, {MODEL: model, OPERATOR: operator})):
-        result = ours.search(case, calls, OURS[method] | {"precision": arguments.precision}, arguments.out)
-    print(f"{method}, {case.name}, seed {case.seed}: {result.best.text!r} {result.best.label_words or ''}", flush=True)
-    for name, each in reversed(ours.measured(case, result).items()):
-        figures.add(method if name == "recommended" else f"{method}, {name}", calls, case, each)
+def plot(path: Path) -> None:
+    panels = [*((f"Accuracy on {name}", "accuracy", [name]) for name in arguments.sets)]
+    panels.append(("Hypervolume", "hypervolume", arguments.sets))
+    figure = Figure((4 * len(panels), 3.4), layout="constrained")
+    for axes, (title, name, sets) in zip(figure.subplots(1, len(panels)), panels, strict=True):
+        axes.axhline(figures.mean("start", 0, name, sets), color="grey", linestyle=":", label="start")
+        for method in (*OURS, *peers.PEERS):
+            means = [[figures.mean(method, calls, each, sets) for calls in arguments.calls] for each in ("spent", name)]
+            axes.plot(*means, marker="o", label=method.upper() if method in peers.PEERS else method)
+        axes.set(title=title, xlabel="Calls during the search", xlim=0)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
+    figure.savefig(path, dpi=90)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--sets", nargs="+", default=["isear", "trec", "agnews"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=list(range(10)))
-    parser.add_argument("--calls", type=int, default=1000)
-    parser.add_argument("--methods", nargs="*", default=[*OURS, *peers.PEERS])
+    parser.add_argument("--sets", nargs="+", default=["laptop14", "mnli"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(200, 204))
+    parser.add_argument("--calls", nargs="+", type=int, default=[500, 1000, 4000])
+    parser.add_argument("--methods", nargs="*", choices=[*OURS, *peers.PEERS], default=[*OURS, *peers.PEERS])
     parser.add_argument("--peers", type=Path, help="the python of an environment with requirements.txt")
-    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    parser.add_argument("--operator", default="http://127.0.0.1:8080/v1", help="the URL of its server")
     arguments = parser.parse_args()
     figures = Figures(arguments.out)
-    model, operator = (EmbeddedModel(name, arguments.precision, few_rows=True) for name in (MODEL, OPERATOR))
-    cases = [
-        case_of(arguments.data / name, seed, model, arguments.precision)
-        for seed, name in product(arguments.seeds, arguments.sets)
-    ]
+    operator = {"name": "operator", "base_url": arguments.operator, "timeout": 1800}
+    cases = [case_of(arguments.data / name, seed) for seed, name in product(arguments.seeds, arguments.sets)]
+    for case in cases:
+        if figures.lacks("start", 0, case):
+            figures.add("start", 0, case, case.measured(case.start))
     for method in arguments.methods:
-        missing = figures.missing(method, arguments.calls, cases)
         if method in peers.PEERS:
-            asyncio.run(run_peers(method, missing, arguments.calls))
-        elif method in OURS:
-            for case in missing:
-                run_ours(method, case, arguments.calls)
-    parts = [(f"prompt, {name}", 1000) for name in ("start", "calibrated", "best on validation")]
-    figures.print(("prompt", 1000), parts)
-    for name, calls in product(("uncalibrated", "uncalibrated, best on validation"), (1000, 4000)):
-        figures.print((name, calls), [(peer, calls) for peer in peers.PEERS])
+            asyncio.run(run_peers(method, cases))
+        for case, calls in product(cases, arguments.calls) if method in OURS else ():
+            if figures.lacks(method, calls, case):
+                figures.add(method, calls, case, run_ours(method, case, calls))
+    figures.print_means([("start", 0), *product((*OURS, *peers.PEERS), arguments.calls)], arguments.sets)
+    for peer in product(peers.PEERS, [most := max(arguments.calls)]):
+        for method, name in product(("prompt", "plain"), ("accuracy", "hypervolume")):
+            figures.print_lead((method, most), peer, name)
+        figures.print_lead(("auto", most // 4), peer, "accuracy")
+    plot(arguments.out / "prompt.png")

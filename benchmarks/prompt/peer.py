@@ -1,7 +1,4 @@
-"""One run of GEPA or CAPO, in their own environment. `peers.py` starts it, and answers its calls line by line.
-
-With `short`, the operator's jobs are sent as data, and not in the peer's own words, which are written for large models.
-"""
+"""One run of GEPA or CAPO, in their own environment. `peers.py` starts it, and answers its calls line by line."""
 
 import io
 import json
@@ -14,6 +11,8 @@ import warnings
 import numpy as np
 
 CHANNEL, sys.stdout = sys.stdout, io.StringIO()
+CAPO_POPULATION = 10
+"""As many prompts as the package makes where it is given none."""
 
 
 def call(**request: object) -> list[str]:
@@ -23,7 +22,7 @@ def call(**request: object) -> list[str]:
 
 
 def run_gepa(task: dict) -> None:
-    """With the default adapter's scoring and feedback, and every default of the search."""
+    """With the default adapter's scoring and feedback, GEPA's own request, and every default of the search."""
     import gepa
     from gepa.adapters.default_adapter.default_adapter import DefaultAdapter
 
@@ -36,9 +35,11 @@ def run_gepa(task: dict) -> None:
     def rows(split: str) -> list[dict]:
         return [{"input": row["text"], "answer": row["label"], "additional_context": {}} for row in task[split]]
 
-    def proposed(candidate: dict, records: dict, names: list) -> dict:
-        answers = [(each["Inputs"], each["Generated Outputs"]) for each in records["prompt"]]
-        return {"prompt": call(operator=[{"texts": [candidate["prompt"]], "answers": answers}])[0]}
+    def report(state: object) -> bool:
+        scored = zip(
+            (each["prompt"] for each in state.program_candidates), state.program_full_scores_val_set, strict=True
+        )
+        return bool(call(scored=sorted(scored, key=lambda pair: -pair[1])))
 
     gepa.optimize(
         {"prompt": task["start"]},
@@ -46,49 +47,48 @@ def run_gepa(task: dict) -> None:
         rows("validation"),
         adapter=Batched(model=print),
         reflection_lm=lambda prompt: call(operator=[prompt])[0],
-        custom_candidate_proposer=proposed if task["short"] else None,
-        max_metric_calls=10**9,
+        stop_callbacks=report,
         cache_evaluation=True,
         seed=task["seed"],
     )
 
 
 def run_capo(task: dict) -> None:
-    """With the defaults, and a first population of the start and five variations, as the package makes them."""
+    """With CAPO's own requests and defaults. It begins with the start and the package's variations of it."""
     import pandas as pd
     from promptolution.llms.base_llm import BaseLLM
     from promptolution.optimizers import CAPO
     from promptolution.predictors import FirstOccurrencePredictor
     from promptolution.tasks import ClassificationTask
+    from promptolution.utils.callbacks import BaseCallback
     from promptolution.utils.prompt_creation import create_prompt_variation
+
+    def laid_out(prompt: str) -> str:
+        """Examples get the layout of the row that follows them."""
+        return re.sub(r"(?s)Input:\n(.*?)\nOutput:\n", r"\1\nLabel: ", prompt.removesuffix("Input:").strip())
 
     class Operator(BaseLLM):
         def _get_response(self, prompts: list[str], system_prompts: list[str]) -> list[str]:
-            """A small model forgets the tags, without which the package would take an empty instruction."""
-            replies = call(operator=[{"texts": each.split("\0")} for each in prompts] if task["short"] else prompts)
-            tagged = re.compile(r"(?s)<prompt>.*</prompt>")
-            return [
-                each if tagged.search(each) else f"<prompt>{each.split('<prompt>')[-1]}</prompt>" for each in replies
-            ]
+            return call(operator=prompts)
 
     class Predictor(FirstOccurrencePredictor):
-        """Examples get the layout of the row that follows them. The package's own matching cannot read `sci/tech`."""
+        """The answers are labels already. The package's own matching cannot read one such as `sci/tech`."""
 
         def predict(self, prompts: list[str], xs: list[str], system_prompts: object = None) -> tuple[list, list]:
-            bare = (prompt.removesuffix("Input:").strip() for prompt in prompts)
-            laid_out = [re.sub(r"Input:\n(.*)\nOutput:\n", r"Text: \1\nLabel: ", prompt) for prompt in bare]
-            answers = call(task=list(zip(laid_out, xs, strict=True)))
+            answers = call(task=list(zip(map(laid_out, prompts), xs, strict=True)))
             return answers, [f"{text}\n{answer}" for text, answer in zip(xs, answers, strict=True)]
+
+    class Report(BaseCallback):
+        def on_step_end(self, optimizer: CAPO) -> bool:
+            prompts = (laid_out(each.construct_prompt()) for each in optimizer.prompts)
+            return not call(scored=list(zip(prompts, optimizer.scores, strict=True)))
 
     train, validation = (pd.DataFrame(task[split]) for split in ("train", "validation"))
     rows = ClassificationTask(validation, task["start"], "text", "label", 30, "sequential_block", task["seed"])
-    varied = create_prompt_variation([task["start"]] * 5, Operator(), "<prev_prompt>" if task["short"] else None)
-    templates = (
-        {"crossover_template": "<mother>\0<father>", "mutation_template": "<instruction>"} if task["short"] else {}
-    )
+    starts = [task["start"], *create_prompt_variation([task["start"]] * (CAPO_POPULATION - 1), Operator())]
     # A label is all that this task model says, so it has no reasoning to put into examples.
-    settings = {"create_fs_reasoning": False, "df_few_shots": train, **templates}
-    CAPO(Predictor(Operator(), task["labels"]), rows, Operator(), [task["start"], *varied], **settings).optimize(10**9)
+    settings = {"create_fs_reasoning": False, "df_few_shots": train, "callbacks": [Report()]}
+    CAPO(Predictor(Operator(), task["labels"]), rows, Operator(), starts, **settings).optimize(10**9)
 
 
 if __name__ == "__main__":

@@ -2,60 +2,67 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import aclosing
 from itertools import groupby
 from pathlib import Path
 
 import moocore
-import numpy as np
-from bench import Case
+from bench import Case, Figures
 from numpy.random import Generator, default_rng
 
+from evoray.prompts.instruction import fields
+
 PEERS = ("gepa", "capo")
-Write = Callable[[Case, object, Generator], Awaitable[tuple[str, int]]]
-"""The operator's reply to a peer's request, and the calls that it took."""
+Write = Callable[[str, Generator], Awaitable[str]]
+"""The operator model's reply to a peer's own request."""
+Scored = list[tuple[str, float]]
+"""The prompts that a peer would return, each with its own score, and its choice first."""
 
 
-async def search(method: str, case: Case, calls: int, python: Path, write: Write, short: bool) -> list[dict]:
-    """The prompts that a peer has scored on any validation row. It may finish the batch in which its calls run out."""
-    pipe, rng, found = asyncio.subprocess.PIPE, default_rng(case.seed), [case.start]
-    script = Path(__file__).with_name("peer.py")
+async def record(method: str, case: Case, budgets: Sequence[int], python: Path, write: Write, figures: Figures) -> None:
+    """One run serves all budgets. As with its own stoppers, a peer finishes the step in which its calls run out."""
+    if not (left := sorted(calls for calls in budgets if figures.lacks(method, calls, case))):
+        return
+    async with aclosing(steps(method, case, python, write)) as run:
+        while left:
+            spent, scored = await anext(run)
+            while left and spent >= left[0]:
+                chosen, *front = map(_genome, [scored[0][0], *_front(scored)])
+                figures.add(method, left.pop(0), case, case.measured(chosen, [case.start, *front]) | {"spent": spent})
+
+
+async def steps(method: str, case: Case, python: Path, write: Write) -> AsyncIterator[tuple[int, Scored]]:
+    """After each step, the calls so far and the peer's prompts. It sees a row's inputs as evoray lays them out."""
+    data, pipe, rng, spent = case.data, asyncio.subprocess.PIPE, default_rng(case.seed), 0
+    rows = {
+        name: {fields(row, data.inputs, data): row for row in data.splits[name]} for name in ("train", "validation")
+    }
+    reply = {name: [{"text": text, "label": row[data.target]} for text, row in rows[name].items()] for name in rows}
+    reply |= {"method": method, "seed": case.seed, "start": case.start["definition"], "labels": data.labels}
+    known, script = rows["train"] | rows["validation"], Path(__file__).with_name("peer.py")
     process = await asyncio.create_subprocess_exec(python, script, stdin=pipe, stdout=pipe, limit=2**26)
-    reply = {"method": method, "seed": case.seed, "short": short, "start": case.start["definition"]}
-    reply |= {"labels": case.data.labels, **case.data.splits}
-    validation = {row["text"] for row in case.data.splits["validation"]}
     try:
-        while calls > 0:
+        while True:
             process.stdin.write(f"{json.dumps(reply)}\n".encode())
-            request = json.loads(await process.stdout.readline())
-            if jobs := request.get("operator"):
-                written = await asyncio.gather(*map(write, [case] * len(jobs), jobs, rng.spawn(len(jobs))))
-                reply, calls = [text for text, _ in written], calls - sum(count for _, count in written)
-                continue
-            reply = []
-            for prompt, pairs in groupby(request["task"], key=lambda pair: pair[0]):
-                genome, rows = {"definition": prompt, "examples": []}, [{"text": text} for _, text in pairs]
-                if calls > 0:
-                    reply, calls = reply + [each.text for each in case.answer(genome, rows)], calls - len(rows)
-                    found += [genome] * (rows[0]["text"] in validation and genome not in found)
+            request, reply = json.loads(await process.stdout.readline()), []
+            if asked := request.get("operator"):
+                reply = await asyncio.gather(*map(write, asked, rng.spawn(len(asked))))
+            for prompt, pairs in groupby(request.get("task", ()), key=lambda pair: pair[0]):
+                reply += [each.text for each in case.answer(_genome(prompt), [known[text] for _, text in pairs])]
+            spent += len(reply)
+            if scored := request.get("scored"):
+                yield spent, scored
     finally:
         process.kill()
         await process.wait()
-    return found
 
 
-def front_of(found: list[dict], case: Case) -> list[dict]:
-    """The front on validation, the most accurate first. Rows that the peer has not scored are a gift to it.
+def _front(scored: Scored) -> list[str]:
+    """A peer returns no front, so it gets the one that its scores and the prompts' lengths give."""
+    kept = moocore.is_nondominated([(score, len(prompt)) for prompt, score in scored], maximise=[True, False])
+    return [prompt for (prompt, _), is_kept in zip(scored, kept, strict=True) if is_kept]
 
-    A prompt is given up where it falls two standard errors behind a shorter one.
-    """
-    best, *others = sorted(found, key=lambda genome: len(genome["definition"]))
-    kept, rows = [best], case.data.splits["validation"]
-    for each in others:
-        leads = (case.hits(each, rows[:end]) - case.hits(best, rows[:end]) for end in range(30, len(rows), 30))
-        if all(gaps.mean() + 2 * gaps.std() / len(gaps) ** 0.5 >= 0 for gaps in leads):
-            kept.append(each)
-            best = max(best, each, key=lambda one: case.hits(one, rows).sum())
-    points = [case.point(each, "validation") for each in kept]
-    places = np.flatnonzero(moocore.is_nondominated(points, maximise=[True, False]))
-    return [kept[place] for place in sorted(places, key=lambda place: -points[place][0])]
+
+def _genome(prompt: str) -> dict:
+    return {"definition": prompt, "examples": []}

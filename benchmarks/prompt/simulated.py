@@ -14,13 +14,14 @@ import re
 from collections import Counter
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import numpy as np
-import ours
 import peers
-from bench import LIMIT, Case, Figures
+from bench import Case, Figures
 from numpy.random import Generator, default_rng
 
 from evoray.backends.chat import Reply, Request
@@ -29,6 +30,7 @@ from evoray.data.dataset import Dataset
 from evoray.operators.text.brief import JOBS, OPENING
 from evoray.prompts.genome import chat_prompt_of
 
+LIMIT = {"train": 1000, "validation": 100, "test": 200}
 TEAMS, TOPICS = ("east", "north", "south", "west"), 60
 KNOWN, MISLABELLED, UNSTEADY = 0.55, 0.05, 0.15
 """The shares of topics that the model knows, of rows with a random label, and of rows whose answer is partly luck."""
@@ -90,12 +92,13 @@ class World:
             new = self.rules("".join(re.findall(r"(?s)<mistake>.*</mistake>", request)), sections["The prompt"], rng)
         return f"<reason>Simulated.</reason><add>{' '.join(new)}</add>"
 
-    async def write_for_a_peer(self, case: Case, request: str, rng: Generator) -> tuple[str, int]:
-        """GEPA gets its prompt with new rules. CAPO shows no rows, and gets its parents' rules in other words."""
+    async def write_for_a_peer(self, request: str, rng: Generator) -> str:
+        """GEPA gets its prompt with new rules. CAPO shows no rows, so it gets its parents in other words."""
         if not ASKED.search(request):
-            return f"{case.start['definition']} Wording {rng.integers(10**6)}.", 1
+            wording = " ".join(rng.permutation(self.case.start["definition"].split()))
+            return f"<prompt>{' '.join([wording, *dict.fromkeys(each[0] for each in RULE.finditer(request))])}</prompt>"
         words = request.split("```")[1].strip()
-        return f"```\n{' '.join([words, *self.rules(request, words, rng)])}\n```", 1
+        return f"```\n{' '.join([words, *self.rules(request, words, rng)])}\n```"
 
     def _taught(self, words: str) -> dict[int, str]:
         """The model's team for each topic. A later rule overrides an earlier one."""
@@ -103,7 +106,7 @@ class World:
         return self.beliefs | shown | {int(t): team for ts, team in RULE.findall(words) for t in re.findall(r"\d+", ts)}
 
 
-def run_ours(world: World, calls: int, out: Path, settings: dict) -> dict:
+def run_ours(world: World, calls: int) -> dict[str, float]:
     async def send(client: Client, request: Request) -> Reply:
         if OPENING in (prompt := request.turns[-1]):
             return Reply(world.write_for_us(prompt, default_rng(request.seed)), input_tokens=len(prompt.split()))
@@ -112,9 +115,9 @@ def run_ours(world: World, calls: int, out: Path, settings: dict) -> dict:
     async def listed(client: Client) -> list[str]:
         return ["simulated"]
 
-    settings = settings | {"model": {"name": "simulated", "base_url": "http://127.0.0.1:1/v1"}}
-    with patch.multiple(Client, send=send, models=listed):
-        return ours.measured(world.case, ours.search(world.case, calls, settings, out))
+    settings = {"model": {"name": "simulated", "base_url": "http://127.0.0.1:1/v1"}}
+    with patch.multiple(Client, send=send, models=listed), TemporaryDirectory() as folder:
+        return world.case.measured_run(world.case.search("prompt", calls, settings, Path(folder)))
 
 
 if __name__ == "__main__":
@@ -126,12 +129,11 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     figures, calls = Figures(arguments.out), arguments.calls
     for world in map(World, range(*arguments.seeds)):
-        case = world.case
-        if figures.missing("recommended", calls, [case]):
-            for name, each in run_ours(world, calls, arguments.out, {}).items():
-                figures.add(name, calls, case, each)
-        for method in peers.PEERS if arguments.peers else ():
-            if figures.missing(method, calls, [case]):
-                found = asyncio.run(peers.search(method, case, calls, arguments.peers, world.write_for_a_peer, False))
-                figures.add(method, calls, case, case.measured((front := peers.front_of(found, case))[0], front))
-    figures.print(("recommended", calls), [(name, calls) for name in ("best on validation", "start", *peers.PEERS)])
+        if figures.lacks("prompt", calls, case := world.case):
+            figures.add("start", 0, case, case.measured(case.start))
+            figures.add("prompt", calls, case, run_ours(world, calls))
+        for peer in peers.PEERS if arguments.peers else ():
+            asyncio.run(peers.record(peer, case, [calls], arguments.peers, world.write_for_a_peer, figures))
+    figures.print_means([("start", 0), *product(("prompt", *peers.PEERS), [calls])], ["simulated"])
+    for peer, name in product(peers.PEERS, ("accuracy", "hypervolume")):
+        figures.print_lead(("prompt", calls), (peer, calls), name)
