@@ -58,13 +58,13 @@ class Case:
 class Figures:
     """A line for each finished search, so that a benchmark that is started again continues."""
 
-    def __init__(self, out: Path) -> None:
+    def __init__(self, out: Path, sets: Sequence[str]) -> None:
         out.mkdir(parents=True, exist_ok=True)
-        self.path = out / "figures.jsonl"
+        self.path, self.sets = out / "figures.jsonl", sets
         self.path.touch()
 
     def of(self, method: str, calls: int) -> dict[tuple[str, int], dict]:
-        lines = map(json.loads, self.path.read_text().splitlines())
+        lines = (each for each in map(json.loads, self.path.read_text().splitlines()) if each["set"] in self.sets)
         return {(e["set"], e["seed"]): e for e in lines if (e["method"], e["calls"]) == (method, calls)}
 
     def lacks(self, method: str, calls: int, case: Case) -> bool:
@@ -79,7 +79,8 @@ class Figures:
         values = [each[figure] for (name, _), each in self.of(method, calls).items() if name in sets and figure in each]
         return fmean(values) if values else None
 
-    def print_means(self, searches: Sequence[tuple[str, int]], sets: Sequence[str]) -> None:
+    def print_means(self, searches: Sequence[tuple[str, int]]) -> None:
+        sets = self.sets
         columns = [("spent", sets, ",.0f"), *(("accuracy", [name], ".3f") for name in sets)]
         columns += [("accuracy", sets, ".3f"), ("tokens", sets, ".0f"), ("hypervolume", sets, ".3f")]
         print(f"| Method | Budget | Runs | Calls | {' | '.join(sets)} | Mean | Tokens | Hypervolume |")

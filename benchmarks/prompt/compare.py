@@ -137,7 +137,7 @@ if __name__ == "__main__":
     parser.add_argument("--peers", type=Path, help="the python of an environment with requirements.txt")
     parser.add_argument("--operator", default="http://127.0.0.1:8080/v1", help="the URL of its server")
     arguments = parser.parse_args()
-    figures = Figures(arguments.out)
+    figures = Figures(arguments.out, arguments.sets)
     operator = {"name": "operator", "base_url": arguments.operator, "timeout": 1800}
     cases = [case_of(arguments.data / name, seed) for seed, name in product(arguments.seeds, arguments.sets)]
     for case in cases:
@@ -149,7 +149,7 @@ if __name__ == "__main__":
         for case, calls in product(cases, arguments.calls) if method in OURS else ():
             if figures.lacks(method, calls, case):
                 figures.add(method, calls, case, run_ours(method, case, calls))
-    figures.print_means([("start", 0), *product((*OURS, *peers.PEERS), arguments.calls)], arguments.sets)
+    figures.print_means([("start", 0), *product((*OURS, *peers.PEERS), arguments.calls)])
     for peer in product(peers.PEERS, [most := max(arguments.calls)]):
         for method, name in product(("prompt", "plain"), ("accuracy", "hypervolume")):
             figures.print_lead((method, most), peer, name)

@@ -123,17 +123,17 @@ def run_ours(world: World, calls: int) -> dict[str, float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--seeds", type=int, nargs=2, default=[1000, 1100], metavar=("FIRST", "END"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=[2000, 2100], metavar=("FIRST", "END"))
     parser.add_argument("--calls", type=int, default=1000)
     parser.add_argument("--peers", type=Path, help="the python of an environment with requirements.txt")
     arguments = parser.parse_args()
-    figures, calls = Figures(arguments.out), arguments.calls
+    figures, calls = Figures(arguments.out, ["simulated"]), arguments.calls
     for world in map(World, range(*arguments.seeds)):
         if figures.lacks("prompt", calls, case := world.case):
             figures.add("start", 0, case, case.measured(case.start))
             figures.add("prompt", calls, case, run_ours(world, calls))
         for peer in peers.PEERS if arguments.peers else ():
             asyncio.run(peers.record(peer, case, [calls], arguments.peers, world.write_for_a_peer, figures))
-    figures.print_means([("start", 0), *product(("prompt", *peers.PEERS), [calls])], ["simulated"])
+    figures.print_means([("start", 0), *product(("prompt", *peers.PEERS), [calls])])
     for peer, name in product(peers.PEERS, ("accuracy", "hypervolume")):
         figures.print_lead(("prompt", calls), (peer, calls), name)
