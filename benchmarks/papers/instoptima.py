@@ -42,8 +42,7 @@ def searched(name: str, arm: str, seed: int, arguments: argparse.Namespace, fold
     metric = "rouge1" if name == "gigaword" else "accuracy"
     members = {"best": max(result.front, key=lambda each: each.validation[metric]), "start": result.baseline}
     members |= result.baselines
-    figures = {split: {who: getattr(each, split)[metric] for who, each in members.items()} for split in SPLITS}
-    return figures | {"instruction": members["best"].genome}
+    return {split: {who: getattr(each, split)[metric] for who, each in members.items()} for split in SPLITS}
 
 
 def rows_of(name: str, guided: list[Figures], unguided: list[Figures]) -> Iterator[list[object]]:
