@@ -39,14 +39,14 @@ class Case:
         return evoray.run(recipe, settings, out=folder / "run", quiet=True)
 
     def measured(self, chosen: dict, front: Sequence[dict] = ()) -> dict[str, float]:
-        """The chosen prompt's accuracy and tokens on test, and the front's hypervolume as a share of the whole box."""
-        points = [self._point(each) for each in (chosen, *front)]
+        """The chosen prompt's accuracy and tokens on test, and the hypervolume of it, the start and the front."""
+        points = [self._point(each) for each in (chosen, self.start, *front)]
         volume = moocore.hypervolume(points, ref=REFERENCE, maximise=[True, False]) / REFERENCE[1]
         return {"accuracy": points[0][0], "tokens": points[0][1], "hypervolume": volume}
 
     def measured_run(self, result: evoray.Result) -> dict[str, float]:
         chosen, *front = (each.genome | {"label_bias": each.label_bias} for each in (result.best, *result.front))
-        return self.measured(chosen, [self.start, *front]) | {"spent": result.usage.calls}
+        return self.measured(chosen, front) | {"spent": result.usage.calls}
 
     def _point(self, genome: dict) -> tuple[float, float]:
         pairs = list(zip(self.answer(genome, self.data.splits["test"]), self.data.splits["test"], strict=True))

@@ -7,6 +7,7 @@ DATA has a folder for each data set, with a column label. The operator's server 
 
 import argparse
 import asyncio
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
 from itertools import product
@@ -49,13 +50,13 @@ class OneActor:
     def __init__(self, hosted: object) -> None:
         self.hosted = hosted
 
-    def ask(self, method: object) -> object:
+    def ask(self, method: Callable) -> object:
         return method(self.hosted)
 
-    async def call(self, method: object, *arguments: object) -> object:
+    async def call(self, method: Callable, *arguments: object) -> object:
         return method(self.hosted, *arguments)
 
-    async def call_of_size(self, size: float, method: object, *arguments: object) -> object:
+    async def call_of_size(self, size: float, method: Callable, *arguments: object) -> object:
         return await self.call(method, *arguments)
 
 
@@ -113,7 +114,7 @@ def run_ours(method: str, case: Case, calls: int) -> dict[str, float]:
 
 
 def plot(path: Path) -> None:
-    panels = [*((f"Accuracy on {name}", "accuracy", [name]) for name in arguments.sets)]
+    panels = [(f"Accuracy on {name}", "accuracy", [name]) for name in arguments.sets]
     panels.append(("Hypervolume", "hypervolume", arguments.sets))
     figure = Figure((4 * len(panels), 3.4), layout="constrained")
     for axes, (title, name, sets) in zip(figure.subplots(1, len(panels)), panels, strict=True):
@@ -146,12 +147,14 @@ if __name__ == "__main__":
     for method in arguments.methods:
         if method in peers.PEERS:
             asyncio.run(run_peers(method, cases))
-        for case, calls in product(cases, arguments.calls) if method in OURS else ():
+            continue
+        for case, calls in product(cases, arguments.calls):
             if figures.lacks(method, calls, case):
                 figures.add(method, calls, case, run_ours(method, case, calls))
     figures.print_means([("start", 0), *product((*OURS, *peers.PEERS), arguments.calls)])
-    for peer in product(peers.PEERS, [most := max(arguments.calls)]):
+    most = max(arguments.calls)
+    for peer in peers.PEERS:
         for method, name in product(("prompt", "plain"), ("accuracy", "hypervolume")):
-            figures.print_lead((method, most), peer, name)
-        figures.print_lead(("auto", most // 4), peer, "accuracy")
+            figures.print_lead((method, most), (peer, most), name)
+        figures.print_lead(("auto", most // 4), (peer, most), "accuracy")
     plot(arguments.out / "prompt.png")

@@ -36,10 +36,10 @@ def run_gepa(task: dict) -> None:
         return [{"input": row["text"], "answer": row["label"], "additional_context": {}} for row in task[split]]
 
     def report(state: object) -> bool:
-        scored = zip(
-            (each["prompt"] for each in state.program_candidates), state.program_full_scores_val_set, strict=True
-        )
-        return bool(call(scored=sorted(scored, key=lambda pair: -pair[1])))
+        """GEPA asks before each step whether to stop. It never has to, since `peers.py` ends the process."""
+        prompts = [each["prompt"] for each in state.program_candidates]
+        call(scored=sorted(zip(prompts, state.program_full_scores_val_set, strict=True), key=lambda pair: -pair[1]))
+        return False
 
     gepa.optimize(
         {"prompt": task["start"]},
@@ -81,7 +81,8 @@ def run_capo(task: dict) -> None:
     class Report(BaseCallback):
         def on_step_end(self, optimizer: CAPO) -> bool:
             prompts = (laid_out(each.construct_prompt()) for each in optimizer.prompts)
-            return not call(scored=list(zip(prompts, optimizer.scores, strict=True)))
+            call(scored=list(zip(prompts, optimizer.scores, strict=True)))
+            return True
 
     train, validation = (pd.DataFrame(task[split]) for split in ("train", "validation"))
     rows = ClassificationTask(validation, task["start"], "text", "label", 30, "sequential_block", task["seed"])

@@ -29,7 +29,7 @@ async def record(method: str, case: Case, budgets: Sequence[int], python: Path, 
             spent, scored = await anext(run)
             while left and spent >= left[0]:
                 chosen, *front = map(_genome, [scored[0][0], *_front(scored)])
-                figures.add(method, left.pop(0), case, case.measured(chosen, [case.start, *front]) | {"spent": spent})
+                figures.add(method, left.pop(0), case, case.measured(chosen, front) | {"spent": spent})
 
 
 async def steps(method: str, case: Case, python: Path, write: Write) -> AsyncIterator[tuple[int, Scored]]:

@@ -35,7 +35,7 @@ class TemplateEditor:
         return self._checked(text, parents)
 
     async def add_rule(self, template: str, parents: Sequence[str], rng: Generator) -> str:
-        """The one parent with a further sentence. Unlike a paraphrase, that can change how the model replies."""
+        """The one parent, unchanged, with a further sentence on how to reply."""
         [parent] = parents
         rule = await self._written(requests.add_rule(template, parent, self.placeholder), parents, rng)
         if rule in parent or parent in rule:
