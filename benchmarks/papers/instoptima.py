@@ -7,11 +7,15 @@ DATA has a folder for each data set. Both sizes fine-tune a copy of the model fo
 
 import argparse
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from itertools import product
 from pathlib import Path
 
 from experiment import Figures, Job, cell, finish, parser, print_plan, print_table, search
+
+from evoray.storage.folder import JOURNAL
+from evoray.storage.journal import Journal
 
 PAPER = {
     "laptop14": (84.9, 82.5, 53.8, 84.4),
@@ -42,7 +46,10 @@ def searched(name: str, arm: str, seed: int, arguments: argparse.Namespace, fold
     metric = "rouge1" if name == "gigaword" else "accuracy"
     members = {"best": max(result.front, key=lambda each: each.validation[metric]), "start": result.baseline}
     members |= result.baselines
-    return {split: {who: getattr(each, split)[metric] for who, each in members.items()} for split in SPLITS}
+    figures = {split: {who: getattr(each, split)[metric] for who, each in members.items()} for split in SPLITS}
+    with closing(Journal(folder / JOURNAL)) as journal:
+        founders = journal.generations()[0].children
+    return figures | {"best founder": max(each.score.values.get(metric, 0) for each in founders)}
 
 
 def rows_of(name: str, guided: list[Figures], unguided: list[Figures]) -> Iterator[list[object]]:
@@ -73,3 +80,7 @@ if __name__ == "__main__":
         for split in SPLITS:
             lead = cell((each for guided, _ in runs.values() for each in leads(guided, split)), "+.1f")
             print(f"Over RanInstruct in all runs, on {split}: {lead}")
+        for arm in ARMS:
+            own = [each for name in arguments.sets for each in figures[f"search {name} {arm}"]]
+            gain = cell((each["validation"]["best"] - each["best founder"] for each in own), "+.1f")
+            print(f"Over the best founder in all {arm} runs, on validation: {gain}")
