@@ -12,6 +12,8 @@ from statistics import fmean
 
 from experiment import Figures, Job, cell, finish, parser, print_plan, print_table, search
 
+import evoray
+
 SETS = ["isear", "tec", "affective_text"]
 WHOLE_ENCODER = {"evolve": "all", "training": {"epochs": 8, "learning_rate": 2e-4}}
 """For affective_text, where it has a better F1 on validation than the head that so few rows get by default."""
@@ -48,13 +50,22 @@ def searched(arm: str, seed: int, arguments: argparse.Namespace, folder: Path) -
     for who, member in {"start": result.baseline, "best": result.front[0]}.items():
         figures[who] = {name: round(member.test[name], 4) for name in (*arguments.sets, "masked", "unnamed")}
         figures[who] |= {"mean": round(fmean(member.test[name] for name in arguments.sets), 4), "prompt": member.text}
-    return figures | {"texts": {condition: texts[:2] for condition, texts in result.front[0].texts.items()}}
+    figures["texts"] = {condition: texts[:2] for condition, texts in result.front[0].texts.items()}
+    return figures | {"gain": round(held_out_gain(result), 4)}
+
+
+def held_out_gain(result: evoray.Result) -> float:
+    """The best prompt's lead in the mean of its objectives, on all texts that had no part in choosing it."""
+    best, start = result.front[0], result.baseline
+    confirmed = [(each.mean, each.rows) for each in result.confirmation if each.member == best.id]
+    return fmean(*zip(*confirmed, (best.test["mean"] - start.test["mean"], result.rows["test"]), strict=True))
 
 
 def row_of(arm: str, runs: list[Figures], sets: list[str]) -> list[str]:
-    means = (cell((each["best"][name] for each in runs), ".2f", 1) for name in (*sets, "mean", "masked", "unnamed"))
-    gains = (cell((e["best"][name] - e["start"][name] for e in runs), "+.3f", 1) for name in ("mean", "masked"))
-    return [arm, str(len(runs)), ARMS[arm][1], *means, *gains]
+    mean = cell((each["best"]["mean"] for each in runs), ".2f", 1)
+    scores = (f"{fmean(each['best'][name] for each in runs):.2f}" for name in (*sets, "masked", "unnamed"))
+    gains = [each["gain"] for each in runs], [each["best"]["masked"] - each["start"]["masked"] for each in runs]
+    return [arm, str(len(runs)), ARMS[arm][1], mean, *scores, *(cell(each, "+.3f", 1) for each in gains)]
 
 
 if __name__ == "__main__":
@@ -70,5 +81,6 @@ if __name__ == "__main__":
         print_plan("mopo", settings_of("all", 0, arguments), jobs, arguments)
     else:
         figures = finish(jobs, arguments)
-        headings = ["Arm", "Seeds", "Paper's mean", *arguments.sets, "Mean", "Masked", "Unnamed", "Gain", "Masked gain"]
-        print_table(headings, [row_of(arm, figures[f"search {arm}"], arguments.sets) for arm in arguments.arms])
+        headings = ["Arm", "Seeds", "Paper's mean", "Mean", *arguments.sets, "Masked", "Unnamed"]
+        rows = [row_of(arm, runs, arguments.sets) for arm in arguments.arms if (runs := figures[f"search {arm}"])]
+        print_table([*headings, "Gain in its objectives", "Masked gain on test"], rows)
