@@ -65,22 +65,24 @@ def leads(guided: list[Figures], split: str) -> list[float]:
 
 
 if __name__ == "__main__":
-    arguments = parser(__doc__, ["laptop14", "sst2", "snli"]).parse_args()
+    reader = parser(__doc__, ["laptop14", "sst2", "snli"])
+    reader.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    arguments = reader.parse_args()
     jobs = [
         Job(f"search {name} {arm}", seed, SIZES[arguments.size][1], partial(searched, name, arm, seed, arguments))
-        for arm, seed, name in product(ARMS, range(arguments.seeds), arguments.sets)
+        for arm, seed, name in product(arguments.arms, range(arguments.seeds), arguments.sets)
     ]
     if arguments.dry_run:
         print_plan("instoptima", settings_of(arguments.sets[0], "guided", 0, arguments), jobs, arguments)
     else:
         figures = finish(jobs, arguments)
-        runs = {name: [figures[f"search {name} {arm}"] for arm in ARMS] for name in arguments.sets}
+        runs = {name: [figures.get(f"search {name} {arm}", []) for arm in ARMS] for name in arguments.sets}
         rows = [row for name, (guided, unguided) in runs.items() for row in rows_of(name, guided, unguided)]
         print_table(["Data", "InstOptima", "RanInstruct", "NoInstruct", "Unguided", "Over RanInstruct"], rows)
         for split in SPLITS:
             lead = cell((each for guided, _ in runs.values() for each in leads(guided, split)), "+.1f")
             print(f"Over RanInstruct in all runs, on {split}: {lead}")
-        for arm in ARMS:
+        for arm in arguments.arms:
             own = [each for name in arguments.sets for each in figures[f"search {name} {arm}"]]
             gain = cell((each["validation"]["best"] - each["best founder"] for each in own), "+.1f")
             print(f"Over the best founder in all {arm} runs, on validation: {gain}")
